@@ -1,0 +1,29 @@
+"""Errors that a user can mend. They are shown as a message, without a traceback."""
+
+from collections.abc import Iterable
+
+
+class SnapshotError(Exception):
+    """Bad usage or unusable input. The message names the cause and the next step."""
+
+
+class OptionError(SnapshotError, ValueError):
+    """An unknown or impossible option, configuration key, dtype or device."""
+
+
+class UnsupportedValueError(SnapshotError, TypeError):
+    """A value that cannot be stored."""
+
+
+class StoreError(SnapshotError):
+    """A store or a pending file that cannot be read or written."""
+
+
+def unknown(what: str, given: object, known: Iterable[str]) -> OptionError:
+    """The error for a name that is not among `known`, with the nearest that is."""
+    import difflib
+
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(str(given).lower(), choices, n=1)
+    advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    return OptionError(f"unknown {what} {given!r}; {advice}")

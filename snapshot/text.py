@@ -1,0 +1,60 @@
+"""Users' text, kept as text wherever it is written."""
+
+import json
+import re
+from functools import cache
+
+# Fixed ranges rather than str.isprintable, whose answer changes with Python's Unicode version: the
+# listing beside a store must be the same on every Python.
+_INVISIBLE = (
+    r"[\x00-\x1f\x7f-\xa0\xad\u034f\u061c\u115f\u1160\u1680\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f"
+    r"\u3000\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb\ufffe\uffff\U000e0000-\U000e01ef]"
+)
+
+
+def visible(text: str) -> str:
+    """One line in which control, invisible and surrogate characters are spelled as escapes."""
+    if text.isascii() and text.isprintable():
+        return text
+    return re.sub(_INVISIBLE, lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def visible_lines(text: str) -> str:
+    """Like `visible`, but line breaks stay."""
+    return "\n".join(map(visible, text.split("\n")))
+
+
+def quoted(text: str, limit: int | None = None) -> str:
+    """Text between double quotes, cut at `limit` characters. Different texts look different."""
+    shown = visible(text[:limit].replace("\\", "\\\\").replace('"', '\\"'))
+    return f'"{shown}"' + ("..." if limit is not None and len(text) > limit else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+# Not escaped to ASCII: reading would then join two lone surrogates into one character.
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def to_json(data: object) -> bytes:
+    return encode(_JSON.encode(data))
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Whether the whole text fits a pattern in which only * is a wildcard."""
+    return _compiled(pattern).fullmatch(text) is not None
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
