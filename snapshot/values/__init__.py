@@ -1,0 +1,1 @@
+"""User objects as one flat tree of plain leaves."""

@@ -1,0 +1,36 @@
+"""Leaves and their elements in a few words. The same on every machine, since listings are committed."""
+
+from typing import Any
+
+import numpy as np
+
+from snapshot.text import counted, quoted
+from snapshot.values.dtypes import TIME
+from snapshot.values.tree import Leaf
+
+_NOUNS = {"none": "None", "text": "text", "bytes": "bytes", "generation": "a generation", "error": "an error"}
+_ARRAY_NOUNS = {"text_array": "text", "bytes_array": "bytes", "bigint": "large integer", "record": "structured"}
+
+
+def form_of(leaf: Leaf) -> str:
+    """Like: float32 (2, 3)."""
+    if leaf.kind in ("mapping", "sequence"):
+        return f"a {leaf.kind} of {counted(sum(leaf.shape), 'item')}"
+    return _NOUNS.get(leaf.kind) or f"{_ARRAY_NOUNS.get(leaf.kind, leaf.kind)} {leaf.shape or 'scalar'}"
+
+
+def element_text(kind: str, element: Any, limit: int | None = None) -> str:
+    """With the fewest digits that still tell it from every other number of its dtype."""
+    if isinstance(element, str):
+        return quoted(element, limit)
+    if isinstance(element, np.complexfloating):
+        real, imaginary = element_text(kind, element.real), element_text(kind, element.imag)
+        return f"{real}{'' if imaginary.startswith('-') else '+'}{imaginary}j"
+    if isinstance(element, np.floating):
+        digits = np.format_float_scientific(element, trim="-")
+        return digits if element.itemsize > 8 else repr(float(digits))
+    if kind == "bigint":
+        return hex(element) if element.bit_length() > 2000 else str(element)
+    if TIME.fullmatch(kind) and "[" in kind:
+        return str(np.array(element).view(kind)[()])
+    return str(element)

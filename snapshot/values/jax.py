@@ -1,0 +1,32 @@
+"""Arrays of jax."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+
+def owns(obj: object) -> bool:
+    return isinstance(obj, sys.modules["jax"].Array)
+
+
+def nbytes(array: Any) -> int:
+    return int(array.size * array.dtype.itemsize)
+
+
+def device(array: Any) -> str | None:
+    first = min(array.devices(), key=lambda device: device.id)
+    return None if first.platform == "cpu" else f"{first.platform}:{first.local_hardware_id or 0}"
+
+
+def to_host(array: Any) -> object:
+    jax = sys.modules["jax"]
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        array = jax.random.key_data(array)
+    return np.asarray(array)
+
+
+def seeded(seed: int) -> AbstractContextManager[None]:
+    """jax has no global generator."""
+    return nullcontext()

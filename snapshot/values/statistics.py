@@ -1,0 +1,73 @@
+"""What the index records of an array, from one pass over it."""
+
+import math
+import sys
+
+import numpy as np
+
+from snapshot.values.storage import Array
+from snapshot.values.tree import BLOCK, Leaf, Statistics
+
+_SAMPLE = 1 << 14
+# Masks such as -1e4, -1e9 or the dtype's limit, perhaps with a score added: a narrow cluster of large
+# magnitudes, far from all the others.
+_MASK_FROM, _MASK_WIDTH, _MASK_GAP = 9000.0, 4.0, 32.0
+
+
+def statistics_of(leaf: Leaf) -> Statistics | None:
+    """None for a leaf that holds no numbers."""
+    if leaf.statistics or not leaf.is_numeric:
+        return leaf.statistics
+    stride = leaf.length // _SAMPLE + 1
+    while stride > 1 and math.gcd(stride, leaf.length) > 1:  # else it would meet the same columns only
+        stride += 1
+    lows, highs, samples = [], [], []
+    mean, finite, nans = 0.0, 0, 0
+    with np.errstate(all="ignore"):
+        for number, block in enumerate(leaf.numbers()):
+            real = _real(block)
+            samples.append(np.abs(real[-number * BLOCK % stride :: stride], dtype=np.float64))
+            good = np.isfinite(real)
+            if not good.all():
+                nans += int(np.count_nonzero(np.isnan(block)))
+                real = real[good]
+            if real.size:
+                lows.append(_plain(real.min()))
+                highs.append(_plain(real.max()))
+                mean += float(np.divide(real, leaf.length, dtype=np.float64).sum())
+                finite += real.size
+    if not finite:
+        return Statistics(None, None, None, 0.0, nans, leaf.length - nans)
+    rounded = float(f"{_plain(np.float64(mean * (leaf.length / finite))):.6g}")
+    scale = _typical(np.concatenate(samples))
+    return Statistics(min(lows), max(highs), rounded, scale, nans, leaf.length - finite - nans)
+
+
+def _real(block: Array) -> Array:
+    """Real numbers that JSON can hold. Every step is exactly rounded, so every CPU gives the same."""
+    if block.dtype.kind == "c":
+        a, b = np.abs(block.real), np.abs(block.imag)
+        large = np.maximum(a, b)
+        size = large * np.sqrt(1 + np.square(np.minimum(a, b) / large))
+        usual = np.isfinite(large) & (large > 0)
+        block = np.where(usual, np.minimum(size, np.finfo(size.dtype).max), large)
+    if block.dtype.char == "g":
+        limit = sys.float_info.max
+        block = np.where(np.isfinite(block), block.clip(-limit, limit), block).astype(np.float64)
+    return block
+
+
+def _plain(number: np.generic) -> float:
+    plain: float = number.item()
+    return max(-sys.float_info.max, min(plain, sys.float_info.max)) + 0  # adding turns -0.0 into 0.0
+
+
+def _typical(magnitudes: Array) -> float:
+    """The lower median of the distinct, finite, non-zero magnitudes that are no mask."""
+    distinct = np.unique(magnitudes[(magnitudes > 0) & (magnitudes < np.inf)])
+    while distinct.size:
+        first = int(np.searchsorted(distinct, distinct[-1] / _MASK_WIDTH))
+        if distinct[first] < _MASK_FROM or (first and distinct[first] / _MASK_GAP < distinct[first - 1]):
+            return float(distinct[(distinct.size - 1) // 2])
+        distinct = distinct[:first]
+    return 0.0

@@ -1,0 +1,99 @@
+"""The stored form of each kind of leaf, and the way between it and numbers.
+
+The stored form is little-endian and in C order. Digests are taken of it, so equal numbers have equal
+digests whatever their layout or framework.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from snapshot.values.dtypes import FLOATS, INTEGERS, REALS, TIME
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+# Kinds whose stored form is a run of bytes: UTF-8, the bytes themselves, or a JSON list of strings.
+ENCODED = frozenset({"text", "bytes", "text_array", "bytes_array", "bigint"})
+BYTE = np.dtype("u1")
+
+# numpy calls both the x87 format and IEEE quadruple precision float128.
+_X87 = np.finfo(np.longdouble).nmant == FLOATS["float80"].mantissa_bits
+_TINY_FLOATS = frozenset(name for name in REALS if "_e" in name)
+_WIDENED = {
+    **dict.fromkeys(_TINY_FLOATS, "<f4"),
+    **{name: "u1" if name[0] == "u" else "i1" for name in INTEGERS if name[-2:] in ("t1", "t2", "t4")},
+    "complex32": "<c8",
+    "bcomplex32": "<c8",
+}
+
+
+@cache
+def kind_of(dtype: np.dtype[Any]) -> str | None:
+    """The kind of leaf that an array of numbers, booleans or times makes; None for any other array."""
+    name = dtype.name
+    if _X87 and dtype.char in "gG":
+        return "float80" if dtype.char == "g" else "complex160"
+    return name if name in FLOATS or name in INTEGERS or name == "bool" or TIME.fullmatch(name) else None
+
+
+@cache
+def stored_dtype(kind: str) -> np.dtype[Any]:
+    """Raises ValueError for a kind that this machine has no dtype for."""
+    if kind in ENCODED:
+        return BYTE
+    if kind in _WIDENED:
+        return np.dtype(_WIDENED[kind])
+    if kind == "bfloat16":
+        return np.dtype("<u2")
+    if TIME.fullmatch(kind):
+        return np.dtype("<i8")
+    for code in "?bBhHiIqQefdgFDG":
+        if kind_of(np.dtype(code)) == kind:
+            return np.dtype(code).newbyteorder("<")
+    raise ValueError(f"this machine has no dtype {kind!r}")
+
+
+@cache
+def converter(kind: str, dtype: np.dtype[Any]) -> Callable[[Array], Array] | None:
+    """What turns a flat, contiguous block of `dtype` into the stored form; None if it has that form."""
+    stored = stored_dtype(kind)
+    if kind in _TINY_FLOATS:
+        return lambda block: _widening_table(kind)[block.view(BYTE)]
+    if kind == "bool":  # a view of other bytes can hold a True that is not 1
+        return lambda block: block.view(BYTE) != 0
+    if kind in ("float80", "complex160"):
+        return lambda block: _without_padding(block.astype(stored))
+    if dtype == stored:
+        return None
+    if kind == "bfloat16":
+        return lambda block: block.view(stored if dtype.isnative else stored.newbyteorder()).astype(stored)
+    return lambda block: block.astype(stored)
+
+
+def numbers(kind: str, block: Array) -> Array:
+    """A stored block in a dtype that numpy computes with quickly, without loss."""
+    if kind == "bfloat16":
+        widened: Array = np.left_shift(block, 16, dtype=np.uint32).view(np.float32)
+        return widened
+    return block.astype(np.float32) if kind == "float16" else block
+
+
+@cache
+def _widening_table(kind: str) -> Array:
+    """The float32 for each byte. A NaN keeps its byte in the low bits, so that no bit is lost."""
+    import ml_dtypes
+
+    codes = np.arange(256, dtype=BYTE)
+    with np.errstate(invalid="ignore"):
+        table = codes.view(getattr(ml_dtypes, kind)).astype(np.float32)
+    nan = np.isnan(table)
+    table.view(np.uint32)[nan] = codes[nan].astype(np.uint32) | 0x7FC00000
+    return table
+
+
+def _without_padding(block: Array) -> Array:
+    """x87 numbers fill 10 bytes of their 16, and the rest is whatever the memory held."""
+    block.view(BYTE).reshape(-1, np.dtype(np.longdouble).itemsize)[:, 10:] = 0
+    return block

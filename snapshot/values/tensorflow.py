@@ -1,0 +1,42 @@
+"""Tensors of TensorFlow."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+def owns(obj: object) -> bool:
+    tf = sys.modules["tensorflow"]
+    return isinstance(obj, tf.Tensor | tf.Variable | tf.RaggedTensor | tf.SparseTensor | tf.IndexedSlices)
+
+
+def nbytes(tensor: Any) -> int:
+    tensor = getattr(tensor, "flat_values", tensor)
+    return int(tensor.shape.num_elements() or 0) * int(tensor.dtype.size)
+
+
+def device(tensor: Any) -> str | None:
+    holder = getattr(tensor, "flat_values", getattr(tensor, "values", tensor))
+    spec = sys.modules["tensorflow"].DeviceSpec.from_string(holder.device)
+    if spec.device_type in (None, "CPU"):
+        return None
+    return f"{spec.device_type.lower()}:{spec.device_index or 0}"
+
+
+def to_host(tensor: Any) -> object:
+    tf = sys.modules["tensorflow"]
+    if isinstance(tensor, tf.RaggedTensor):
+        return list(tensor)
+    if isinstance(tensor, tf.SparseTensor):
+        tensor = tf.sparse.to_dense(tf.sparse.reorder(tensor))
+    tensor = tf.convert_to_tensor(tensor)
+    # numpy() copies; __array__ gives a view of numbers that are on the host already.
+    return tensor.numpy() if tensor.dtype == tf.string else tensor.__array__()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """The global seed of TensorFlow has no state that could be read, so it stays set."""
+    sys.modules["tensorflow"].random.set_seed(seed)
+    yield
