@@ -1,0 +1,1 @@
+"""Hardware ids, their detection, the order of lookup, and provenance."""

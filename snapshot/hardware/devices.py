@@ -1,0 +1,108 @@
+"""From the device that a test names to the hardware that it is."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import NamedTuple, Protocol, cast
+
+from snapshot.errors import OptionError, unknown
+from snapshot.hardware.cpu import cpu_id
+from snapshot.hardware.ids import BACKENDS, backend_of, parse_id
+
+# Each has a module of this name beside this one.
+_FRAMEWORKS = ("torch", "jax", "tensorflow")
+# The back ends that a device's name can stand for. torch calls ROCm devices cuda.
+_MEANINGS = {backend: (backend,) for backend in BACKENDS} | {
+    "cuda": ("cuda", "rocm"),
+    "gpu": ("cuda", "rocm", "xpu", "mps"),
+    "xla": ("tpu",),
+}
+
+
+class AbsentDeviceError(OptionError):
+    """A device that this machine does not have."""
+
+
+class Device(NamedTuple):
+    kind: str
+    number: int | None = None
+
+    def __str__(self) -> str:
+        return self.kind if self.number is None else f"{self.kind}:{self.number}"
+
+
+class Hardware(NamedTuple):
+    id: str
+    name: str = ""  # of an accelerator, as its driver gives it
+
+
+class Probe(Protocol):
+    def identify(self, backend: str, number: int | None) -> Hardware | None:
+        """None if the framework has no such device."""
+
+    def started(self) -> Device | None:
+        """An accelerator that the framework has begun to use. Asking must not start one."""
+
+    def flags(self) -> dict[str, str]:
+        """The math flags that are not at their default."""
+
+
+def parse_device(device: object) -> Device:
+    """From text like cuda:1 or /GPU:0, or a device object of torch, jax or TensorFlow."""
+    if hasattr(device, "platform"):
+        device = f"{device.platform}:{getattr(device, 'local_hardware_id', 0) or 0}"
+    text = str(getattr(device, "name", device)).strip().lower()
+    found = re.search(r"(?:^|[/:])([a-z]+)(?::(\d+))?$", text)
+    if not found or found[1] not in _MEANINGS:
+        raise unknown("device", found[1] if found else text, _MEANINGS)
+    return Device(found[1], int(found[2]) if found[2] else None)
+
+
+def named_hardware() -> str | None:
+    """The id in SNAPSHOT_HARDWARE."""
+    named = os.environ.get("SNAPSHOT_HARDWARE", "").strip()
+    try:
+        return parse_id(named) if named else None
+    except OptionError as error:
+        raise OptionError(f"SNAPSHOT_HARDWARE: {error}") from None
+
+
+def named_device() -> Device | None:
+    """The device in SNAPSHOT_DEVICE."""
+    named = os.environ.get("SNAPSHOT_DEVICE", "").strip()
+    try:
+        return parse_device(named) if named else None
+    except OptionError as error:
+        raise OptionError(f"SNAPSHOT_DEVICE: {error}") from None
+
+
+def identify(device: Device | None, named: str | None) -> Hardware:
+    """The hardware behind a device, or behind none. `named` stands, unless it is of another backend."""
+    if named and (device is None or backend_of(named) in _MEANINGS[device.kind]):
+        return Hardware(named)
+    if device is None or device.kind == "cpu":
+        return Hardware(cpu_id())
+    if not any(probes()) and (installed := next(filter(find_spec, _FRAMEWORKS), None)):
+        import_module(installed)  # a test that names an accelerator may import its framework late
+    for probe in probes():
+        for backend in _MEANINGS[device.kind]:
+            if hardware := probe.identify(backend, device.number):
+                return hardware
+    raise AbsentDeviceError(
+        f"no {device} device was found through torch, jax or TensorFlow; "
+        "if another library drives it, name it in SNAPSHOT_HARDWARE, like cuda-sm90-h100"
+    )
+
+
+def started_accelerator() -> Device | None:
+    return next(filter(None, (probe.started() for probe in probes())), None)
+
+
+def probes() -> Iterator[Probe]:
+    """One for each framework that has been imported."""
+    for name in _FRAMEWORKS:
+        if sys.modules.get(name):
+            yield cast(Probe, import_module(f"snapshot.hardware.{name}"))

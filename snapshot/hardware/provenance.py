@@ -1,0 +1,59 @@
+"""The setup that a golden was recorded under.
+
+It must not depend on what earlier tests imported. So versions are those installed, threads come from the
+environment, and a math flag is recorded only when it is off its default, as it cannot be before an import.
+"""
+
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+
+from snapshot.hardware.cpu import cpu_name
+from snapshot.hardware.devices import Hardware, probes
+from snapshot.hardware.ids import backend_of
+
+Provenance = Mapping[str, str]
+
+_LIBRARIES = (
+    *("numpy", "scipy", "torch", "triton", "transformers"),
+    *("jax", "jaxlib", "tensorflow", "tensorflow-cpu"),
+)
+_VARIABLES = (
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "ONEDNN_DEFAULT_FPMATH_MODE", "TF_ENABLE_ONEDNN_OPTS"),
+    *("MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "NPY_DISABLE_CPU_FEATURES", "OPENBLAS_CORETYPE"),
+    *("NVIDIA_TF32_OVERRIDE", "CUBLAS_WORKSPACE_CONFIG"),
+)
+
+
+def provenance(hardware: Hardware) -> Provenance:
+    found = {"system": sys.platform, **_versions()}
+    if hardware.name:
+        found["device"] = hardware.name
+    elif backend_of(hardware.id) == "cpu":
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        found |= {"device": cpu_name(), "threads": str(cores)}
+    found |= {name: setting for name in _VARIABLES if (setting := os.environ.get(name))}
+    # Flags that hold a path, such as where to dump, change no result and would name the machine.
+    if xla := sorted(flag for flag in os.environ.get("XLA_FLAGS", "").split() if os.sep not in flag):
+        found["XLA_FLAGS"] = " ".join(xla)
+    for probe in probes():
+        found |= probe.flags()
+    return dict(sorted(found.items()))
+
+
+def differences(recorded: Provenance, now: Provenance) -> list[tuple[str, str | None, str | None]]:
+    names = sorted({*recorded, *now})
+    return [(name, recorded.get(name), now.get(name)) for name in names if recorded.get(name) != now.get(name)]
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
+    return found
