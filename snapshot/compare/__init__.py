@@ -1,0 +1,1 @@
+"""Tolerances and verdicts as data: no files and no wording."""

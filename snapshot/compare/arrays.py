@@ -1,0 +1,203 @@
+"""Two arrays of one shape and dtype, block by block: whether they pass, and how they differ."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context, Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from snapshot.compare.elements import Judged, judge, ulps_between
+from snapshot.compare.options import Options
+from snapshot.compare.tolerance import Tolerance
+from snapshot.values.dtypes import FLOATS
+from snapshot.values.statistics import statistics_of
+from snapshot.values.storage import ENCODED, Array
+from snapshot.values.tree import Leaf
+
+_WORST = 5
+
+
+@dataclass(frozen=True)
+class Element:
+    index: tuple[int, ...]
+    golden: Any
+    actual: Any
+    error: float | None
+    ulps: int | None
+
+
+@dataclass(frozen=True)
+class Measured:
+    """How two arrays differ. The largest errors are over all finite elements, failing or not."""
+
+    total: int
+    differing: int
+    outside: int
+    not_finite: int  # of those outside: with a NaN or an infinity on one side
+    worst: tuple[Element, ...]  # of those outside, or of those that differ if none is
+    max_error: float | None
+    max_relative: float | None
+    max_ulps: int | None
+    ratio: float  # the largest error as a multiple of what its element was allowed
+    would_pass: tuple[Options, ...]  # each is enough alone
+
+
+def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | None:
+    """How many of the allowed outliers it takes for the arrays to pass. None if they fail."""
+    allowed, used = _allowed(golden, tolerance), 0
+    with np.errstate(all="ignore"):
+        screen = _Screen(tolerance) if golden.kind in FLOATS and not tolerance.exact else None
+        for g, a in _pairs(golden, actual):
+            if screen:
+                if (doubtful := screen.doubtful(g, a)) is None:
+                    continue
+                g, a = g[doubtful], a[doubtful]
+            judged = judge(golden.kind, g, a, tolerance)
+            used += int(np.count_nonzero(judged.outside))
+            if used > allowed or _not_finite(judged):
+                return None
+    return used
+
+
+def _allowed(golden: Leaf, tolerance: Tolerance) -> int:
+    if isinstance(tolerance.outliers, int):
+        return tolerance.outliers
+    statistics = statistics_of(golden)
+    finite = math.prod(golden.shape) - (statistics.nans + statistics.infinities if statistics else 0)
+    return math.floor(Fraction(str(tolerance.outliers)) * finite)  # 0.29 of 100 is 29, as it was written
+
+
+def _pairs(golden: Leaf, actual: Leaf) -> Iterator[tuple[Array, Array]]:
+    if golden.kind in ENCODED:
+        return iter([(golden.array().reshape(-1), actual.array().reshape(-1))])
+    return zip(golden.numbers(), actual.numbers(), strict=True)
+
+
+def _not_finite(judged: Judged) -> int:
+    return 0 if judged.error is None else int(np.count_nonzero(np.isnan(judged.error)))
+
+
+class _Screen:
+    """Lets through what passes by a wide margin, in the arrays' own precision and with reused buffers."""
+
+    def __init__(self, tolerance: Tolerance) -> None:
+        # Narrowed by more than float32 can round, and kept where float32 rounds well.
+        self._atol = min(tolerance.atol * (1 - 1e-5), 1e38)
+        self._rtol = min(tolerance.rtol * (1 - 1e-5), 1.0) if tolerance.rtol > 1e-37 else 0.0
+        self._buffers: tuple[Array, Array] | None = None
+
+    def doubtful(self, golden: Array, actual: Array) -> Array | None:
+        """A mask of the elements that need a closer look, or None if there is none."""
+        if golden.dtype.kind == "c":
+            # The sum of the parts is above the error's modulus, and the larger part below the golden's.
+            difference = actual - golden
+            error = np.abs(difference.real) + np.abs(difference.imag)
+            bound = np.maximum(np.abs(golden.real), np.abs(golden.imag))
+        else:
+            if self._buffers is None:
+                self._buffers = np.empty_like(golden), np.empty_like(golden)
+            error, bound = self._buffers[0][: golden.size], self._buffers[1][: golden.size]
+            np.abs(np.subtract(actual, golden, out=error), out=error)
+            if error.max() < self._atol:
+                return None
+            np.abs(golden, out=bound)
+        bound *= self._rtol
+        bound += self._atol
+        passed = error < bound
+        if passed.all():
+            return None
+        doubtful: Array = ~passed & (golden != actual)
+        return doubtful if doubtful.any() else None
+
+
+def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
+    differing = outside = not_finite = start = 0
+    worst: list[tuple[tuple[bool, float, int], Element]] = []
+    largest: list[tuple[Any, float, float, float]] = []
+    with np.errstate(all="ignore"):
+        for g, a in _pairs(golden, actual):
+            judged = judge(golden.kind, g, a, tolerance)
+            if judged.at.size:
+                differing += judged.at.size
+                outside += int(np.count_nonzero(judged.outside))
+                not_finite += _not_finite(judged)
+                pair = g[judged.at], a[judged.at]
+                ulps = ulps_between(FLOATS[golden.kind], *pair) if golden.kind in FLOATS else None
+                found = _worst(judged, pair, ulps, start, golden.shape)
+                worst = heapq.nlargest(_WORST, [*worst, *found], key=lambda ranked: ranked[0])
+                largest += _largest(judged, ulps, tolerance)
+            start += g.size
+    shown = tuple(element for rank, element in worst if rank[0] or not outside)
+    counts = math.prod(golden.shape), differing, outside, not_finite
+    if not largest:
+        return Measured(*counts, shown, None, None, None, math.inf if outside else 0.0, ())
+    error, relative, steps, ratio = map(max, zip(*largest, strict=True))
+    max_ulps = int(steps) if golden.kind in FLOATS else None
+    would_pass = () if not_finite else _would_pass(error, relative, max_ulps)
+    ratio = math.inf if not_finite else ratio
+    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass)
+
+
+def _worst(
+    judged: Judged, pair: tuple[Array, Array], ulps: Array | None, start: int, shape: tuple[int, ...]
+) -> Iterator[tuple[tuple[bool, float, int], Element]]:
+    """A block's elements that exceed their bound most, each with its rank."""
+    among = np.flatnonzero(judged.outside) if judged.outside.any() else np.arange(judged.at.size)
+    if judged.error is None or judged.bound is None:
+        excess = np.zeros(among.size)
+    else:
+        excess = np.nan_to_num(judged.error[among] - judged.bound[among], nan=np.inf, posinf=np.inf)
+    for _ in range(min(_WORST, among.size)):
+        best = int(excess.argmax())
+        at = among[best]
+        position = start + int(judged.at[at])
+        error = None if judged.error is None or np.isnan(judged.error[at]) else _plain(judged.error[at])
+        steps = None if ulps is None or error is None else int(ulps[at])
+        index = tuple(map(int, np.unravel_index(position, shape)))
+        rank = bool(judged.outside[at]), float(excess[best]), -position
+        yield rank, Element(index, pair[0][at], pair[1][at], error, steps)
+        excess[best] = -np.inf
+
+
+def _largest(judged: Judged, ulps: Array | None, tolerance: Tolerance) -> list[tuple[Any, float, float, float]]:
+    """A block's largest absolute, relative and ULP error, and ratio. Empty if it has no finite error."""
+    if judged.error is None or judged.bound is None or judged.size is None:
+        return []
+    finite = ~np.isnan(judged.error)
+    if not finite.any():
+        return []
+    ratio = judged.error / judged.bound
+    if ulps is not None and tolerance.ulps:
+        ratio = np.fmin(ratio, ulps / tolerance.ulps)
+    ratio[np.isnan(ratio)] = np.inf  # 0.0 against -0.0
+    relative = np.nan_to_num(judged.error / judged.size, posinf=np.inf)
+    relative[np.isinf(judged.size)] = np.inf  # a complex modulus can overflow
+    steps = 0.0 if ulps is None else float(ulps[finite].max())
+    return [(_plain(judged.error[finite].max()), float(relative[finite].max()), steps, float(ratio[finite].max()))]
+
+
+def _plain(error: Any) -> float:
+    """An int for integers, else a float that is not below the error."""
+    if isinstance(error, np.integer):
+        return int(error)
+    return float(error) if float(error) >= error else math.nextafter(float(error), math.inf)
+
+
+def _would_pass(error: float, relative: float, ulps: int | None) -> tuple[Options, ...]:
+    found = [Options(atol=atol)] if (atol := rounded_up(error)) < math.inf else []
+    if ulps is not None and 0 < relative < 1:
+        found.append(Options(rtol=rounded_up(relative * (1 + 1e-12))))
+    if ulps is not None and 0 < ulps < 10_000:
+        found.append(Options(ulps=ulps))
+    return tuple(found)
+
+
+def rounded_up(number: float) -> float:
+    """To two digits, and as a float not below `number`."""
+    context = Context(prec=2, rounding=ROUND_CEILING)
+    rounded = context.create_decimal(Decimal(repr(number)))
+    return float(rounded if float(rounded) >= number else context.next_plus(rounded))

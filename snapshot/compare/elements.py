@@ -1,0 +1,120 @@
+"""The rule for single elements, applied to a block. Rounding never decides a verdict."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from snapshot.compare.tolerance import Tolerance
+from snapshot.values.dtypes import FLOATS, INTEGERS, FloatFormat
+from snapshot.values.storage import Array
+
+
+@dataclass(frozen=True)
+class Judged:
+    """The elements of a block that differ. Each array has one entry for each of them."""
+
+    at: Array  # positions in the block
+    outside: Array
+    error: Array | None = None  # |actual - golden|, rounded up; NaN where a side is not finite
+    bound: Array | None = None
+    size: Array | None = None  # |golden|
+
+
+def judge(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> Judged:
+    """Call this under np.errstate(all="ignore")."""
+    if kind in FLOATS:
+        return _judge_floats(FLOATS[kind], golden, actual, tolerance)
+    at = np.flatnonzero(golden != actual)
+    if kind not in INTEGERS and kind != "bigint":
+        return Judged(at, np.ones(at.size, bool))
+    low, high = np.minimum(golden[at], actual[at]), np.maximum(golden[at], actual[at])
+    if kind == "bigint":
+        error = high - low
+        return Judged(at, error > int(tolerance.atol))
+    error = high.astype(np.uint64) - low.astype(np.uint64)  # wraps around to the exact distance
+    outside = error > np.uint64(min(int(tolerance.atol), 2**64 - 1))
+    return Judged(at, outside, error, np.full(at.size, tolerance.atol), np.abs(golden[at].astype(np.float64)))
+
+
+def _judge_floats(format_: FloatFormat, golden: Array, actual: Array, tolerance: Tolerance) -> Judged:
+    differs = np.zeros(golden.size, bool)
+    for g, a in zip(_parts(golden), _parts(actual), strict=True):
+        unequal = (g != a) | (np.signbit(g) != np.signbit(a)) if tolerance.exact else g != a
+        differs |= unequal & ~(np.isnan(g) & np.isnan(a))
+    at = np.flatnonzero(differs)
+    wide = np.promote_types(golden.dtype, np.float64)
+    golden, actual = golden[at].astype(wide), actual[at].astype(wide)
+    finite = np.isfinite(golden) & np.isfinite(actual)
+    size = np.abs(golden)
+    error = np.where(finite, _distance(golden, actual), np.nan)
+    bound = tolerance.atol + tolerance.rtol * size if tolerance.rtol else np.full_like(size, tolerance.atol)
+    if tolerance.exact:
+        return Judged(at, np.ones(at.size, bool), error, bound, size)
+    inside = error <= bound
+    if tolerance.rtol or (tolerance.atol and wide.kind == "c"):
+        limits = np.finfo(error.dtype)
+        sure = np.abs(error - bound) > 16 * (limits.eps * bound + limits.smallest_subnormal * (1 + tolerance.rtol))
+        if (close := np.flatnonzero(finite & ~(sure & np.isfinite(error)))).size:
+            inside[close] = _inside_exactly(golden[close], actual[close], tolerance)
+    if tolerance.ulps:
+        inside |= finite & (ulps_between(format_, golden, actual) <= tolerance.ulps)
+    return Judged(at, ~inside, error, bound, size)
+
+
+def _parts(block: Array) -> tuple[Array, ...]:
+    return (block.real, block.imag) if block.dtype.kind == "c" else (block,)
+
+
+def _distance(golden: Array, actual: Array) -> Array:
+    """For real numbers the least float that is not below the true distance, so that atol is met exactly."""
+    difference = actual - golden
+    distance: Array = np.abs(difference)
+    if golden.dtype.kind == "c":
+        limits = np.finfo(distance.dtype)
+        return np.where(distance > 0, distance * (1 + 4 * limits.eps) + limits.smallest_subnormal, distance)
+    # What the subtraction rounded away (Dekker's Fast2Sum, from the operand of larger magnitude).
+    lost = np.where(np.abs(actual) >= np.abs(golden), (actual - difference) - golden, actual - (difference + golden))
+    if (short := np.flatnonzero(lost * np.sign(difference) > 0)).size:
+        distance[short] = np.nextafter(distance[short], np.inf)
+    return distance
+
+
+def _inside_exactly(golden: Array, actual: Array, tolerance: Tolerance) -> Array:
+    atol, rtol = Fraction(tolerance.atol), Fraction(tolerance.rtol)
+
+    def inside(g: Any, a: Any) -> bool:
+        gr, gi, ar, ai = (Fraction(*part.as_integer_ratio()) for part in (g.real, g.imag, a.real, a.imag))
+        if not gi and not ai:
+            return abs(ar - gr) <= atol + rtol * abs(gr)
+        # The rule squared twice, to be rid of both roots.
+        size = gr**2 + gi**2
+        rest = (ar - gr) ** 2 + (ai - gi) ** 2 - atol**2 - rtol**2 * size
+        return rest <= 0 or rest**2 <= 4 * atol**2 * rtol**2 * size
+
+    pairs = list(zip(golden.tolist(), actual.tolist(), strict=True))
+    decided = {pair: inside(*pair) for pair in set(pairs)}
+    return np.array([decided[pair] for pair in pairs], bool)
+
+
+def ulps_between(format_: FloatFormat, golden: Array, actual: Array) -> Array:
+    """Steps from one finite number of a format to another; of complex numbers, in the part that moved more.
+
+    Exact up to 2**53 steps.
+    """
+    wide = np.promote_types(golden.real.dtype, np.float64)
+    steps = np.zeros(golden.size, wide)
+    for g, a in zip(_parts(golden), _parts(actual), strict=True):
+        (g_start, g_offset), (a_start, a_offset) = (_position(format_, part.astype(wide)) for part in (g, a))
+        side = np.where(np.signbit(g) == np.signbit(a), -1, 1)
+        steps = np.maximum(steps, np.abs((a_start + side * g_start) + (a_offset + side * g_offset)))
+    return steps
+
+
+def _position(format_: FloatFormat, block: Array) -> tuple[Array, Array]:
+    """A magnitude's place in the row of all that the format has, as two terms that floats hold exactly."""
+    size = np.abs(block)
+    exponent = np.frexp(np.maximum(size, np.ldexp(block.dtype.type(1), format_.min_exponent)))[1] - 1
+    start = (exponent - format_.min_exponent).astype(block.dtype) * 2.0**format_.mantissa_bits
+    return start, np.ldexp(size, format_.mantissa_bits - exponent)

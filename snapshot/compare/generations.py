@@ -1,0 +1,115 @@
+"""Compare two generations: tokens exactly, and log-probabilities up to the first token that diverges."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from snapshot.compare.differences import (
+    Choice,
+    Difference,
+    Divergence,
+    StructureDifference,
+    TextDifference,
+    array_difference,
+)
+from snapshot.compare.tolerance import Policy, Tolerance
+from snapshot.values.generation import PARTS
+from snapshot.values.storage import Array
+from snapshot.values.tree import Leaf, child, leaf_of
+
+# Without near_tie, a margin is called a near tie up to here, or up to a few times the dtype's noise.
+_NEAR_TIE = 0.05
+_NEAR_TIE_IN_NOISE = 2.5
+
+Parts = Mapping[str, Leaf]
+
+
+def generation_differences(
+    root: Leaf, goldens: Mapping[str, Leaf], actuals: Mapping[str, Leaf], policy: Policy
+) -> Iterator[Difference]:
+    """`goldens` and `actuals` are all leaves of the two values, by path."""
+    golden, actual = parts_of(root, goldens), parts_of(root, actuals)
+    for part in PARTS:
+        g, a = golden.get(part), actual.get(part)
+        if (g or a) and not (g and a and _same_form(g, a)):
+            yield StructureDifference(child(root.path, part), g, a)
+            golden.pop(part, None)
+        elif g and a and part in ("seed", "sampled") and g.digest != a.digest:
+            yield array_difference(g, a, Tolerance("a generation's settings are exact"))
+    steps = None
+    if "tokens" in golden and golden["tokens"].digest != actual["tokens"].digest:
+        divergence = _divergence(root, golden, actual, policy)
+        steps = divergence.step
+        yield divergence
+    elif golden["text"].digest != actual["text"].digest:
+        yield TextDifference(root.path, golden["text"].text(), actual["text"].text())
+        if "tokens" not in golden:  # there is no telling which steps they share
+            return
+    yield from _logprob_differences(golden, actual, steps, policy)
+
+
+def parts_of(root: Leaf, leaves: Mapping[str, Leaf]) -> dict[str, Leaf]:
+    return {part: leaves[path] for part in PARTS if (path := child(root.path, part)) in leaves}
+
+
+def _same_form(golden: Leaf, actual: Leaf) -> bool:
+    """But for the number of steps."""
+    return golden.kind == actual.kind and (golden.shape[1:] == actual.shape[1:] or 0 in golden.shape + actual.shape)
+
+
+def _divergence(root: Leaf, golden: Parts, actual: Parts, policy: Policy) -> Divergence:
+    tokens = [side["tokens"].array().tolist() for side in (golden, actual)]
+    shared = min(map(len, tokens))
+    step = next((step for step in range(shared) if tokens[0][step] != tokens[1][step]), shared)
+    was, now = (side[step] if step < len(side) else None for side in tokens)
+    choices = Choice(was, _margin(golden, step, now)), Choice(now, _margin(actual, step, was))
+    sampled = any("sampled" in side and bool(side["sampled"].array()) for side in (golden, actual))
+    allowed = policy.near_tie(root)
+
+    def within(limit: float) -> bool:
+        return not sampled and all(choice.margin is not None and choice.margin <= limit for choice in choices)
+
+    passed = allowed is not None and within(allowed)
+    near = passed or within(max(_NEAR_TIE, _NEAR_TIE_IN_NOISE * policy.logprob_noise))
+    texts = golden["text"].text(), actual["text"].text()
+    return Divergence(root.path, *texts, step, *choices, sampled, near, allowed, passed)
+
+
+def _margin(side: Parts, step: int, token: int | None) -> float | None:
+    if "top_tokens" not in side or "top_logprobs" not in side or step >= side["top_tokens"].shape[0]:
+        return None
+    candidates, logprobs = side["top_tokens"].array()[step].tolist(), side["top_logprobs"].array()[step]
+    return float(logprobs.max()) - float(logprobs[candidates.index(token)]) if token in candidates else None
+
+
+def _logprob_differences(golden: Parts, actual: Parts, steps: int | None, policy: Policy) -> Iterator[Difference]:
+    if steps == 0:
+        return
+    for part in ("logprobs", "top_logprobs"):
+        if part not in golden:
+            continue
+        path, tolerance = golden[part].path, policy.for_logprobs(golden[part])
+        was, now = golden[part].array()[:steps], actual[part].array()[:steps]
+        if was.shape != now.shape:
+            yield StructureDifference(path, golden[part], actual[part])
+            continue
+        versions = [now]
+        if part == "top_logprobs" and "top_tokens" in golden and was.size:
+            tokens = golden["top_tokens"].array()[:steps], actual["top_tokens"].array()[:steps]
+            versions.append(_by_token(*tokens, was, now))
+        g = leaf_of(path, "float64", was)
+        leaves = [a for version in versions if (a := leaf_of(path, "float64", version)).digest != g.digest]
+        if found := [array_difference(g, a, tolerance) for a in leaves]:
+            yield min(found, key=lambda difference: difference.passed)
+
+
+def _by_token(golden_tokens: Array, actual_tokens: Array, was: Array, now: Array) -> Array:
+    """The actual log-probability of each of the golden's candidates, which may have swapped places.
+
+    One that has left the list is at most as likely as the last that is in it.
+    """
+    found = np.minimum(was, now.min(axis=1, keepdims=True))
+    for step, (tokens, logprobs) in enumerate(zip(actual_tokens.tolist(), now.tolist(), strict=True)):
+        listed = dict(zip(tokens, logprobs, strict=True))
+        found[step] = [listed.get(*pair) for pair in zip(golden_tokens[step].tolist(), found[step], strict=True)]
+    return np.where(golden_tokens == actual_tokens, now, found)

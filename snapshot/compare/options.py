@@ -1,0 +1,102 @@
+"""Tolerance options as a call, a marker or a rule gives them. Imports no numpy."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from snapshot.errors import OptionError, unknown
+
+
+@dataclass(frozen=True)
+class Options:
+    """None is an option that was left out."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    ulps: int | None = None
+    exact: bool | None = None
+    preset: str | None = None
+    outliers: int | float | None = None
+    near_tie: float | None = None
+
+    @property
+    def sets_bound(self) -> bool:
+        return bool(self.exact) or any(set_ is not None for set_ in (self.rtol, self.atol, self.ulps, self.preset))
+
+    def given(self) -> dict[str, Any]:
+        return {name: option for name, option in vars(self).items() if option is not None}
+
+
+def parse_options(given: Mapping[str, object]) -> Options:
+    for name in given:
+        if name not in _PARSERS:
+            raise unknown("option", name, _PARSERS)
+    parsed = {name: _PARSERS[name](name, option) for name, option in given.items() if option is not None}
+    widening = [name for name in ("rtol", "atol", "ulps", "outliers", "near_tie", "preset") if parsed.get(name)]
+    if parsed.get("exact") and widening:
+        raise OptionError(f"exact=True allows no difference, so it cannot go with {widening[0]}; drop one")
+    if "preset" in parsed and (bounds := [name for name in ("rtol", "atol", "ulps") if name in parsed]):
+        raise OptionError(f"a preset is a whole tolerance, so it cannot go with {bounds[0]}; drop one")
+    return Options(**parsed)
+
+
+def _refusal(name: str, wanted: str, given: object) -> OptionError:
+    advice = "; write it without quotes" if isinstance(given, str) and name != "preset" else ""
+    return OptionError(f"{name} must be {wanted}, not {given!r}{advice}")
+
+
+def _amount(name: str, given: object) -> float:
+    if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= float(given) < math.inf:
+        raise _refusal(name, "a finite number that is 0 or more", given)
+    return float(given)
+
+
+def _count(name: str, given: object) -> int:
+    if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= int(given) <= 2**52:
+        raise _refusal(name, "a whole number from 0 to 2**52", given)
+    return int(given)
+
+
+def _outliers(name: str, given: object) -> int | float:
+    if isinstance(given, Integral):
+        return _count(name, given)
+    if not isinstance(given, Real) or not 0 <= float(given) < 1:
+        raise _refusal(name, "a count like 3, or a share below 1 like 0.001", given)
+    return float(given)
+
+
+def _switch(name: str, given: object) -> bool:
+    if not isinstance(given, bool):
+        raise _refusal(name, "true or false", given)
+    return given
+
+
+def _preset(name: str, given: object) -> str:
+    if not isinstance(given, str) or given.lower() not in ("default", "torch"):
+        raise _refusal(name, '"torch" or "default"', given)
+    return given.lower()
+
+
+_PARSERS: dict[str, Callable[[str, object], Any]] = {
+    "rtol": _amount,
+    "atol": _amount,
+    "ulps": _count,
+    "exact": _switch,
+    "preset": _preset,
+    "outliers": _outliers,
+    "near_tie": _amount,
+}
+OPTION_NAMES = tuple(_PARSERS)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Options, where they were set, and for a rule the leaves that it selects."""
+
+    options: Options
+    source: str
+    is_rule: bool = False
+    dtype: str | None = None
+    path: str | None = None

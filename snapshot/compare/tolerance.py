@@ -1,0 +1,120 @@
+"""Which tolerance holds for a leaf."""
+
+from dataclasses import dataclass
+
+from snapshot.compare.options import Layer
+from snapshot.text import matches
+from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
+from snapshot.values.statistics import statistics_of
+from snapshot.values.tree import Leaf
+
+# torch.testing's (rtol, atol). It compares the dtypes that it does not list exactly.
+_TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
+# A log-probability's error comes from the size of the logits, not its own, so its default is absolute.
+_LOGPROB_ATOL = {"float16": 0.02, "bfloat16": 0.1}
+_LOGPROB_ATOL_FULL = 1e-3
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element passes if |actual - golden| <= atol + rtol*|golden|, or within `ulps`."""
+
+    source: str
+    rtol: float = 0.0
+    atol: float = 0.0
+    ulps: int | None = None
+    exact: bool = False  # also tells 0.0 from -0.0
+    outliers: int | float = 0
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Everything that bears on the tolerances of one golden."""
+
+    layers: tuple[Layer, ...] = ()  # the first that is set wins
+    dtype: str = ""  # the key's
+
+    def for_floats(self, golden: Leaf) -> Tolerance:
+        dtype = coarser(golden.kind, self.dtype)
+        layer, outliers = _first_set(self._selecting(golden))
+        if layer is None or layer.options.preset == "default":
+            statistics = statistics_of(golden)
+            rtol = _default_steps(dtype) * FLOATS[dtype].eps
+            atol = rtol * (statistics.scale if statistics else 0.0)
+            return Tolerance(f"the default for {dtype}", rtol, atol, outliers=outliers)
+        if layer.options.preset == "torch":
+            rtol, atol = _TORCH.get(COMPLEX_PARTS.get(dtype, dtype), (0.0, 0.0))
+            return Tolerance(f"torch's preset for {dtype}, from {layer.source}", rtol, atol, outliers=outliers)
+        return _from_layer(layer, outliers)
+
+    def for_logprobs(self, golden: Leaf) -> Tolerance:
+        layer, outliers = _first_set(self._selecting(golden))
+        if layer is None or layer.options.preset:
+            return Tolerance("the default for log-probabilities", atol=self.logprob_noise, outliers=outliers)
+        return _from_layer(layer, outliers)
+
+    def for_integers(self, golden: Leaf, *, beside_floats: bool) -> Tolerance:
+        """An atol that may have been meant for floats never applies."""
+        meant = [
+            layer
+            for layer in self._selecting(golden)
+            if layer.options.exact is not None or ("int" in (layer.dtype or "") if layer.is_rule else not beside_floats)
+        ]
+        layer, outliers = _first_set(meant)
+        if layer is None or not layer.options.atol or (beside_floats and not layer.is_rule):
+            return Tolerance("integers are exact", outliers=outliers)
+        return Tolerance(layer.source, atol=layer.options.atol, outliers=outliers)
+
+    def near_tie(self, generation: Leaf) -> float | None:
+        for layer in self._selecting(generation):
+            if layer.options.near_tie is not None or layer.options.exact:
+                return layer.options.near_tie
+        return None
+
+    @property
+    def logprob_noise(self) -> float:
+        if self.dtype in FLOATS and FLOATS[self.dtype].eps > FLOATS["bfloat16"].eps:
+            return _LOGPROB_ATOL["bfloat16"]
+        return _LOGPROB_ATOL.get(self.dtype, _LOGPROB_ATOL_FULL)
+
+    def _selecting(self, leaf: Leaf) -> list[Layer]:
+        return [layer for layer in self.layers if selects(layer, leaf.path, leaf.kind, self.dtype)]
+
+
+def selects(layer: Layer, path: str, kind: str, key_dtype: str) -> bool:
+    """Whether a rule's `path` and `dtype` fit a leaf."""
+    if layer.path is not None and not matches(layer.path, path):
+        return False
+    if layer.dtype is None or (key_dtype and matches(layer.dtype, key_dtype)):
+        return True
+    # Floats computed in a coarser dtype than they are held in go by the coarser one.
+    return matches(layer.dtype, coarser(kind, key_dtype) if kind in FLOATS else kind)
+
+
+def _first_set(layers: list[Layer]) -> tuple[Layer | None, int | float]:
+    """The layer that sets the bound, and the outliers that it or an earlier layer allows."""
+    outliers = None
+    inexact = False
+    for layer in layers:
+        if inexact and layer.options.exact:
+            continue
+        inexact = inexact or layer.options.exact is False
+        outliers = layer.options.outliers if outliers is None else outliers
+        if layer.options.sets_bound:
+            return layer, outliers or 0
+    return None, outliers or 0
+
+
+def _from_layer(layer: Layer, outliers: int | float) -> Tolerance:
+    given = layer.options
+    return Tolerance(layer.source, given.rtol or 0.0, given.atol or 0.0, given.ulps, bool(given.exact), outliers)
+
+
+def _default_steps(dtype: str) -> float:
+    """The k of the default. Full precision gathers rounding errors; half precision is rounded once, at the end."""
+    bits = FLOATS[dtype].mantissa_bits
+    if bits > FLOATS["float16"].mantissa_bits:
+        return 64.0
+    if bits >= FLOATS["bfloat16"].mantissa_bits:
+        return 1.0
+    return 0.5 if dtype.startswith("float8") and bits else 0.0

@@ -1,0 +1,107 @@
+"""Compare a value with its golden: structure first, then each leaf."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from snapshot.compare.differences import (
+    ArrayDifference,
+    Difference,
+    StructureDifference,
+    TextDifference,
+    array_difference,
+)
+from snapshot.compare.generations import generation_differences
+from snapshot.compare.tolerance import Policy, Tolerance
+from snapshot.values.dtypes import FLOATS, INTEGERS
+from snapshot.values.tree import Leaf, Value, is_inside
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One difference for each leaf that is not bit-identical, whether it passes or not."""
+
+    differences: tuple[Difference, ...] = ()
+
+    @property
+    def failures(self) -> tuple[Difference, ...]:
+        return tuple(difference for difference in self.differences if not difference.passed)
+
+    @property
+    def passed(self) -> bool:
+        return all(difference.passed for difference in self.differences)
+
+
+def compare(golden: Value, actual: Value, policy: Policy) -> Verdict:
+    if golden.digest == actual.digest:
+        return Verdict()
+    return Verdict(_within_one_count(list(_differences(golden, actual, policy))))
+
+
+def _differences(golden: Value, actual: Value, policy: Policy) -> Iterator[Difference]:
+    goldens = {leaf.path: leaf for leaf in golden.leaves}
+    actuals = {leaf.path: leaf for leaf in actual.leaves}
+    beside_floats = any(leaf.kind in FLOATS for leaf in golden.leaves)
+    settled: list[str] = []  # subtrees whose root has been reported
+    skipping: str | None = None
+    for g in golden.leaves:
+        if skipping is not None and is_inside(g.path, skipping):
+            continue
+        a = actuals.get(g.path)
+        if a is None or not _same_form(g, a):
+            yield StructureDifference(g.path, g, a)
+            if a is not None and g.kind == a.kind == "sequence":
+                continue  # the items that both have are still worth comparing
+        elif g.kind == "generation":
+            yield from generation_differences(g, goldens, actuals, policy)
+        else:
+            if g.digest != a.digest:
+                yield _leaf_difference(g, a, policy, beside_floats)
+            continue
+        skipping = g.path
+        settled.append(g.path)
+    yield from _added(actual, goldens, set(settled))
+
+
+def _same_form(golden: Leaf, actual: Leaf) -> bool:
+    # A mapping's length shows as the keys that came and went.
+    return golden.kind == actual.kind and (golden.shape == actual.shape or golden.kind == "mapping")
+
+
+def _added(actual: Value, goldens: dict[str, Leaf], settled: set[str]) -> Iterator[Difference]:
+    skipping: str | None = None
+    for a in actual.leaves:
+        if skipping is not None and is_inside(a.path, skipping):
+            continue
+        if a.path not in goldens:
+            yield StructureDifference(a.path, None, a)
+        if a.path not in goldens or a.path in settled:
+            skipping = a.path
+
+
+def _leaf_difference(golden: Leaf, actual: Leaf, policy: Policy, beside_floats: bool) -> Difference:
+    if golden.kind in ("text", "bytes"):
+        return TextDifference(golden.path, golden.text(), actual.text())
+    if golden.kind in FLOATS:
+        tolerance = policy.for_floats(golden)
+    elif golden.kind in INTEGERS or golden.kind == "bigint":
+        tolerance = policy.for_integers(golden, beside_floats=beside_floats)
+    else:
+        tolerance = Tolerance("only numbers have a tolerance")
+    return array_difference(golden, actual, tolerance)
+
+
+def _within_one_count(differences: list[Difference]) -> tuple[Difference, ...]:
+    """A count of outliers is for the whole value. Else outliers=1 would pass any mapping of scalars."""
+
+    def counted(difference: Difference) -> int:
+        if isinstance(difference, ArrayDifference) and isinstance(difference.tolerance.outliers, int):
+            return difference.outliers
+        return 0
+
+    used = sum(map(counted, differences))
+    return tuple(
+        replace(difference, passed=False)
+        if isinstance(difference, ArrayDifference) and counted(difference) and used > difference.tolerance.outliers
+        else difference
+        for difference in differences
+    )

@@ -1,0 +1,158 @@
+"""`[tool.snapshot]` in pyproject.toml. Imports no numpy: every pytest run reads it."""
+
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
+from snapshot.errors import OptionError, unknown
+from snapshot.hardware.devices import Device, parse_device
+from snapshot.hardware.ids import BACKENDS
+from snapshot.text import matches
+from snapshot.values.dtypes import dtype_name, dtype_pattern
+
+PENDING = "goldens-pending"
+
+_KEYS = ("dir", "device", "borrow", "fallback", "preset", "tolerance", "known")
+_SELECTORS = ("dtype", "hardware", "test", "name", "path", "setup")
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A tolerance rule or a known divergence. Its layer selects leaves, and the rest selects checks."""
+
+    layer: Layer
+    hardware: str = "*"
+    test: str = "*"
+    name: str = "*"
+    setup: str | None = None
+    reason: str = ""
+
+    def selects(self, node: str, name: str, hardware: str, same_setup: Callable[[], bool]) -> bool:
+        return (
+            matches(self.hardware, hardware)
+            and matches(self.name, name)
+            and matches(self.test, node)
+            and (self.setup is None or (self.setup == "same") == same_setup())
+        )
+
+
+@dataclass(frozen=True)
+class Config:
+    root: Path
+    dir: str = "goldens"
+    device: Device | None = None
+    borrow: bool = True
+    fallback: Mapping[str, str] = field(default_factory=dict)
+    preset: Layer | None = None
+    rules: tuple[Rule, ...] = ()
+    known: tuple[Rule, ...] = ()
+
+    @property
+    def goldens(self) -> Path:
+        return self.root / self.dir
+
+    @property
+    def pending(self) -> Path:
+        return self.root / PENDING
+
+
+def load_config(root: Path) -> Config:
+    path = root / "pyproject.toml"
+    with _within(str(path)):
+        tool = _typed("tool", read_toml(path).get("tool", {}), dict, "a table")
+        for other in tool:
+            if other != "snapshot" and other.lower().replace("_", "-") in ("snapshot", "golden-snapshot"):
+                raise OptionError(f"[tool.{other}] is not read; call it [tool.snapshot]")
+        table = _typed("tool.snapshot", tool.get("snapshot", {}), dict, "a table")
+        _only(table, _KEYS, "key in [tool.snapshot]:")
+        preset = parse_options({"preset": table.get("preset")})
+        return Config(
+            root,
+            dir=_directory(root, _typed("dir", table.get("dir", "goldens"), str, "text")),
+            device=parse_device(table["device"]) if "device" in table else None,
+            borrow=_typed("borrow", table.get("borrow", True), bool, "true or false"),
+            fallback=_fallback(_typed("fallback", table.get("fallback", {}), dict, 'like { xpu = "cpu" }')),
+            preset=Layer(preset, "pyproject.toml", is_rule=True) if preset.preset else None,
+            rules=tuple(_rules(table, "tolerance", "rule", OPTION_NAMES)),
+            known=tuple(_rules(table, "known", "known", ("reason",))),
+        )
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """An absent file is an empty one."""
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise OptionError(f"cannot be read as TOML in UTF-8: {error}") from None
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except OptionError as error:
+        raise OptionError(f"{place}: {error}") from None
+
+
+def _typed(key: str, given: object, kind: type[_T], wanted: str) -> _T:
+    if not isinstance(given, kind):
+        raise OptionError(f"{key} must be {wanted}, not {given!r}")
+    return given
+
+
+def _only(table: Mapping[str, object], keys: tuple[str, ...], what: str) -> None:
+    for key in table:
+        if key not in keys:
+            raise unknown(what, key, keys)
+
+
+def _directory(root: Path, given: str) -> str:
+    given = given.replace("\\", "/")
+    folder = (root / given).resolve()
+    if root.resolve().is_relative_to(folder) or folder.is_relative_to((root / PENDING).resolve()):
+        raise OptionError(f'dir must name a folder of its own, like "goldens", not {given!r}')
+    return given
+
+
+def _fallback(table: Mapping[str, object]) -> dict[str, str]:
+    fallback = {source.lower(): str(target).lower() for source, target in table.items()}
+    for backend in (*fallback, *fallback.values()):
+        if backend not in BACKENDS:
+            raise unknown("backend in fallback:", backend, BACKENDS)
+    return fallback
+
+
+def _rules(table: Mapping[str, object], key: str, noun: str, settings: tuple[str, ...]) -> Iterator[Rule]:
+    wanted = f"written as [[tool.snapshot.{key}]]"
+    for number, entry in enumerate(_typed(key, table.get(key, []), list, wanted), 1):
+        with _within(f"[[tool.snapshot.{key}]] number {number}"):
+            _only(_typed(key, entry, dict, wanted), _SELECTORS + settings, "key")
+            if not any(entry.get(setting, "") != "" for setting in settings):
+                raise OptionError(f"it sets nothing; give it {' or '.join(settings)}")
+            yield _rule(entry, f"pyproject.toml, {noun} {number}")
+
+
+def _rule(entry: Mapping[str, object], source: str) -> Rule:
+    texts = {key: _typed(key, entry[key], str, "text") for key in (*_SELECTORS, "reason") if key in entry}
+    options = parse_options({key: given for key, given in entry.items() if key not in texts})
+    setup = texts["setup"].lower() if "setup" in texts else None
+    if setup not in (None, "same", "other"):
+        raise unknown("setup", setup, ("same", "other"))
+    dtype = texts.get("dtype")
+    if dtype is not None:
+        dtype = dtype_pattern(dtype) if "*" in dtype else dtype_name(dtype)
+    return Rule(
+        Layer(options, source, is_rule=True, dtype=dtype, path=texts.get("path")),
+        hardware=texts.get("hardware", "*").strip().lower(),
+        test=texts.get("test", "*"),
+        name=texts.get("name", "*"),
+        setup=setup,
+        reason=texts.get("reason", ""),
+    )
