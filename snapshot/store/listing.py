@@ -1,0 +1,69 @@
+"""The .txt beside a store: one block for each golden, for a pull request's diff view.
+
+It is here, not in `report`, because every write of a store writes it too.
+"""
+
+from collections.abc import Iterable, Iterator
+from math import prod
+
+from snapshot.store.model import Golden, Key, Place
+from snapshot.text import quoted, visible
+from snapshot.values.describe import element_text, form_of
+from snapshot.values.statistics import statistics_of
+from snapshot.values.storage import ENCODED
+from snapshot.values.tree import CONTAINERS, Leaf, Statistics
+
+_SMALL = 32  # elements
+_SMALL_TEXT = 1 << 16  # bytes
+_PER_LINE = 8
+
+
+def listing(place: Place, goldens: Iterable[Golden]) -> str:
+    head = f"# {visible(place.file)} on {place.hardware}. Derived from {place.hardware}.h5; do not edit.\n"
+    return "\n".join([head, *(block(golden) for golden in goldens)])
+
+
+def title(key: Key) -> str:
+    return visible(f"{key.test} {key.name}" + (f" [{key.dtype}]" if key.dtype else ""))
+
+
+def block(golden: Golden, *, whole: bool = False) -> str:
+    """`whole` gives every element, however many."""
+    return "".join(f"{line}\n" for line in block_lines(golden, whole=whole))
+
+
+def block_lines(golden: Golden, *, whole: bool = False) -> Iterator[str]:
+    yield f"== {title(golden.key)}  {golden.value.digest[:12]}"
+    for leaf in golden.value.leaves:
+        head = f"  {visible(leaf.path)}: {form_of(leaf)}" if leaf.path else f"  {form_of(leaf)}"
+        statistics = statistics_of(leaf)
+        yield f"{head}  {_summary(statistics)}" if statistics and leaf.length > 1 else head
+        if leaf.kind not in CONTAINERS:
+            yield from (f"    {line}" for line in _content(leaf, whole))
+
+
+def _summary(statistics: Statistics) -> str:
+    low, high, mean, _, nans, infinities = statistics
+    words = []
+    if low is not None:
+        shown = [str(end) if isinstance(end, int) else f"{end:.6g}" for end in (low, high)]
+        words.append(f"min={shown[0]} max={shown[1]} mean={mean:.6g}")
+    words += [f"{name}={count}" for name, count in (("nan", nans), ("inf", infinities)) if count]
+    return " ".join(words)
+
+
+def _content(leaf: Leaf, whole: bool) -> Iterator[str]:
+    if leaf.length > (_SMALL_TEXT if leaf.kind in ENCODED else _SMALL) and not whole:
+        if leaf.path or leaf.kind in ENCODED:  # else the block's own digest says as much
+            yield f"digest {leaf.digest[:12]}"
+    elif leaf.kind in ("text", "bytes"):
+        *lines, last = leaf.text().split("\n")
+        yield from (quoted(f"{line}\n") for line in lines)
+        if last or not lines:
+            yield quoted(last)
+    elif prod(leaf.shape):
+        width = 1 if leaf.kind in ENCODED else _PER_LINE
+        for row in leaf.array().reshape(-1, leaf.shape[-1] if leaf.shape else 1):
+            for start in range(0, len(row), width):
+                words = " ".join(element_text(leaf.kind, element) for element in row[start : start + width])
+                yield f"  {words}" if start and width > 1 else words

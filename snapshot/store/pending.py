@@ -1,0 +1,110 @@
+"""Values that wait to be accepted: one file, in the format of a store, for each test and hardware.
+
+Every file has a name of its own, so folders from several runs and machines can be poured together.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from xxhash import xxh3_64_hexdigest
+
+from snapshot.errors import StoreError
+from snapshot.store.files import make_pending_folder, replacing, writing
+from snapshot.store.model import Golden, Place, folder_of
+from snapshot.store.reader import Store
+from snapshot.store.writer import write_store
+from snapshot.text import encode
+
+
+@dataclass(frozen=True)
+class Pending:
+    place: Place
+    golden: Golden
+    node: str  # pytest's id of the test that left it
+    replaces: str | None  # the digest of this hardware's own golden at that time
+    path: Path | None = None  # once it is written
+
+
+def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
+    """Write the values of one test on one hardware."""
+    place, node = values[0].place, values[0].node
+    path = folder / folder_of(place.file) / f"{place.hardware}.{_tag(node)}.{secrets.token_hex(6)}.h5"
+    with writing(folder):
+        make_pending_folder(folder)
+    _write(path, values)
+    return path
+
+
+def _write(path: Path, values: Sequence[Pending]) -> None:
+    values = sorted(values, key=lambda value: value.golden.key)
+    about = {"node": values[0].node, "replaces": [value.replaces for value in values]}
+    with replacing(path, sync=False) as out:  # a run can make it again, and damage shows
+        write_store(out, values[0].place, [value.golden for value in values], about)
+
+
+def _tag(node: str) -> str:
+    return xxh3_64_hexdigest(encode(node))
+
+
+class Leftovers:
+    """The pending files of one test file, by the test that left them."""
+
+    def __init__(self, folder: Path, file: str) -> None:
+        self._paths: dict[str, list[Path]] = defaultdict(list)
+        for path in (folder / folder_of(file)).glob("*.*.*.h5"):
+            self.add(path)
+
+    def add(self, path: Path) -> None:
+        self._paths[path.name.split(".")[1]].append(path)
+
+    def has(self, node: str) -> bool:
+        return _tag(node) in self._paths
+
+    def clear(self, node: str, hardware: Collection[str]) -> None:
+        for path in self._paths.get(_tag(node), ()):
+            if path.name.partition(".")[0] in hardware:
+                with writing(path):
+                    path.unlink(missing_ok=True)
+
+
+def is_pending_name(name: str) -> bool:
+    """Hidden files are unfinished writes, or what macOS adds to a zip."""
+    return name.endswith(".h5") and not name.startswith(".")
+
+
+def pending_files(folder: Path) -> list[Path]:
+    """At any depth, since artifacts are unpacked into folders of their own."""
+    return [path for path in sorted(folder.rglob("*.h5")) if is_pending_name(path.name)]
+
+
+def read_pending_file(path: Path, origin: str | None = None) -> Iterator[Pending]:
+    store = Store.open(path, origin, "delete it, or run `snapshot reject`, and run its test again")
+    goldens = store.detached()
+    match store.pending:
+        case {"node": str(node), "replaces": list(replaces)} if len(replaces) == len(goldens):
+            for golden, digest in zip(goldens, replaces, strict=True):
+                yield Pending(store.place, golden, node, digest, path)
+        case _:
+            raise StoreError(f"{store.origin} holds no pending values; give the goldens-pending folder of a run")
+
+
+def read_pending(folder: Path) -> list[Pending]:
+    return [value for path in pending_files(folder) for value in read_pending_file(path)]
+
+
+def drop(done: Iterable[Pending], among: Iterable[Pending]) -> None:
+    """Take values out of their files. `among` is all that those files hold."""
+    gone = {(value.path, value.golden.key) for value in done}
+    left: dict[Path, list[Pending]] = {path: [] for path, _ in gone if path}
+    for value in among:
+        if value.path in left and (value.path, value.golden.key) not in gone:
+            left[value.path].append(value)
+    for path, values in left.items():
+        if values:
+            _write(path, values)
+        else:
+            with writing(path):
+                path.unlink(missing_ok=True)

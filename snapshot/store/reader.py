@@ -1,0 +1,214 @@
+"""Read a store. Stores arrive in pull requests, so nothing in one is trusted."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property, partial
+from pathlib import Path
+from typing import IO, Any, Self
+
+from xxhash import xxh3_128_hexdigest
+
+from snapshot.errors import StoreError
+from snapshot.hardware.ids import is_id
+from snapshot.store.hdf5 import Container, Layout
+from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, store_path
+from snapshot.store.schema import check_leaves, check_types
+from snapshot.store.source import FileSource
+from snapshot.values.storage import ENCODED
+from snapshot.values.tree import CONTAINERS, Leaf, Statistics, container, value_of
+
+LFS_POINTER = b"version https://git-lfs"
+RESTORE = "restore it from git, or delete it and run `snapshot update`"
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# What h5py, json and code that unpacks a wrong index raise.
+_DAMAGE = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError, AttributeError)
+
+
+class Store:
+    """An open store. Opening reads the keys and digests; everything else is read when it is asked for."""
+
+    def __init__(self, stream: IO[bytes], origin: str, advice: str = RESTORE) -> None:
+        """Takes over `stream`. `origin` names the store in messages, and `advice` says what to do if it is bad."""
+        self.origin = origin
+        self._advice = advice
+        self._stream = stream
+        self._path: Path | None = None
+        self._container: Container | None = None
+        self._located: dict[tuple[str, str], tuple[int, tuple[int, ...]]] = {}
+        try:
+            with self._guarded():
+                self._read_index()
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def open(cls, path: Path, origin: str | None = None, advice: str = RESTORE) -> Self:
+        origin = origin or str(path)
+        try:
+            if not path.is_file():  # opening a pipe would hang
+                raise StoreError(f"{origin} is missing or is not a file; {advice}")
+            stream = path.open("rb")
+        except OSError as error:
+            raise StoreError(f"cannot read {origin}: {error.strerror}; check its permissions") from None
+        store = cls(stream, origin, advice)
+        store._path = path
+        return store
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._container:
+            self._container.close()
+            self._container = None
+        self._stream.close()
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._rows
+
+    def keys(self) -> list[Key]:
+        return [Key(*key) for key in self._rows]
+
+    def digest(self, key: Key) -> str | None:
+        row = self._rows.get(key)
+        return None if row is None else self._digests[row]
+
+    def golden(self, key: Key) -> Golden:
+        row = self._rows[key]
+        try:
+            details = json.loads(self._details[row])
+            leaves = [self._leaf(key, entry) for entry in details["leaves"]]
+            check_leaves(leaves)
+            value = value_of(leaves)
+            if value.digest != self._digests[row]:
+                raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
+            return Golden(key, value, self._setups[details["setup"]], tuple(map(dict, details["options"])))
+        except _DAMAGE as error:
+            raise self.damaged(_cause(error)) from None
+
+    def goldens(self) -> list[Golden]:
+        return [self.golden(key) for key in self.keys()]
+
+    def detached(self) -> list[Golden]:
+        """Close the store, and give goldens that open its path for each read. For holding thousands of files."""
+        with self:
+            goldens = self.goldens()
+            for golden in goldens:
+                for leaf in golden.value.leaves:
+                    leaf.source.read(0, 0)
+        return goldens
+
+    def stream(self) -> AbstractContextManager[IO[bytes]]:
+        return self._path.open("rb") if self._stream.closed and self._path else nullcontext(self._stream)
+
+    def damaged(self, cause: str) -> StoreError:
+        return StoreError(f"{self.origin} is damaged: {cause}; {self._advice}")
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            raise self.damaged(_cause(error)) from None
+
+    def _read_index(self) -> None:
+        head = self._stream.read(len(LFS_POINTER))
+        if head == LFS_POINTER:
+            raise StoreError(f"{self.origin} is a Git LFS pointer, not the store itself; run `git lfs pull`")
+        if not head.startswith(_SIGNATURE):
+            raise ValueError("it is empty" if not head else "it is not an HDF5 file, or is cut short")
+        self._container = Container(self._stream)
+        version = self._container.attribute("format_version", "iu")
+        if not version or version < 0:
+            raise ValueError("it has no format version, so golden-snapshot did not write it")
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"{self.origin} has format version {version}, which is newer than version {FORMAT_VERSION} "
+                "that this release reads; upgrade golden-snapshot"
+            )
+        index = json.loads(self._text("index"))
+        self.place = Place(index["file"], index["hardware"])
+        self.pending: Any = index.get("pending")
+        self._setups: list[dict[str, str]] = index["setups"]
+        entries = index["goldens"]
+        check_types(str, [self.place, *entries, *(setup.values() for setup in self._setups)])
+        self._rows = {(test, name, dtype): row for row, (test, name, dtype, _) in enumerate(entries)}
+        self._digests: list[str] = [entry[3] for entry in entries]
+        if len(self._rows) != len(entries) or not is_id(self.place.hardware):
+            raise ValueError("its index has a key twice, or no hardware id")
+        try:
+            folder_of(self.place.file)
+        except StoreError:
+            raise ValueError(f"it names the test file {self.place.file!r}, outside the project") from None
+
+    @cached_property
+    def _details(self) -> list[bytes]:
+        return self._text("details").split(b"\n")
+
+    def _text(self, name: str) -> bytes:
+        offset, (length,) = self._locate(name, "bytes")
+        self._stream.seek(offset)
+        text = self._stream.read(length)
+        if xxh3_128_hexdigest(text).encode() != self._open().attribute(f"{name}_digest", "S"):
+            raise ValueError(f"its {name} does not match its digest")
+        return text
+
+    def _open(self) -> Container:
+        assert self._container, f"{self.origin} has been closed"
+        return self._container
+
+    def _locate(self, name: str, kind: str) -> tuple[int, tuple[int, ...]]:
+        if (name, kind) not in self._located:
+            self._located[name, kind] = self._open().locate(name, kind)
+        return self._located[name, kind]
+
+    def _leaf(self, key: Key, entry: list[Any]) -> Leaf:
+        path, kind, shape, *data = entry
+        if kind in CONTAINERS:
+            return container(path, kind, tuple(shape))
+        length, digest, dataset, row, statistics = data
+        layout = Layout(kind, (length,) if kind in ENCODED else tuple(shape))
+        what = f"{key.test} {key.name} {path}".rstrip()
+        source = FileSource(self, partial(self._offset, dataset, row, layout), kind, length, digest, what)
+        return Leaf(path, kind, tuple(shape), length, digest, source, statistics and Statistics(*statistics))
+
+    def _offset(self, dataset: str, row: int | None, layout: Layout) -> int:
+        try:
+            offset, found = self._locate(dataset, layout.kind)
+            if row is None and found == layout.dimensions:
+                return offset
+            if type(row) is int and 0 <= row < found[0] and found[1:] == layout.shape:
+                return offset + row * layout.nbytes
+            raise ValueError(f"{dataset} does not have the shape that the index gives")
+        except _DAMAGE as error:
+            raise self.damaged(_cause(error)) from None
+
+
+def _cause(error: Exception) -> str:
+    if "truncated file" in str(error):
+        return "it is cut short"
+    if type(error) is ValueError:
+        return str(error)
+    found = re.search(r"\((.+)\)", str(error))  # HDF5 puts its reason in brackets
+    return f"its structure cannot be read ({found[1] if found else error})"
+
+
+def open_store(goldens: Path, path: Path) -> Store:
+    """Open one of the project's stores, and refuse one that lies in another's place."""
+    origin = path.relative_to(goldens.parent).as_posix()
+    store = Store.open(path, origin)
+    if store_path(goldens, store.place) != path or store.pending is not None:
+        store.close()
+        held = "pending values" if store.pending else "the goldens"
+        raise StoreError(
+            f"{origin} holds {held} of {store.place.file} on {store.place.hardware}, which belong elsewhere; "
+            "move it back, and follow a renamed test file with `snapshot move OLD NEW`"
+        )
+    return store

@@ -1,0 +1,75 @@
+"""What the rest of the code may assume of an index that it did not write. A breach is a ValueError."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from snapshot.values.generation import PARTS
+from snapshot.values.storage import ENCODED
+from snapshot.values.tree import CONTAINERS, MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Leaf, child, is_inside
+
+_GENERATION = {
+    "text": ("text", 0),
+    "sampled": ("bool", 0),
+    "tokens": ("int64", 1),
+    "logprobs": ("float64", 1),
+    "top_tokens": ("int64", 2),
+    "top_logprobs": ("float64", 2),
+}
+
+
+def check_types(kind: type, rows: Iterable[Iterable[object]]) -> None:
+    if not set(map(type, chain.from_iterable(rows))) <= {kind}:
+        raise ValueError(f"its index has something else where {kind.__name__} belongs")
+
+
+def check_leaves(leaves: Sequence[Leaf]) -> None:
+    if not leaves or leaves[0].path != "":
+        raise ValueError("a value in it has no root")
+    for leaf in leaves:
+        _check_leaf(leaf)
+    if len(leaves) > 1 or leaves[0].kind == "generation":
+        _check_tree(leaves)
+    if sum(leaf.nbytes for leaf in leaves) > MAX_BYTES:
+        raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
+
+
+def _check_leaf(leaf: Leaf) -> None:
+    well_formed = (
+        type(leaf.path) is type(leaf.digest) is str
+        and len(leaf.shape) <= 64
+        and all(type(size) is int and 0 <= size <= MAX_BYTES for size in (leaf.length, *leaf.shape))
+        and (leaf.kind in CONTAINERS or leaf.kind in ENCODED or leaf.length == math.prod(leaf.shape))
+        and (leaf.statistics is not None) == leaf.is_numeric
+    )
+    if well_formed and leaf.statistics:
+        low, high, mean, scale, nans, infinities = leaf.statistics
+        well_formed = type(nans) is type(infinities) is int and 0 <= scale < math.inf
+        well_formed &= low is high is mean is None or {type(low), type(high), type(mean)} <= {int, float}
+    if not well_formed:
+        raise ValueError("its index describes a leaf that cannot exist")
+
+
+def _check_tree(leaves: Sequence[Leaf]) -> None:
+    by_path = {leaf.path: leaf for leaf in leaves}
+    if sum(leaf.kind not in CONTAINERS for leaf in leaves) > MAX_LEAVES:
+        raise ValueError(f"a value in it has more than {MAX_LEAVES:,} leaves")
+    above: list[Leaf] = []
+    for leaf in leaves:
+        while above and not is_inside(leaf.path, above[-1].path):
+            above.pop()
+        if len(above) > MAX_DEPTH:
+            raise ValueError(f"a value in it has more than {MAX_DEPTH} levels of nesting")
+        if by_path[leaf.path] is not leaf or (above and above[-1].kind not in CONTAINERS):
+            raise ValueError("the leaves of a value in it make no tree")
+        above.append(leaf)
+        if leaf.kind == "generation":
+            _check_generation({part: by_path[at] for part in PARTS if (at := child(leaf.path, part)) in by_path})
+
+
+def _check_generation(parts: dict[str, Leaf]) -> None:
+    forms = {part: (leaf.kind, len(leaf.shape)) for part, leaf in parts.items() if part != "seed"}
+    steps = {leaf.shape[0] for part, leaf in parts.items() if leaf.shape}
+    tops = {parts[part].shape if part in parts else None for part in ("top_tokens", "top_logprobs")}
+    if "text" not in parts or not forms.items() <= _GENERATION.items() or len(steps) > 1 or len(tops) > 1:
+        raise ValueError("a generation in it is malformed")

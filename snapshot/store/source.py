@@ -1,0 +1,61 @@
+"""A leaf's data in a file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import IO, Protocol
+
+import numpy as np
+from xxhash import xxh3_128
+
+from snapshot.errors import StoreError
+from snapshot.values.storage import Array, stored_dtype
+from snapshot.values.tree import BLOCK
+
+
+class Holder(Protocol):
+    """The file that holds the data."""
+
+    def stream(self) -> AbstractContextManager[IO[bytes]]: ...
+
+    def damaged(self, cause: str) -> StoreError: ...
+
+
+class FileSource:
+    __slots__ = ("_digest", "_dtype", "_holder", "_length", "_offset", "_what")
+
+    def __init__(
+        self, holder: Holder, offset: Callable[[], int], kind: str, length: int, digest: str, what: str
+    ) -> None:
+        """`offset` is asked for on the first read, since finding it can cost more than the verdict."""
+        self._holder = holder
+        self._offset = offset
+        self._dtype = stored_dtype(kind)
+        self._length = length
+        self._digest = digest
+        self._what = what
+
+    def read(self, start: int, stop: int) -> Array:
+        offset = self._offset() + start * self._dtype.itemsize
+        return self._fill(np.empty(stop - start, self._dtype), offset)
+
+    def blocks(self) -> Iterator[Array]:
+        offset = self._offset()
+        buffer = np.empty(min(self._length, BLOCK), self._dtype)
+        running = xxh3_128()
+        for start in range(0, self._length, BLOCK):
+            block = self._fill(buffer[: self._length - start], offset + start * self._dtype.itemsize)
+            running.update(block.data)
+            if start + BLOCK >= self._length and running.hexdigest() != self._digest:
+                raise self._holder.damaged(f"the data of {self._what} does not match its digest")
+            yield block
+
+    def _fill(self, block: Array, offset: int) -> Array:
+        try:
+            with self._holder.stream() as stream:
+                stream.seek(offset)
+                found = stream.readinto(block)  # type: ignore[attr-defined]
+        except OSError as error:
+            raise self._holder.damaged(f"the data of {self._what} cannot be read ({error.strerror})") from None
+        if found != block.nbytes:
+            raise self._holder.damaged(f"the data of {self._what} is cut short")
+        return block

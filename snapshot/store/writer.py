@@ -1,0 +1,84 @@
+"""Write goldens in the format of docs/store-format.md. The same goldens give the same bytes."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+import numpy as np
+from xxhash import xxh3_128_hexdigest
+
+from snapshot.store.hdf5 import MAX_RANK, Layout, lay_out
+from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place
+from snapshot.text import to_json
+from snapshot.values.statistics import statistics_of
+from snapshot.values.storage import ENCODED
+from snapshot.values.tree import BLOCK, CONTAINERS, Leaf
+
+# A dataset costs about 0.1 ms to create or open, however small. So where a store has this many small arrays
+# of one dtype and shape, they are the rows of one dataset.
+_STACK_FROM = 32
+
+
+def write_store(
+    out: IO[bytes], place: Place, goldens: Sequence[Golden], pending: Mapping[str, Any] | None = None
+) -> None:
+    """`goldens` are sorted by key. Those read from a store are checked against their digests on the way."""
+    alike = Counter(_layout(leaf) for golden in goldens for leaf in golden.value.leaves)
+    datasets: dict[str, Layout] = {}
+    stacks: dict[Layout, str] = {}
+    rows: Counter[str] = Counter()
+    placed: list[tuple[Leaf, str, int]] = []
+
+    def describe(key: Key, leaf: Leaf) -> list[Any]:
+        if leaf.kind in CONTAINERS:
+            return [leaf.path, leaf.kind, leaf.shape]
+        layout = _layout(leaf)
+        if alike[layout] >= _STACK_FROM and leaf.length <= BLOCK and len(layout.shape) < MAX_RANK:
+            if layout not in stacks:
+                stacks[layout] = _dataset_name(len(datasets), "stack", leaf.kind, *map(str, layout.shape))
+                datasets[stacks[layout]] = Layout(leaf.kind, (alike[layout], *layout.shape))
+            name = stacks[layout]
+            row = rows[name]
+            rows[name] += 1
+        else:
+            name, row = _dataset_name(len(datasets), *key, leaf.path), None
+            datasets[name] = layout
+        placed.append((leaf, name, (row or 0) * leaf.nbytes))
+        return [leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, name, row, statistics_of(leaf)]
+
+    setups: dict[tuple[tuple[str, str], ...], int] = {}
+    lines = []
+    for golden in goldens:
+        setup = setups.setdefault(tuple(sorted(golden.provenance.items())), len(setups))
+        leaves = [describe(golden.key, leaf) for leaf in golden.value.leaves]
+        lines.append(to_json({"setup": setup, "options": golden.options, "leaves": leaves}))
+    index = {
+        **place._asdict(),
+        "setups": [dict(setup) for setup in setups],
+        "goldens": [[*golden.key, golden.value.digest] for golden in goldens],
+        **({} if pending is None else {"pending": pending}),
+    }
+    texts = {"index": to_json(index), "details": b"\n".join(lines)}
+    datasets |= {name: Layout("bytes", (len(text),)) for name, text in texts.items()}
+    digests = {f"{name}_digest": np.bytes_(xxh3_128_hexdigest(text)) for name, text in texts.items()}
+    offsets = lay_out(out, {"format_version": np.int64(FORMAT_VERSION), **digests}, datasets)
+
+    for name, text in texts.items():
+        out.seek(offsets[name])
+        out.write(text)
+    position = -1
+    for leaf, name, start in placed:
+        if position != offsets[name] + start:  # seeking would flush the buffer for every row
+            position = out.seek(offsets[name] + start)
+        for block in leaf.source.blocks():
+            position += out.write(block.data)
+
+
+def _layout(leaf: Leaf) -> Layout:
+    return Layout(leaf.kind, (leaf.length,) if leaf.kind in ENCODED else leaf.shape)
+
+
+def _dataset_name(number: int, *words: str) -> str:
+    """Unique by its number. The words only help someone who browses the file."""
+    return "-".join([str(number), *re.findall(r"\w+", " ".join(words), re.ASCII)])[:80]
