@@ -1,0 +1,1 @@
+"""Verdicts and changes as text for people and programs."""

@@ -1,0 +1,101 @@
+"""How an array differs, in lines for a terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from snapshot.compare.arrays import Element, Measured
+from snapshot.compare.differences import ArrayDifference
+from snapshot.report.tolerances import options_text, tolerance_text
+from snapshot.text import visible
+from snapshot.values.describe import element_text, form_of
+from snapshot.values.storage import ENCODED
+from snapshot.values.tree import CONTAINERS, Leaf, Value
+
+_TEXT_SHOWN = 80
+
+
+def array_lines(difference: ArrayDifference, measured: Measured, inputs: Mapping[str, Value]) -> Iterator[str]:
+    yield _count_line(difference, measured)
+    beside = {name: _input_leaf(value, difference.actual) for name, value in inputs.items()}
+    yield from (f"  {line}" for line in _elements(difference.golden.kind, measured.worst, beside))
+    for name, leaf in beside.items():
+        if leaf is None:
+            yield f"input {visible(name)}: {_brief(inputs[name].leaves[0])}"
+    if measured.max_error is not None:
+        errors = [f"absolute {measured.max_error:.3g}", f"relative {measured.max_relative:.3g}"]
+        errors += [] if measured.max_ulps is None else [f"{measured.max_ulps:,} ULP"]
+        yield f"largest error: {', '.join(errors)}"
+    if not difference.passed and (advice := _advice(difference, measured)):
+        yield advice
+
+
+def _count_line(difference: ArrayDifference, measured: Measured) -> str:
+    count = measured.outside or measured.differing
+    share = f"{count:,} of {measured.total:,} elements ({100 * count / measured.total:.3g}%)"
+    if not measured.outside:
+        return f"{share} moved within {tolerance_text(difference.tolerance)}"
+    if not difference.golden.is_numeric and difference.golden.kind != "bigint":
+        return f"{share} {'differs' if count == 1 else 'differ'}"
+    return f"{share} {'is' if count == 1 else 'are'} outside {tolerance_text(difference.tolerance)}"
+
+
+def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
+    if measured.not_finite:
+        return f"no tolerance would pass: {measured.not_finite:,} of them have a NaN or an infinity on one side"
+    if not measured.would_pass:
+        return None
+    ways = " or ".join(map(options_text, measured.would_pass))
+    if measured.max_ulps is None:
+        return f"would pass with {ways} (beside floats, only from a rule that names an integer dtype)"
+    return f"would pass with {ways}"
+
+
+def _elements(kind: str, elements: Sequence[Element], inputs: Mapping[str, Leaf | None]) -> list[str]:
+    columns = {
+        "index": [str(list(element.index)) for element in elements],
+        **{
+            f"input {visible(name)}": [_input_at(leaf, element.index) for element in elements]
+            for name, leaf in inputs.items()
+            if leaf
+        },
+        "golden": [element_text(kind, element.golden, _TEXT_SHOWN) for element in elements],
+        "actual": [element_text(kind, element.actual, _TEXT_SHOWN) for element in elements],
+        "abs": ["" if element.error is None else f"{element.error:.3g}" for element in elements],
+        "ulps": ["" if element.ulps is None else f"{element.ulps:,}" for element in elements],
+    }
+    return table([[head, *cells] for head, cells in columns.items() if any(cells)])
+
+
+def table(columns: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in columns]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+
+
+def _input_leaf(value: Value, failing: Leaf) -> Leaf | None:
+    """The part of an input that lines up with a failing array: at its path or the root, and of its shape."""
+    fitting = [
+        leaf
+        for leaf in value.leaves
+        if leaf.path in ("", failing.path)
+        and leaf.kind not in CONTAINERS
+        and len(leaf.shape) <= len(failing.shape)
+        and all(size in (1, other) for size, other in zip(leaf.shape[::-1], failing.shape[::-1], strict=False))
+    ]
+    return fitting[0] if fitting else None
+
+
+def _input_at(leaf: Leaf, index: tuple[int, ...]) -> str:
+    broadcast = tuple(
+        min(at, size - 1) for at, size in zip(index[len(index) - len(leaf.shape) :], leaf.shape, strict=True)
+    )
+    if leaf.kind in ENCODED:
+        return element_text(leaf.kind, leaf.array()[broadcast], _TEXT_SHOWN)
+    at = int(np.ravel_multi_index(broadcast, leaf.shape)) if broadcast else 0
+    return element_text(leaf.kind, leaf.numbers_at(at, at + 1)[0])
+
+
+def _brief(leaf: Leaf) -> str:
+    if leaf.kind in CONTAINERS or leaf.kind in ENCODED or leaf.length > 8:
+        return form_of(leaf)
+    return f"{form_of(leaf)} [{', '.join(element_text(leaf.kind, element) for element in leaf.array().flat)}]"

@@ -1,0 +1,81 @@
+"""The differences of one value, in lines for a terminal. Failures and reviews share it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference, TextDifference
+from snapshot.compare.suspicious import Suspicion
+from snapshot.report.arrays import array_lines
+from snapshot.report.texts import divergence_lines, text_lines
+from snapshot.text import quoted, visible
+from snapshot.values.describe import form_of
+from snapshot.values.tree import CONTAINERS, Value
+
+_IN_FULL = 50
+_NAMED = 50
+_SIGNS = {
+    "empty": "the text is now empty",
+    "repeats": "the text now repeats itself",
+    "nan": "there are new NaN",
+    "infinite": "there are new infinite values",
+    "constant": "the numbers are now constant",
+}
+
+
+def differences_lines(differences: Sequence[Difference], inputs: Mapping[str, Value] | None = None) -> Iterator[str]:
+    for difference in differences[:_IN_FULL]:
+        first, *rest = _lines(difference, inputs or {})
+        if difference.path:
+            yield f"{path_text(difference.path)}: {first}"
+            yield from (f"  {line}" for line in rest)
+        else:
+            yield from (first, *rest)
+    if more := differences[_IN_FULL:]:
+        paths = ", ".join(visible(difference.path) for difference in more[:_NAMED])
+        yield f"and {len(more):,} more: {paths}{', ...' if len(more) > _NAMED else ''}"
+
+
+def path_text(path: str) -> str:
+    """As a rule's `path` spells it."""
+    item = re.fullmatch(r"\[(\d+)\]", path)
+    return f"{path} (item {item[1]})" if item else visible(path)
+
+
+def suspicion_text(suspicion: Suspicion) -> str:
+    return _SIGNS[suspicion.sign] + (f" at {visible(suspicion.path)}" if suspicion.path else "")
+
+
+def _lines(difference: Difference, inputs: Mapping[str, Value]) -> Iterator[str]:
+    match difference:
+        case StructureDifference():
+            yield structure_text(difference)
+        case TextDifference():
+            yield from text_lines(difference)
+        case Divergence():
+            yield from divergence_lines(difference)
+        case ArrayDifference():
+            yield from array_lines(difference, difference.measure(), inputs)
+
+
+def structure_text(difference: StructureDifference) -> str:
+    golden, actual = difference.golden, difference.actual
+    if golden and actual:
+        if golden.kind == actual.kind:
+            what = "length" if golden.kind == "sequence" else "shape"
+        elif {golden.kind, actual.kind} & (CONTAINERS | {"text", "bytes"}):
+            what = "structure"
+        else:
+            what = "dtype" if golden.shape == actual.shape else "dtype and shape"
+        return f"another {what}: the golden is {form_of(golden)}, the actual {form_of(actual)}"
+    if golden:
+        return f"gone: the golden has {form_of(golden)} here"
+    assert actual
+    return f"new: the golden has nothing here, the actual {form_of(actual)}"
+
+
+def error_lines(golden: Value, actual: Value) -> Iterator[str]:
+    """What was raised, where only one side is an error."""
+    for name, value, other in (("golden", golden, actual), ("actual", actual, golden)):
+        if value.label == "error" != other.label:
+            texts = {leaf.path: leaf.text() for leaf in value.leaves if leaf.kind == "text"}
+            yield f"the {name} raised {visible(texts.get('type', ''))}: {quoted(texts.get('message', ''), 400)}"

@@ -1,0 +1,61 @@
+"""How a text or a generation differs, in lines for a terminal."""
+
+import difflib
+from collections.abc import Iterator
+from itertools import islice
+from os.path import commonprefix
+
+from snapshot.compare.arrays import rounded_up
+from snapshot.compare.differences import Choice, Divergence, TextDifference
+from snapshot.text import counted, quoted
+
+_CONTEXT = 60  # characters
+_DIFF_LINES = 30
+_DIFF_WINDOW = 200  # lines from the first difference on, since difflib is quadratic
+
+
+def text_lines(difference: TextDifference) -> Iterator[str]:
+    golden, actual = difference.golden, difference.actual
+    shared = len(commonprefix([golden, actual]))  # noqa: RUF071
+    yield f"the text differs from character {shared:,} on"
+    start = max(0, shared - _CONTEXT)
+    was, now = (text[max(0, golden.rfind("\n", 0, shared) - 200) :].split("\n") for text in (golden, actual))
+    if max(len(was), len(now)) < 3 or shared - golden.rfind("\n", 0, shared) > 2 * _CONTEXT:
+        for sign, text in (("- golden", golden), ("+ actual", actual)):
+            yield f"  {sign} {'...' if start else ''}{quoted(text[start:], 4 * _CONTEXT)}"
+    else:
+        lines = list(islice(difflib.unified_diff(was[:_DIFF_WINDOW], now[:_DIFF_WINDOW], n=1), 3, None))
+        for line in lines[:_DIFF_LINES]:
+            yield "  ..." if line.startswith("@") else f"  {line[0]} {quoted(line[1:], 4 * _CONTEXT)}"
+        if len(lines) > _DIFF_LINES:
+            yield "  ... and more"
+    if (pair := golden[shared : shared + 1] + actual[shared : shared + 1]) and not pair.isascii():
+        yield f"  there: {' against '.join(f'U+{ord(character):04X}' for character in pair)}"
+
+
+def divergence_lines(divergence: Divergence) -> Iterator[str]:
+    shared = commonprefix([divergence.golden_text, divergence.actual_text])  # noqa: RUF071
+    kind = "sampled generation" if divergence.sampled else "generation"
+    yield f"the {kind} diverges at token {divergence.step}, after {counted(divergence.step, 'shared token')}"
+    yield f"  shared  {'...' if len(shared) > 2 * _CONTEXT else ''}{quoted(shared[-2 * _CONTEXT :])}"
+    sides = (
+        ("golden", divergence.golden_text, divergence.golden, divergence.actual),
+        ("actual", divergence.actual_text, divergence.actual, divergence.golden),
+    )
+    for name, text, choice, other in sides:
+        yield f"  {name}  {quoted(text[len(shared) :], 2 * _CONTEXT)}  {_choice_text(choice, other)}"
+    if divergence.passed:
+        yield f"a near tie, within near_tie={divergence.near_tie}"
+    elif divergence.is_near_tie:
+        margin = max(divergence.golden.margin or 0, divergence.actual.margin or 0)
+        yield f"a near tie, which noise can flip; would pass with near_tie={rounded_up(margin):g}"
+    elif divergence.sampled and divergence.near_tie is not None:
+        yield "near_tie never applies to sampled text"
+
+
+def _choice_text(choice: Choice, other: Choice) -> str:
+    if choice.token is None:
+        return "(ends here)"
+    if choice.margin is None:
+        return f"(token {choice.token})"
+    return f"(token {choice.token}; margin {choice.margin:.3g} from its best to token {other.token})"
