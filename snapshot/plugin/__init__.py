@@ -1,0 +1,1 @@
+"""The fixture and the hooks of pytest."""

@@ -1,0 +1,153 @@
+"""What a test gets as `snapshot`."""
+
+import re
+from collections.abc import Callable, Mapping
+from numbers import Integral
+from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, overload
+
+import numpy as np
+
+from snapshot.errors import OptionError, SnapshotError
+from snapshot.plugin.checks import Checks
+from snapshot.plugin.request import Request
+from snapshot.values.flatten import Raised
+from snapshot.values.frameworks import seeded
+
+_T = TypeVar("_T")
+_E = TypeVar("_E", bound=BaseException)
+
+
+class CheckOptions(TypedDict, total=False):
+    name: str | None
+    dtype: object
+    device: object
+    rtol: float | None
+    atol: float | None
+    ulps: int | None
+    exact: bool | None
+    preset: str | None
+    outliers: int | float | None
+    near_tie: float | None
+    inputs: Mapping[str, object] | None
+
+
+class _Comparable:
+    """The right side of `value == snapshot`."""
+
+    # These make numpy and pandas leave == to this side.
+    __array_ufunc__ = None
+    __pandas_priority__ = 10_000
+
+    def _compare(self, value: object) -> None:
+        raise NotImplementedError
+
+    def __eq__(self, value: object) -> bool:
+        self._compare(value)
+        return True
+
+    def __ne__(self, value: object) -> NoReturn:
+        raise OptionError("`!= snapshot` has no meaning, since a mismatch fails the test at its end; use ==")
+
+    def __bool__(self) -> NoReturn:
+        raise OptionError("a snapshot is neither true nor false; write `value == snapshot`")
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise OptionError(KEEPS_EQUALS)
+
+    __hash__ = object.__hash__
+
+
+KEEPS_EQUALS = "the left side of `== snapshot` keeps == to itself; use snapshot.check(value)"
+
+
+class Snapshot(_Comparable):
+    """Compares values with their goldens. The test goes on, and fails at its end with every mismatch."""
+
+    def __init__(self, checks: Checks) -> None:
+        self._checks = checks
+        self._rng: np.random.Generator | None = None
+
+    def __repr__(self) -> str:
+        return "snapshot"
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """A generator that starts from the same seed in every test, so that a rename keeps its numbers."""
+        if self._rng is None:
+            self._rng = np.random.Generator(np.random.PCG64(0))
+        return self._rng
+
+    def check(self, value: object, **options: Unpack[CheckOptions]) -> None:
+        """Compare `value`, as it is now, with its golden."""
+        self._checks.check(value, self._checks.request(options))
+
+    def __call__(self, *values: NoReturn, **options: Unpack[CheckOptions]) -> _Comparable:
+        """Options for `value == snapshot(...)`."""
+        if values:
+            raise OptionError("snapshot(...) takes only options; use snapshot.check(value) or value == snapshot")
+        return _WithOptions(self._checks, self._checks.request(options))
+
+    def _compare(self, value: object) -> None:
+        self.check(value)
+
+    @overload
+    def call(self, fn: Callable[[], _T], **options: Unpack[CheckOptions]) -> _T: ...
+
+    @overload
+    def call(
+        self, fn: Callable[[], _T], *, raises: type[_E] | tuple[type[_E], ...], **options: Unpack[CheckOptions]
+    ) -> _T | _E: ...
+
+    def call(self, fn: Callable[[], Any], *, raises: Any = (), **options: Unpack[CheckOptions]) -> Any:
+        """Check and return what `fn()` returns, or the error that it raises if that is one of `raises`."""
+        request = self._checks.request(options)
+        _require_function(fn, "call(lambda: f(x))")
+        expected = raises if isinstance(raises, tuple) else (raises,)
+        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in expected):
+            raise OptionError(f"raises must be an exception class or a tuple of them, not {raises!r}")
+        try:
+            result = value = fn()
+        except SnapshotError:
+            raise
+        except expected as error:
+            result = error
+            value = Raised(type(error).__name__, re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", str(error)))
+        self._checks.check(value, request)
+        return result
+
+    def generate(self, fn: Callable[[int], _T], *, seed: int = 0, **options: Unpack[CheckOptions]) -> _T:
+        """Seed every global generator, then check and return `fn(seed)`.
+
+        Before a result is recorded, `fn` is called again and must reproduce it.
+        """
+        request = self._checks.request(options)
+        _require_function(fn, "generate(lambda seed: tell_story(seed))")
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**63:
+            raise OptionError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+
+        def run() -> _T:
+            with seeded(int(seed)):
+                return fn(seed)
+
+        result = run()
+        self._checks.check(result, request, again=run)
+        return result
+
+
+class _WithOptions(_Comparable):
+    def __init__(self, checks: Checks, request: Request) -> None:
+        self._checks = checks
+        self._request = request
+        checks.expect_comparison(self)
+
+    def __repr__(self) -> str:
+        return "snapshot(...)"
+
+    def _compare(self, value: object) -> None:
+        self._checks.was_compared(self)
+        self._checks.check(value, self._request)
+
+
+def _require_function(fn: object, example: str) -> None:
+    if not callable(fn):
+        raise OptionError(f"give a function, not a {type(fn).__name__}, like snapshot.{example}")

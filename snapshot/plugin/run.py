@@ -1,0 +1,119 @@
+"""What the tests of one process share: open stores, the hardware, and the pending folder."""
+
+import threading
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import pytest
+
+from snapshot.errors import StoreError
+from snapshot.hardware.devices import Device, Hardware, identify, named_device, named_hardware
+from snapshot.plugin.mode import CONFIG, MODE, Mode
+from snapshot.project import Project
+from snapshot.store.model import Key, Place
+from snapshot.store.pending import Leftovers, Pending, write_pending
+from snapshot.store.reader import Store
+
+_OPEN_FILES = 8  # test files whose stores stay open, for runs in a random order
+
+
+class Shelf:
+    """The stores of one test file, each opened when it is first needed."""
+
+    def __init__(self, project: Project, file: str) -> None:
+        self._project = project
+        self._file = file
+        self._recorded = project.recorded_hardware(file)
+        self._orders: dict[str, list[str]] = {}
+        self._stores: dict[str, Store] = {}
+
+    def find(self, hardware: str, key: Key) -> Store | None:
+        """The first store in the order of lookup that has the key. One that cannot be read stops the search."""
+        if hardware not in self._orders:
+            self._orders[hardware] = self._project.lookup_order(hardware, self._recorded)
+        for owner in self._orders[hardware]:
+            if key in (store := self._store(owner)):
+                return store
+        return None
+
+    def owners(self, key: Key) -> list[str]:
+        found = []
+        for owner in self._recorded:
+            try:
+                found += [owner] if key in self._store(owner) else []
+            except StoreError:  # it is not on the way of this hardware's lookup
+                continue
+        return found
+
+    def _store(self, owner: str) -> Store:
+        if owner not in self._stores:
+            self._stores[owner] = self._project.open(Place(self._file, owner))
+        return self._stores[owner]
+
+    def close(self) -> None:
+        for store in self._stores.values():
+            store.close()
+
+
+class Run:
+    def __init__(self, project: Project, mode: Mode) -> None:
+        self.project = project
+        self.mode = mode
+        self.lock = threading.RLock()  # a test may check from several threads, and stores have one position
+        self._cpu = identify(None, None)
+        self._shelves: dict[str, Shelf] = {}
+        self._leftovers: dict[tuple[Path, str], Leftovers] = {}
+
+    def device(self, given: Device | None) -> Device | None:
+        return given or named_device() or self.project.config.device
+
+    def hardware(self, device: Device | None) -> Hardware:
+        named = named_hardware()
+        if named is None and (device is None or device.kind == "cpu"):
+            return self._cpu
+        return identify(device, named)
+
+    def shelf(self, file: str) -> Shelf:
+        shelf = self._shelves.pop(file) if file in self._shelves else Shelf(self.project, file)
+        self._shelves[file] = shelf  # last, as the most recently used
+        if len(self._shelves) > _OPEN_FILES:
+            self._shelves.pop(next(iter(self._shelves))).close()
+        return shelf
+
+    def has_leftovers(self, file: str, node: str) -> bool:
+        return any(leftovers.has(node) for leftovers in self._earlier(file))
+
+    def clear(self, file: str, node: str, hardware: Collection[str]) -> None:
+        """Drop what earlier runs of a test left on this machine's hardware."""
+        for leftovers in self._earlier(file):
+            leftovers.clear(node, hardware)
+
+    def leave(self, values: Sequence[Pending]) -> Path:
+        """Write one test's values for one hardware."""
+        destination = self.mode.destination
+        path = write_pending(destination, values)
+        self._leftovers_in(destination, values[0].place.file).add(path)
+        return path
+
+    def _earlier(self, file: str) -> list[Leftovers]:
+        folders = {self.mode.destination} | (set() if self.mode.observes else {self.project.config.pending})
+        return [self._leftovers_in(folder, file) for folder in folders]
+
+    def _leftovers_in(self, folder: Path, file: str) -> Leftovers:
+        if (folder, file) not in self._leftovers:
+            self._leftovers[folder, file] = Leftovers(folder, file)
+        return self._leftovers[folder, file]
+
+    def close(self) -> None:
+        while self._shelves:
+            self._shelves.popitem()[1].close()
+
+
+RUN = pytest.StashKey[Run]()
+
+
+def run_of(config: pytest.Config) -> Run:
+    if RUN not in config.stash:
+        config.stash[RUN] = Run(Project(config.stash[CONFIG]), config.stash[MODE])
+        config.add_cleanup(config.stash[RUN].close)
+    return config.stash[RUN]

@@ -1,0 +1,90 @@
+"""The end of a run, in the process that started it: accept under update, and sum up."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from snapshot.plugin.mode import MODE
+from snapshot.plugin.outcome import Outcome, outcome_of
+from snapshot.text import counted, visible
+
+_LISTED = 20
+
+
+class Session:
+    def __init__(self, config: pytest.Config) -> None:
+        self._mode = config.stash[MODE]
+        # By worker too, since `--dist each` runs a test on all of them. A retry replaces its first try.
+        self._outcomes: dict[tuple[str, str], Outcome] = {}
+        self._interrupted = False
+        self._lines: list[str] = []
+        self._problems: list[str] = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["goldens_destination"] = str(self._mode.destination)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if outcome := outcome_of(report):
+            self._outcomes[report.nodeid, getattr(report, "worker_id", "")] = outcome
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # Subclasses stand for -x under xdist and for errors of collection.
+        self._interrupted = excinfo.type in (KeyboardInterrupt, pytest.exit.Exception)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        outcomes = list(self._outcomes.values())
+        if not outcomes:
+            return
+        self._lines = list(_summary(outcomes, self._mode.excuses))
+        self._problems = list(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems))
+        if self._mode.accepts:
+            from snapshot.plugin.update import finish_update
+
+            stopped = self._interrupted or exitstatus == pytest.ExitCode.INTERNAL_ERROR
+            lines, problems = finish_update(session.config, outcomes, stopped=stopped)
+            self._lines += lines
+            self._problems += problems
+        elif (left := sum(outcome.left for outcome in outcomes)) and not self._mode.observes:
+            self._lines.append(
+                f"{counted(left, 'value')} pending: see `snapshot diff --pending`, "
+                "then `snapshot accept`, `snapshot reject` or `snapshot review`"
+            )
+        if self._problems and self._mode.excuses and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for line in self._lines:
+            terminalreporter.write_line(visible(line), yellow=line.startswith(("suspicious", "stale")))
+        is_error = self._mode.excuses
+        for problem in self._problems[:_LISTED]:
+            label = "error" if is_error else "warning: values are not pending"
+            terminalreporter.write_line(visible(f"{label}: {problem}"), red=is_error, yellow=not is_error)
+        if len(self._problems) > _LISTED:
+            terminalreporter.write_line(f"and {len(self._problems) - _LISTED:,} more")
+
+
+def _summary(outcomes: list[Outcome], updating: bool) -> Iterator[str]:
+    uses = [use for outcome in outcomes for use in outcome.uses]
+    if not uses:
+        return
+    statuses = Counter(status for _, _, _, status, _ in uses)
+    words = {
+        "passed": "passed",
+        "differs": "differed",
+        "missing": "new" if updating else "missing",
+        "known": "known to diverge",
+        "unusable": "unreadable",
+    }
+    counts = ", ".join(f"{count:,} {words[status]}" for status, count in sorted(statuses.items(), reverse=True))
+    lenders = Counter(owner for hardware, _, _, _, owner in uses if owner not in (None, hardware))
+    borrowed = "".join(f"; {count:,} borrowed from {owner}" for owner, count in lenders.most_common())
+    yield f"goldens on {', '.join(sorted({use[0] for use in uses}))}: {counts}{borrowed}"
+    stale = [(source, outcome.node) for outcome in outcomes for source in outcome.stale]
+    for source, node in stale[:_LISTED]:
+        yield f"stale known divergence ({source}): {node} matches its goldens; narrow or remove the entry"
+    if len(stale) > _LISTED:
+        yield f"stale: and {len(stale) - _LISTED:,} more"

@@ -1,0 +1,72 @@
+"""Accept what one run left, at its end.
+
+An update leaves its values in a folder of its own. So it accepts nothing that earlier runs left, and another
+run at the same time cannot clear them.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from snapshot.errors import StoreError
+from snapshot.plugin.outcome import Outcome
+from snapshot.plugin.run import run_of
+from snapshot.report.acceptance import acceptance_lines, pending_title, problem_lines
+from snapshot.store.files import locked
+from snapshot.store.model import Key, Place
+from snapshot.store.pending import Pending, read_pending_file, write_pending
+from snapshot.text import counted
+
+
+def finish_update(config: pytest.Config, outcomes: Sequence[Outcome], *, stopped: bool) -> tuple[list[str], list[str]]:
+    """Gives what was done, and what went wrong. What is not accepted becomes pending."""
+    run = run_of(config)
+    run.close()
+    folder = run.project.config.pending
+    lines: list[str] = []
+    problems: list[str] = []
+    try:
+        values = [value for outcome in outcomes for file in outcome.files for value in read_pending_file(Path(file))]
+        if stopped:
+            _make_pending(folder, values)
+            return [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"], []
+        values, problems = _uncontested(values, outcomes)
+        if not values:
+            return ["no golden changed"], problems
+        with locked(folder):
+            result = run.project.accept(values)
+        lines += acceptance_lines(result)
+        problems += problem_lines(result)
+        settled = set(map(id, result.settled))
+        _make_pending(folder, [value for value in values if id(value) not in settled])
+    except StoreError as error:
+        problems.append(str(error))
+    return lines, problems
+
+
+def _uncontested(values: list[Pending], outcomes: Sequence[Outcome]) -> tuple[list[Pending], list[str]]:
+    """Where two tests share a key and one passes, recording the other would only make the first fail."""
+    left = {(value.node, value.place, value.golden.key) for value in values}
+    content: dict[tuple[Place, Key], str] = {}
+    for outcome in outcomes if values else ():
+        for hardware, name, dtype, status, _ in outcome.uses:
+            golden = Place(outcome.file, hardware), Key(outcome.test, name, dtype)
+            if status == "passed" and (outcome.node, *golden) not in left:
+                content[golden] = outcome.node
+    problems = [
+        f"refused {pending_title(value)}: {other} passes against the same golden, and {value.node} does not; "
+        "give them different names, or different ids with the golden marker"
+        for value in values
+        if (other := content.get((value.place, value.golden.key)))
+    ]
+    return [value for value in values if (value.place, value.golden.key) not in content], problems
+
+
+def _make_pending(folder: Path, values: Sequence[Pending]) -> None:
+    by_file: dict[Path | None, list[Pending]] = defaultdict(list)
+    for value in values:
+        by_file[value.path].append(value)
+    for group in by_file.values():
+        write_pending(folder, group)
