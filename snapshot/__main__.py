@@ -1,0 +1,3 @@
+from snapshot.cli.main import main
+
+main(prog_name="snapshot")

@@ -1,0 +1,1 @@
+"""The `snapshot` command, one module for each subcommand."""
