@@ -1,0 +1,175 @@
+"""Run git, and open the stores that it holds, Git LFS included."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from snapshot.errors import SnapshotError, StoreError
+from snapshot.store.reader import LFS_POINTER, Store
+
+_ADVICE = "use a revision in which it is whole"
+_DEEPEN = "fetch it with `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`"
+_POINTER_BYTES = 1024  # the most that the specification of Git LFS allows
+# With any of these set, `git lfs smudge` answers with the pointer again.
+_LFS_FETCH_ALL = ("-c", "lfs.fetchinclude=", "-c", "lfs.fetchexclude=", "-c", "lfs.skipdownloaderrors=false")
+_NOT_INHERITED = {"GIT_LFS_SKIP_SMUDGE", "GIT_LFS_SKIP_DOWNLOAD_ERRORS"}
+
+
+class GitError(SnapshotError):
+    """git is absent, or cannot answer."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    """Commands run in `top`, so paths start from there. They are literal, never patterns."""
+
+    top: Path
+
+    def run(self, *arguments: str) -> str:
+        """What the command prints. File names in it survive a round trip to the file system."""
+        done = _git(self.top, *arguments)
+        if done.returncode:
+            raise GitError(f"`git {arguments[0]}` failed: {_reason(done)}")
+        return os.fsdecode(done.stdout)
+
+    def ask(self, *arguments: str) -> str | None:
+        """The one line that the command prints, or None if it says no."""
+        done = _git(self.top, *arguments)
+        return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    def entries(self, *arguments: str) -> list[str]:
+        """What a command that was given -z lists."""
+        return self.run(*arguments).split("\0")[:-1]
+
+    def name_of(self, path: Path) -> str:
+        """As git spells a file or folder of the working tree."""
+        return path.resolve().relative_to(self.top).as_posix()
+
+    def head(self) -> str | None:
+        """None before the first commit."""
+        if found := self._find("HEAD"):
+            return found
+        branch = self.ask("symbolic-ref", "--quiet", "HEAD")
+        if branch is None or self.ask("rev-parse", "--verify", "--quiet", branch):
+            raise GitError("HEAD names a commit that git cannot read; check the repository with `git fsck`")
+        return None
+
+    def commit(self, revision: str) -> str:
+        if not revision or revision.startswith("-"):
+            raise GitError(f"{revision!r} is not a revision; name a branch, a tag or a commit")
+        if found := self._find(revision):
+            return found
+        if self._find(f"origin/{revision}"):
+            raise GitError(f"unknown revision {revision!r}; did you mean {f'origin/{revision}'!r}?")
+        if self._is_shallow():
+            raise GitError(f"unknown revision {revision!r} in this shallow clone; {_DEEPEN}")
+        raise GitError(f"unknown revision {revision!r}; name a branch, a tag or a commit, or `git fetch` it first")
+
+    def merge_base(self, revision: str) -> str:
+        """Where HEAD branched off from `revision`."""
+        commit, head = self.commit(revision), self.head()
+        if head and (base := self.ask("merge-base", commit, head)):
+            return base
+        if self._is_shallow():
+            raise GitError(f"this shallow clone lacks the commit where HEAD branched off from {revision!r}; {_DEEPEN}")
+        raise GitError(f"HEAD and {revision!r} have no commit in common; name the branch that this one started from")
+
+    def open_blob(self, blob: str, origin: str, advice: str = _ADVICE) -> Store:
+        """`blob` is an object id, COMMIT:PATH or :STAGE:PATH. `origin` names it in messages."""
+        with _temporary() as out:
+            done = _git(self.top, "cat-file", "blob", "--", blob, out=out)
+            if done.returncode:
+                raise GitError(f"git cannot read {origin}: {_reason(done)}")
+            return self._store(out, origin, advice)
+
+    def open_file(self, path: Path, origin: str, advice: str = _ADVICE) -> Store:
+        """A store, or a Git LFS pointer to one, such as git hands to a driver."""
+        if is_pointer(path):
+            return self._store(path.open("rb"), origin, advice)
+        return Store.open(path, origin, advice)
+
+    def _store(self, stream: IO[bytes], origin: str, advice: str) -> Store:
+        stream.seek(0)
+        head = stream.read(_POINTER_BYTES)
+        if not head.startswith(LFS_POINTER):
+            stream.seek(0)
+            return Store(stream, origin, advice)
+        stream.close()
+        with _temporary() as out:
+            done = _git(self.top, *_LFS_FETCH_ALL, "lfs", "smudge", given=head, out=out)
+            if done.returncode and self.ask("lfs", "version") is None:
+                raise StoreError(f"{origin} is kept in Git LFS, which is not installed; install git-lfs")
+            if done.returncode:
+                raise StoreError(
+                    f"{origin} is kept in Git LFS, which cannot fetch it ({_reason(done)}); run `git lfs fetch --all`"
+                )
+            out.seek(0)
+            return Store(out, origin, advice)
+
+    def _find(self, revision: str) -> str | None:
+        # In two steps, since a revision like :/text would take the suffix for more of its text.
+        found = self.ask("rev-parse", "--verify", "--quiet", revision)
+        if found is None or not found.isalnum():  # ^main is answered with a caret
+            return None
+        return self.ask("rev-parse", "--verify", "--quiet", f"{found}^{{commit}}")
+
+    def _is_shallow(self) -> bool:
+        return self.ask("rev-parse", "--is-shallow-repository") == "true"
+
+
+def find_repository(path: Path, advice: str = "run this in a clone") -> Repository:
+    """The repository that holds `path`, which need not exist."""
+    path = path.resolve()
+    folder = next(folder for folder in (path, *path.parents) if folder.is_dir())
+    done = _git(folder, "rev-parse", "--show-toplevel")
+    if done.returncode and b"not a git repository" in done.stderr:
+        raise GitError(f"{folder} is not in a git repository; {advice}")
+    if done.returncode:
+        raise GitError(f"git cannot use the repository at {folder}: {_reason(done)}")
+    return Repository(Path(os.fsdecode(done.stdout).removesuffix("\n")).resolve())
+
+
+def is_pointer(path: Path) -> bool:
+    """Whether a file stands for one that Git LFS keeps."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(len(LFS_POINTER)) == LFS_POINTER
+
+
+@contextmanager
+def _temporary() -> Iterator[IO[bytes]]:
+    """A file without a name. It stays open unless something goes wrong."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        yield file
+    except BaseException:
+        file.close()
+        raise
+
+
+def _git(
+    folder: Path, *arguments: str, given: bytes = b"", out: IO[bytes] | int = subprocess.PIPE
+) -> subprocess.CompletedProcess[bytes]:
+    environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    if "GIT_WORK_TREE" not in environment:
+        # A hook in a linked worktree gets GIT_DIR alone, which would make any folder the top.
+        environment.pop("GIT_DIR", None)
+    environment |= {"LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1"}
+    try:
+        return subprocess.run(
+            ["git", *arguments], cwd=folder, env=environment, input=given, stdout=out, stderr=subprocess.PIPE
+        )
+    except FileNotFoundError:
+        raise GitError("git is not installed, or is not on PATH; install it") from None
+
+
+def _reason(done: subprocess.CompletedProcess[bytes]) -> str:
+    lines = [line.strip() for line in done.stderr.decode(errors="replace").splitlines() if line.strip()]
+    errors = [line for line in lines if line.lower().startswith(("fatal", "error"))]
+    return (errors or lines or [f"exit code {done.returncode}"])[0].removeprefix("fatal: ")
