@@ -75,8 +75,7 @@ def converter(kind: str, dtype: np.dtype[Any]) -> Callable[[Array], Array] | Non
 def numbers(kind: str, block: Array) -> Array:
     """A stored block in a dtype that numpy computes with quickly, without loss."""
     if kind == "bfloat16":
-        widened: Array = np.left_shift(block, 16, dtype=np.uint32).view(np.float32)
-        return widened
+        return np.left_shift(block, 16, dtype=np.uint32).view(np.float32)
     return block.astype(np.float32) if kind == "float16" else block
 
 
@@ -87,7 +86,7 @@ def _widening_table(kind: str) -> Array:
 
     codes = np.arange(256, dtype=BYTE)
     with np.errstate(invalid="ignore"):
-        table = codes.view(getattr(ml_dtypes, kind)).astype(np.float32)
+        table: Array = codes.view(getattr(ml_dtypes, kind)).astype(np.float32)
     nan = np.isnan(table)
     table.view(np.uint32)[nan] = codes[nan].astype(np.uint32) | 0x7FC00000
     return table
