@@ -1,0 +1,38 @@
+from contextlib import nullcontext
+
+import click
+from rich.console import Console
+from rich.progress import track
+
+from snapshot.cli.root import find_config
+from snapshot.report.acceptance import listed
+from snapshot.store.files import locked
+from snapshot.store.model import all_stores
+from snapshot.store.verify import verify_store, verify_strays
+from snapshot.text import counted, visible
+
+
+@click.command("verify")
+@click.option("--fix", is_flag=True, help="Rewrite each .txt that is missing or stale. No store changes.")
+def command(fix: bool) -> None:
+    """Read every stored byte against its digest, and check the statistics and each .txt.
+
+    Exits 1 if anything is wrong.
+
+    \b
+    Example:
+      snapshot verify --fix
+    """
+    config, console = find_config(), Console(stderr=True)
+    with locked(config.pending) if fix and config.goldens.exists() else nullcontext():
+        stores = list(all_stores(config.goldens))
+        shown = track(stores, "verifying", console=console, transient=True) if console.is_terminal else stores
+        results = [verify_store(config.goldens, path, fix=fix) for path in shown]
+        results += verify_strays(config.goldens, fix=fix)
+    for result in results:
+        for line in listed([*result.mended, *result.findings]):
+            click.echo(visible(line))
+    findings = sum(len(result.findings) for result in results)
+    whole = counted(sum(result.goldens for result in results), "golden")
+    click.echo(f"verified {whole} in {counted(len(stores), 'store')}: {counted(findings, 'finding')}")
+    raise SystemExit(1 if findings else 0)

@@ -1,0 +1,117 @@
+"""Check what a test run takes on trust: the data behind each digest, the statistics, and the listings."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from snapshot.errors import StoreError
+from snapshot.store.files import replacing, writing
+from snapshot.store.listing import listing, title
+from snapshot.store.model import is_store
+from snapshot.store.reader import Store, open_store
+from snapshot.values.statistics import statistics_of
+from snapshot.values.tree import CONTAINERS, Leaf, Statistics
+
+_FIX = "run `snapshot verify --fix`"
+_LONGEST_HEAD = 1 << 13
+
+
+class Verified(NamedTuple):
+    goldens: int = 0  # that are whole
+    findings: tuple[str, ...] = ()
+    mended: tuple[str, ...] = ()
+
+
+def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:
+    """With `fix`, the caller holds the lock. A listing is never derived from a damaged store."""
+    try:
+        with open_store(goldens, path) as store:
+            keys = store.keys()
+            if damage := tuple(_damage(store)):
+                return Verified(len(keys) - len(damage), damage)
+            derived = listing(store.place, sorted(store.goldens(), key=lambda golden: golden.key)).encode()
+        return _verify_listing(goldens, path.with_suffix(".txt"), derived, fix)._replace(goldens=len(keys))
+    except StoreError as error:
+        return Verified(findings=(str(error),))
+
+
+def _damage(store: Store) -> Iterator[str]:
+    """At most one finding for each golden."""
+    for key in store.keys():  # noqa: SIM118
+        try:
+            for leaf in store.golden(key).value.leaves:
+                if leaf.kind not in CONTAINERS and not _is_as_indexed(leaf):
+                    what = f"{title(key)} {leaf.path}".rstrip()
+                    raise store.damaged(f"its index has wrong statistics for {what}")
+        except StoreError as error:
+            yield str(error)
+
+
+def _is_as_indexed(leaf: Leaf) -> bool:
+    """Reading all of a leaf checks its digest."""
+    if leaf.statistics:
+        found = statistics_of(leaf._replace(statistics=None))
+        return found is not None and _agree(found, leaf.statistics)
+    for _ in leaf.source.blocks():
+        pass
+    return True
+
+
+def _agree(found: Statistics, indexed: Statistics) -> bool:
+    """Only the mean, which no verdict reads, is a sum whose last digits may depend on the machine."""
+    if found._replace(mean=None) != indexed._replace(mean=None):
+        return False
+    if found.mean is None or indexed.mean is None:
+        return found.mean is indexed.mean
+    largest = max(abs(found.low or 0), abs(found.high or 0))
+    return math.isclose(found.mean, indexed.mean, rel_tol=2e-5, abs_tol=1e-12 * largest)
+
+
+def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Verified:
+    name = _name(goldens, path)
+    # A listing escapes every carriage return of its own, so these come from the checkout.
+    if path.is_file() and _head(path, 2 * len(derived) + 1).replace(b"\r\n", b"\n") == derived:
+        return Verified()
+    if not fix:
+        state = "does not match its store" if path.exists() else "is missing"
+        return Verified(findings=(f"{name} {state}; {_FIX}",))
+    _refuse_outside(goldens, path)
+    with replacing(path) as out:
+        out.write(derived)
+    return Verified(mended=(f"rewrote {name}",))
+
+
+def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
+    """Listings without a store: the usual sign of a store that git ignored, or that was deleted by hand."""
+    for path in sorted(goldens.glob("*/**/*.txt")):
+        store = path.with_suffix(".h5")
+        if not is_store(store) or store.exists() or store.is_symlink() or not path.is_file():
+            continue
+        if f"Derived from {store.name}; do not edit.".encode() not in _head(path, _LONGEST_HEAD).split(b"\n")[0]:
+            continue  # someone else's file
+        if fix:
+            _refuse_outside(goldens, path)
+            with writing(path):
+                path.unlink()
+            yield Verified(mended=(f"removed {_name(goldens, path)}, which has no store",))
+        else:
+            advice = f"restore it, and see that git does not ignore it; or, to remove its listing, {_FIX}"
+            yield Verified(findings=(f"{_name(goldens, store)} is missing; {advice}",))
+
+
+def _head(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(limit)
+    except OSError as error:
+        raise StoreError(f"cannot read {path}: {error.strerror}; check its permissions") from None
+
+
+def _refuse_outside(goldens: Path, path: Path) -> None:
+    if not path.parent.resolve().is_relative_to(goldens.resolve()):
+        raise StoreError(f"{path.parent} leads out of {goldens} through a link; replace it with a folder")
+
+
+def _name(goldens: Path, path: Path) -> str:
+    return path.relative_to(goldens.parent).as_posix()
