@@ -11,7 +11,7 @@ from snapshot import matrix
 
 X_SCALE, X_ZERO = np.float32(0.021), 3
 OUT_SCALE, OUT_ZERO = np.float32(0.09), -5
-SHIFT = 20  # bits after the point in the kernel's multiplier
+SHIFT = 16  # bits after the point in the kernel's multiplier
 
 
 class Layer(NamedTuple):
