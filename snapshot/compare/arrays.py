@@ -13,8 +13,8 @@ import numpy as np
 from snapshot.compare.elements import Judged, judge, ulps_between
 from snapshot.compare.options import Options
 from snapshot.compare.tolerance import Tolerance
+from snapshot.values.deviation import RunningRms, finite_count
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.statistics import statistics_of
 from snapshot.values.storage import ENCODED, Array
 from snapshot.values.tree import Leaf
 
@@ -44,14 +44,18 @@ class Measured:
     max_ulps: int | None
     ratio: float  # the largest error as a multiple of what its element was allowed
     would_pass: tuple[Options, ...]  # each is enough alone
+    rms: float | None = None  # where the tolerance bounds it; arrays can fail on it with no element outside
 
 
 def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | None:
     """How many of the allowed outliers it takes for the arrays to pass. None if they fail."""
     allowed, used = _allowed(golden, tolerance), 0
+    running = None if tolerance.rms is None else RunningRms(golden, tolerance.scale)
     with np.errstate(all="ignore"):
         screen = _Screen(tolerance) if golden.kind in FLOATS and not tolerance.exact else None
         for g, a in _pairs(golden, actual):
+            if running:
+                running.add(g, a)
             if screen:
                 if (doubtful := screen.doubtful(g, a)) is None:
                     continue
@@ -60,15 +64,13 @@ def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | Non
             used += int(np.count_nonzero(judged.outside))
             if used > allowed or _not_finite(judged):
                 return None
-    return used
+    return None if running and running.rms > (tolerance.rms or 0.0) else used
 
 
 def _allowed(golden: Leaf, tolerance: Tolerance) -> int:
     if isinstance(tolerance.outliers, int):
         return tolerance.outliers
-    statistics = statistics_of(golden)
-    finite = math.prod(golden.shape) - (statistics.nans + statistics.infinities if statistics else 0)
-    return math.floor(Fraction(str(tolerance.outliers)) * finite)  # 0.29 of 100 is 29, as it was written
+    return math.floor(Fraction(str(tolerance.outliers)) * finite_count(golden))  # 0.29 of 100 is 29, as written
 
 
 def _pairs(golden: Leaf, actual: Leaf) -> Iterator[tuple[Array, Array]]:
@@ -118,8 +120,11 @@ def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
     differing = outside = not_finite = start = 0
     worst: list[tuple[tuple[bool, float, int], Element]] = []
     largest: list[tuple[Any, float, float, float]] = []
+    running = None if tolerance.rms is None else RunningRms(golden, tolerance.scale)
     with np.errstate(all="ignore"):
         for g, a in _pairs(golden, actual):
+            if running:
+                running.add(g, a)
             judged = judge(golden.kind, g, a, tolerance)
             if judged.at.size:
                 differing += judged.at.size
@@ -138,8 +143,11 @@ def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
     error, relative, steps, ratio = map(max, zip(*largest, strict=True))
     max_ulps = int(steps) if golden.kind in FLOATS else None
     would_pass = () if not_finite else _would_pass(error, relative, max_ulps)
+    rms = running.rms if running else None
+    if rms:
+        ratio = max(ratio, rms / tolerance.rms if tolerance.rms else math.inf)
     ratio = math.inf if not_finite else ratio
-    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass)
+    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, rms)
 
 
 def _worst(
@@ -196,8 +204,8 @@ def _would_pass(error: float, relative: float, ulps: int | None) -> tuple[Option
     return tuple(found)
 
 
-def rounded_up(number: float) -> float:
-    """To two digits, and as a float not below `number`."""
-    context = Context(prec=2, rounding=ROUND_CEILING)
+def rounded_up(number: float, digits: int = 2) -> float:
+    """To a few digits, and as a float not below `number`."""
+    context = Context(prec=digits, rounding=ROUND_CEILING)
     rounded = context.create_decimal(Decimal(repr(number)))
     return float(rounded if float(rounded) >= number else context.next_plus(rounded))

@@ -1,9 +1,11 @@
 """Which tolerance holds for a leaf."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from snapshot.compare.options import Layer
 from snapshot.text import matches
+from snapshot.values.deviation import Deviation
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
 from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import Leaf
@@ -16,6 +18,21 @@ _LOGPROB_ATOL_FULL = 1e-3
 
 
 @dataclass(frozen=True)
+class Calibrated:
+    """What tolerances.toml holds for one array on the running setup."""
+
+    origin: str  # the file
+    bound: Deviation | None = None  # None if the golden has been recorded again since
+    same_setup: bool = False
+    measured: Deviation | None = None  # None if there was no noise
+    under: str = ""  # the run with the largest error
+
+    @property
+    def source(self) -> str:
+        return f"calibrated for {'the same' if self.same_setup else 'another'} setup in {self.origin}"
+
+
+@dataclass(frozen=True)
 class Tolerance:
     """An element passes if |actual - golden| <= atol + rtol*|golden|, or within `ulps`."""
 
@@ -25,6 +42,9 @@ class Tolerance:
     ulps: int | None = None
     exact: bool = False  # also tells 0.0 from -0.0
     outliers: int | float = 0
+    rms: float | None = None  # also bounds the root mean square of |actual - golden| / (|golden| + scale)
+    scale: float = 0.0
+    calibrated: Calibrated | None = None
 
 
 @dataclass(frozen=True)
@@ -33,25 +53,44 @@ class Policy:
 
     layers: tuple[Layer, ...] = ()  # the first that is set wins
     dtype: str = ""  # the key's
+    calibration: Callable[[Leaf], Calibrated | None] | None = None  # asked only if no layer sets a bound
+    preset: Layer | None = None  # the project's, which stands in for the default
 
     def for_floats(self, golden: Leaf) -> Tolerance:
         dtype = coarser(golden.kind, self.dtype)
         layer, outliers = _first_set(self._selecting(golden))
-        if layer is None or layer.options.preset == "default":
-            statistics = statistics_of(golden)
-            rtol = _default_steps(dtype) * FLOATS[dtype].eps
-            atol = rtol * (statistics.scale if statistics else 0.0)
-            return Tolerance(f"the default for {dtype}", rtol, atol, outliers=outliers)
-        if layer.options.preset == "torch":
+        if layer and not layer.options.preset:
+            return _from_layer(layer, outliers)
+        statistics = statistics_of(golden)
+        scale = statistics.scale if statistics else 0.0
+        preset = layer or self.preset
+        is_torch = preset is not None and preset.options.preset == "torch"
+        if preset and is_torch:
+            source = f"torch's preset for {dtype}, from {preset.source}"
             rtol, atol = _TORCH.get(COMPLEX_PARTS.get(dtype, dtype), (0.0, 0.0))
-            return Tolerance(f"torch's preset for {dtype}, from {layer.source}", rtol, atol, outliers=outliers)
-        return _from_layer(layer, outliers)
+        else:
+            source, rtol = f"the default for {dtype}", default_rtol(dtype)
+            atol = rtol * scale
+        calibrated = self.calibration(golden) if self.calibration and not layer else None
+        plain = Tolerance(source, rtol, atol, outliers=outliers, scale=scale, calibrated=calibrated)
+        if not calibrated or not (bound := calibrated.bound):
+            return plain
+        if is_torch:  # a project that chose this table keeps all that it passes
+            rtol, atol = max(rtol, bound.largest), max(atol, bound.largest * scale)
+        else:
+            rtol, atol = bound.largest, bound.largest * scale
+        rms = None if is_torch or outliers else bound.rms  # an allowed outlier may be of any size
+        return replace(plain, source=calibrated.source, rtol=rtol, atol=atol, rms=rms)
 
     def for_logprobs(self, golden: Leaf) -> Tolerance:
         layer, outliers = _first_set(self._selecting(golden))
-        if layer is None or layer.options.preset:
-            return Tolerance("the default for log-probabilities", atol=self.logprob_noise, outliers=outliers)
-        return _from_layer(layer, outliers)
+        if layer and not layer.options.preset:
+            return _from_layer(layer, outliers)
+        calibrated = self.calibration(golden) if self.calibration and not layer else None
+        source, atol = "the default for log-probabilities", self.logprob_noise
+        if calibrated and calibrated.bound:
+            source, atol = calibrated.source, calibrated.bound.largest
+        return Tolerance(source, atol=atol, outliers=outliers, calibrated=calibrated)
 
     def for_integers(self, golden: Leaf, *, beside_floats: bool) -> Tolerance:
         """An atol that may have been meant for floats never applies."""
@@ -110,9 +149,17 @@ def _from_layer(layer: Layer, outliers: int | float) -> Tolerance:
     return Tolerance(layer.source, given.rtol or 0.0, given.atol or 0.0, given.ulps, bool(given.exact), outliers)
 
 
+def default_rtol(dtype: str) -> float:
+    return _default_steps(dtype) * FLOATS[dtype].eps
+
+
 def _default_steps(dtype: str) -> float:
     """The k of the default. Full precision gathers rounding errors; half precision is rounded once, at the end."""
     bits = FLOATS[dtype].mantissa_bits
+    if bits > FLOATS["float32"].mantissa_bits:
+        # It gathers as many steps as float32, but is what solvers use, whose errors grow with the condition
+        # number. There is room: one rounding to float32 on the way is still 100,000 times as much.
+        return 1024.0
     if bits > FLOATS["float16"].mantissa_bits:
         return 64.0
     if bits >= FLOATS["bfloat16"].mantissa_bits:

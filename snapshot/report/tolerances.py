@@ -1,18 +1,46 @@
 """Tolerances in words."""
 
+from collections.abc import Iterator
+
+from snapshot.compare.arrays import Measured
 from snapshot.compare.options import Options
-from snapshot.compare.tolerance import Tolerance
+from snapshot.compare.tolerance import Calibrated, Tolerance
+from snapshot.text import visible
+from snapshot.values.deviation import Deviation
 
 
 def tolerance_text(tolerance: Tolerance) -> str:
     """Like: rtol=0.016 atol=1e-05 (pyproject.toml, rule 2)."""
-    bounds = [f"{name}={bound:.3g}" for name in ("rtol", "atol") if (bound := getattr(tolerance, name))]
+    bounds = [f"{name}={bound:.3g}" for name in ("rtol", "atol", "rms") if (bound := getattr(tolerance, name))]
     if tolerance.ulps is not None:
         bounds.append(f"ulps={tolerance.ulps}")
     words = bounds or ["exact=True" if tolerance.exact else "a tolerance of 0"]
     if tolerance.outliers:
         words.append(f"outliers={tolerance.outliers}")
-    return f"{' '.join(words)} ({tolerance.source})"
+    basis = f"; {_basis(tolerance.calibrated)}" if tolerance.calibrated else ""
+    return visible(f"{' '.join(words)} ({tolerance.source}{basis})")
+
+
+def _basis(calibrated: Calibrated) -> str:
+    if calibrated.bound is None:
+        return f"{calibrated.origin} is for an earlier golden, so run `snapshot calibrate` again"
+    if calibrated.measured is None:
+        return "no noise was measured"
+    return f"the noise measured was {deviation_text(calibrated.measured)}, most under {calibrated.under}"
+
+
+def deviation_text(deviation: Deviation) -> str:
+    """Like: 0.075 with RMS 0.011."""
+    return f"{deviation.largest:.3g}" + ("" if deviation.rms is None else f" with RMS {deviation.rms:.3g}")
+
+
+def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
+    """A line if the errors together exceed a calibrated bound, which they can with no element outside."""
+    if measured.rms is not None and tolerance.rms is not None and measured.rms > tolerance.rms:
+        yield (
+            f"together the errors are too large: their RMS is {measured.rms:.3g} of |golden| + scale, "
+            f"above rms={tolerance.rms:.3g}"
+        )
 
 
 def options_text(options: Options) -> str:

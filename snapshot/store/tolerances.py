@@ -1,0 +1,68 @@
+"""Find, read and write the tolerances.toml beside the stores of a test file."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from snapshot.errors import StoreError
+from snapshot.store.calibration import ADVICE, Entry, parse_tolerances, tolerances_text
+from snapshot.store.files import remove_empty_folders, replacing, writing
+from snapshot.store.model import Key, Place, folder_of
+
+NAME = "tolerances.toml"
+
+
+def tolerances_path(goldens: Path, file: str) -> Path:
+    return goldens / folder_of(file) / NAME
+
+
+def all_tolerances(goldens: Path) -> list[Path]:
+    return sorted(goldens.glob(f"*/**/{NAME}"))
+
+
+def tolerances_origin(goldens: Path, path: Path) -> str:
+    return path.relative_to(goldens.parent).as_posix()
+
+
+def read_tolerances(goldens: Path, path: Path) -> list[Entry]:
+    """An absent file has no entries."""
+    origin = tolerances_origin(goldens, path)
+    try:
+        if path.is_file():
+            return parse_tolerances(path.read_bytes(), origin)
+        if path.exists() or path.is_symlink():
+            raise StoreError(f"{origin} is not a file; {ADVICE}")
+    except OSError as error:
+        raise StoreError(f"cannot read {origin}: {error.strerror}; check its permissions") from None
+    return []
+
+
+def write_tolerances(goldens: Path, path: Path, entries: Iterable[Entry]) -> None:
+    """With no entries, delete the file. The caller holds the lock."""
+    if not path.parent.resolve().is_relative_to(goldens.resolve()):
+        raise StoreError(f"{path.parent} leads out of {goldens} through a link; replace it with a folder")
+    if entries := list(entries):
+        with replacing(path) as out:
+            out.write(tolerances_text(entries).encode())
+    else:
+        with writing(path):
+            path.unlink(missing_ok=True)
+        remove_empty_folders(path.parent, goldens)
+
+
+def move_tolerances(goldens: Path, moves: Mapping[tuple[Place, Key], tuple[Place, Key] | None]) -> None:
+    """Let entries follow their goldens, and drop those of goldens that go to None. The caller holds the lock."""
+    files = {end[0].file for move in moves.items() for end in move if end}
+    old = {file: read_tolerances(goldens, tolerances_path(goldens, file)) for file in sorted(files)}
+    taken = set(moves.values())
+    new: dict[str, list[Entry]] = defaultdict(list)
+    for file, entries in old.items():
+        for entry in entries:
+            here = Place(file, entry.hardware), entry.key
+            if there := moves.get(here, None if here in taken else here):
+                new[there[0].file].append(replace(entry, hardware=there[0].hardware, key=there[1]))
+    # Files that gain go first, so that no entry is lost if this is killed.
+    for file in sorted(old, key=lambda file: len(old[file]) - len(new[file])):
+        if new[file] != old[file]:
+            write_tolerances(goldens, tolerances_path(goldens, file), new[file])
