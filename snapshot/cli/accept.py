@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -5,12 +6,14 @@ import click
 from snapshot.cli.root import find_config
 from snapshot.cli.selection import Selection, selection_options
 from snapshot.compare.suspicious import Suspicion
+from snapshot.errors import StoreError
 from snapshot.project import Project
 from snapshot.report.acceptance import acceptance_lines, problem_lines
 from snapshot.store.accept import Acceptance
-from snapshot.store.artifacts import opened_artifacts
+from snapshot.store.artifacts import check_data, opened_artifacts
 from snapshot.store.files import locked
 from snapshot.store.pending import drop, pending_files, read_pending
+from snapshot.text import visible
 
 
 @click.command("accept")
@@ -30,21 +33,34 @@ def command(sources: tuple[Path, ...], keywords: tuple[str, ...], hardware: tupl
     project, selection = Project(find_config()), Selection(keywords, hardware)
     folder = project.config.pending
     if sources:
-        with opened_artifacts(sources) as values:
-            if not values:
-                raise click.UsageError(f"no pending values in {', '.join(map(str, sources))}")
-            chosen = selection.among(values)
-            with locked(folder):
-                result = project.accept(chosen, force=force)
+        result = _from_artifacts(project, sources, selection, force)
     elif not pending_files(folder):
         click.echo("nothing is pending")
         return
     else:
         with locked(folder):
             values = read_pending(folder)
-            result = project.accept(selection.among(values), force=force)
+            chosen = selection.among(values)
+            check_data(chosen)
+            result = project.accept(chosen, force=force)
             drop(result.settled, values)
     raise SystemExit(report(result))
+
+
+def _from_artifacts(
+    project: Project, sources: tuple[Path, ...], selection: Selection, force: bool
+) -> Acceptance[Suspicion]:
+    with ExitStack() as artifacts:
+        found = {source: artifacts.enter_context(opened_artifacts([source])) for source in dict.fromkeys(sources)}
+        empty = ", ".join(visible(str(source)) for source, values in found.items() if not values)
+        if not any(found.values()):
+            raise StoreError(f"no pending values in {empty}; give the goldens-pending folder of a run, or a zip of it")
+        if empty:  # a shard that passed leaves nothing
+            click.echo(f"warning: no pending values in {empty}", err=True)
+        chosen = selection.among([value for values in found.values() for value in values])
+        check_data(chosen)
+        with locked(project.config.pending):
+            return project.accept(chosen, force=force)
 
 
 def report(result: Acceptance[Suspicion]) -> int:

@@ -21,6 +21,7 @@ def command(keywords: tuple[str, ...], hardware: tuple[str, ...]) -> None:
     if not pending_files(folder):
         click.echo("nothing is pending")
         return
+    unreadable = 0
     with locked(folder):
         values: list[Pending] = []
         for path in pending_files(folder):
@@ -31,6 +32,8 @@ def command(keywords: tuple[str, ...], hardware: tuple[str, ...]) -> None:
                     raise
                 with writing(path):
                     path.unlink()
+                unreadable += 1
         chosen = selection.among(values)
         drop(chosen, values)
-    click.echo(f"rejected {counted(len(chosen), 'pending value')}")
+    also = f" and {counted(unreadable, 'unreadable file')}" if unreadable else ""
+    click.echo(f"rejected {counted(len(chosen), 'pending value')}{also}")

@@ -1,8 +1,9 @@
 """The -k and --hardware options that commands share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import click
@@ -13,6 +14,8 @@ from snapshot.store.pending import Pending
 from snapshot.text import matches, visible
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+# Takes the node ids of a golden, and every text that describes it.
+_Test = Callable[[list[str], list[str]], bool]
 
 
 def selection_options(command: _Command) -> _Command:
@@ -26,7 +29,7 @@ def selection_options(command: _Command) -> _Command:
         multiple=True,
         metavar="TEXT",
         help="Only goldens with this in their file, test, name or dtype, or under this node id. "
-        "Join words with and, or, not. Can be repeated.",
+        "Join words with and, or, not and brackets. Can be repeated.",
     )(command)
 
 
@@ -48,34 +51,79 @@ class Selection:
             return True
         nodes = [visible(text) for text in (f"{place.file}::{golden.key.test}", node) if text]
         words = [*nodes, visible(golden.key.name), golden.dtype]
-        return any(_fits(visible(keyword), nodes, words) for keyword in self.keywords)
+        return any(_expression(keyword)(nodes, words) for keyword in self.keywords)
 
     def among(self, values: list[Pending]) -> list[Pending]:
-        """A selection that takes none of them is a mistake."""
-        chosen = [value for value in values if self.takes(value.place, value.golden, value.node)]
+        """The id of a test that left values takes those alone, whatever it holds. Taking none is a mistake."""
+        ids = set(map(visible, self.keywords)) & {visible(value.node) for value in values}
+        others = Selection(tuple(keyword for keyword in self.keywords if visible(keyword) not in ids), self.hardware)
+
+        def taken(value: Pending) -> bool:
+            if visible(value.node) in ids:
+                return self.takes_hardware(value.place.hardware)
+            return bool(others.keywords or not ids) and others.takes(value.place, value.golden, value.node)
+
+        chosen = list(filter(taken, values))
         if values and not chosen:
             raise OptionError("no pending value fits -k and --hardware; `snapshot diff --pending` lists them")
         return chosen
 
 
-def _fits(keyword: str, nodes: list[str], words: list[str]) -> bool:
-    if ".py::" in keyword.partition(" ")[0] and ("[" in keyword or " " not in keyword):
-        return _term_fits(keyword, nodes, words)  # a parameter's id may hold "or"
-    # As in pytest: `not` binds closest, then `and`, then `or`.
-    return any(
-        all(_term_fits(term, nodes, words) for term in re.split(r"\s+and\s+", alternative))
-        for alternative in re.split(r"\s+or\s+", keyword.strip())
-    )
+@cache
+def _expression(keyword: str) -> _Test:
+    text = visible(keyword).strip()
+    # A parameter's id may hold anything, "or" and brackets included.
+    is_node = re.fullmatch(r"(?!not |\()[^\[]*\.py::[^\s\[]+\[.*\]", text)
+    if is_node and not re.search(r" (and|or) .*\.py::", text):
+        return _term(text)
+    return _parse(text, keyword)
 
 
-def _term_fits(term: str, nodes: list[str], words: list[str]) -> bool:
-    if term.startswith("not "):
-        return not _term_fits(term[4:].strip(), nodes, words)
-    if ".py::" in term:
-        return any(_is_under(node, term) for node in nodes)
-    return any(term.lower() in word.lower() for word in words)
+def _parse(text: str, keyword: str) -> _Test:
+    """As in pytest: `not` binds closest, then `and`, then `or`. Words with nothing between them are one text."""
+    outer = _outside_brackets(text)
+    operators = [*re.finditer(r"(?<![^\s)])(and|or|not)(?![^\s(])", outer or text)]
+    if outer is None and operators:
+        raise OptionError(f"-k {keyword!r} has a bracket without its partner; close it, or give a shorter text")
+    for word, combine in (("or", any), ("and", all)):
+        cuts = [end for found in operators if found[0] == word for end in found.span()]
+        if cuts:
+            ends = [0, *cuts, len(text)]
+            parts = [_operand(text[start:stop], keyword) for start, stop in zip(ends[::2], ends[1::2], strict=True)]
+            return _joined(combine, parts)
+    if operators and operators[0].start() == 0:
+        opposite = _operand(text.removeprefix("not"), keyword)
+        return lambda nodes, words: not opposite(nodes, words)
+    if outer and re.fullmatch(r"\(_+\)", outer):
+        return _operand(text[1:-1], keyword)
+    return _term(text)
 
 
-def _is_under(node: str, prefix: str) -> bool:
-    """So that test_add does not select test_addmm."""
-    return node == prefix or node.startswith((f"{prefix}::", f"{prefix}["))
+def _operand(text: str, keyword: str) -> _Test:
+    if not text.strip():
+        raise OptionError(f"-k {keyword!r} lacks a word beside and, or, not; write it like 'logits and not float16'")
+    return _parse(text.strip(), keyword)
+
+
+def _joined(combine: Callable[[Iterable[bool]], bool], parts: list[_Test]) -> _Test:
+    return lambda nodes, words: combine(part(nodes, words) for part in parts)
+
+
+def _outside_brackets(text: str) -> str | None:
+    """The text with what is in brackets blanked out. None if they do not pair up."""
+    depth, kept = 0, []
+    for character in text:
+        depth -= character in ")]"
+        if depth < 0:
+            return None
+        kept.append("_" if depth else character)
+        depth += character in "(["
+    return None if depth else "".join(kept)
+
+
+def _term(term: str) -> _Test:
+    if ".py::" not in term:
+        return lambda _, words: any(term.lower() in word.lower() for word in words)
+    # So that test_add does not select test_addmm. Nothing lies under an id with parameters.
+    under = () if term.endswith("]") else (f"{term}::", f"{term}[")
+    return lambda nodes, _: any(node == term or node.startswith(under) for node in nodes)

@@ -12,7 +12,8 @@ from snapshot.text import counted, visible
 _LISTED = 20
 _REASONS = {
     "changed": "its golden has changed since it was recorded; run its test again, or accept with --force",
-    "conflict": "another value for the same golden is not within tolerance of it; accept only one of them",
+    "conflict": "another value for the same golden is not within tolerance of it; "
+    "accept only one of them, from its own artifact or in `snapshot review`",
 }
 
 
@@ -39,7 +40,7 @@ def acceptance_lines(result: Acceptance[Suspicion]) -> Iterator[str]:
         behind = ", ".join(f"{hardware} ({count:,})" for hardware, count in sorted(result.stale.items()))
         yield f"may now be stale: {behind}; run the tests there, and accept the goldens-pending that they leave"
     for path in result.large:
-        yield f"{visible(str(path))} is over 50 MiB; consider Git LFS: git lfs track '*.h5'"
+        yield f"{visible(str(path))} is over 50 MiB; consider Git LFS: git lfs track '*.h5' && snapshot init"
 
 
 def problem_lines(result: Acceptance[Suspicion]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Pending folders as CI hands them over: folders and zip files."""
 
 import shutil
+import struct
 import tempfile
 import zipfile
 import zlib
@@ -10,9 +11,12 @@ from pathlib import Path, PureWindowsPath
 
 from snapshot.errors import StoreError
 from snapshot.store.files import writing
-from snapshot.store.pending import Pending, is_pending_name, read_pending, read_pending_file
+from snapshot.store.pending import Pending, is_pending_name, pending_files, read_pending_file
 
 MAX_UNPACKED = 32 << 30
+# zipfile unpacks the other methods without a bound on memory: a kilobyte of bzip2 can hold gigabytes.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowError, RuntimeError, ValueError)
 
 
 @contextmanager
@@ -22,34 +26,59 @@ def opened_artifacts(sources: Iterable[Path]) -> Iterator[list[Pending]]:
         values: list[Pending] = []
         for number, source in enumerate(sources):
             if source.is_dir():
-                values += read_pending(source)
-            else:
-                for path, name in _unpack(source, Path(scratch, str(number))):
-                    values += read_pending_file(path, f"{name} in {source}")
+                files = [(path, str(path)) for path in pending_files(source)]
+                _limit(source, sum(path.stat().st_size for path, _ in files if path.is_file()))
+            elif source.is_file():
+                files = _unpack(source, Path(scratch, str(number)))
+            else:  # opening a pipe would hang
+                raise StoreError(f"{source} is neither a folder nor a zip file; save the artifact as one")
+            values += (value for path, origin in files for value in read_pending_file(path, origin))
         yield values
+
+
+def check_data(values: Iterable[Pending]) -> None:
+    """Read every byte against its digest, so that damage shows before the first store is written."""
+    for value in values:
+        for leaf in value.golden.value.leaves:
+            for _ in leaf.source.blocks():
+                pass
+
+
+def _limit(source: Path, size: int) -> None:
+    if size > MAX_UNPACKED:
+        raise StoreError(
+            f"{source} is too large: unpacked, it is more than {MAX_UNPACKED >> 30} GiB; split the run into shards"
+        )
 
 
 def _unpack(source: Path, folder: Path) -> list[tuple[Path, str]]:
     """Members are written under numbers, so their names decide nothing on disk."""
     try:
         with zipfile.ZipFile(source) as archive:
-            members = archive.infolist()
-            for member in members:
-                name = PureWindowsPath(member.filename)  # it takes both kinds of slash
-                if name.anchor or ".." in name.parts:
-                    raise StoreError(f"{source} names a path outside itself, {member.filename!r}; do not use it")
-            # zipfile stops at the size that a member declares.
-            if sum(member.file_size for member in members) > MAX_UNPACKED:
-                raise StoreError(f"{source} is too large: it unpacks to more than {MAX_UNPACKED >> 30} GiB")
-            wanted = [member for member in members if is_pending_name(PureWindowsPath(member.filename).name)]
+            _check_members(source, archive.infolist())
             unpacked = []
-            for number, member in enumerate(wanted):
-                path = folder.with_name(f"{folder.name}-{number}.h5")
-                with archive.open(member) as packed, writing(path), path.open("xb") as out:
-                    shutil.copyfileobj(packed, out)
-                unpacked.append((path, member.filename))
+            for number, member in enumerate(archive.infolist()):
+                # Opening compares the two copies of a name, so damage cannot hide a value by renaming it.
+                with archive.open(member) as packed:
+                    if is_pending_name(PureWindowsPath(member.filename).name) and not member.is_dir():
+                        path = folder.with_name(f"{folder.name}-{number}.h5")
+                        with writing(path), path.open("xb") as out:
+                            shutil.copyfileobj(packed, out)
+                        unpacked.append((path, f"{member.filename} in {source}"))
             return unpacked
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except _DAMAGE as error:
         raise StoreError(f"{source} is damaged or is not a zip file ({error}); download it again") from None
     except OSError as error:
-        raise StoreError(f"cannot read {source}: {error.strerror or error}") from None
+        raise StoreError(f"cannot read {source}: {error.strerror or error}; download it again") from None
+
+
+def _check_members(source: Path, members: list[zipfile.ZipInfo]) -> None:
+    for member in members:
+        name = PureWindowsPath(member.filename)  # it takes both kinds of slash
+        if name.anchor or ".." in name.parts:
+            raise StoreError(f"{source} names a path outside itself, {member.filename!r}; do not use it")
+        if member.flag_bits & 1 or member.compress_type not in _METHODS:
+            raise StoreError(f"{source} is encrypted, or not compressed with deflate; unpack it, and give the folder")
+        if b"PK\x01\x02" in member.comment:  # with a wrong length, a comment swallows the entries after it
+            raise zipfile.BadZipFile("its table of contents is broken")
+    _limit(source, sum(member.file_size for member in members))  # zipfile stops at the size that a member declares
