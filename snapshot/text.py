@@ -1,5 +1,6 @@
 """Users' text, kept as text wherever it is written."""
 
+import fnmatch
 import json
 import re
 from functools import cache
@@ -57,4 +58,5 @@ def matches(pattern: str, text: str) -> bool:
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
+    # fnmatch's expressions do not backtrack, however many stars there are.
+    return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))

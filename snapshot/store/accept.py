@@ -1,17 +1,19 @@
 """Move pending values into their stores."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, Literal, Protocol, TypeVar
 
 from snapshot.errors import StoreError
-from snapshot.store.files import LFS_HINT_BYTES, saving
-from snapshot.store.model import Golden, Key, Place, hardware_in, store_path
+from snapshot.store.files import LFS_HINT_BYTES, clear_unfinished, saving
+from snapshot.store.model import Golden, Key, Place, hardware_in, measured_afresh, store_path
 from snapshot.store.pending import Pending
 from snapshot.store.reader import open_store
+from snapshot.text import to_json
 
 Flag = TypeVar("Flag")
 _Flag_co = TypeVar("_Flag_co", covariant=True)
@@ -58,6 +60,7 @@ def accept(goldens: Path, values: Iterable[Pending], judge: Judge[Flag], *, forc
     for value in values:
         by_place[value.place][value.golden.key].append(value)
     result: Acceptance[Flag] = Acceptance()
+    clear_unfinished(goldens)
     for place, by_key in sorted(by_place.items()):
         try:
             _accept_into(goldens, place, by_key, judge, force, result)
@@ -79,55 +82,67 @@ def _accept_into(
     path = store_path(goldens, place)
     with ExitStack() as old:
         current = {}
-        if path.exists() or path.is_symlink():
-            current = {golden.key: golden for golden in old.enter_context(open_store(goldens, path)).goldens()}
-        chosen, redundant = [], []
+        if os.path.lexists(path):
+            store = old.enter_context(open_store(goldens, path))
+            if store.place != place:
+                raise StoreError(f"{store.origin} belongs to {store.place.file}, not {place.file}; rename one")
+            current = {golden.key: golden for golden in store.goldens()}
+        chosen: list[tuple[Pending, Pending]] = []  # as it was given, and as it goes in
+        redundant: list[Pending] = []
         for key, rivals in sorted(by_key.items()):
-            winner, same, refused = _choose(rivals, current.get(key), judge, force)
-            chosen += [winner] if winner else []
-            redundant += same
-            result.refused += refused
-        flags = [(new, flag) for new in chosen for flag in judge.flags(current.get(new.golden.key), new)]
+            given, *others = _ranked(rivals, current.get(key))
+            best = replace(given, golden=measured_afresh(given.golden))
+            match _decide(best, others, current.get(key), judge, force):
+                case "write":
+                    chosen.append((given, best))
+                    redundant += others
+                case "held":
+                    redundant += rivals
+                case reason:
+                    result.refused += [Refusal(value, reason) for value in rivals]
+        flags = [(given, flag) for given, new in chosen for flag in judge.flags(current.get(new.golden.key), new)]
         if chosen:
-            merged = current | {value.golden.key: value.golden for value in chosen}
+            merged = current | {new.golden.key: new.golden for _, new in chosen}
             with saving(goldens, place, merged.values()):
                 old.close()
             if path.stat().st_size > LFS_HINT_BYTES:
                 result.large.append(path)
-    for value in chosen:
-        (result.changed if value.golden.key in current else result.added).append(value)
+    for given, _ in chosen:
+        (result.changed if given.golden.key in current else result.added).append(given)
     result.redundant += redundant
     result.flags += flags
 
 
-def _choose(
-    rivals: list[Pending], current: Golden | None, judge: Judge[Flag], force: bool
-) -> tuple[Pending | None, list[Pending], list[Refusal]]:
-    """Of the values for one key: the one that goes in, those that need not, and those that may not."""
+def _ranked(rivals: list[Pending], current: Golden | None) -> list[Pending]:
+    """The values for one key, best first. The golden itself leads, so that accepting twice changes nothing."""
     digest = current.value.digest if current else None
-    # Sorted by content, so that the order in which they came decides nothing.
-    rivals = sorted(rivals, key=lambda v: (v.golden.value.digest, sorted(v.golden.provenance.items()), v.node))
-    held = [value for value in rivals if value.golden.value.digest == digest]
-    if held:  # accepted before, and with it whatever agrees with it
-        fresh = [v for v in rivals if v.golden.value.digest != digest and not judge.agree(held[0], v)]
-        if not fresh:
-            renewed = current and held[0].replaces == digest and all(_differs(v.golden, current) for v in held)
-            return (held[0], [v for v in rivals if v is not held[0]], []) if renewed else (None, rivals, [])
-        if any(value.replaces == held[0].replaces for value in fresh):
-            return None, [], [Refusal(value, "conflict") for value in rivals]
-        held, rivals = [v for v in rivals if not any(v is other for other in fresh)], fresh
-    outdated = [Refusal(value, "changed") for value in rivals if value.replaces != digest and not force]
-    rivals = [value for value in rivals if value.replaces == digest or force]
-    if not rivals:
-        return None, held, outdated
-    if all(judge.agree(rivals[0], other) for other in rivals[1:]):
-        return rivals[0], held + rivals[1:], outdated
-    return None, held, outdated + [Refusal(value, "conflict") for value in rivals]
+
+    def rank(value: Pending) -> tuple[object, ...]:
+        new = value.golden
+        standing = new.value.digest != digest, not _is_recorded(new, current), value.replaces != digest
+        return *standing, *_record(new), value.node  # the order in which they came decides nothing
+
+    return sorted(rivals, key=rank) if len(rivals) > 1 else rivals
 
 
-def _differs(new: Golden, old: Golden) -> bool:
-    """In what is recorded beside an equal value, which `update --all` renews."""
-    return (new.provenance, new.options) != (old.provenance, old.options)
+def _decide(
+    best: Pending, others: list[Pending], current: Golden | None, judge: Judge[Flag], force: bool
+) -> Literal["write", "held", "changed", "conflict"]:
+    digest = current.value.digest if current else None
+    if not all(judge.agree(best, other) for other in others):
+        return "conflict"
+    if force or best.replaces == digest:
+        return "held" if _is_recorded(best.golden, current) else "write"
+    return "held" if best.golden.value.digest == digest else "changed"
+
+
+def _record(golden: Golden) -> tuple[object, ...]:
+    """The value and what is recorded beside it, which `update --all` renews."""
+    return golden.value.digest, sorted(golden.provenance.items()), to_json(golden.options)
+
+
+def _is_recorded(new: Golden, current: Golden | None) -> bool:
+    return current is not None and _record(new) == _record(current)
 
 
 def _stale(goldens: Path, result: Acceptance[Flag]) -> Iterator[tuple[str, int]]:

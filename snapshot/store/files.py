@@ -1,6 +1,7 @@
 """Change files so that each is whole, old or new, whenever the process dies."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,10 +14,14 @@ from snapshot.store.writer import write_store
 
 LFS_HINT_BYTES = 50 << 20
 
+_UNFINISHED = re.compile(r"\.[a-z0-9_-]+\.(h5|txt)\.tmp")
+
 
 def make_pending_folder(pending: Path) -> None:
     pending.mkdir(exist_ok=True)
     ignore = pending / ".gitignore"
+    if ignore.is_symlink():
+        ignore.unlink(missing_ok=True)
     if not ignore.is_file() or not ignore.stat().st_size:
         ignore.write_bytes(b"*\n")
 
@@ -30,6 +35,12 @@ def writing(path: Path) -> Iterator[None]:
         raise StoreError(f"cannot write {path}: {error.strerror or error}; mend that and run this again") from None
 
 
+def refuse_links_out(path: Path, top: Path) -> None:
+    # Not Path.resolve, which raises on a loop of links.
+    if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(top)):
+        raise StoreError(f"{path} leads out of {top} through a link, so nothing is written there; remove the link")
+
+
 @contextmanager
 def locked(pending: Path) -> Iterator[None]:
     """Hold the project's one lock for writers. It lies in the pending folder, which git ignores."""
@@ -38,6 +49,7 @@ def locked(pending: Path) -> Iterator[None]:
     lock = FileLock(pending / ".lock")
     with writing(pending):
         make_pending_folder(pending)
+        refuse_links_out(pending / ".lock", pending)
         lock.acquire()
     try:
         yield
@@ -45,10 +57,14 @@ def locked(pending: Path) -> Iterator[None]:
         lock.release()
 
 
+def _temporary(path: Path) -> Path:
+    return path.with_name(f".{path.name}.tmp")
+
+
 @contextmanager
 def replacing(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
     """Write a new file, then rename it. The next write of `path` clears what a killed one left."""
-    temporary = path.with_name(f".{path.name}.tmp")
+    temporary = _temporary(path)
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -72,23 +88,36 @@ def saving(goldens_dir: Path, place: Place, goldens: Iterable[Golden]) -> Iterat
     does not replace an open file.
     """
     path = store_path(goldens_dir, place)
-    if not path.parent.resolve().is_relative_to(goldens_dir.resolve()):
-        raise StoreError(f"{path.parent} leads out of {goldens_dir} through a link; replace it with a folder")
+    refuse_links_out(path.parent, goldens_dir)
     ordered = sorted(goldens, key=lambda golden: golden.key)
-    if not ordered:
-        yield path
-        with writing(path):
-            path.with_suffix(".txt").unlink(missing_ok=True)
-            path.unlink(missing_ok=True)
+    # The listing changes first. Killed between the two, the store is still old, so the same command finds
+    # its work undone and does both again.
+    try:
+        if ordered:
+            with replacing(path, sync=False) as store:
+                write_store(store, place, ordered)
+                store.flush()
+                os.fsync(store.fileno())  # a full disk may show only now, and must show before the listing changes
+                with replacing(path.with_suffix(".txt")) as text:
+                    text.write(listing(place, ordered).encode())
+                    yield path
+        else:
+            yield path
+            with writing(path):
+                for file in (path.with_suffix(".txt"), path):
+                    _temporary(file).unlink(missing_ok=True)
+                    file.unlink(missing_ok=True)
+    finally:
         remove_empty_folders(path.parent, goldens_dir)
-        return
-    # The listing is renamed first. Killed between the two, the store is still old, so the same command
-    # finds its work undone and writes both again.
-    with replacing(path) as store, replacing(path.with_suffix(".txt")) as text:
-        write_store(store, place, ordered)
-        store.flush()
-        text.write(listing(place, ordered).encode())
-        yield path
+
+
+def clear_unfinished(goldens_dir: Path) -> None:
+    """Delete what killed writers left. The caller holds the lock, so none is at work."""
+    for folder, _, names in os.walk(goldens_dir):  # it follows no link
+        for name in filter(_UNFINISHED.fullmatch, names):
+            with suppress(OSError):
+                Path(folder, name).unlink()
+            remove_empty_folders(Path(folder), goldens_dir)
 
 
 def remove_empty_folders(folder: Path, top: Path) -> None:

@@ -38,8 +38,15 @@ class Layout(NamedTuple):
 
 @cache
 def _type_of(kind: str) -> Any:
+    """Spelled out where HDF5 has no one type for a dtype, since h5py's choice can be set, and may change."""
+    dtype = stored_dtype(kind)
+    if dtype.kind == "c":
+        part = dtype.type().real.dtype.newbyteorder("<")
+        return h5t.py_create(np.dtype([("r", part), ("i", part)]))
+    if kind == "bool":
+        return h5t.py_create(h5py.enum_dtype({"FALSE": 0, "TRUE": 1}, "i1"), logical=True)
     if kind != "bfloat16":
-        return h5t.py_create(stored_dtype(kind), logical=True)
+        return h5t.py_create(dtype)
     bfloat16 = h5t.IEEE_F32LE.copy()
     bfloat16.set_fields(15, 7, 8, 0, 7)
     bfloat16.set_precision(16)

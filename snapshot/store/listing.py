@@ -20,7 +20,9 @@ _PER_LINE = 8
 
 def listing(place: Place, goldens: Iterable[Golden]) -> str:
     head = f"# {visible(place.file)} on {place.hardware}. Derived from {place.hardware}.h5; do not edit.\n"
-    return "\n".join([head, *(block(golden) for golden in goldens)])
+    # By title, not by key: the merge driver has to find the same order from the text alone.
+    ordered = sorted(goldens, key=lambda golden: (title(golden.key), golden.key))
+    return "\n".join([head, *map(block, ordered)])
 
 
 def title(key: Key) -> str:

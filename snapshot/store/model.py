@@ -1,12 +1,13 @@
 """What a store holds, and where stores lie."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
 from snapshot.errors import StoreError
 from snapshot.hardware.ids import is_id
+from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import Value
 
 FORMAT_VERSION = 1
@@ -39,6 +40,14 @@ class Golden:
     @property
     def dtype(self) -> str:
         return self.key.dtype or self.value.label
+
+
+def measured_afresh(golden: Golden) -> Golden:
+    """With statistics from its data. Those in a file set the default tolerance, and could be anything."""
+    leaves = tuple(
+        leaf._replace(statistics=statistics_of(leaf._replace(statistics=None))) for leaf in golden.value.leaves
+    )
+    return replace(golden, value=Value(leaves, golden.value.digest))
 
 
 def is_inner_path(text: str) -> bool:

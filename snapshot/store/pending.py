@@ -12,9 +12,10 @@ from pathlib import Path
 from xxhash import xxh3_64_hexdigest
 
 from snapshot.errors import StoreError
-from snapshot.store.files import make_pending_folder, replacing, writing
+from snapshot.store.files import make_pending_folder, refuse_links_out, replacing, writing
 from snapshot.store.model import Golden, Place, folder_of
 from snapshot.store.reader import Store
+from snapshot.store.schema import is_digest
 from snapshot.store.writer import write_store
 from snapshot.text import encode
 
@@ -34,6 +35,7 @@ def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
     path = folder / folder_of(place.file) / f"{place.hardware}.{_tag(node)}.{secrets.token_hex(6)}.h5"
     with writing(folder):
         make_pending_folder(folder)
+    refuse_links_out(path.parent, folder)
     _write(path, values)
     return path
 
@@ -84,7 +86,9 @@ def read_pending_file(path: Path, origin: str | None = None) -> Iterator[Pending
     store = Store.open(path, origin, "delete it, or run `snapshot reject`, and run its test again")
     goldens = store.detached()
     match store.pending:
-        case {"node": str(node), "replaces": list(replaces)} if len(replaces) == len(goldens):
+        case {"node": str(node), "replaces": list(replaces)} if len(replaces) == len(goldens) and all(
+            digest is None or is_digest(digest) for digest in replaces
+        ):
             for golden, digest in zip(goldens, replaces, strict=True):
                 yield Pending(store.place, golden, node, digest, path)
         case _:

@@ -1,6 +1,8 @@
 """Read a store. Stores arrive in pull requests, so nothing in one is trusted."""
 
+import io
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,23 +10,25 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, Self
 
+import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from snapshot.errors import StoreError
 from snapshot.hardware.ids import is_id
 from snapshot.store.hdf5 import Container, Layout
 from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, store_path
-from snapshot.store.schema import check_leaves, check_types
-from snapshot.store.source import FileSource
-from snapshot.values.storage import ENCODED
+from snapshot.store.schema import MAX_INDEX, check_leaves, check_options, check_types
+from snapshot.store.source import EncodedSource, FileSource
+from snapshot.values.storage import ENCODED, kind_of
 from snapshot.values.tree import CONTAINERS, Leaf, Statistics, container, value_of
 
 LFS_POINTER = b"version https://git-lfs"
 RESTORE = "restore it from git, or delete it and run `snapshot update`"
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_WIDE = ("float80", "complex160", "float128", "complex256")  # a machine has one pair at most
 # What h5py, json and code that unpacks a wrong index raise.
-_DAMAGE = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError, AttributeError)
+_DAMAGE = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError, AttributeError, MemoryError)
 
 
 class Store:
@@ -38,6 +42,8 @@ class Store:
         self._path: Path | None = None
         self._container: Container | None = None
         self._located: dict[tuple[str, str], tuple[int, tuple[int, ...]]] = {}
+        self._rows_read: set[int] = set()
+        self._unclaimed = stream.seek(0, io.SEEK_END)
         try:
             with self._guarded():
                 self._read_index()
@@ -89,7 +95,10 @@ class Store:
             value = value_of(leaves)
             if value.digest != self._digests[row]:
                 raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
-            return Golden(key, value, self._setups[details["setup"]], tuple(map(dict, details["options"])))
+            self._claim(row, value.nbytes)
+            options = tuple(map(dict, details["options"]))
+            check_options(options)
+            return Golden(key, value, self._setups[details["setup"]], options)
         except _DAMAGE as error:
             raise self.damaged(_cause(error)) from None
 
@@ -111,6 +120,14 @@ class Store:
     def damaged(self, cause: str) -> StoreError:
         return StoreError(f"{self.origin} is damaged: {cause}; {self._advice}")
 
+    def _claim(self, row: int, nbytes: int) -> None:
+        """Leaves that shared their data would let a small file cost any amount of time and disk."""
+        if row not in self._rows_read:
+            if nbytes > self._unclaimed:
+                raise ValueError("its index describes more data than the file holds")
+            self._unclaimed -= nbytes
+            self._rows_read.add(row)
+
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
@@ -119,6 +136,7 @@ class Store:
             raise self.damaged(_cause(error)) from None
 
     def _read_index(self) -> None:
+        self._stream.seek(0)
         head = self._stream.read(len(LFS_POINTER))
         if head == LFS_POINTER:
             raise StoreError(f"{self.origin} is a Git LFS pointer, not the store itself; run `git lfs pull`")
@@ -144,8 +162,8 @@ class Store:
         if len(self._rows) != len(entries) or not is_id(self.place.hardware):
             raise ValueError("its index has a key twice, or no hardware id")
         try:
-            folder_of(self.place.file)
-        except StoreError:
+            os.fsencode(folder_of(self.place.file))
+        except (StoreError, UnicodeError):
             raise ValueError(f"it names the test file {self.place.file!r}, outside the project") from None
 
     @cached_property
@@ -154,6 +172,8 @@ class Store:
 
     def _text(self, name: str) -> bytes:
         offset, (length,) = self._locate(name, "bytes")
+        if length > MAX_INDEX:
+            raise ValueError(f"its {name} is larger than {MAX_INDEX >> 30} GiB")
         self._stream.seek(offset)
         text = self._stream.read(length)
         if xxh3_128_hexdigest(text).encode() != self._open().attribute(f"{name}_digest", "S"):
@@ -174,10 +194,14 @@ class Store:
         if kind in CONTAINERS:
             return container(path, kind, tuple(shape))
         length, digest, dataset, row, statistics = data
+        if kind in _WIDE and kind not in map(kind_of, map(np.dtype, "gG")):
+            raise StoreError(f"{self.origin} holds {kind}, which this machine lacks; work on it where it was recorded")
         layout = Layout(kind, (length,) if kind in ENCODED else tuple(shape))
         what = f"{key.test} {key.name} {path}".rstrip()
         source = FileSource(self, partial(self._offset, dataset, row, layout), kind, length, digest, what)
-        return Leaf(path, kind, tuple(shape), length, digest, source, statistics and Statistics(*statistics))
+        statistics = None if statistics is None else Statistics(*statistics)
+        leaf = Leaf(path, kind, tuple(shape), length, digest, source, statistics)
+        return leaf._replace(source=EncodedSource(self, leaf, what)) if kind in ENCODED and kind != "bytes" else leaf
 
     def _offset(self, dataset: str, row: int | None, layout: Layout) -> int:
         try:
@@ -194,6 +218,8 @@ class Store:
 def _cause(error: Exception) -> str:
     if "truncated file" in str(error):
         return "it is cut short"
+    if isinstance(error, MemoryError):
+        return "its index does not fit in memory"
     if type(error) is ValueError:
         return str(error)
     found = re.search(r"\((.+)\)", str(error))  # HDF5 puts its reason in brackets

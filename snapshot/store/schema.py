@@ -1,13 +1,18 @@
 """What the rest of the code may assume of an index that it did not write. A breach is a ValueError."""
 
 import math
-from collections.abc import Iterable, Sequence
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 from snapshot.values.generation import PARTS
 from snapshot.values.storage import ENCODED
 from snapshot.values.tree import CONTAINERS, MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Leaf, child, is_inside
 
+MAX_INDEX = 1 << 30  # bytes; several million leaves
+
+_DIGEST = re.compile(r"[0-9a-f]{32}")
 _GENERATION = {
     "text": ("text", 0),
     "sampled": ("bool", 0),
@@ -23,6 +28,27 @@ def check_types(kind: type, rows: Iterable[Iterable[object]]) -> None:
         raise ValueError(f"its index has something else where {kind.__name__} belongs")
 
 
+def is_digest(text: object) -> bool:
+    return type(text) is str and _DIGEST.fullmatch(text) is not None
+
+
+def _is_number(number: object) -> bool:
+    """JSON as Python reads it also has NaN, infinities and integers that no float holds."""
+    return isinstance(number, int | float) and abs(number) <= sys.float_info.max
+
+
+def check_options(layers: Iterable[Mapping[str, object]]) -> None:
+    if not all(type(given) is str or _is_number(given) for layer in layers for given in layer.values()):
+        raise ValueError("its index has options that cannot exist")
+
+
+def check_encoded(leaf: Leaf) -> None:
+    """Reads the leaf."""
+    items = leaf.array().reshape(-1)
+    if leaf.kind != "bigint":
+        check_types(str, [items])
+
+
 def check_leaves(leaves: Sequence[Leaf]) -> None:
     if not leaves or leaves[0].path != "":
         raise ValueError("a value in it has no root")
@@ -36,16 +62,23 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
 
 def _check_leaf(leaf: Leaf) -> None:
     well_formed = (
-        type(leaf.path) is type(leaf.digest) is str
+        type(leaf.path) is str
         and len(leaf.shape) <= 64
-        and all(type(size) is int and 0 <= size <= MAX_BYTES for size in (leaf.length, *leaf.shape))
+        and all(type(size) is int and size >= 0 for size in (leaf.length, *leaf.shape))
+        and math.prod(filter(None, leaf.shape)) < 1 << 58  # numpy refuses more, even of an empty array
+        and (leaf.kind in CONTAINERS or is_digest(leaf.digest))
         and (leaf.kind in CONTAINERS or leaf.kind in ENCODED or leaf.length == math.prod(leaf.shape))
+        and not (leaf.shape and leaf.kind in ("text", "bytes"))
+        and "[0" not in leaf.kind  # a time in units of nothing
         and (leaf.statistics is not None) == leaf.is_numeric
     )
-    if well_formed and leaf.statistics:
+    if well_formed and leaf.statistics is not None:
         low, high, mean, scale, nans, infinities = leaf.statistics
-        well_formed = type(nans) is type(infinities) is int and 0 <= scale < math.inf
-        well_formed &= low is high is mean is None or {type(low), type(high), type(mean)} <= {int, float}
+        well_formed = (
+            type(nans) is type(infinities) is int
+            and min(nans, infinities, leaf.length - nans - infinities, scale) >= 0
+            and all(map(_is_number, (scale,) if low is high is mean is None else (scale, low, high, mean)))
+        )
     if not well_formed:
         raise ValueError("its index describes a leaf that cannot exist")
 

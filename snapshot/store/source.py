@@ -8,8 +8,9 @@ import numpy as np
 from xxhash import xxh3_128
 
 from snapshot.errors import StoreError
-from snapshot.values.storage import Array, stored_dtype
-from snapshot.values.tree import BLOCK
+from snapshot.store.schema import check_encoded
+from snapshot.values.storage import BYTE, Array, stored_dtype
+from snapshot.values.tree import BLOCK, Leaf
 
 
 class Holder(Protocol):
@@ -44,10 +45,16 @@ class FileSource:
         running = xxh3_128()
         for start in range(0, self._length, BLOCK):
             block = self._fill(buffer[: self._length - start], offset + start * self._dtype.itemsize)
-            running.update(block.data)
-            if start + BLOCK >= self._length and running.hexdigest() != self._digest:
-                raise self._holder.damaged(f"the data of {self._what} does not match its digest")
+            running.update(block.view(BYTE).data)
+            if start + BLOCK >= self._length:
+                self._check(running)
             yield block
+        if not self._length:
+            self._check(running)
+
+    def _check(self, running: xxh3_128) -> None:
+        if running.hexdigest() != self._digest:
+            raise self._holder.damaged(f"the data of {self._what} does not match its digest")
 
     def _fill(self, block: Array, offset: int) -> Array:
         try:
@@ -59,3 +66,27 @@ class FileSource:
         if found != block.nbytes:
             raise self._holder.damaged(f"the data of {self._what} is cut short")
         return block
+
+
+class EncodedSource:
+    """Of text or large integers. A digest does not show that the bytes can be decoded, so that is tried first."""
+
+    __slots__ = ("_holder", "_is_sound", "_leaf", "_what")
+
+    def __init__(self, holder: Holder, leaf: Leaf, what: str) -> None:
+        self._holder = holder
+        self._leaf = leaf
+        self._what = what
+        self._is_sound = False
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._leaf.source.read(start, stop)
+
+    def blocks(self) -> Iterator[Array]:
+        if not self._is_sound:
+            try:
+                check_encoded(self._leaf)
+            except (ValueError, TypeError, RecursionError):
+                raise self._holder.damaged(f"the data of {self._what} cannot be decoded") from None
+            self._is_sound = True
+        return self._leaf.source.blocks()

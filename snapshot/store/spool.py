@@ -8,6 +8,7 @@ from typing import IO
 
 from snapshot.errors import StoreError
 from snapshot.store.source import FileSource
+from snapshot.values.storage import BYTE
 from snapshot.values.tree import CONTAINERS, Leaf, Value
 
 IN_MEMORY = 4 << 20
@@ -32,7 +33,7 @@ class Spool:
             return leaf
         offset = self._file.seek(0, io.SEEK_END)
         for block in leaf.source.blocks():
-            self._file.write(block.data)
+            self._file.write(block.view(BYTE).data)
         source = FileSource(self, partial(int, offset), leaf.kind, leaf.length, leaf.digest, leaf.path or "it")
         return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
 

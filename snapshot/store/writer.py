@@ -8,11 +8,13 @@ from typing import IO, Any
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
+from snapshot.errors import StoreError
 from snapshot.store.hdf5 import MAX_RANK, Layout, lay_out
 from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place
+from snapshot.store.schema import MAX_INDEX
 from snapshot.text import to_json
 from snapshot.values.statistics import statistics_of
-from snapshot.values.storage import ENCODED
+from snapshot.values.storage import BYTE, ENCODED
 from snapshot.values.tree import BLOCK, CONTAINERS, Leaf
 
 # A dataset costs about 0.1 ms to create or open, however small. So where a store has this many small arrays
@@ -60,6 +62,8 @@ def write_store(
         **({} if pending is None else {"pending": pending}),
     }
     texts = {"index": to_json(index), "details": b"\n".join(lines)}
+    if max(map(len, texts.values())) > MAX_INDEX:
+        raise StoreError(f"the goldens of {place.file} have too many leaves for one store; split the test file")
     datasets |= {name: Layout("bytes", (len(text),)) for name, text in texts.items()}
     digests = {f"{name}_digest": np.bytes_(xxh3_128_hexdigest(text)) for name, text in texts.items()}
     offsets = lay_out(out, {"format_version": np.int64(FORMAT_VERSION), **digests}, datasets)
@@ -72,7 +76,7 @@ def write_store(
         if position != offsets[name] + start:  # seeking would flush the buffer for every row
             position = out.seek(offsets[name] + start)
         for block in leaf.source.blocks():
-            position += out.write(block.data)
+            position += out.write(block.view(BYTE).data)
 
 
 def _layout(leaf: Leaf) -> Layout:
