@@ -158,10 +158,10 @@ def _default_steps(dtype: str) -> float:
     bits = FLOATS[dtype].mantissa_bits
     if bits > FLOATS["float32"].mantissa_bits:
         # It gathers as many steps as float32, but is what solvers use, whose errors grow with the condition
-        # number. There is room: one rounding to float32 on the way is still 100,000 times as much.
+        # number. There is room: one rounding to float32 on the way is still some 100,000 times as much.
         return 1024.0
     if bits > FLOATS["float16"].mantissa_bits:
-        return 64.0
+        return 256.0
     if bits >= FLOATS["bfloat16"].mantissa_bits:
         return 1.0
     return 0.5 if dtype.startswith("float8") and bits else 0.0

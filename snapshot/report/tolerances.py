@@ -26,7 +26,7 @@ def _basis(calibrated: Calibrated) -> str:
         return f"{calibrated.origin} is for an earlier golden, so run `snapshot calibrate` again"
     if calibrated.measured is None:
         return "no noise was measured"
-    return f"the noise measured was {deviation_text(calibrated.measured)}, most under {calibrated.under}"
+    return f"the noise measured was {deviation_text(calibrated.measured)}, most from {calibrated.under}"
 
 
 def deviation_text(deviation: Deviation) -> str:

@@ -25,10 +25,14 @@ ADVICE = "mend it, restore it from git, or delete it and run `snapshot calibrate
 
 
 class Noise(NamedTuple):
-    source: str  # the settings of a run, or the hardware of an artifact
+    machine: str  # the hardware that the command ran on, or that an artifact came from
+    run: str  # its settings; empty for an artifact
     same_setup: bool
     measured: Deviation
-    is_artifact: bool = False
+
+    @property
+    def source(self) -> str:
+        return f"{self.run} on {self.machine}" if self.run else f"an artifact of {self.machine}"
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def _lines(entry: Entry) -> Iterator[str]:
     yield f"other = {{ {_figures(entry.other)} }}"
     yield "noise = ["
     for noise in entry.noise:
-        source = f"{'from' if noise.is_artifact else 'run'} = {_quoted(noise.source)}"
+        source = f"on = {_quoted(noise.machine)}" + (f", run = {_quoted(noise.run)}" if noise.run else "")
         yield f'    {{ setup = "{"same" if noise.same_setup else "other"}", {_figures(noise.measured)}, {source} }},'
     yield "]"
 
@@ -116,11 +120,10 @@ def _entry(given: object) -> Entry:
 
 
 def _noise(given: object) -> Noise:
-    origin = "from" if isinstance(given, dict) and "from" in given else "run"
-    table = _table(given, ("setup", "largest", origin), ("rms",))
+    table = _table(given, ("setup", "largest", "on"), ("rms", "run"))
     if table["setup"] not in ("same", "other"):
         raise unknown("setup", table["setup"], ("same", "other"))
-    return Noise(_text(table, origin), table["setup"] == "same", _deviation(table), origin == "from")
+    return Noise(_text(table, "on"), _text(table, "run"), table["setup"] == "same", _deviation(table))
 
 
 def _deviation(table: Mapping[str, Any]) -> Deviation:
