@@ -1,0 +1,1 @@
+"""How goldens have changed: finding the changes, weighing them, and the four formats of `snapshot diff`."""

@@ -1,0 +1,43 @@
+"""What is said of a change beyond its one line."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from snapshot.report.diff.change import Change, Comparison, Details
+from snapshot.report.diff.figures import Figure
+from snapshot.report.diff.words import cut
+from snapshot.report.differences import differences_lines, error_lines
+from snapshot.report.failure import provenance_lines
+from snapshot.store.listing import block_lines
+from snapshot.store.model import Golden
+from snapshot.text import visible
+
+_LOOKS_LIKE = "looks like: "
+_PREVIEW_LINES = 12
+_WIDTH = 500
+
+
+def detailed(comparison: Comparison, figures: tuple[Figure, ...] = ()) -> Change:
+    lines = tuple(cut(visible(line), _WIDTH) for line in _lines(comparison))
+    looks = (line.strip().removeprefix(_LOOKS_LIKE) for line in lines if line.lstrip().startswith(_LOOKS_LIKE))
+    return replace(comparison.change, details=Details(lines, next(looks, ""), figures))
+
+
+def _lines(comparison: Comparison) -> Iterator[str]:
+    old, new = comparison.old, comparison.new
+    if old and new:
+        yield from differences_lines(comparison.differences)
+        yield from error_lines(old.value, new.value)
+        yield from provenance_lines(old.provenance, new.provenance)
+        if old.options != new.options:  # the change is weighed by the new ones
+            yield f"the test's options were {_options_text(old)}, now {_options_text(new)}"
+    elif golden := old or new:
+        lines = [line.removeprefix("  ") for line in islice(block_lines(golden), 1, _PREVIEW_LINES + 2)]
+        yield from lines[:_PREVIEW_LINES]
+        if lines[_PREVIEW_LINES:]:
+            yield "... and more"
+
+
+def _options_text(golden: Golden) -> str:
+    return ", ".join(f"{name}={given!r}" for layer in golden.options for name, given in layer.items()) or "none"

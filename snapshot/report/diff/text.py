@@ -1,0 +1,56 @@
+"""Changes for a terminal."""
+
+from collections.abc import Iterator, Mapping
+
+from snapshot.report.diff import words
+from snapshot.report.diff.change import Change, Kind
+from snapshot.report.diff.collect import Diff
+from snapshot.text import counted, visible
+
+ROOM = 50  # changes in full; the others get a line each
+
+
+def text_report(diff: Diff) -> str:
+    return "".join(f"{line}\n" for line in _lines(diff))
+
+
+def change_lines(change: Change, labels: Mapping[Kind, str] | None = None) -> Iterator[str]:
+    yield _head(change, labels)
+    if change.flags:
+        yield f"  suspicious: {words.flags_text(change)}"
+    lines = change.details.lines if change.details else ()
+    yield from (f"  {line}" for line in (*(lines or [words.summary_text(change)]), *words.remarks(change)))
+
+
+def _head(change: Change, labels: Mapping[Kind, str] | None) -> str:
+    size = words.size_text(change)
+    where = "" if labels else f" on {change.place.hardware}"
+    return f"{words.label(change.kind, labels)} {words.golden_title(change)}{where}{f': {size}' if size else ''}"
+
+
+def _lines(diff: Diff) -> Iterator[str]:
+    """The totals come last, where a terminal leaves them in view."""
+    changes, labels = diff.changes, diff.sides.labels
+    old, new = visible(diff.sides.old), visible(diff.sides.new)
+    if not changes:
+        yield f"no changes between {old} and {new}"
+        return
+    yield f"comparing {old} (golden) with {new} (actual)"
+    for change in changes:
+        if change.details:
+            yield ""
+            yield from change_lines(change, labels)
+    if brief := [change for change in changes if not change.details]:
+        yield f"\n{counted(len(brief), 'more change')}; select with -k to see one in full"
+        for change in brief:
+            flags = [f"suspicious: {words.flags_text(change)}"] if change.flags else []
+            yield "; ".join([_head(change, labels), *flags, *words.remarks(change)])
+    yield ""
+    totals = [words.counts_text(changes, labels), words.weights_text(changes)]
+    yield f"{counted(len(changes), 'golden')}: {'; '.join(filter(None, totals))}"
+    if not labels:
+        for hardware, own in words.by_hardware(changes).items():
+            yield f"  {hardware}: {words.counts_text(own, labels)}"
+    if behind := words.not_updated(changes):
+        yield f"not updated: {', '.join(f'{hardware} ({count})' for hardware, count in behind.items())}"
+        yield "  run the tests there, and accept the goldens-pending that they leave"
