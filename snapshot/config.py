@@ -1,5 +1,7 @@
 """`[tool.snapshot]` in pyproject.toml. Imports no numpy: every pytest run reads it."""
 
+import os
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,8 +12,8 @@ from typing import Any, TypeVar
 from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, parse_device
-from snapshot.hardware.ids import BACKENDS
-from snapshot.text import matches
+from snapshot.hardware.ids import BACKENDS, is_id
+from snapshot.text import matches, visible
 from snapshot.values.dtypes import dtype_name, dtype_pattern
 
 PENDING = "goldens-pending"
@@ -69,6 +71,9 @@ def load_config(root: Path) -> Config:
             if other != "snapshot" and other.lower().replace("_", "-") in ("snapshot", "golden-snapshot"):
                 raise OptionError(f"[tool.{other}] is not read; call it [tool.snapshot]")
         table = _typed("tool.snapshot", tool.get("snapshot", {}), dict, "a table")
+        for key in table:
+            if key in OPTION_NAMES and key not in _KEYS:
+                raise OptionError(f"{key!r} belongs to a rule; put the line [[tool.snapshot.tolerance]] above it")
         _only(table, _KEYS, "key in [tool.snapshot]:")
         preset = parse_options({"preset": table.get("preset")})
         return Config(
@@ -86,11 +91,19 @@ def load_config(root: Path) -> Config:
 def read_toml(path: Path) -> dict[str, Any]:
     """An absent file is an empty one."""
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError) as error:
-        raise OptionError(f"cannot be read as TOML in UTF-8: {error}") from None
+    except OSError as error:
+        raise OptionError(f"cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise OptionError("it is not in UTF-8, as TOML must be; save it in that encoding") from None
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        at = re.search(r"at line (\d+)", str(error))
+        line = ": " + visible(text.split("\n")[int(at[1]) - 1].strip(" ")[:100]) if at else ""
+        raise OptionError(f"it is not valid TOML: {error}{line}") from None
 
 
 @contextmanager
@@ -115,8 +128,10 @@ def _only(table: Mapping[str, object], keys: tuple[str, ...], what: str) -> None
 
 def _directory(root: Path, given: str) -> str:
     given = given.replace("\\", "/")
-    folder = (root / given).resolve()
-    if root.resolve().is_relative_to(folder) or folder.is_relative_to((root / PENDING).resolve()):
+    if given.startswith("~") or visible(given.strip()) != given:
+        raise OptionError(f'dir must be a path from this file\'s folder, like "goldens", not {given!r}')
+    top, folder, pending = (Path(os.path.realpath(root / name)) for name in ("", given, PENDING))
+    if top.is_relative_to(folder) or folder.is_relative_to(pending):
         raise OptionError(f'dir must name a folder of its own, like "goldens", not {given!r}')
     return given
 
@@ -148,9 +163,12 @@ def _rule(entry: Mapping[str, object], source: str) -> Rule:
     dtype = texts.get("dtype")
     if dtype is not None:
         dtype = dtype_pattern(dtype) if "*" in dtype else dtype_name(dtype)
+    hardware = texts.get("hardware", "*").strip().lower()
+    if not is_id(hardware.replace("*", "x")):  # it would select nothing, and nobody would notice
+        raise OptionError(f'hardware must be one id, or a pattern like "cuda-*", not {texts["hardware"]!r}')
     return Rule(
         Layer(options, source, is_rule=True, dtype=dtype, path=texts.get("path")),
-        hardware=texts.get("hardware", "*").strip().lower(),
+        hardware=hardware,
         test=texts.get("test", "*"),
         name=texts.get("name", "*"),
         setup=setup,
