@@ -14,7 +14,7 @@ from snapshot.store.writer import write_store
 
 LFS_HINT_BYTES = 50 << 20
 
-_UNFINISHED = re.compile(r"\.[a-z0-9_-]+\.(h5|txt)\.tmp")
+_UNFINISHED = re.compile(r"\.([a-z0-9_-]+\.(h5|txt)|tolerances\.toml)\.tmp")
 
 
 def make_pending_folder(pending: Path) -> None:

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 from snapshot.values.generation import PARTS
 from snapshot.values.storage import ENCODED
@@ -85,7 +85,8 @@ def _check_leaf(leaf: Leaf) -> None:
 
 def _check_tree(leaves: Sequence[Leaf]) -> None:
     by_path = {leaf.path: leaf for leaf in leaves}
-    if sum(leaf.kind not in CONTAINERS for leaf in leaves) > MAX_LEAVES:
+    parents = sum(is_inside(leaf.path, before.path) for before, leaf in pairwise(leaves))
+    if len(leaves) - parents > MAX_LEAVES:
         raise ValueError(f"a value in it has more than {MAX_LEAVES:,} leaves")
     above: list[Leaf] = []
     for leaf in leaves:
