@@ -1,8 +1,12 @@
+import re
+import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from snapshot.cli.observe import progress
 from snapshot.cli.root import find_config
 from snapshot.cli.selection import Selection, selection_options
 from snapshot.errors import SnapshotError
@@ -19,6 +23,7 @@ from snapshot.store.files import writing
 from snapshot.store.git import find_repository
 from snapshot.store.pending import read_pending
 from snapshot.store.revision import Revision
+from snapshot.text import counted
 
 _FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".json": "json"}
 
@@ -65,14 +70,17 @@ def command(
         raise click.UsageError(f"--output lies among the goldens; name a file outside {project.config.dir}")
     form = form or _FORMATS.get(output.suffix.lower() if output else "", "text")
     render, detail, room = _format(form)
-    diff = collect(*_compare(project, selection, base, pending, across), detail, room)
+    sides, comparisons = _compare(project, selection, base, pending, across)
+    if selection:
+        sides = replace(sides, scope=", for the selected goldens only")
+    diff = collect(sides, _with_progress(comparisons), detail, room)
     report = render(diff)
     if output:
         with writing(output):
             output.parent.mkdir(parents=True, exist_ok=True)
             output.write_bytes(report.encode())
     else:
-        click.echo(report if form == "text" else report.encode(), nl=False)
+        click.echo(_painted(report) if form == "text" else report.encode(), nl=False)
     raise SystemExit(1 if exit_code and diff.changes else 0)
 
 
@@ -81,7 +89,8 @@ def _compare(
 ) -> tuple[Sides, Iterator[Comparison]]:
     if pending:
         values = read_pending(project.config.pending)
-        return Sides("the goldens", "what is pending"), pending_comparisons(project, values, selection)
+        sides = Sides("the goldens", "the pending values", scope="" if values else ": nothing is pending")
+        return sides, pending_comparisons(project, values, selection)
     if across:
         first, second = map(parse_id, across)
         return across_sides(first, second), across_comparisons(project, first, second, selection)
@@ -94,6 +103,22 @@ def _compare(
         old = f"{base} at {commit[:10]}"
     revision = Revision(repository, project.config.goldens, commit)
     return Sides(old, "the working tree"), revision_comparisons(project, revision, selection)
+
+
+def _with_progress(comparisons: Iterator[Comparison]) -> Iterator[Comparison]:
+    shown = time.monotonic()
+    with progress() as step:
+        for number, comparison in enumerate(comparisons, 1):
+            if time.monotonic() > shown + 0.5:
+                shown = time.monotonic()
+                step(f"{counted(number, 'change')} so far, now in {comparison.change.place.file}")
+            yield comparison
+
+
+def _painted(report: str) -> str:
+    """click drops the colours where the output is no terminal."""
+    report = re.sub(r"(?m)^\S.*(?=\n  )", lambda line: click.style(line[0], bold=True), report)
+    return re.sub(r"(?m)^  suspicious: .*", lambda line: click.style(line[0], fg="red"), report)
 
 
 def _format(name: str) -> tuple[Callable[[Diff], str], Callable[[Comparison], Change], int]:

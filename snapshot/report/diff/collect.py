@@ -24,6 +24,7 @@ class Sides:
     old: str
     new: str
     labels: Mapping[Kind, str] | None = None  # where added, removed and changed would mislead
+    scope: str = ""  # ends the sentence that names the sides
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ ROOM = 100  # rows
 _BYTES, _TABLE_BYTES = 62_000, 36_000
 _DETAIL_LINES, _WIDTH = 40, 200
 # Words, numbers and stops that Markdown and GitHub make nothing of.
-_PLAIN = re.compile(r"(?!.*gh-\d)(?:[a-z0-9 ,;%()+='-]|\.\d|[.:] |(?<=\d)_\d)*", re.ASCII | re.IGNORECASE)
+_PLAIN = re.compile(r"(?!.*gh-\d)(?:[a-z0-9 ,;%()+='-]|[.:] |(?<=\d)[._]\d)*", re.ASCII | re.IGNORECASE)
 # Markdown goes on inside an inline tag, but not inside a block of HTML.
 _INLINE = r"[^\w ,()=+%/-]|(?<![^\W_])_|_(?![^\W_])"
 _IN_BLOCKS = r"[&<>`|@#]|(?<=\])\("
@@ -46,11 +46,11 @@ def _head(diff: Diff) -> Iterator[str]:
     changes, labels = diff.changes, diff.sides.labels
     old, new = _code(diff.sides.old), _code(diff.sides.new)
     if not changes:
-        yield f"### Goldens: no changes\n\nComparing {old} with {new}."
+        yield f"### Goldens: no changes\n\nComparing {old} with {new}{diff.sides.scope}."
         return
     yield f"### Goldens: {_text(words.counts_text(changes, labels))}\n"
     weights = words.weights_text(changes)
-    yield f"{f'**{weights}.** ' if weights else ''}Comparing {old} (golden) with {new} (actual)."
+    yield f"{f'**{weights}.** ' if weights else ''}Comparing {old} (golden) with {new} (actual){diff.sides.scope}."
     if not labels:
         each = words.by_hardware(changes).items()
         yield f"\n- Hardware: {words.some([f'`{name}` ({words.counts_text(own, None)})' for name, own in each])}"

@@ -33,9 +33,9 @@ def _lines(diff: Diff) -> Iterator[str]:
     changes, labels = diff.changes, diff.sides.labels
     old, new = visible(diff.sides.old), visible(diff.sides.new)
     if not changes:
-        yield f"no changes between {old} and {new}"
+        yield f"no changes between {old} and {new}{diff.sides.scope}"
         return
-    yield f"comparing {old} (golden) with {new} (actual)"
+    yield f"comparing {old} (golden) with {new} (actual){diff.sides.scope}"
     for change in changes:
         if change.details:
             yield ""
