@@ -28,6 +28,7 @@ REALS = {
     "float8_e4m3fnuz": FloatFormat(3, -7),
     "float8_e5m2": FloatFormat(2, -14),
     "float8_e5m2fnuz": FloatFormat(2, -15),
+    "float8_e5m3fnu": FloatFormat(3, -14),
     "float8_e8m0fnu": FloatFormat(0, -127),
     "bfloat16": FloatFormat(7, -126),
     "float16": FloatFormat(10, -14),

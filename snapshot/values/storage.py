@@ -33,8 +33,8 @@ _WIDENED = {
 def kind_of(dtype: np.dtype[Any]) -> str | None:
     """The kind of leaf that an array of numbers, booleans or times makes; None for any other array."""
     name = dtype.name
-    if _X87 and dtype.char in "gG":
-        return "float80" if dtype.char == "g" else "complex160"
+    if _X87 and dtype.type in (np.longdouble, np.clongdouble):
+        return "float80" if dtype.type is np.longdouble else "complex160"
     return name if name in FLOATS or name in INTEGERS or name == "bool" or TIME.fullmatch(name) else None
 
 
