@@ -8,7 +8,8 @@ import pytest
 from snapshot.errors import StoreError
 from snapshot.store import artifacts
 from snapshot.store.model import Place
-from support.pending import held, invoke, leave, zipped
+from support.commands import command
+from support.pending import held, leave, zipped
 from support.values import PLACE, golden, save
 
 CPU, H100, MI300 = PLACE.hardware, "cuda-sm90-h100", "rocm-gfx942"
@@ -30,7 +31,7 @@ def test_folders_and_zips_of_other_hardware_go_in_with_one_command(project, tmp_
         more.writestr("folder.h5/", b"")
     sources = project.files("../all"), archive.read_bytes()
 
-    invoke(project, "accept", archive, tmp_path / "all").expect(0, "accepted 3 goldens", "2 added, 1 changed")
+    command(project, "accept", archive, tmp_path / "all").expect(0, "accepted 3 goldens", "2 added, 1 changed")
 
     assert held(project) == {
         (H100, "test_it", "out"): 2.0,
@@ -40,19 +41,19 @@ def test_folders_and_zips_of_other_hardware_go_in_with_one_command(project, tmp_
     }
     assert (project.files("../all"), archive.read_bytes()) == sources
     once = project.files()
-    invoke(project, "accept", tmp_path / "all", archive, archive).expect(0, "3 values had been accepted before")
+    command(project, "accept", tmp_path / "all", archive, archive).expect(0, "3 values had been accepted before")
     assert project.files() == once
 
 
 def test_the_pending_folder_is_emptied_of_what_was_selected(project, pending):
     for hardware in (CPU, H100):
         leave(pending, "test_it", hardware=hardware, logits=1.0, hidden=2.0)
-    invoke(project, "accept", "-k", "logits", "--hardware", "CUDA-*").expect(0, "accepted 1 golden")
+    command(project, "accept", "-k", "logits", "--hardware", "CUDA-*").expect(0, "accepted 1 golden")
     assert held(project) == {(H100, "test_it", "logits"): 1.0}
     assert len(project.pending()) == 3
-    invoke(project, "accept", "-k", "absent").expect(2, "no pending value fits")
-    invoke(project, "accept").expect(0, "accepted 3 goldens")
-    invoke(project, "accept").expect(0, "nothing is pending")
+    command(project, "accept", "-k", "absent").expect(2, "no pending value fits")
+    command(project, "accept").expect(0, "accepted 3 goldens")
+    command(project, "accept").expect(0, "nothing is pending")
 
 
 @pytest.mark.parametrize("now", [[golden(9.0)], []], ids=["changed", "deleted"])
@@ -60,9 +61,9 @@ def test_a_value_whose_golden_changed_needs_force_and_the_rest_goes_in(project, 
     save(project.root / "goldens", now)
     leave(pending, "test_it", was=1.0, out=2.0)
     leave(pending, "test_new", out=3.0)
-    invoke(project, "accept").expect(1, "refused test_it.py::test_it out", "--force", "accepted 1 golden")
+    command(project, "accept").expect(1, "refused test_it.py::test_it out", "--force", "accepted 1 golden")
     assert held(project).get((CPU, "test_it", "out")) == (9.0 if now else None)
-    invoke(project, "accept", "--force").expect(0, "accepted 1 golden")
+    command(project, "accept", "--force").expect(0, "accepted 1 golden")
     assert held(project) == {(CPU, "test_it", "out"): 2.0, (CPU, "test_new", "out"): 3.0}
 
 
@@ -73,7 +74,7 @@ def test_two_values_for_one_key_must_agree_even_with_force(project, tmp_path):
     for sources in (["../a", "../b"], ["../b", "../a", "--force"]):
         shutil.rmtree(project.root / "goldens", ignore_errors=True)
         for _ in range(2):
-            invoke(project, "accept", *sources).expect(1, "refused test_it.py::test_it far", "not within tolerance")
+            command(project, "accept", *sources).expect(1, "refused test_it.py::test_it far", "not within tolerance")
             results.append(project.files())
     assert list(held(project)) == [(CPU, "test_it", "near")]
     assert results == results[:1] * 4
@@ -82,17 +83,17 @@ def test_two_values_for_one_key_must_agree_even_with_force(project, tmp_path):
 def test_an_older_artifact_does_not_undo_a_newer_one(project, tmp_path):
     leave(tmp_path / "old", "test_it", out=1.0)
     leave(tmp_path / "new", "test_it", was=1.0, out=2.0)
-    invoke(project, "accept", "../old").expect(0)
-    invoke(project, "accept", "../new").expect(0)
-    invoke(project, "accept", "../old").expect(1, "its golden has changed")
+    command(project, "accept", "../old").expect(0)
+    command(project, "accept", "../new").expect(0)
+    command(project, "accept", "../old").expect(1, "its golden has changed")
     assert held(project) == {(CPU, "test_it", "out"): 2.0}
 
 
 def test_an_empty_source_is_named(project, tmp_path):
     (tmp_path / "passed").mkdir()
     leave(tmp_path / "failed", "test_it", out=1.0)
-    invoke(project, "accept", "../passed").expect(2, "no pending values in", "passed")
-    invoke(project, "accept", "../passed", "../failed").expect(0, "warning: no pending values in", "accepted 1")
+    command(project, "accept", "../passed").expect(2, "no pending values in", "passed")
+    command(project, "accept", "../passed", "../failed").expect(0, "warning: no pending values in", "accepted 1")
 
 
 def with_member(name):
@@ -157,20 +158,20 @@ def test_a_bad_artifact_writes_nothing_not_even_from_the_good_one(project, tmp_p
     leave(tmp_path / "bad", "test_it", hardware=MI300, out=np.array([1234.5, 1.0]))
     spoil(tmp_path / "bad", tmp_path / "bad.zip")
     before = sorted(tmp_path.rglob("*"))
-    invoke(project, "accept", "../good", "../bad.zip").expect(2, cause)
+    command(project, "accept", "../good", "../bad.zip").expect(2, cause)
     assert sorted(tmp_path.rglob("*")) == before
 
 
 def test_a_folder_has_the_same_limit_as_a_zip(project, tmp_path, monkeypatch):
     size = leave(tmp_path / "large", "test_it", out=1.0).stat().st_size
     monkeypatch.setattr(artifacts, "MAX_UNPACKED", size - 1)
-    invoke(project, "accept", "../large").expect(2, "too large")
+    command(project, "accept", "../large").expect(2, "too large")
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
 def test_a_pipe_is_not_waited_for(project, tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    invoke(project, "accept", "../pipe").expect(2, "neither a folder nor a zip file")
+    command(project, "accept", "../pipe").expect(2, "neither a folder nor a zip file")
 
 
 def test_no_damaged_byte_in_the_contents_of_a_zip_loses_a_value_silently(tmp_path):
@@ -193,6 +194,6 @@ def test_a_damaged_store_stays_and_its_values_stay_pending(project, pending):
     path = save(project.root / "goldens", [golden(1.0)])
     path.write_bytes(b"damaged")
     leave(pending, "test_it", was=1.0, out=2.0)
-    invoke(project, "accept", "--force").expect(2, "is damaged")
+    command(project, "accept", "--force").expect(2, "is damaged")
     assert path.read_bytes() == b"damaged"
     assert len(project.pending()) == 1

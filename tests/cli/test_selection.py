@@ -5,7 +5,7 @@ import pytest
 
 from snapshot.cli.selection import Selection
 from snapshot.errors import OptionError
-from support.pending import invoke
+from support.commands import command
 from support.values import PLACE, golden
 
 GOLDENS = {
@@ -74,7 +74,7 @@ def test_the_command_that_a_failure_prints_accepts_that_test_alone(project):
     commands = re.findall(r"to accept: snapshot (.*)", output)
     left = len(project.pending())
     assert len(commands) == left == 21
-    for command in commands:
-        invoke(project, *shlex.split(command)).expect(0, "accepted 1 golden ")
+    for line in commands:
+        command(project, *shlex.split(line)).expect(0, "accepted 1 golden ")
         left -= 1
         assert len(project.pending()) == left

@@ -1,15 +1,10 @@
-"""Pending values made without a test run, and commands run without a process."""
+"""Pending values made without a test run."""
 
-import contextlib
 import zipfile
 
-from click.testing import CliRunner
-
-from snapshot.cli.main import main
 from snapshot.store.model import Place, all_stores
 from snapshot.store.pending import Pending, write_pending
 from snapshot.store.reader import open_store
-from support.scratch import Result
 from support.values import PLACE, golden, value
 
 
@@ -28,12 +23,6 @@ def zipped(folder, path, method=zipfile.ZIP_DEFLATED, prefix=""):
         for file in sorted(folder.rglob("*")):
             archive.write(file, prefix + file.relative_to(folder).as_posix())
     return path
-
-
-def invoke(project, *arguments):
-    with contextlib.chdir(project.root):
-        done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    return Result(done.exit_code, done.output, "")
 
 
 def held(project, folder="goldens"):
