@@ -1,0 +1,95 @@
+"""Merge two descendants of a store, golden by golden.
+
+A store and its listing are merged apart from each other, by the one rule here, so that they stay a pair.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from snapshot.store.model import Golden, Key, Place
+from snapshot.store.reader import Store
+
+Side = Literal["ours", "theirs"]
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Conflict(Generic[_Item]):
+    """Both sides changed it, each in its own way. None stands for absent."""
+
+    base: _Item | None
+    ours: _Item | None
+    theirs: _Item | None
+
+
+@dataclass(frozen=True)
+class Merge(Generic[_Key, _Item]):
+    settled: dict[_Key, _Item]
+    conflicts: dict[_Key, Conflict[_Item]]
+
+    def taking(self, side: Side | None) -> dict[_Key, _Item]:
+        """Everything, with conflicts decided for one side. Undecided, ours stands in, or theirs if we have none."""
+        taken = {
+            key: {"ours": one.ours, "theirs": one.theirs, None: one.ours or one.theirs}[side]
+            for key, one in self.conflicts.items()
+        }
+        return self.settled | {key: item for key, item in taken.items() if item is not None}
+
+
+class Clash(NamedTuple):
+    """A conflict as it is reported, after its stores have been closed."""
+
+    place: Place
+    key: Key
+    digests: Conflict[str]
+
+
+def three_way(
+    base: Mapping[_Key, _Item],
+    ours: Mapping[_Key, _Item],
+    theirs: Mapping[_Key, _Item],
+    value: Callable[[_Item], Hashable],
+    beside: Callable[[_Item], object],
+) -> Merge[_Key, _Item]:
+    """Only the `value` of items can conflict. What is recorded `beside` it decides between equal values."""
+    merge: Merge[_Key, _Item] = Merge({}, {})
+    for key in {**ours, **theirs}:
+        old, our, their = items = base.get(key), ours.get(key), theirs.get(key)
+        was, our_value, their_value = (None if item is None else value(item) for item in items)
+        if old is not None and our is not None and was == our_value == their_value:
+            taken = their if beside(our) == beside(old) else our
+        elif their_value in (was, our_value):
+            taken = our
+        elif our_value == was:
+            taken = their
+        else:
+            merge.conflicts[key] = Conflict(old, our, their)
+            continue
+        if taken is not None:
+            merge.settled[key] = taken
+    return merge
+
+
+def merge_stores(base: Store | None, ours: Store | None, theirs: Store | None) -> Merge[Key, Golden]:
+    """The goldens can be read while the stores are open."""
+    old, our, their = ({one.key: one for one in store.goldens()} if store else {} for store in (base, ours, theirs))
+    return three_way(old, our, their, lambda one: one.value.digest, lambda one: (one.provenance, one.options))
+
+
+def merge_places(base: Place | None, ours: Place, theirs: Place) -> Place | None:
+    """Follows a renamed test file. None where the three are not versions of one store.
+
+    git pairs files by their likeness, so it can take the store of one hardware for the renamed store of another.
+    """
+    if len({place.hardware for place in (base, ours, theirs) if place}) > 1:
+        return None
+    return ours if theirs in (base, ours) else theirs if ours == base else None
+
+
+def clashes(place: Place, merge: Merge[Key, Golden]) -> list[Clash]:
+    return [
+        Clash(place, key, Conflict(*(side.value.digest if side else None for side in (one.base, one.ours, one.theirs))))
+        for key, one in sorted(merge.conflicts.items())
+    ]

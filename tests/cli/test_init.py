@@ -1,0 +1,138 @@
+import pytest
+
+from support.branches import LISTING, STORE, record
+from support.commands import command
+from support.optional import require, require_program
+from support.repository import commit, start
+from support.scratch import Scratch
+
+WORKFLOW = ".github/workflows/goldens.yml"
+
+
+def attribute(project, name, path):
+    return project.git("check-attr", name, "--", path).stdout.split()[-1]
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        b"",
+        b"*.png binary",
+        b"* text=auto\r\n# \xff\r\n",
+        b"*.h5 filter=lfs diff=lfs merge=lfs -text\n",
+        b"*.h5 binary\n",
+    ],
+)
+def test_it_keeps_what_gitattributes_holds_and_a_second_run_changes_nothing(project, held):
+    path = start(project).root / ".gitattributes"
+    path.write_bytes(held)
+    command(project, "init", "--github").expect(0, "wrote .gitattributes", "are now set up")
+    assert path.read_bytes().startswith(held)
+    assert path.read_bytes().splitlines()[:-3] == held.splitlines()
+    assert path.read_bytes().count(b"\r\n") == (path.read_bytes().count(b"\n") if b"\r" in held else 0)
+    assert attribute(project, "merge", STORE) == attribute(project, "merge", LISTING) == "snapshot"
+    assert (attribute(project, "filter", STORE) == "lfs") == (b"lfs" in held)
+    assert attribute(project, "merge", "models/weights.h5") != "snapshot"
+
+    once = project.files(".")
+    assert "wrote" not in command(project, "init", "--github").expect(0, "were already set up").output
+    assert project.files(".") == once
+
+
+def test_it_wins_again_after_git_lfs_track(project):
+    require_program("git-lfs")
+    command(start(project), "init").expect(0)
+    project.git("lfs", "track", "*.h5").expect(0)
+    assert attribute(project, "merge", STORE) == "lfs"
+    command(project, "init").expect(0)
+    assert (attribute(project, "merge", STORE), attribute(project, "filter", STORE)) == ("snapshot", "lfs")
+    assert len((project.root / ".gitattributes").read_text().splitlines()) == 4
+
+
+def test_other_files_among_the_stores_keep_their_drivers(project):
+    record(start(project), {"a": 1})
+    project.write(".gitattributes", "*.txt merge=union\n*.h5 -diff\n")
+    for name in ("goldens/test_it/my notes.txt", "goldens/test_it/inputs.h5"):
+        project.write(name, "mine")
+    command(project, "init").expect(0)
+    assert attribute(project, "merge", "goldens/test_it/my notes.txt") == "union"
+    assert attribute(project, "diff", "goldens/test_it/inputs.h5") == "unset"
+    assert attribute(project, "merge", LISTING) == attribute(project, "diff", STORE) == "snapshot"
+
+
+def test_a_rule_that_it_cannot_outrank_is_named(project):
+    start(project).write("goldens/.gitattributes", "*.h5 binary\n")
+    command(project, "init").expect(2, "nearer to the stores")
+
+
+def test_goldens_beside_the_project_are_covered_from_the_top(tmp_path):
+    project = Scratch(tmp_path / "clone" / "py")
+    project.configure('dir = "../!goldens"')
+    command(start(project, cwd=".."), "init").expect(0)
+    assert attribute(project, "merge", "../!goldens/test_it/laptop.h5") == "snapshot"
+
+
+def test_outside_a_repository_nothing_is_written(project):
+    command(project, "init", "--github").expect(2, "not in a git repository", "git init")
+    assert list(project.files(".")) == ["pyproject.toml"]
+
+
+def test_an_edited_workflow_stays(project):
+    start(project).write(WORKFLOW, "name: mine\n")
+    command(project, "init", "--github").expect(0, "kept", "delete it to get a new one")
+    assert (project.root / WORKFLOW).read_text() == "name: mine\n"
+
+
+PACKAGE = '[project]\nname = "model"\n[project.optional-dependencies]\ndocs = []\ntest = ["golden-snapshot{}"]\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "install", "has_source"),
+    [
+        ({}, "pip install --upgrade pip", False),
+        ({"requirements-dev.txt": "./vendor/golden_snapshot-0.1.0.whl"}, "install -r requirements-dev.txt", True),
+        ({"pyproject.toml": PACKAGE.format("")}, "pip install -e '.[test]'", False),
+        ({"pyproject.toml": PACKAGE.format("[html] @ file:///wheel")}, "pip install -e '.[test]'", True),
+        ({"pyproject.toml": "[dependency-groups]\ndev = []"}, "pip install --group dev", False),
+        ({"pyproject.toml": '[tool.uv.sources]\ngolden-snapshot = { path = "x" }'}, "uv sync", True),
+        ({"pyproject.toml": '[tool.poetry]\nname = "model"'}, "poetry install", False),
+    ],
+)
+def test_the_workflow_installs_what_the_project_declares_and_passes_actionlint(tmp_path, files, install, has_source):
+    actionlint = require_program("actionlint")
+    project = Scratch(tmp_path / "clone" / "my #1 project")
+    for name, text in files.items():
+        project.write(name, text)
+    result = command(start(project, cwd=".."), "init", "--github").expect(0)
+    assert ("add it to the workflow's install step" not in result.output) == has_source
+    (path,) = (tmp_path / "clone" / ".github" / "workflows").iterdir()
+    project.run(actionlint, path).expect(0)
+    code = "\n".join(line.partition("# ")[0] for line in path.read_text().splitlines())
+    assert install in code
+    assert "golden-snapshot" not in code
+    assert 'path: "my #1 project/goldens-pending/"' in code
+
+
+def test_the_steps_of_the_workflow_do_their_work(project, tmp_path):
+    require("yaml")
+    import yaml
+
+    project.test("def test_it(snapshot):\n    snapshot.check(float(os.environ['X']), name='out')")
+    command(start(project), "init", "--github").expect(0)
+    project.git("update-ref", "refs/remotes/origin/main", commit(project)).expect(0)
+    project.update(X=1.5)
+    commit(project)
+    text = (project.root / WORKFLOW).read_text()
+    workflow = yaml.safe_load(text)
+    assert workflow["permissions"] == {"contents": "read"}
+    assert "pull_request_target" not in text
+    steps = workflow["jobs"]["test"]["steps"]
+    assert steps[-1]["with"]["include-hidden-files"]
+
+    summary, bash = tmp_path / "summary.md", require_program("bash")
+    _install, *scripts = [step["run"] for step in steps if "run" in step]
+    for script, code in zip(scripts, [1, 0, 0, 0], strict=True):
+        project.run(bash, "-e", "-c", script, X=2.5, BASE="main", GITHUB_STEP_SUMMARY=summary).expect(code)
+    assert "changed" in summary.read_text()
+    assert "added" in summary.read_text()
+    assert list((project.root / steps[-1]["with"]["path"]).rglob("*.h5"))
