@@ -32,7 +32,9 @@ def test_a_spelling_on_which_frameworks_differ_is_refused():
         dtype_name("float")
 
 
-@pytest.mark.parametrize("name", [name for name in REALS if hasattr(ml_dtypes, name)] + ["float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "name", [name for name in REALS if hasattr(ml_dtypes, name)] + ["float16", "float32", "float64"]
+)
 def test_float_formats_are_those_of_their_dtypes(name):
     limits = ml_dtypes.finfo(getattr(ml_dtypes, name, name))
     assert REALS[name] == (limits.nmant, limits.minexp)
