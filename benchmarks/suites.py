@@ -1,0 +1,107 @@
+"""The little pytest projects that speed.py times, and how one of them is run."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One way to check `array` under `name`."""
+
+    title: str
+    fixture: str
+    check: str
+    plugins: tuple[str, ...] = ()
+    record: tuple[str, ...] = ()  # pytest's arguments for recording
+    has_tolerance: bool = True
+
+
+NOTHING = Tool("no check", "", "pass")
+OURS = Tool(
+    "golden-snapshot", "snapshot", "snapshot.check(array, name=name)", ("golden_snapshot",), ("--goldens-update",)
+)
+NUMPY = Tool(
+    "np.load + assert_allclose",
+    "",
+    "np.save(f'{case}-{name}.npy', array) if RECORD else "
+    "np.testing.assert_allclose(array, np.load(f'{case}-{name}.npy'), rtol=1e-5)",
+)
+SYRUPY = Tool(
+    "syrupy", "snapshot", "assert array.tolist() == snapshot(name=name)", ("syrupy",), ("--snapshot-update",), False
+)
+REGRESSIONS = Tool(
+    "pytest-regressions",
+    "ndarrays_regression",
+    "ndarrays_regression.check({'a': array}, basename=f'{case}-{name}')",
+    ("regressions", "pytest-datadir"),
+    ("--regen-all",),
+)
+
+_TEST = """
+import os
+import numpy as np
+import pytest
+
+RECORD = "RECORD" in os.environ
+FACTOR = np.float32(os.environ.get("FACTOR", 1))
+BUMP = float(os.environ.get("BUMP", 0))
+NAMES = [f"a{{number}}" for number in range({arrays})]
+
+@pytest.mark.parametrize("case", range({tests}))
+def test_it(case, {fixture}):
+    arrays = np.random.default_rng(case).random(({arrays}, {size}), np.float32)
+    arrays *= FACTOR
+    if case == 0:
+        arrays[0, 0] += BUMP
+    for name, array in zip(NAMES, arrays):
+        {check}
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    mib: float  # peak resident memory
+
+
+class Suite:
+    """`tests` tests that each check `arrays` arrays of `size` float32. Only the tool's own plugins are loaded."""
+
+    def __init__(self, folder: Path, tool: Tool, tests: int, arrays: int, size: int) -> None:
+        self.folder = folder
+        self.tool = tool
+        folder.mkdir()
+        (folder / "pytest.ini").write_text("[pytest]\n")
+        text = _TEST.format(tests=tests, arrays=arrays, size=size, fixture=tool.fixture, check=tool.check)
+        (folder / "test_it.py").write_text(text)
+
+    def record(self) -> Cost:
+        return self.pytest(*self.tool.record, RECORD=1)
+
+    def pytest(self, *arguments: str, **variables: object) -> Cost:
+        return self.run(sys.executable, "-m", "pytest", "-q", *arguments, **variables)
+
+    def snapshot(self, *arguments: str, **variables: object) -> Cost:
+        return self.run(str(Path(sys.executable).with_name("snapshot")), *arguments, **variables)
+
+    def run(self, *command: str, **variables: object) -> Cost:
+        environment = {
+            **os.environ,
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "PYTEST_ADDOPTS": " ".join(f"-p {plugin}" for plugin in self.tool.plugins),
+            **{name: str(value) for name, value in variables.items()},
+        }
+        log = self.folder.with_name(f"{self.folder.name}.log")
+        with log.open("wb") as out:
+            start = time.perf_counter()
+            process = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=out, stderr=out)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit(f"{' '.join(command)} failed for {self.tool.title}:\n{log.read_text()[-3000:]}")
+        return Cost(seconds, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10))
