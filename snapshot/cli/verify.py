@@ -1,14 +1,13 @@
 from contextlib import nullcontext
 
 import click
-from rich.console import Console
-from rich.progress import track
 
+from snapshot.cli.observe import progress
 from snapshot.cli.root import find_config
 from snapshot.report.acceptance import listed
 from snapshot.store.files import locked
 from snapshot.store.model import all_stores
-from snapshot.store.verify import verify_store, verify_strays
+from snapshot.store.verify import verify_store, verify_strays, verify_tolerances
 from snapshot.text import counted, visible
 
 
@@ -23,12 +22,14 @@ def command(fix: bool) -> None:
     Example:
       snapshot verify --fix
     """
-    config, console = find_config(), Console(stderr=True)
+    config, results = find_config(), []
     with locked(config.pending) if fix and config.goldens.exists() else nullcontext():
         stores = list(all_stores(config.goldens))
-        shown = track(stores, "verifying", console=console, transient=True) if console.is_terminal else stores
-        results = [verify_store(config.goldens, path, fix=fix) for path in shown]
-        results += verify_strays(config.goldens, fix=fix)
+        with progress(len(stores)) as step:
+            for path in stores:
+                step(path.relative_to(config.goldens).as_posix())
+                results.append(verify_store(config.goldens, path, fix=fix))
+        results += [*verify_strays(config.goldens, fix=fix), *verify_tolerances(config.goldens)]
     for result in results:
         for line in listed([*result.mended, *result.findings]):
             click.echo(visible(line))

@@ -1,107 +1,49 @@
-"""The checks of one test: each is compared at the call, and what is new or differs is kept for the end."""
+"""The checks of one test. Each is compared at the call, and what it found waits for the test's end."""
 
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from snapshot.compare.tolerance import Policy, selects
+from snapshot.compare.tolerance import selects
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.config import Rule
 from snapshot.errors import OptionError, StoreError, UnsupportedValueError
-from snapshot.hardware.devices import Hardware, named_hardware, parse_device, started_accelerator
-from snapshot.hardware.provenance import Provenance, provenance
-from snapshot.plugin.identity import file_of, line_text, node_of, test_id_of
+from snapshot.hardware.devices import parse_device
+from snapshot.plugin.candidates import Candidates
+from snapshot.plugin.check import Check, Problem, calling_line
+from snapshot.plugin.identity import identity_of, line_text
 from snapshot.plugin.outcome import Status, Use
 from snapshot.plugin.request import Request, marked_request, with_parameters
 from snapshot.plugin.run import Run
 from snapshot.report import failure
-from snapshot.store.model import Golden, Key, Place
-from snapshot.store.pending import Pending
-from snapshot.store.reader import Store
-from snapshot.store.spool import IN_MEMORY, Spool
+from snapshot.store.model import Key
 from snapshot.values.flatten import flatten
 from snapshot.values.tree import Value
-
-_PACKAGE = str(Path(__file__).parent)
-
-
-class Check:
-    """One value, and the golden that its key finds. What costs time is worked out when it is needed."""
-
-    def __init__(self, value: Value, request: Request, key: Key, hardware: Hardware, has_device: bool) -> None:
-        self.value = value
-        self.request = request
-        self.key = key
-        self.hardware = hardware
-        self.has_device = has_device
-        self.store: Store | None = None
-        frame = sys._getframe(2)
-        while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame = frame.f_back
-        self.line = frame.f_code.co_filename, frame.f_lineno
-
-    @cached_property
-    def golden(self) -> Golden | None:
-        return self.store.golden(self.key) if self.store else None
-
-    @cached_property
-    def provenance(self) -> Provenance:
-        return provenance(self.hardware)
-
-    @property
-    def owner(self) -> str | None:
-        return self.store.place.hardware if self.store else None
-
-    def is_same_setup(self) -> bool:
-        return self.owner == self.hardware.id and self.golden is not None and self.golden.provenance == self.provenance
-
-
-@dataclass
-class Candidate:
-    """The first value of a name, which is the one that gets recorded."""
-
-    check: Check
-    digest: str
-    kept: Value | None  # None if it is identical to the golden, or was not worth a copy
-    wanted: bool = False
-    disagreements: list[list[str]] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Problem:
-    lines: list[str]
-    # missing and differs: recording mends it. Any other problem keeps the whole test from being recorded.
-    status: Status
 
 
 class Checks:
     def __init__(self, run: Run, item: pytest.Item) -> None:
         self._run = run
         self._item = item
-        self.file, self.node, self.test = file_of(item), node_of(item), test_id_of(item)
         self._marked = marked_request(item)
         self._unnamed = 0
-        self._spool = Spool()
-        self._candidates: dict[tuple[str, Key], Candidate] = {}
-        self._uncompared: dict[int, tuple[object, str]] = {}
+        self._uncompared: dict[int, tuple[object, tuple[str, int]]] = {}
         self._problems: list[Problem] = []
         self._closed = False
+        self.test = identity_of(item)
+        self.candidates = Candidates(run.mode)
         self.uses: list[Use] = []
         self.known: dict[Rule, bool] = {}  # the entries that a check fell under, and whether one diverged
-        self.unkept: list[str] = []
+        self.skipped_a_part = False
 
     def request(self, options: Mapping[str, Any]) -> Request:
         return with_parameters(self._marked.under(options, "the call"), self._item)
 
     def expect_comparison(self, token: object) -> None:
-        frame = sys._getframe(3)
-        self._uncompared[id(token)] = token, self._line_text((frame.f_code.co_filename, frame.f_lineno))
+        self._uncompared[id(token)] = token, calling_line()
 
     def was_compared(self, token: object) -> None:
         self._uncompared.pop(id(token), None)
@@ -110,53 +52,43 @@ class Checks:
         """`again` computes the value once more, to show that it is reproducible before it is recorded."""
         self._refuse_misuse()
         value, holder = flatten(obj)
-        with self._run.lock:
-            device = self._run.device(request.device or (parse_device(holder) if holder else None))
+        run = self._run
+        with run.lock:
+            device = run.device(request.device or (parse_device(holder) if holder else None))
             self._unnamed += request.name is None
-            key = Key(self.test, request.name or f"#{self._unnamed}", request.dtype)
-            check = Check(value, request, key, self._run.hardware(device), device is not None)
+            key = Key(self.test.id, request.name or f"#{self._unnamed}", request.dtype)
+            check = Check(run, self.test, value, request, key, run.hardware(device), device is not None)
             try:
-                check.store = self._run.shelf(self.file).find(check.hardware.id, key)
+                check.store = run.shelf(self.test.file).find(check.hardware.id, key)
                 status = self._judge(check)
-                self._consider(check, status, again)
+                if status != "known":
+                    self.candidates.consider(check, status == "passed", again)
             except StoreError as error:
                 status = "unusable"
-                self._problems.append(Problem(failure.unusable(self._subject(check), error), status))
+                self._problems.append(Problem(failure.unusable(check.subject, error), status))
+            except BaseException:
+                # The test may catch it and go on, and then a value that was not shown to be fit would be recorded.
+                self._problems.append(Problem(failure.unfinished(check.subject), "unusable"))
+                raise
             self.uses.append((check.hardware.id, key.name, key.dtype, status, check.owner))
             del check.value  # it views the user's memory, which must be free to go
 
     def take_problems(self) -> list[Problem]:
         """Those that have not been reported yet."""
         problems, self._problems = self._problems, []
-        for candidate in self._candidates.values():
-            if candidate.wanted:
-                problems += [Problem(lines, "unusable") for lines in candidate.disagreements]
-                candidate.disagreements = []
-        return problems
+        return problems + self.candidates.take_problems()
 
     def take_uncompared(self) -> list[Problem]:
         lines, self._uncompared = [line for _, line in self._uncompared.values()], {}
-        return [Problem(failure.never_compared(line), "unusable") for line in lines]
-
-    def values_to_leave(self) -> list[Pending]:
-        found = []
-        for (hardware, key), candidate in self._candidates.items():
-            check = candidate.check
-            if candidate.wanted and candidate.kept:
-                options = tuple(layer.options.given() for layer in check.request.layers)
-                replaces = check.store.digest(key) if check.store and check.owner == hardware else None
-                golden = Golden(key, candidate.kept, check.provenance, options)
-                found.append(Pending(Place(self.file, hardware), golden, self.node, replaces))
-        return found
+        return [Problem(failure.never_compared(line_text(self.test.config, *line)), "unusable") for line in lines]
 
     def close(self) -> None:
         self._closed = True
-        self._candidates.clear()
-        self._spool.close()
+        self.candidates.close()
 
     def _refuse_misuse(self) -> None:
         if self._closed:
-            raise OptionError(f"this snapshot belongs to {self.node}, which has ended; use the running test's")
+            raise OptionError(f"this snapshot belongs to {self.test.node}, which has ended; use the running test's")
         hypothesis = sys.modules.get("hypothesis")
         if hypothesis and hypothesis.currently_in_test_context():
             raise OptionError(
@@ -168,94 +100,41 @@ class Checks:
         entries = [
             entry
             for entry in self._run.project.config.known
-            if entry.selects(self.node, check.key.name, check.hardware.id, check.is_same_setup)
+            if entry.selects(self.test.node, check.key.name, check.hardware.id, check.is_same_setup)
             and any(selects(entry.layer, leaf.path, leaf.kind, check.key.dtype) for leaf in check.value.leaves)
         ]
         if check.store is None:
-            lines = failure.missing(self._subject(check), self._run.shelf(self.file).owners(check.key))
-            lines += [failure.known_but_missing(entry.layer.source) for entry in entries[-1:]]
-            self._problems.append(Problem(lines, "unusable" if entries else "missing"))
+            self._problems.append(self._missing(check, entries))
             return "missing"
         for entry in entries:
             self.known.setdefault(entry, False)
-        if _is_identical(check):
+        if check.is_identical():
             return "passed"
-        assert check.golden and check.owner
-        verdict = compare(check.golden.value, check.value, self._policy(check, check.is_same_setup))
+        assert check.golden
+        verdict = compare(check.golden.value, check.value, check.policy(check.is_same_setup))
         if verdict.passed:
             return "passed"
         if entries and (covering := _covering(entries, verdict, check)):
             self.known |= dict.fromkeys(covering, True)
             return "known"
-        lines = [failure.differs(self._subject(check), check.owner)]
-        if not self._run.mode.excuses:
-            lines += failure.details(check.golden, check.value, verdict, check.provenance, _inputs(check.request))
-        self._problems.append(Problem(lines, "differs"))
+        self._problems.append(self._differs(check, verdict))
         return "differs"
 
-    def _consider(self, check: Check, status: Status, again: Callable[[], object] | None) -> None:
-        """Keep what may have to be recorded, and note what speaks against recording it."""
-        mode = self._run.mode
-        if status == "known":
-            return
-        wanted = status != "passed" or mode.everything
-        candidate = self._candidates.get((check.hardware.id, check.key))
-        if candidate is None:
-            candidate = Candidate(check, check.value.digest, self._keep(check, wanted))
-            self._candidates[check.hardware.id, check.key] = candidate
-        elif not mode.observes:
-            self._compare_with_first(check, candidate, wanted)
-        if not wanted:
-            return
-        candidate.wanted = True
-        if mode.observes:
-            return
-        if not check.has_device and not named_hardware() and (accelerator := started_accelerator()):
-            self._problems.append(Problem(failure.no_device(self._subject(check), accelerator.kind), "unusable"))
-        elif again:
-            policy = self._policy(check, lambda: True)
-            strict = [replace(layer, options=replace(layer.options, near_tie=None)) for layer in policy.layers]
-            first = candidate.kept if candidate.check is check and candidate.kept else check.value
-            if not (verdict := compare(first, flatten(again())[0], replace(policy, layers=tuple(strict)))).passed:
-                self._problems.append(Problem(failure.not_reproduced(self._subject(check), verdict), "unusable"))
+    def _missing(self, check: Check, known: list[Rule]) -> Problem:
+        run = self._run
+        lines = failure.missing(check.subject, run.shelf(self.test.file).owners(check.key))
+        lines += [failure.known_but_missing(entry.layer.source) for entry in known[-1:]]
+        move = None if run.mode.observes else run.orphans.move_for(check.place, check.key, check.value.digest)
+        return Problem(lines, "unusable" if known else "missing", move)
 
-    def _keep(self, check: Check, wanted: bool) -> Value | None:
-        # A value that passes matters only if a later one of its name fails. That is rare, so a large one
-        # is copied only under update.
-        if not wanted and (_is_identical(check) or (check.value.nbytes > IN_MEMORY and not self._run.mode.excuses)):
-            return None
-        if wanted:
-            _ = check.provenance  # as it is at the call
-        try:
-            return self._spool.keep(check.value)
-        except StoreError as error:
-            self.unkept.append(str(error))
-            return None
-
-    def _compare_with_first(self, check: Check, candidate: Candidate, wanted: bool) -> None:
-        first = candidate.kept
-        if first is None and check.golden and check.golden.value.digest == candidate.digest:
-            first = check.golden.value
-        if first is None:
-            if wanted:
-                self.unkept.append(f"{check.key.name} is large and used twice, so only `snapshot update` records it")
-        elif not (verdict := compare(first, check.value, self._policy(check, lambda: True))).passed:
-            first_line = self._line_text(candidate.check.line)
-            candidate.disagreements.append(failure.disagreement(self._subject(check), first_line, verdict))
-
-    def _policy(self, check: Check, same_setup: Callable[[], bool]) -> Policy:
-        place = Place(self.file, check.hardware.id)
-        return self._run.project.policy(place, check.key, self.node, check.request.layers, same_setup)
-
-    def _subject(self, check: Check) -> failure.Subject:
-        return failure.Subject(self._line_text(check.line), check.key, check.hardware.id, check.value.label)
-
-    def _line_text(self, line: tuple[str, int]) -> str:
-        return line_text(self._item.config, *line)
-
-
-def _is_identical(check: Check) -> bool:
-    return check.store is not None and check.store.digest(check.key) == check.value.digest
+    def _differs(self, check: Check, verdict: Verdict) -> Problem:
+        assert check.golden and check.owner
+        lines = [failure.differs(check.subject, check.owner)]
+        if not self._run.mode.excuses:
+            lines += failure.details(check.golden, check.value, verdict, check.provenance, _inputs(check.request))
+        if self.skipped_a_part and check.request.name is None and check.owner == check.hardware.id:
+            return Problem([*lines, failure.RENUMBERED], "unusable")
+        return Problem(lines, "differs")
 
 
 def _covering(entries: list[Rule], verdict: Verdict, check: Check) -> list[Rule]:

@@ -4,15 +4,27 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
 from snapshot.errors import OptionError
+from snapshot.hardware.devices import parse_device
 from snapshot.values.dtypes import dtype_name
 
 
-def file_of(item: pytest.Item) -> str:
+class Identity(NamedTuple):
+    file: str
+    node: str
+    id: str
+    config: pytest.Config
+
+
+def identity_of(item: pytest.Item) -> Identity:
+    return Identity(file_of(item), node_of(item), test_id_of(item), item.config)
+
+
+def file_of(item: pytest.Item | pytest.Collector) -> str:
     root = item.config.rootpath
     return (item.path.relative_to(root) if item.path.is_relative_to(root) else item.path).as_posix()
 
@@ -25,6 +37,10 @@ def line_text(config: pytest.Config, filename: str, line: int) -> str:
 def node_of(item: pytest.Item) -> str:
     """pytest's node id, without the group that xdist appends."""
     return "::".join([file_of(item), *_classes(item), item.name])
+
+
+def function_of(item: pytest.Item) -> str:
+    return "::".join([*_classes(item), item.name.partition("[")[0]])
 
 
 def parameters_of(item: pytest.Item) -> Mapping[str, Any]:
@@ -50,11 +66,13 @@ def _classes(item: pytest.Item) -> list[str]:
 
 
 def _leaving(parameters: Mapping[str, Any]) -> set[str]:
-    """A `dtype` that is no dtype stays in the id, or tests that differ only in it would share goldens."""
-    leaving = {"device"} & parameters.keys()
-    with suppress(OptionError):
-        if parameters.get("dtype") is not None and dtype_name(parameters["dtype"]):
-            leaving.add("dtype")
+    """What is no device or no dtype stays in the id, or tests that differ only in it would share goldens."""
+    leaving = set()
+    for name, parse in (("device", parse_device), ("dtype", dtype_name)):
+        if parameters.get(name) is not None:
+            with suppress(OptionError):
+                parse(parameters[name])
+                leaving.add(name)
     return leaving
 
 

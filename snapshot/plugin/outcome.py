@@ -25,6 +25,7 @@ class Outcome:
     files: list[str] = field(default_factory=list)  # that hold the values which it left
     left: int = 0
     stale: list[str] = field(default_factory=list)  # known divergences that it no longer shows
+    moves: list[tuple[str, str]] = field(default_factory=list)  # renames that an update passed over
     problems: list[str] = field(default_factory=list)  # why values were not left
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pytest
@@ -70,6 +71,15 @@ def with_parameters(request: Request, item: pytest.Item) -> Request:
                 advice = f"rename the parameter, or pass {option}= to the check"
                 raise OptionError(f"the test's {option} parameter: {error} (or {advice})") from None
     return request
+
+
+def declared_device(item: pytest.Item) -> Device | None:
+    """The device of a test as a whole: its marker's, else its parameter."""
+    device, parameter = marked_request(item).device, parameters_of(item).get("device")
+    if device is None and parameter is not None:
+        with suppress(OptionError):
+            return parse_device(parameter)
+    return device
 
 
 def _name(given: object) -> str:

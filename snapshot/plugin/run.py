@@ -8,7 +8,9 @@ import pytest
 
 from snapshot.errors import StoreError
 from snapshot.hardware.devices import Device, Hardware, identify, named_device, named_hardware
+from snapshot.plugin.census import CENSUS, Census
 from snapshot.plugin.mode import CONFIG, MODE, Mode
+from snapshot.plugin.orphans import Orphans
 from snapshot.project import Project
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Leftovers, Pending, write_pending
@@ -56,9 +58,10 @@ class Shelf:
 
 
 class Run:
-    def __init__(self, project: Project, mode: Mode) -> None:
+    def __init__(self, project: Project, mode: Mode, census: Census) -> None:
         self.project = project
         self.mode = mode
+        self.orphans = Orphans(project, census)
         self.lock = threading.RLock()  # a test may check from several threads, and stores have one position
         self._cpu = identify(None, None)
         self._shelves: dict[str, Shelf] = {}
@@ -114,6 +117,6 @@ RUN = pytest.StashKey[Run]()
 
 def run_of(config: pytest.Config) -> Run:
     if RUN not in config.stash:
-        config.stash[RUN] = Run(Project(config.stash[CONFIG]), config.stash[MODE])
+        config.stash[RUN] = Run(Project(config.stash[CONFIG]), config.stash[MODE], config.stash[CENSUS])
         config.add_cleanup(config.stash[RUN].close)
     return config.stash[RUN]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from snapshot.errors import StoreError
+from snapshot.errors import SnapshotError
 from snapshot.plugin.outcome import Outcome
 from snapshot.plugin.run import run_of
 from snapshot.report.acceptance import acceptance_lines, pending_title, problem_lines
@@ -31,7 +31,7 @@ def finish_update(config: pytest.Config, outcomes: Sequence[Outcome], *, stopped
         values = [value for outcome in outcomes for file in outcome.files for value in read_pending_file(Path(file))]
         if stopped:
             _make_pending(folder, values)
-            return [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"], []
+            return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]
         values, problems = _uncontested(values, outcomes)
         if not values:
             return ["no golden changed"], problems
@@ -41,19 +41,19 @@ def finish_update(config: pytest.Config, outcomes: Sequence[Outcome], *, stopped
         problems += problem_lines(result)
         settled = set(map(id, result.settled))
         _make_pending(folder, [value for value in values if id(value) not in settled])
-    except StoreError as error:
+    except SnapshotError as error:
         problems.append(str(error))
     return lines, problems
 
 
 def _uncontested(values: list[Pending], outcomes: Sequence[Outcome]) -> tuple[list[Pending], list[str]]:
     """Where two tests share a key and one passes, recording the other would only make the first fail."""
-    left = {(value.node, value.place, value.golden.key) for value in values}
+    left = {(str(value.path), value.golden.key) for value in values}
     content: dict[tuple[Place, Key], str] = {}
     for outcome in outcomes if values else ():
         for hardware, name, dtype, status, _ in outcome.uses:
             golden = Place(outcome.file, hardware), Key(outcome.test, name, dtype)
-            if status == "passed" and (outcome.node, *golden) not in left:
+            if status == "passed" and not any((file, golden[1]) in left for file in outcome.files):
                 content[golden] = outcome.node
     problems = [
         f"refused {pending_title(value)}: {other} passes against the same golden, and {value.node} does not; "

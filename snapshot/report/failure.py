@@ -1,6 +1,7 @@
 """The message of a failing test: what differs, by how much, against which golden, and what to run next."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from snapshot.report.differences import differences_lines, error_lines
 from snapshot.store.model import Golden, Key
 from snapshot.text import visible
 from snapshot.values.tree import Value
+
+RENUMBERED = "  a subtest was skipped before it, so this number may be that of another check; give the checks names"
 
 _CHECKS_IN_FULL = 30
 
@@ -51,10 +54,12 @@ def provenance_lines(recorded: Provenance, now: Provenance) -> Iterator[str]:
             yield visible(f"recorded with {name} {was}, now {is_now or 'without'}")
 
 
-def disagreement(subject: Subject, first_line: str, verdict: Verdict) -> list[str]:
-    head = f"{subject} does not match the first value of that name ({visible(first_line)}), shown as the golden"
+def disagreement(subject: Subject, first_line: str, verdict: Verdict | None) -> list[str]:
+    head = f"{subject} does not match the first value of that name ({visible(first_line)})"
     advice = "values that share a name share one golden; mend the one that is wrong, or give each its own name"
-    return [head, *_indented([*differences_lines(verdict.failures), advice])]
+    if verdict is None:
+        return [head, *_indented([advice])]
+    return [f"{head}, shown as the golden", *_indented([*differences_lines(verdict.failures), advice])]
 
 
 def not_reproduced(subject: Subject, verdict: Verdict) -> list[str]:
@@ -88,13 +93,27 @@ def unusable(subject: Subject, error: Exception) -> list[str]:
     return [f"{subject} cannot be checked: {visible(str(error))}"]
 
 
-def message(problems: Sequence[Sequence[str]], accept_node: str | None) -> str:
-    """`accept_node` is the test's id, if its values will be pending."""
+def unfinished(subject: Subject) -> list[str]:
+    return [f"{subject} was not checked to its end: an error was raised on the way"]
+
+
+def move_command(old: str, new: str) -> str:
+    return f"snapshot move {shlex.quote(visible(old))} {shlex.quote(visible(new))}"
+
+
+def message(
+    problems: Sequence[Sequence[str]], node: str, obstacle: str | None, moves: Sequence[tuple[str, str]] = ()
+) -> str:
+    """`obstacle` is why the test's values will not be pending, if they will not."""
     lines = [line for problem in problems[:_CHECKS_IN_FULL] for line in problem]
     lines += [problem[0] for problem in problems[_CHECKS_IN_FULL:]]
-    if accept_node is None:
-        return "\n".join([*lines, "nothing is recorded for this test"])
-    return "\n".join([*lines, f"to accept: snapshot accept -k {shlex.quote(visible(accept_node))}"])
+    lines += [
+        f"a test that is gone has the same golden; if it was renamed: {move_command(*move)}"
+        for move, _ in Counter(moves).most_common(1)
+    ]
+    if obstacle:
+        return "\n".join([*lines, visible(f"nothing is recorded for this test: {obstacle}")])
+    return "\n".join([*lines, f"to accept: snapshot accept -k {shlex.quote(visible(node))}"])
 
 
 def _indented(lines: Iterable[str]) -> list[str]:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from snapshot.errors import StoreError
-from snapshot.store.files import replacing, writing
+from snapshot.store.files import refuse_links_out, replacing, writing
 from snapshot.store.listing import listing, title
 from snapshot.store.model import is_store
 from snapshot.store.reader import Store, open_store
+from snapshot.store.tolerances import all_tolerances, read_tolerances
 from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import CONTAINERS, Leaf, Statistics
 
@@ -30,7 +31,7 @@ def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:
             keys = store.keys()
             if damage := tuple(_damage(store)):
                 return Verified(len(keys) - len(damage), damage)
-            derived = listing(store.place, sorted(store.goldens(), key=lambda golden: golden.key)).encode()
+            derived = listing(store.place, store.goldens()).encode()
         return _verify_listing(goldens, path.with_suffix(".txt"), derived, fix)._replace(goldens=len(keys))
     except StoreError as error:
         return Verified(findings=(str(error),))
@@ -76,7 +77,7 @@ def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Ver
     if not fix:
         state = "does not match its store" if path.exists() else "is missing"
         return Verified(findings=(f"{name} {state}; {_FIX}",))
-    _refuse_outside(goldens, path)
+    refuse_links_out(path.parent, goldens)
     with replacing(path) as out:
         out.write(derived)
     return Verified(mended=(f"rewrote {name}",))
@@ -91,7 +92,7 @@ def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
         if f"Derived from {store.name}; do not edit.".encode() not in _head(path, _LONGEST_HEAD).split(b"\n")[0]:
             continue  # someone else's file
         if fix:
-            _refuse_outside(goldens, path)
+            refuse_links_out(path.parent, goldens)
             with writing(path):
                 path.unlink()
             yield Verified(mended=(f"removed {_name(goldens, path)}, which has no store",))
@@ -100,17 +101,20 @@ def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
             yield Verified(findings=(f"{_name(goldens, store)} is missing; {advice}",))
 
 
+def verify_tolerances(goldens: Path) -> Iterator[Verified]:
+    for path in all_tolerances(goldens):
+        try:
+            read_tolerances(goldens, path)
+        except StoreError as error:
+            yield Verified(findings=(str(error),))
+
+
 def _head(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as stream:
             return stream.read(limit)
     except OSError as error:
         raise StoreError(f"cannot read {path}: {error.strerror}; check its permissions") from None
-
-
-def _refuse_outside(goldens: Path, path: Path) -> None:
-    if not path.parent.resolve().is_relative_to(goldens.resolve()):
-        raise StoreError(f"{path.parent} leads out of {goldens} through a link; replace it with a folder")
 
 
 def _name(goldens: Path, path: Path) -> str:

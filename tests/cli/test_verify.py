@@ -89,3 +89,8 @@ def test_a_listing_without_its_store_is_found(project, stores):
 def test_a_store_in_the_place_of_another_is_found(project, stores):
     stores[1].write_bytes(stores[0].read_bytes())
     command(project, "verify").expect(1, "holds the goldens of test_a.py")
+
+
+def test_damaged_tolerances_are_found(project, stores):
+    project.write("goldens/test_a/tolerances.toml", "<<<<<<< HEAD")
+    command(project, "verify").expect(1, "goldens/test_a/tolerances.toml is damaged")

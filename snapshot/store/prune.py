@@ -1,0 +1,64 @@
+"""Take goldens out of their stores."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from snapshot.errors import StoreError
+from snapshot.store.files import clear_unfinished, saving
+from snapshot.store.model import Key, Place, all_stores, store_path
+from snapshot.store.reader import open_store
+from snapshot.store.tolerances import move_tolerances
+
+# What is gone: the test file, the test, one of its parameters, or the check of that name.
+Reason = Literal["file", "test", "parameter", "name"]
+# Changes whenever a file is replaced.
+Stamp = tuple[int, int, int]
+
+
+@dataclass
+class Unused:
+    goldens: dict[Place, dict[Key, Reason]] = field(default_factory=dict)
+    errors: list[StoreError] = field(default_factory=list)  # one for each store that could not be judged
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.goldens.values()))
+
+
+def stamps(goldens: Path) -> dict[Path, Stamp]:
+    found = {path: path.lstat() for path in all_stores(goldens)}
+    return {path: (status.st_ino, status.st_size, status.st_mtime_ns) for path, status in found.items()}
+
+
+def prune(goldens: Path, unused: Unused, before: Mapping[Path, Stamp]) -> tuple[int, list[StoreError]]:
+    """Gives how many were deleted, and an error for each store that stays. The caller holds the lock.
+
+    `before` is from the start of the run: a store written since may hold goldens of tests that the run never saw.
+    """
+    now, deleted, errors = stamps(goldens), 0, []
+    clear_unfinished(goldens)
+    settled = {}
+    for place, keys in unused.goldens.items():
+        if now.get(path := store_path(goldens, place)) == before.get(path):
+            settled[place] = keys
+        else:
+            errors.append(StoreError(f"{path} was written while the tests ran; run `snapshot prune` again"))
+    # First, since once a golden is gone nothing would lead to its entry.
+    move_tolerances(goldens, {(place, key): None for place, keys in settled.items() for key in keys})
+    for place, keys in settled.items():
+        try:
+            remove(goldens, place, keys)
+            deleted += len(keys)
+        except StoreError as error:
+            errors.append(error)
+    return deleted, errors
+
+
+def remove(goldens: Path, place: Place, keys: Collection[Key]) -> None:
+    """The caller holds the lock. A store that is left empty is deleted."""
+    with open_store(goldens, store_path(goldens, place)) as store:
+        held = store.keys()
+        with saving(goldens, place, [store.golden(key) for key in held if key not in keys]):
+            store.close()
