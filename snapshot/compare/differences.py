@@ -16,6 +16,7 @@ class StructureDifference:
     golden: Leaf | None
     actual: Leaf | None
     passed: bool = False
+    tolerance: Tolerance | None = None  # that would hold, of arrays whose shape is all that differs
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class ArrayDifference:
     tolerance: Tolerance
     passed: bool
     outliers: int = 0  # that it took to pass
+    beside_floats: bool = False  # the value also holds floats, which limits what can loosen its integers
 
     def measure(self) -> Measured:
         """Reads both arrays again, so it is for what gets shown, while the leaves can still be read."""
@@ -64,11 +66,12 @@ class Divergence:
     is_near_tie: bool
     near_tie: float | None  # the margin that was allowed
     passed: bool
+    moved_before: bool = False  # the log-probabilities of the shared tokens fail too
 
 
 Difference: TypeAlias = StructureDifference | TextDifference | ArrayDifference | Divergence
 
 
-def array_difference(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> ArrayDifference:
+def array_difference(golden: Leaf, actual: Leaf, tolerance: Tolerance, beside_floats: bool = False) -> ArrayDifference:
     used = outliers_used(golden, actual, tolerance)
-    return ArrayDifference(golden.path, golden, actual, tolerance, used is not None, used or 0)
+    return ArrayDifference(golden.path, golden, actual, tolerance, used is not None, used or 0, beside_floats)

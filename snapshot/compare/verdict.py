@@ -48,7 +48,8 @@ def _differences(golden: Value, actual: Value, policy: Policy) -> Iterator[Diffe
             continue
         a = actuals.get(g.path)
         if a is None or not _same_form(g, a):
-            yield StructureDifference(g.path, g, a)
+            tolerance = _tolerance(g, policy, beside_floats) if a and a.kind == g.kind else None
+            yield StructureDifference(g.path, g, a, tolerance=tolerance)
             if a is not None and g.kind == a.kind == "sequence":
                 continue  # the items that both have are still worth comparing
         elif g.kind == "generation":
@@ -81,13 +82,15 @@ def _added(actual: Value, goldens: dict[str, Leaf], settled: set[str]) -> Iterat
 def _leaf_difference(golden: Leaf, actual: Leaf, policy: Policy, beside_floats: bool) -> Difference:
     if golden.kind in ("text", "bytes"):
         return TextDifference(golden.path, golden.text(), actual.text())
+    return array_difference(golden, actual, _tolerance(golden, policy, beside_floats), beside_floats)
+
+
+def _tolerance(golden: Leaf, policy: Policy, beside_floats: bool) -> Tolerance:
     if golden.kind in FLOATS:
-        tolerance = policy.for_floats(golden)
-    elif golden.kind in INTEGERS or golden.kind == "bigint":
-        tolerance = policy.for_integers(golden, beside_floats=beside_floats)
-    else:
-        tolerance = Tolerance("only numbers have a tolerance")
-    return array_difference(golden, actual, tolerance)
+        return policy.for_floats(golden)
+    if golden.kind in INTEGERS or golden.kind == "bigint":
+        return policy.for_integers(golden, beside_floats=beside_floats)
+    return Tolerance("only numbers have a tolerance")
 
 
 def _within_one_count(differences: list[Difference]) -> tuple[Difference, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from snapshot.compare.arrays import Element, Measured
 from snapshot.compare.differences import ArrayDifference
-from snapshot.report.tolerances import options_text, tolerance_text
+from snapshot.report.tolerances import options_text, rms_lines, tolerance_text
 from snapshot.text import visible
 from snapshot.values.describe import element_text, form_of
 from snapshot.values.storage import ENCODED
@@ -17,6 +17,7 @@ _TEXT_SHOWN = 80
 
 def array_lines(difference: ArrayDifference, measured: Measured, inputs: Mapping[str, Value]) -> Iterator[str]:
     yield _count_line(difference, measured)
+    yield from rms_lines(difference.tolerance, measured)
     beside = {name: _input_leaf(value, difference.actual) for name, value in inputs.items()}
     yield from (f"  {line}" for line in _elements(difference.golden.kind, measured.worst, beside))
     for name, leaf in beside.items():
@@ -34,7 +35,8 @@ def _count_line(difference: ArrayDifference, measured: Measured) -> str:
     count = measured.outside or measured.differing
     share = f"{count:,} of {measured.total:,} elements ({100 * count / measured.total:.3g}%)"
     if not measured.outside:
-        return f"{share} moved within {tolerance_text(difference.tolerance)}"
+        verb = "moved within" if difference.passed else "moved, and together fail"
+        return f"{share} {verb} {tolerance_text(difference.tolerance)}"
     if not difference.golden.is_numeric and difference.golden.kind != "bigint":
         return f"{share} {'differs' if count == 1 else 'differ'}"
     return f"{share} {'is' if count == 1 else 'are'} outside {tolerance_text(difference.tolerance)}"
@@ -46,7 +48,7 @@ def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
     if not measured.would_pass:
         return None
     ways = " or ".join(map(options_text, measured.would_pass))
-    if measured.max_ulps is None:
+    if measured.max_ulps is None and difference.beside_floats and not difference.tolerance.atol:
         return f"would pass with {ways} (beside floats, only from a rule that names an integer dtype)"
     return f"would pass with {ways}"
 

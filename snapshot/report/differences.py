@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from snapshot.compare.diagnosis import diagnose
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference, TextDifference
 from snapshot.compare.suspicious import Suspicion
 from snapshot.report.arrays import array_lines
+from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.texts import divergence_lines, text_lines
 from snapshot.text import quoted, visible
 from snapshot.values.describe import form_of
@@ -42,7 +44,8 @@ def path_text(path: str) -> str:
 
 
 def suspicion_text(suspicion: Suspicion) -> str:
-    return _SIGNS[suspicion.sign] + (f" at {visible(suspicion.path)}" if suspicion.path else "")
+    place = f" in {path_text(suspicion.path)}" if suspicion.path else ""
+    return _SIGNS[suspicion.sign] + place + (f" and {suspicion.others:,} more" if suspicion.others else "")
 
 
 def _lines(difference: Difference, inputs: Mapping[str, Value]) -> Iterator[str]:
@@ -55,6 +58,8 @@ def _lines(difference: Difference, inputs: Mapping[str, Value]) -> Iterator[str]
             yield from divergence_lines(difference)
         case ArrayDifference():
             yield from array_lines(difference, difference.measure(), inputs)
+    if diagnosis := diagnose(difference):
+        yield diagnosis_text(diagnosis)
 
 
 def structure_text(difference: StructureDifference) -> str:
