@@ -1,6 +1,7 @@
 """Compare two generations: tokens exactly, and log-probabilities up to the first token that diverges."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,16 +37,17 @@ def generation_differences(
             golden.pop(part, None)
         elif g and a and part in ("seed", "sampled") and g.digest != a.digest:
             yield array_difference(g, a, Tolerance("a generation's settings are exact"))
-    steps = None
     if "tokens" in golden and golden["tokens"].digest != actual["tokens"].digest:
         divergence = _divergence(root, golden, actual, policy)
-        steps = divergence.step
-        yield divergence
-    elif golden["text"].digest != actual["text"].digest:
+        before = list(_logprob_differences(golden, actual, divergence.step, policy))
+        yield replace(divergence, moved_before=not all(difference.passed for difference in before))
+        yield from before
+        return
+    if golden["text"].digest != actual["text"].digest:
         yield TextDifference(root.path, golden["text"].text(), actual["text"].text())
         if "tokens" not in golden:  # there is no telling which steps they share
             return
-    yield from _logprob_differences(golden, actual, steps, policy)
+    yield from _logprob_differences(golden, actual, None, policy)
 
 
 def parts_of(root: Leaf, leaves: Mapping[str, Leaf]) -> dict[str, Leaf]:

@@ -19,11 +19,13 @@ def text_lines(difference: TextDifference) -> Iterator[str]:
     shared = len(commonprefix([golden, actual]))  # noqa: RUF071
     yield f"the text differs from character {shared:,} on"
     start = max(0, shared - _CONTEXT)
-    was, now = (text[max(0, golden.rfind("\n", 0, shared) - 200) :].split("\n") for text in (golden, actual))
+    was, now = (text[max(0, golden.rfind("\n", 0, shared) - _CONTEXT) :].split("\n") for text in (golden, actual))
     if max(len(was), len(now)) < 3 or shared - golden.rfind("\n", 0, shared) > 2 * _CONTEXT:
         for sign, text in (("- golden", golden), ("+ actual", actual)):
             yield f"  {sign} {'...' if start else ''}{quoted(text[start:], 4 * _CONTEXT)}"
     else:
+        while len(was) > 2 < len(now) and was[-2:] == now[-2:]:  # difflib is lost among many equal lines
+            del was[-1], now[-1]
         lines = list(islice(difflib.unified_diff(was[:_DIFF_WINDOW], now[:_DIFF_WINDOW], n=1), 3, None))
         for line in lines[:_DIFF_LINES]:
             yield "  ..." if line.startswith("@") else f"  {line[0]} {quoted(line[1:], 4 * _CONTEXT)}"
@@ -46,6 +48,8 @@ def divergence_lines(divergence: Divergence) -> Iterator[str]:
         yield f"  {name}  {quoted(text[len(shared) :], 2 * _CONTEXT)}  {_choice_text(choice, other)}"
     if divergence.passed:
         yield f"a near tie, within near_tie={divergence.near_tie}"
+    elif divergence.is_near_tie and divergence.moved_before:
+        yield "a near tie, but the log-probabilities before it have moved too, so near_tie alone would not pass"
     elif divergence.is_near_tie:
         margin = max(divergence.golden.margin or 0, divergence.actual.margin or 0)
         yield f"a near tie, which noise can flip; would pass with near_tie={rounded_up(margin):g}"

@@ -3,15 +3,24 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
 from snapshot.errors import OptionError
+from snapshot.values.transformers import sequences_of
+
+
+def _token(given: Any) -> int:
+    if not -(2**63) <= (token := operator.index(given)) < 2**63:
+        raise ValueError("a token must fit 64 bits")
+    return token
+
 
 # The element type and the number of axes of each list.
 _LISTS: dict[str, tuple[Callable[[Any], Any], int]] = {
-    "tokens": (operator.index, 1),
+    "tokens": (_token, 1),
     "logprobs": (float, 1),
-    "top_tokens": (operator.index, 2),
+    "top_tokens": (_token, 2),
     "top_logprobs": (float, 2),
 }
 PARTS = ("text", "seed", "sampled", *_LISTS)
@@ -37,6 +46,10 @@ class Generation:
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):
             raise OptionError(f"a Generation's text must be a str, not {type(self.text).__name__}")
+        if self.seed is not None:
+            object.__setattr__(self, "seed", _whole("a Generation's seed", self.seed))
+        if self.sampled not in (True, False):
+            raise OptionError(f"a Generation's sampled must be True or False, not {self.sampled!r}")
         lengths = {}
         for field, (element, axes) in _LISTS.items():
             if (given := getattr(self, field)) is not None:
@@ -55,6 +68,28 @@ class Generation:
         if len(widths) > 1 or 0 in widths:
             raise OptionError("a Generation's top lists need the same number of candidates at every step")
 
+    @classmethod
+    def from_transformers(
+        cls,
+        output: Any,
+        tokenizer: Any,
+        *,
+        sampled: bool | None = None,
+        seed: int | None = None,
+        prompt_length: int | None = None,
+        top: int = 5,
+    ) -> list[Self]:
+        """One for each sequence of `model.generate(..., return_dict_in_generate=True, output_scores=True)`.
+
+        Each has the new tokens up to its end, without prompt or padding, and the `top` candidates of each step.
+        `sampled` is inferred from the scores unless it is given. An output without scores or logits gives text
+        and tokens only, and those of a decoder-only model include the prompt unless `prompt_length` is given.
+        """
+        if prompt_length is not None:
+            prompt_length = _whole("prompt_length", prompt_length, least=0)
+        found = sequences_of(output, tokenizer, sampled, prompt_length, _whole("top", top, least=1))
+        return [cls(**fields, seed=seed) for fields in found]
+
     def parts(self) -> dict[str, object]:
         """What is stored of it."""
         import numpy as np
@@ -69,7 +104,15 @@ class Generation:
         return parts
 
 
+def _whole(name: str, given: object, least: int | None = None) -> int:
+    if isinstance(given, bool) or not isinstance(given, Integral) or (least is not None and int(given) < least):
+        raise OptionError(f"{name} must be a whole number{'' if least is None else f' from {least} on'}, not {given!r}")
+    return int(given)
+
+
 def _plain(given: Any, element: Callable[[Any], Any], axes: int) -> Any:
+    if isinstance(given, str):
+        raise TypeError("it has text")
     if not axes:
         return element(given)
     items = given.tolist() if hasattr(given, "tolist") else given
