@@ -1,7 +1,6 @@
 """What git runs after `snapshot init`, as `python -m snapshot.cli.drivers`, in the top folder of the clone."""
 
 import hashlib
-import os
 import shutil
 import subprocess
 import sys
@@ -54,7 +53,7 @@ def merge(ancestors: bool, base: Path, ours: Path, theirs: Path, name: str) -> N
     """
     try:
         if name.endswith(".h5"):
-            clean = _merge_store(base, ours, theirs, name, ancestors)
+            clean = _merge_store(base, ours, theirs, ancestors)
         else:
             clean = _merge_text(base, ours, theirs, ancestors)
     except (SnapshotError, OSError) as error:
@@ -63,7 +62,7 @@ def merge(ancestors: bool, base: Path, ours: Path, theirs: Path, name: str) -> N
     raise SystemExit(0 if clean else 1)
 
 
-def _merge_store(base: Path, ours: Path, theirs: Path, name: str, ancestors: bool) -> bool:
+def _merge_store(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:
     repository = Repository(Path.cwd())
     in_lfs = any(map(is_pointer, (base, ours, theirs)))
     advice = "keep one side whole with `git checkout --ours` or `--theirs`"
@@ -84,15 +83,24 @@ def _merge_store(base: Path, ours: Path, theirs: Path, name: str, ancestors: boo
         with merged.open("wb") as out:
             write_store(out, place, [goldens[key] for key in sorted(goldens)])
         stack.close()
-        if in_lfs:  # git takes the result as it is, so it must be a pointer too
-            blob = repository.run("hash-object", "-w", f"--path={name}", "--", str(merged)).strip()
-            ours.write_bytes(os.fsencode(repository.run("cat-file", "blob", blob)))
-        else:
-            shutil.copyfile(merged, ours)
+        shutil.copyfile(_into_lfs(merged) if in_lfs else merged, ours)
     if result.conflicts and not ancestors:
         click.echo("\n".join([*clash_lines(clashes(place, result)), HOW_TO_DECIDE]), err=True)
         return False
     return True
+
+
+def _into_lfs(store: Path) -> Path:
+    """Gives its pointer, since git takes a driver's result as it is.
+
+    Git LFS is not told a name: it would cut the store short if the file of that name is a pointer itself.
+    """
+    pointer = store.with_suffix(".pointer")
+    with store.open("rb") as given, pointer.open("wb") as out:
+        failed = subprocess.run(["git", "lfs", "clean"], stdin=given, stdout=out).returncode
+    if failed:
+        raise StoreError("Git LFS did not take the merged store; run `snapshot resolve`")
+    return pointer
 
 
 def _merge_text(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:

@@ -108,3 +108,15 @@ def test_a_subfolder_crlf_a_bare_path_and_modules_in_the_checkout_are_no_obstacl
     project.git("merge", "other", PATH=git_only).expect(0)
     assert by_name(project, folder) == {"a": 2, "b": 2}
     command(project, "verify").expect(0)
+
+
+def test_a_clone_that_has_only_pointers_fetches_the_sides_and_merges_them_whole(project, tmp_path):
+    diverge(initialised(project, lfs=True), {"a": 1, "b": 1}, {"a": 2, "b": 1}, {"a": 1, "b": 2})
+    project.git("clone", "-q", project.root.as_uri(), tmp_path / "clone").expect(0)
+    clone = Scratch(tmp_path / "clone")
+    clone.git("lfs", "install", "--local").expect(0)
+    command(clone, "init").expect(0)
+    assert (clone.root / STORE).read_bytes().startswith(b"version https://git-lfs")
+    clone.git("merge", "origin/other").expect(0)
+    assert by_name(clone) == {"a": 2, "b": 2}
+    assert_settled(clone)
