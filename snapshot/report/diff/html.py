@@ -5,7 +5,7 @@ import hashlib
 import io
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -19,7 +19,7 @@ from snapshot.report.diff import words
 from snapshot.report.diff.change import KINDS, Change, Comparison
 from snapshot.report.diff.collect import Diff
 from snapshot.report.diff.details import detailed
-from snapshot.report.diff.figures import SHADES, ArrayFigure, Heatmap, TextFigure, figures_of
+from snapshot.report.diff.figures import SHADES, ArrayFigure, Bar, Heatmap, TextFigure, figures_of
 from snapshot.text import counted, visible, visible_lines
 
 ROOM = 2_500  # changes with details
@@ -71,7 +71,7 @@ def html_report(diff: Diff) -> str:
         counted=counted,
         states_of=_states,
         gauge=_gauge,
-        bar_height=_bar_height,
+        outlines=_outlines,
     )
 
 
@@ -119,9 +119,21 @@ def _gauge(ratio: float) -> int:
     return round(100 * (math.log10(min(max(ratio, 0.015), 1e6)) + 2) / 8)
 
 
-def _bar_height(count: int, most: int) -> int:
-    """Percent on a logarithmic scale, on which one outlier among millions still shows."""
-    return round(100 * math.log1p(count) / math.log1p(most))
+def _outlines(bars: tuple[Bar, ...]) -> dict[str, object]:
+    """A histogram as two SVG paths, one over the other. On a log scale one outlier among millions still shows."""
+    tallest = max(bar.within + bar.outside for bar in bars)
+
+    def path(counts: Iterable[int]) -> str:
+        tops = (100 - round(100 * math.log1p(count) / math.log1p(tallest)) for count in counts)
+        return "".join(f"M{at}.06 100V{top}h.88V100z" for at, top in enumerate(tops) if top < 100)
+
+    within, outside = sum(bar.within for bar in bars), sum(bar.outside for bar in bars)
+    return {
+        "within": path(bar.within + bar.outside if bar.within else 0 for bar in bars),
+        "outside": path(bar.outside for bar in bars),
+        "tallest": tallest,
+        "counts": f"{within:,} within, {outside:,} outside tolerance",
+    }
 
 
 def _spelled(text: str, changed: bool) -> str:

@@ -96,7 +96,7 @@ def test_heatmaps_histogram_and_text_diff(visit, mixed):
     assert golden.size == X.size and len(set(golden)) > 12
     assert np.flatnonzero(golden != actual).tolist() == np.flatnonzero(error != error[0]).tolist() == [5]
     assert "0 within, 1 outside" in logits.locator("svg").text_content()
-    assert logits.locator("rect.outside").is_visible()
+    assert logits.locator("path.outside").is_visible()
 
 
 def test_the_keyboard_reaches_everything(visit, mixed):
