@@ -1,0 +1,103 @@
+"""Run chosen tests in a chosen order, each time in a new process, through snapshot.plugin.trial."""
+
+import json
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from snapshot.cli.observe import Observation, observed
+from snapshot.compare.flakiness import Checked, Order, Sample, Subject
+from snapshot.compare.tolerance import Policy
+from snapshot.config import load_config
+from snapshot.errors import SnapshotError
+from snapshot.hardware.provenance import Provenance
+from snapshot.project import Project
+from snapshot.store.model import Key, Place
+from snapshot.store.pending import Pending
+
+
+class Trials:
+    """Collects the tests when it is made. The values of every run can be read until `stack` closes."""
+
+    def __init__(self, arguments: Sequence[str], stack: ExitStack, step: Callable[[str], None]) -> None:
+        self._arguments = arguments
+        self._stack = stack
+        self._step = step
+        self._values: dict[tuple[Subject, str], Pending] = {}  # by digest
+        self._provenances: dict[Place, dict[Key, Provenance]] = {}
+        step("collecting")
+        observation, collected, _ = self._start(None, False)
+        if observation.code or not collected["tests"]:
+            what = "found no tests" if observation.code in (0, 5) else "could not collect the tests"
+            raise SnapshotError(f"pytest {what}; check its arguments and its output:\n{observation.tail()}")
+        self.tests: Order = tuple(collected["tests"])
+        self.project = Project(load_config(Path(collected["root"])))
+
+    def run(self, order: Order, restoring: bool, purpose: str) -> dict[str, Sample]:
+        self._step(purpose)
+        samples: dict[str, Sample] = {}
+        while order:  # more than once if a test ends its process
+            observation, collected, entries = self._start(order, restoring)
+            values = self._kept(observation.values)
+            for entry in entries:
+                checks = self._checks(entry["node"], entry["uses"], values)
+                samples[entry["node"]] = Sample(order, entry["outcome"], checks, entry["error"], (*entry["changed"],))
+            samples |= dict.fromkeys(set(order) - set(collected["tests"]), Sample(order, "was not collected"))
+            if last := next((node for node in order if node not in samples), None):
+                samples[last] = Sample(order, "ended its process", error=f"exit code {observation.code}")
+            order = tuple(node for node in order if node not in samples)
+        return samples
+
+    def _start(self, order: Order | None, restoring: bool) -> tuple[Observation, Any, list[Any]]:
+        with tempfile.TemporaryDirectory(prefix="snapshot-trial-") as scratch:
+            plan, log = Path(scratch, "plan.json"), Path(scratch, "plan.log")
+            plan.write_text(json.dumps({"order": order, "restoring": restoring}), "ascii")
+            log.touch()
+            arguments = ["-p", "snapshot.plugin.trial", f"--goldens-trial={plan}", *self._arguments]
+            observation = self._stack.enter_context(observed(arguments))
+            entries = [json.loads(line) for line in log.read_bytes().splitlines()]
+        if not entries:
+            raise SnapshotError(f"pytest ran no tests; check its arguments and its output:\n{observation.tail()}")
+        return observation, entries[0], entries[1:]
+
+    def _kept(self, values: list[Pending]) -> dict[Subject, Pending]:
+        """Most values are the same in every run. One copy of each is enough, on disk and in memory."""
+        kept = {}
+        for value in values:
+            key = value.golden.key
+            subject = Subject(value.node, key.name, key.dtype, value.place.hardware)
+            kept[subject] = self._values.setdefault((subject, value.golden.value.digest), value)
+        for path in {value.path for value in values} - {value.path for value in kept.values()}:
+            if path:
+                path.unlink()
+        values.clear()
+        return kept
+
+    def _checks(self, node: str, uses: Iterable[Any], values: Mapping[Subject, Pending]) -> dict[Subject, Checked]:
+        statuses, owners = defaultdict(list), {}
+        for hardware, name, dtype, status, owner in uses:
+            subject = Subject(node, name, dtype, hardware)
+            statuses[subject].append(status)
+            owners[subject] = owner
+        return {
+            subject: Checked(tuple(found), value.golden.value, partial(self._policy, value, owners[subject]))
+            if (value := values.get(subject))
+            else Checked(tuple(found))
+            for subject, found in statuses.items()
+        }
+
+    def _policy(self, value: Pending, owner: str | None) -> Policy:
+        """That of the test. Where it has no golden yet, it would get one from this setup."""
+        place, golden = value.place, value.golden
+        same = owner is None or (owner == place.hardware and self._recorded(place)[golden.key] == golden.provenance)
+        return self.project.recorded_policy(place, golden, same_setup=same, node=value.node)
+
+    def _recorded(self, place: Place) -> dict[Key, Provenance]:
+        if place not in self._provenances:
+            with closing(self.project.open(place)) as store:
+                self._provenances[place] = {golden.key: golden.provenance for golden in store.goldens()}
+        return self._provenances[place]
