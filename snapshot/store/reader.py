@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, partial
@@ -233,8 +234,13 @@ def open_store(goldens: Path, path: Path) -> Store:
     if store_path(goldens, store.place) != path or store.pending is not None:
         store.close()
         held = "pending values" if store.pending else "the goldens"
+        advice = RESTORE
+        if store.pending is None and store.place.hardware == path.stem:
+            command = shlex.join(
+                ["snapshot", "move", store.place.file, f"{path.parent.relative_to(goldens).as_posix()}.py"]
+            )
+            advice = f"if the test file was renamed, run `{command}`; else {RESTORE}"
         raise StoreError(
-            f"{origin} holds {held} of {store.place.file} on {store.place.hardware}, which belong elsewhere; "
-            "move it back, and follow a renamed test file with `snapshot move OLD NEW`"
+            f"{origin} holds {held} of {store.place.file} on {store.place.hardware}, which belong elsewhere; {advice}"
         )
     return store
