@@ -3,9 +3,11 @@ import re
 import shutil
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
+from snapshot import Generation
 from snapshot.store.reader import Store
 from support.diffs import A100, B200, CPU, H100, changes, diff, leave_pending, record, record_hostile, records
 from support.optional import require
@@ -245,6 +247,34 @@ def test_html_names_the_extra_that_it_needs(repo):
     code = "import sys; sys.modules['jinja2'] = None; from snapshot.cli.main import main; main()"
     repo.run(sys.executable, "-c", code, "diff", "--format=html").expect(2, "jinja2", "golden-snapshot[html]")
     repo.run(sys.executable, "-c", code, "diff", "--format=markdown").expect(0, "no changes")
+
+
+def every_kind(n):
+    arrays = {kind: np.arange(n, n + 3).astype(kind) for kind in ("?", "u8", "c8", "U2", "S2", "M8[s]")}
+    return arrays | {
+        "bfloat16": np.array([n, 1], ml_dtypes.bfloat16),
+        "huge": [10**400 + n, 1],
+        "overflow": [(-1) ** n * 1.7e308, 0.0],
+        "masked": np.ma.array([1.0, 2.0], mask=[n, 0]),
+        "structured": np.array([(n, 2.0)], "i4,f4"),
+        "empty": np.zeros((n, 0)),
+        "none": [None, 1.5][n],
+        "bytes": bytes([n, 255]),
+        "ragged": [np.ones(k + 1) for k in range(n + 2)],
+        "transposed": X.reshape(5, 10).transpose([n, 1 - n]),
+        "generation": [Generation("ab"[: n + 1], tokens=[1, 2][: n + 1], logprobs=[-1.0 - n] * (n + 1), seed=n)],
+    }
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("form", ["text", "markdown", "json", "html"])
+def test_every_kind_of_value_in_every_format(project, form):
+    if form == "html":
+        require("jinja2", "matplotlib")
+    record(project, CPU, **every_kind(0))
+    record(project, H100, **every_kind(1))
+    report = diff(project, "--across", CPU, H100, "--format", form).expect(0, *every_kind(0)).stdout
+    assert form == "json" or f"{len(every_kind(0))} different" in report
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "json", "html"])

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
+from snapshot.compare.differences import Difference, Divergence
 from snapshot.report.diff.change import Change, Comparison, Details
 from snapshot.report.diff.figures import Figure
 from snapshot.report.diff.words import cut
@@ -20,8 +21,17 @@ _WIDTH = 500
 
 def detailed(comparison: Comparison, figures: tuple[Figure, ...] = ()) -> Change:
     lines = tuple(cut(visible(line), _WIDTH) for line in _lines(comparison))
-    looks = (line.strip().removeprefix(_LOOKS_LIKE) for line in lines if line.lstrip().startswith(_LOOKS_LIKE))
-    return replace(comparison.change, details=Details(lines, next(looks, ""), figures))
+    looks_like = _looks_like(comparison.differences[0], lines) if comparison.differences else ""
+    return replace(comparison.change, details=Details(lines, looks_like, figures))
+
+
+def _looks_like(largest: Difference, lines: tuple[str, ...]) -> str:
+    """Of the largest difference only: noise in another leaf must not vouch for it."""
+    if isinstance(largest, Divergence):
+        return "a near tie, which noise can flip" if largest.is_near_tie and not largest.moved_before else ""
+    indent = "  " if largest.path else ""
+    own = takewhile(lambda line: line.startswith(indent), lines[1:])
+    return next((line.removeprefix(indent + _LOOKS_LIKE) for line in own if line.startswith(indent + _LOOKS_LIKE)), "")
 
 
 def _lines(comparison: Comparison) -> Iterator[str]:

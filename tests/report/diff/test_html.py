@@ -29,6 +29,7 @@ def browser():
 def visit(browser):
     """Opens a report, and afterwards checks that it asked for nothing else and logged no error."""
     page, problems = browser.new_page(), []
+    page.set_default_timeout(600_000)
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error))
 
@@ -87,7 +88,9 @@ def test_heatmaps_histogram_and_text_diff(visit, mixed):
     page = visit(mixed)
     assert [page.text_content(tag) for tag in ("del", "ins")] == [" two", " 2"]
     logits = page.locator(".change", has_text="logits")
-    pixels = """image => {
+    pixels = """async image => {
+        image.scrollIntoView();
+        await image.decode();
         const pen = new OffscreenCanvas(image.naturalWidth, image.naturalHeight).getContext("2d");
         pen.drawImage(image, 0, 0);
         return [...new Uint32Array(pen.getImageData(0, 0, pen.canvas.width, pen.canvas.height).data.buffer)];

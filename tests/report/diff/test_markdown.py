@@ -1,9 +1,11 @@
 import re
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+from snapshot import Generation
 from snapshot.text import visible
 from support.diffs import CPU, H100, HOSTILE, diff, record, record_hostile
 from support.repository import commit, start
@@ -48,6 +50,22 @@ def test_the_table_comes_first_and_details_are_folded(project):
     assert f"**Not updated:** `{H100}` (1 golden)" in table
     assert "`out [float64]`" in table and "1 of 2 elements moved by up to 0.5" in table
     assert "would pass with" in details and "Left out" not in details
+
+
+def test_a_row_says_what_the_largest_difference_looks_like(project):
+    def generation(*best):
+        return Generation(str(best[0]), tokens=best[:1], top_tokens=[best], top_logprobs=[[-1.0, -1.01]])
+
+    x, noise = np.random.default_rng(0).normal(size=(2, 40, 50))
+    record(start(project), noise=x, scaled={"a": x, "b": x}, text={"a": x, "b": "old"}, tie=generation(1, 2))
+    commit(project)
+    noisy = x + 1e-9 * noise
+    record(project, noise=noisy, scaled={"a": noisy, "b": 2 * x}, text={"a": noisy, "b": "new"}, tie=generation(2, 1))
+    rows = dict(re.findall(r"(?m)^\| .*?<br>`(\w+) (.*)", markdown(project)))
+    assert "looks like: noise" in rows["noise"]
+    assert "looks like: scaled by 2" in rows["scaled"]
+    assert "looks like: a near tie" in rows["tie"]
+    assert "looks like" not in rows["text"]
 
 
 def test_users_text_stays_text(project):
