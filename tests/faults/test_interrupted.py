@@ -78,6 +78,7 @@ def test_at_each_step(project, tmp_path, command, blow):
 
 @pytest.mark.parametrize("command", ["update", "accept"])
 def test_a_disk_that_fills_up_in_the_middle_of_a_file(project, command):
+    project.plugins.append("no:cacheprovider")  # pytest 8.0 does not survive a failure to write its own cache
     change = Change(project, [command])
     for size in (100, 5_000, 60_000):  # the last fits a pending file, but no store
         change.restart()

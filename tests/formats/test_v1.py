@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from snapshot.errors import StoreError
-from snapshot.store.model import all_stores
+from snapshot.store.model import all_stores, measured_afresh
 from snapshot.store.reader import Store
+from support.values import store_bytes
 
 V1 = Path(__file__).with_name("v1")
 RECORDED = "cuda-sm90-h100"
@@ -38,6 +39,13 @@ def test_the_pending_values_can_be_accepted(project):
 def test_the_calibrated_tolerance_holds(project):
     project.pytest(NOISE=1e-3, hardware="cuda-sm80-a100").expect(0, "6 passed")
     project.pytest(NOISE=0.1, hardware="cuda-sm80-a100").expect(1, "1 failed", "tolerances.toml")
+
+
+def test_writing_the_same_goldens_today_gives_the_same_bytes():
+    """Else a new HDF5 or numpy would show up as changes in users' repositories."""
+    (path,) = all_stores(V1 / "goldens")
+    with Store.open(path) as store:
+        assert store_bytes(map(measured_afresh, store.goldens()), store.place) == path.read_bytes()
 
 
 def test_x87_numbers_are_read_or_refused_by_name():
