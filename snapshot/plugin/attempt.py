@@ -88,7 +88,7 @@ class Attempt:
         self._obstacle = self._obstacle or reason
 
     def _expects_failure(self) -> bool:
-        return not self._item.config.option.runxfail and evaluate_xfail_marks(self._item) is not None
+        return not self._item.config.getoption("runxfail", True) and evaluate_xfail_marks(self._item) is not None
 
     def _fail_with(self, problems: list[Problem]) -> None:
         if not problems:

@@ -1,5 +1,6 @@
 """The checks of one test. Each is compared at the call, and what it found waits for the test's end."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -33,6 +34,7 @@ class Checks:
         self._uncompared: dict[int, tuple[object, tuple[str, int]]] = {}
         self._problems: list[Problem] = []
         self._closed = False
+        self._process = os.getpid()
         self.test = identity_of(item)
         self.candidates = Candidates(run.mode)
         self.uses: list[Use] = []
@@ -89,6 +91,8 @@ class Checks:
     def _refuse_misuse(self) -> None:
         if self._closed:
             raise OptionError(f"this snapshot belongs to {self.test.node}, which has ended; use the running test's")
+        if os.getpid() != self._process:
+            raise OptionError("a check in a child process cannot fail the test; send the value back and check it there")
         hypothesis = sys.modules.get("hypothesis")
         if hypothesis and hypothesis.currently_in_test_context():
             raise OptionError(

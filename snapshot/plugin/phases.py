@@ -26,8 +26,8 @@ def begin_attempt(item: pytest.Item) -> "Attempt":
     from snapshot.plugin.attempt import Attempt
     from snapshot.plugin.run import run_of
 
-    # pytest-rerunfailures counts the tries that crashed another worker too.
-    is_retry = _HAS_RUN in item.stash or getattr(item, "execution_count", 1) > 1
+    # Some plugins retry without a report of the teardown; pytest-rerunfailures also after a crashed worker.
+    is_retry = _HAS_RUN in item.stash or _ATTEMPT in item.stash or getattr(item, "execution_count", 1) > 1
     item.stash[_ATTEMPT] = Attempt(run_of(item.config), item, is_retry=is_retry)
     return item.stash[_ATTEMPT]
 
