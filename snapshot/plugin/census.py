@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import pytest
@@ -30,12 +29,15 @@ class Census:
         # Under --lf, pytest reports the files that it passes over as collected and empty.
         self._is_truthful = not config.getoption("lf", False)
         self._children: dict[pytest.Collector, list[pytest.Item | pytest.Collector] | None] = {}
+        self._files: dict[str, list[pytest.File]] = defaultdict(list)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
+        if isinstance(collector, pytest.File):
+            self._files[file_of(collector)].append(collector)
         self._children[collector] = list(report.result) if report.passed and self._is_truthful else None
         return report
 
@@ -50,14 +52,6 @@ class Census:
 
     def all_cases(self) -> dict[str, list[Case]]:
         return {file: cases for file in self._files if (cases := self.cases(file)) is not None}
-
-    @cached_property
-    def _files(self) -> dict[str, list[pytest.File]]:
-        files = defaultdict(list)
-        for collector in self._children:
-            if isinstance(collector, pytest.File):
-                files[file_of(collector)].append(collector)
-        return dict(files)
 
     def _items(self, collector: pytest.Collector) -> Iterator[pytest.Item]:
         if (children := self._children.get(collector)) is None:

@@ -304,6 +304,16 @@ def test_tests_that_exist_only_on_other_machines_keep_their_goldens(project):
     assert pruned(project) == everywhere("test_gone out") | {f"test_mul_cpu out {HERE}"}
 
 
+def test_a_check_that_an_option_turns_off_is_unused(project):
+    project.test("""
+        def test_it(snapshot):
+            if "THOROUGH" in os.environ:
+                snapshot.check(1, name="out")
+    """)
+    record(project, "test_it.py", ["test_it out"])
+    assert pruned(project) == {f"test_it out {HERE}"}
+
+
 def test_a_store_that_was_written_during_the_run_stays(project):
     project.test("""
         import subprocess, sys

@@ -101,7 +101,7 @@ def test_an_update_records_only_those_too(endings):
 
 def test_no_ending_hides_a_mismatch(endings):
     endings.update(CALM=1)
-    output = endings.pytest("-rA", VALUE="second").expect(1, "2 xfailed").output
+    output = endings.pytest("-rfE", VALUE="second").expect(1, "2 xfailed").output
     for test in ("test_skips", "TestUnit::test_skips", "test_raises", "TestUnit::test_fails"):
         assert f"FAILED test_it.py::{test}" in output
     assert "ERROR test_it.py::test_fixture[setup]" in output
