@@ -9,7 +9,7 @@ import numpy as np
 from snapshot.compare import fits, rearranged
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
 from snapshot.compare.evidence import Elements, Survey, distance, probes, slack_of, survey
-from snapshot.compare.regions import Region, region_of
+from snapshot.compare.regions import Region, dominant_index, region_of
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.tree import Leaf
@@ -27,6 +27,7 @@ Kind = Literal[
     "rounded",
     "nonfinite",
     "confined",
+    "concentrated",
     "noise",
 ]
 
@@ -40,7 +41,7 @@ class Diagnosis:
     nans: int = 0  # how many more there are
     infinities: int = 0
     partly: bool = False  # it is true of the failing elements, but not of all
-    region: Region | None = None  # that holds all the failing elements
+    region: Region | None = None  # that holds all the failing elements; concentrated: nearly all of the error
 
 
 def diagnose(difference: Difference) -> Diagnosis | None:
@@ -101,6 +102,8 @@ def _of_same_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance, found: Surv
         return Diagnosis("permuted", region=region)
     if region:
         return Diagnosis("confined", region=region)
+    if dominant := dominant_index(shape, at, errors):
+        return Diagnosis("concentrated", region=dominant)
     if golden.kind in FLOATS and math.isfinite(largest := float(errors.max())):
         even = np.argsort(at)[np.isin(np.sort(at), spread)]
         if size := fits.noise(g[even], a[even], at[even] % shape[-1], largest):

@@ -30,6 +30,20 @@ def region_of(shape: tuple[int, ...], found: Survey, at: Array, errors: Array) -
     return region if 10 * rms(errors[~inside]) < rms(errors[inside]) else None
 
 
+def dominant_index(shape: tuple[int, ...], at: Array, errors: Array) -> Region | None:
+    """The one row or column with nearly all of the error, as when a normalisation has spread a little of it."""
+    if at.size < math.prod(shape) or not np.isfinite(errors).all():
+        return None
+    for axis, size in enumerate(shape):
+        if size >= 8 and at.size >= 4 * size:
+            along = coordinates(at, shape, axis)
+            squares = np.bincount(along, np.square(errors / errors.max()))
+            inside = along == (index := int(squares.argmax()))
+            if squares[index] > 0.95 * squares.sum() and np.median(errors[inside]) > 10 * rms(errors[~inside]):
+                return Region(shape, {axis: (index, index)})
+    return None
+
+
 def _flat_tail(shape: tuple[int, ...], found: Survey) -> Region | None:
     length, first = math.prod(shape), int(found.at[0])
     whole_rows = shape[-1] < length and (length - first) % shape[-1] == 0

@@ -8,7 +8,8 @@ from snapshot.text import counted
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
-    parts = [_kind_text(diagnosis), diagnosis.region and f"confined to {_region_text(diagnosis.region)}"]
+    lies = "nearly all of the error is in" if diagnosis.kind == "concentrated" else "confined to"
+    parts = [_kind_text(diagnosis), diagnosis.region and f"{lies} {_region_text(diagnosis.region)}"]
     return f"looks like: {', '.join(part for part in parts if part)}"
 
 
@@ -45,7 +46,7 @@ def _kind_text(diagnosis: Diagnosis) -> str:
         case "noise":
             like = f", as much as inputs in {diagnosis.precision} would give" if diagnosis.precision else ""
             return f"noise everywhere, about {amount.real:.1g} of the numbers' size{like}"
-        case "confined":
+        case "confined" | "concentrated":
             return ""
 
 

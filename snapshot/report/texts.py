@@ -1,6 +1,7 @@
 """How a text or a generation differs, in lines for a terminal."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from itertools import islice
 from os.path import commonprefix
@@ -36,7 +37,7 @@ def text_lines(difference: TextDifference) -> Iterator[str]:
 
 
 def divergence_lines(divergence: Divergence) -> Iterator[str]:
-    shared = commonprefix([divergence.golden_text, divergence.actual_text])  # noqa: RUF071
+    shared = _shared_words(divergence.golden_text, divergence.actual_text)
     kind = "sampled generation" if divergence.sampled else "generation"
     yield f"the {kind} diverges at token {divergence.step}, after {counted(divergence.step, 'shared token')}"
     yield f"  shared  {'...' if len(shared) > 2 * _CONTEXT else ''}{quoted(shared[-2 * _CONTEXT :])}"
@@ -55,6 +56,14 @@ def divergence_lines(divergence: Divergence) -> Iterator[str]:
         yield f"a near tie, which noise can flip; would pass with near_tie={rounded_up(margin):g}"
     elif divergence.sampled and divergence.near_tie is not None:
         yield "near_tie never applies to sampled text"
+
+
+def _shared_words(golden: str, actual: str) -> str:
+    """Two different tokens often begin with the same letters, which are then no part of what is shared."""
+    shared = commonprefix([golden, actual])  # noqa: RUF071
+    goes_on = any(text[len(shared) : len(shared) + 1].isalnum() for text in (golden, actual))
+    begun = re.search(r"\s(\w+)\Z", shared[-_CONTEXT:]) if goes_on else None
+    return shared.removesuffix(begun[1]) if begun else shared
 
 
 def _choice_text(choice: Choice, other: Choice) -> str:

@@ -139,6 +139,12 @@ def test_regions_of_more_axes():
     assert looks(x, put(x, np.s_[..., -1], 5)) == "confined to the last column (column 9)"
 
 
+def test_a_wrong_tail_shows_through_a_softmax():
+    weights = np.exp(normal((8, 200)))
+    was, now = (x / x.sum(1, keepdims=True) for x in (weights, put(weights, np.s_[:, -1], 5)))
+    assert looks(was, now) == "nearly all of the error is in the last column (column 199)"
+
+
 def test_masks_do_not_hide_a_kind():
     x = np.where(np.tri(40, dtype=bool), normal(SMALL), -np.inf)
     assert looks(x, x.T).startswith("transposed")

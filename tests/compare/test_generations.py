@@ -40,6 +40,10 @@ def test_a_flip_between_close_tokens_fails_and_is_called_a_near_tie():
     ]
 
 
+def test_the_shared_text_ends_before_the_word_that_differs():
+    assert 'shared  "The cat "\n  golden  "sat down"' in report(cat(), flipped(text="The cat saw it"))
+
+
 def test_near_tie_must_cover_the_margin_of_both_sides():
     assert passes(cat(), flipped(), near_tie=0.05)
     assert not passes(cat(), flipped(), near_tie=0.005)
