@@ -12,9 +12,9 @@ from snapshot.plugin.census import CENSUS, Census
 from snapshot.plugin.mode import CONFIG, MODE, Mode
 from snapshot.plugin.orphans import Orphans
 from snapshot.project import Project
-from snapshot.store.model import Key, Place
+from snapshot.store.model import Key, Place, store_path
 from snapshot.store.pending import Leftovers, Pending, write_pending
-from snapshot.store.reader import Store
+from snapshot.store.reader import Store, open_store
 
 _OPEN_FILES = 8  # test files whose stores stay open, for runs in a random order
 
@@ -27,7 +27,7 @@ class Shelf:
         self._file = file
         self._recorded = project.recorded_hardware(file)
         self._orders: dict[str, list[str]] = {}
-        self._stores: dict[str, Store] = {}
+        self.opened: dict[str, Store] = {}
 
     def find(self, hardware: str, key: Key) -> Store | None:
         """The first store in the order of lookup that has the key. One that cannot be read stops the search."""
@@ -48,12 +48,12 @@ class Shelf:
         return found
 
     def _store(self, owner: str) -> Store:
-        if owner not in self._stores:
-            self._stores[owner] = self._project.open(Place(self._file, owner))
-        return self._stores[owner]
+        if owner not in self.opened:
+            self.opened[owner] = self._project.open(Place(self._file, owner))
+        return self.opened[owner]
 
     def close(self) -> None:
-        for store in self._stores.values():
+        for store in self.opened.values():
             store.close()
 
 
@@ -82,6 +82,15 @@ class Run:
         if len(self._shelves) > _OPEN_FILES:
             self._shelves.pop(next(iter(self._shelves))).close()
         return shelf
+
+    def index_of(self, path: Path) -> tuple[Place, list[Key]]:
+        """The keys of any store. One that the tests have open is not read again."""
+        goldens = self.project.config.goldens
+        for shelf in self._shelves.values():
+            if (store := shelf.opened.get(path.stem)) and store_path(goldens, store.place) == path:
+                return store.place, store.keys()
+        with open_store(goldens, path) as store:
+            return store.place, store.keys()
 
     def has_leftovers(self, file: str, node: str) -> bool:
         return any(leftovers.has(node) for leftovers in self._earlier(file))

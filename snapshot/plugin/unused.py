@@ -13,7 +13,6 @@ from snapshot.plugin.roster import Roster, is_absent, without_parameters
 from snapshot.plugin.run import Run
 from snapshot.store.model import Key, Place, all_stores
 from snapshot.store.prune import Reason, Unused
-from snapshot.store.reader import open_store
 
 # For each test that passed, what it did with goldens: nothing, if it has stopped using the fixture.
 Passed = Mapping[str, Sequence[Outcome]]
@@ -28,8 +27,7 @@ def find_unused(
     unused = Unused()
     for path in all_stores(config.goldens):
         try:
-            with open_store(config.goldens, path) as store:
-                place, keys = store.place, store.keys()
+            place, keys = run.index_of(path)
         except StoreError as error:
             unused.errors.append(error)
             continue
