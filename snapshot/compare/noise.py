@@ -79,7 +79,12 @@ class Gauge:
         return found
 
     def is_noise(self, path: str, found: Deviation) -> bool:
-        return found.largest < (_TOO_LARGE_LOGPROB if path in self._generations else _TOO_LARGE)
+        if path in self._generations:
+            return found.largest < _TOO_LARGE_LOGPROB
+        if finite_count(self.leaves[path]) < _FEW:
+            return found.largest < _TOO_LARGE
+        # Among thousands of a model's activations in bfloat16, a few move ten times as far as the RMS.
+        return found.largest < _WIDEST and (found.rms or 0.0) < _TOO_LARGE
 
     def bound(self, path: str, noise: Deviation | None) -> Deviation:
         """Twice the largest error and 1.5 times the RMS, but no less than the default and a quarter of it."""

@@ -153,6 +153,14 @@ def test_no_bound_passes_zeros_in_place_of_the_values(bench, was):
     assert not bench.passes(was, was * 2)
 
 
+@pytest.mark.parametrize(("moved", "factor", "findings"), [(1, 1.6, []), (1, 2, ["refused"]), (1000, 1.6, ["refused"])])
+def test_one_element_of_many_may_move_farther_than_all(bench, moved, factor, findings):
+    now = BASE.copy()
+    now[-moved:] *= factor
+    assert bench.calibrate([bench.pending(BASE)], [bench.pending(now, NEW)]) == findings
+    assert bench.passes(BASE, now) == (not findings)
+
+
 def test_log_probabilities_get_an_absolute_bound_that_covers_swapped_candidates(bench):
     def generation(shift=0.0, others=(8, 9), second=-2.0, token=7):
         top = {"top_tokens": [[token, *others]], "top_logprobs": [[-0.001 - shift, second, -2.2]]}
