@@ -60,5 +60,7 @@ def seeded(seed: int) -> Iterator[None]:
         for backend in (torch.cuda, getattr(torch, "xpu", None)):
             if backend and backend.is_initialized():  # asking for the state would start it
                 stack.callback(backend.set_rng_state_all, backend.get_rng_state_all())
+        if torch.backends.mps.is_available():
+            stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
         torch.manual_seed(seed)
         yield
