@@ -83,20 +83,21 @@ class _Study:
                 is_sound = is_sound and sample.origin is not Origin.REPEAT and not _among(sample, self.witnesses)
             else:
                 self._usable.append((sample, readings[alike]))
-        if not is_sound or self._is_change(self.witnesses, self._repeats, findings):
+        # Repeats on another setup show how much is chance. How far they lie from the golden's setup excuses nothing.
+        at_home = any(sample.same_setup for sample in self.witnesses)
+        peers = [self._repeats, self.witnesses] if at_home else [self._repeats + self.witnesses]
+        if not is_sound or self._is_change(self.witnesses, peers, findings):
             return False
         shipped = [sample for sample, _ in self._usable if sample.origin is Origin.ARTIFACT and sample.same_setup]
-        if self._is_change(shipped, [], findings, self.witnesses):
+        if self._is_change(shipped, [shipped, self.witnesses], findings):
             self._usable = [pair for pair in self._usable if not _among(pair[0], shipped)]
         return bool(self._usable)
 
-    def _is_change(
-        self, witnesses: list[Sample], peers: list[Sample], findings: list[Finding], *others: list[Sample]
-    ) -> bool:
-        """Whether the witnesses all lie farther from the golden than these runs lie from each other."""
+    def _is_change(self, witnesses: list[Sample], peers: list[list[Sample]], findings: list[Finding]) -> bool:
+        """Whether the witnesses all lie farther from the golden than the runs of any group lie from each other."""
         if not witnesses or not all(sample.differs for sample in witnesses):
             return False
-        spread = _by_path(found for runs in (peers + witnesses, *others) for found in self._spread(runs))
+        spread = _by_path(found for runs in peers for found in self._spread(runs))
         if any(self._gauge.explains(spread, s.value, replace(s.policy, layers=())) for s in witnesses):
             return False
         if not any(self._gauge.explains(spread, sample.value, sample.policy) for sample in witnesses):
@@ -131,6 +132,8 @@ class _Study:
     def _noise(self) -> dict[str, list[Noise]]:
         # On its own setup, a difference that repeats itself exactly is a change, however small.
         unvaried = [sample for sample, _ in self._usable if sample.same_setup and sample.origin is not Origin.VARIED]
+        if not unvaried and len({sample.value.digest for sample in self._repeats}) == 1:
+            unvaried = [sample for sample in self.witnesses if sample.same_setup]
         steady = {unvaried[0].value.digest} if len({sample.value.digest for sample in unvaried}) == 1 else set()
         measured = defaultdict(list)
         for sample, reading in self._usable:

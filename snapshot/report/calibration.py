@@ -8,6 +8,7 @@ from snapshot.compare.differences import ArrayDifference, Difference, Divergence
 from snapshot.report.differences import structure_text
 from snapshot.report.tolerances import deviation_text
 from snapshot.store.calibration import Entry
+from snapshot.store.listing import title
 from snapshot.store.model import Key
 from snapshot.text import counted, visible
 from snapshot.values.deviation import Deviation
@@ -24,8 +25,7 @@ class Subject(NamedTuple):
     hardware: str
 
     def __str__(self) -> str:
-        dtype = f" [{self.key.dtype}]" if self.key.dtype else ""
-        return visible(f"{self.file}::{self.key.test} {self.key.name}{dtype} on {self.hardware}")
+        return f"{visible(self.file)}::{title(self.key)} on {self.hardware}"
 
 
 class Finding(NamedTuple):
@@ -42,6 +42,7 @@ class Summary:
     noisy: int = 0
     findings: list[Finding] = field(default_factory=list)
     wide: list[tuple[Subject, Entry]] = field(default_factory=list)
+    restless: list[tuple[Subject, Entry]] = field(default_factory=list)  # wide on their own setup
     unanchored: list[Subject] = field(default_factory=list)
     overruled: list[Subject] = field(default_factory=list)
     written: list[tuple[str, int]] = field(default_factory=list)  # each file, and its entries
@@ -51,10 +52,16 @@ class Summary:
         self.noisy += bool(entries)
         if wide := [one for one in entries if one.other.largest > max(_WIDE, _WIDER_THAN_SAME * one.same.largest)]:
             self.wide.append((subject, max(wide, key=lambda entry: entry.other.largest)))
+        if restless := [one for one in entries if _is_restless(one)]:
+            self.restless.append((subject, max(restless, key=lambda entry: entry.same.largest)))
         if entries and not is_anchored:
             self.unanchored.append(subject)
         if is_overruled:
             self.overruled.append(subject)
+
+
+def _is_restless(entry: Entry) -> bool:
+    return any(noise.same_setup and noise.measured.largest > _WIDE for noise in entry.noise)
 
 
 def summary_lines(summary: Summary, runs: Sequence[str]) -> Iterator[str]:
@@ -70,6 +77,14 @@ def summary_lines(summary: Summary, runs: Sequence[str]) -> Iterator[str]:
             f"{subject}{_at(entry.path)}: the bound is {entry.other.largest:.3g} on other setups "
             f"and {entry.same.largest:.3g} on its own"
             for subject, entry in sorted(summary.wide, key=lambda pair: -pair[1].other.largest)
+        ),
+    )
+    yield from _listed(
+        "warning: these vary on their own setup, as they would with a race or an unseeded draw; "
+        "rule those out before you commit the bounds:",
+        (
+            f"{subject}{_at(entry.path)}: the bound is {entry.same.largest:.3g} even there"
+            for subject, entry in sorted(summary.restless, key=lambda pair: -pair[1].same.largest)
         ),
     )
     yield from _listed(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from snapshot.errors import StoreError
 from snapshot.store.calibration import ADVICE, Entry, parse_tolerances, tolerances_text
-from snapshot.store.files import remove_empty_folders, replacing, writing
+from snapshot.store.files import refuse_links_out, remove_empty_folders, replacing, writing
 from snapshot.store.model import Key, Place, folder_of
 
 NAME = "tolerances.toml"
@@ -40,8 +40,7 @@ def read_tolerances(goldens: Path, path: Path) -> list[Entry]:
 
 def write_tolerances(goldens: Path, path: Path, entries: Iterable[Entry]) -> None:
     """With no entries, delete the file. The caller holds the lock."""
-    if not path.parent.resolve().is_relative_to(goldens.resolve()):
-        raise StoreError(f"{path.parent} leads out of {goldens} through a link; replace it with a folder")
+    refuse_links_out(path.parent, goldens)
     if entries := list(entries):
         with replacing(path) as out:
             out.write(tolerances_text(entries).encode())

@@ -87,6 +87,26 @@ def test_a_small_change_that_repeats_itself_widens_nothing(bench):
     assert not bench.entries
 
 
+@pytest.mark.parametrize(("factor", "findings"), [(1.01, ["changed"]), (1.00001, [])])
+def test_a_regression_on_the_goldens_setup_does_not_hide_behind_the_noise_of_another(bench, factor, findings):
+    elsewhere = [bench.pending(noisy(0.05) * factor, OLD, "other")] * 2
+    assert bench.calibrate(elsewhere, [bench.pending(BASE * factor)]) == findings
+    assert not any(noise.same_setup for entry in bench.entries for noise in entry.noise)
+
+
+def test_chance_that_shows_on_another_setup_explains_one_run_on_the_goldens(bench):
+    elsewhere = [bench.pending(noisy(1e-3, seed), OLD, "other") for seed in range(5)]
+    assert bench.calibrate(elsewhere, [bench.pending(noisy(1e-3, 5))]) == []
+    assert bench.passes(BASE, noisy(1e-3, 6), OLD)
+
+
+@pytest.mark.parametrize(("factor", "warns"), [(1.2, True), (1.0001, False)])
+def test_a_wide_bound_on_the_goldens_own_setup_is_named(bench, factor, warns):
+    assert bench.calibrate([bench.pending(BASE), bench.pending(BASE * factor)]) == []
+    assert bench.entries
+    assert ("these vary on their own setup" in bench.text) == warns
+
+
 def test_a_stale_golden_of_other_hardware_is_not_noise(bench):
     bench.record(BASE * 1.05, NEW)
     assert bench.calibrate([bench.pending(BASE)], [bench.pending(noisy(1e-4), NEW, "other")]) == ["changed"]
