@@ -105,7 +105,7 @@ def one_update(folder: Path, rounds: int) -> Iterator[Row]:
 
 
 def start_up(folder: Path, rounds: int) -> Iterator[Row]:
-    suites = recorded(folder, [replace(NOTHING, title="loaded", plugins=OURS.plugins)], 200, 0, 0)
+    suites = recorded(folder, [replace(NOTHING, title="loaded", plugins=OURS.plugins)], 200, 1, 1)
     for suite in suites:
         plain = "import pytest\n@pytest.mark.parametrize('case', range(200))\ndef test_it(case): pass\n"
         (suite.folder / "test_it.py").write_text(plain)

@@ -91,6 +91,7 @@ class Suite:
     def run(self, *command: str, **variables: object) -> Cost:
         environment = {
             **os.environ,
+            "PYTHONDONTWRITEBYTECODE": "",  # or peers would be compiled again in every run
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": " ".join(f"-p {plugin}" for plugin in self.tool.plugins),
             **{name: str(value) for name, value in variables.items()},

@@ -2,12 +2,11 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeVar
 
 from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
 from snapshot.errors import OptionError, unknown
@@ -23,8 +22,7 @@ _SELECTORS = ("dtype", "hardware", "test", "name", "path", "setup")
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """A tolerance rule or a known divergence. Its layer selects leaves, and the rest selects checks."""
 
     layer: Layer
@@ -43,13 +41,12 @@ class Rule:
         )
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     root: Path
     dir: str = "goldens"
     device: Device | None = None
     borrow: bool = True
-    fallback: Mapping[str, str] = field(default_factory=dict)
+    fallback: Mapping[str, str] = MappingProxyType({})
     preset: Layer | None = None
     rules: tuple[Rule, ...] = ()
     known: tuple[Rule, ...] = ()
@@ -98,6 +95,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise OptionError(f"cannot be read: {error.strerror}") from None
     except UnicodeError:
         raise OptionError("it is not in UTF-8, as TOML must be; save it in that encoding") from None
+    import tomllib  # a project without the file need not wait for it
+
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

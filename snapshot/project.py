@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from snapshot.compare.options import Layer, parse_options
@@ -13,13 +13,11 @@ from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.compare.verdict import compare
 from snapshot.config import Config
 from snapshot.errors import OptionError, StoreError
-from snapshot.hardware.cpu import cpu_id
-from snapshot.hardware.ids import backend_of, lookup_order
+from snapshot.lookup import Lookup
 from snapshot.store.accept import Acceptance, accept
 from snapshot.store.calibration import Entry
-from snapshot.store.model import Golden, Key, Place, hardware_in, store_path
+from snapshot.store.model import Golden, Key, Place
 from snapshot.store.pending import Pending
-from snapshot.store.reader import Store, open_store
 from snapshot.store.tolerances import read_tolerances, tolerances_origin, tolerances_path
 from snapshot.values.deviation import widest
 from snapshot.values.tree import Leaf
@@ -28,24 +26,10 @@ from snapshot.values.tree import Leaf
 _Entries = tuple[str, dict[tuple[Key, str], list[Entry]]]
 
 
-class Project:
+class Project(Lookup):
     def __init__(self, config: Config) -> None:
-        self.config = config
+        super().__init__(config)
         self._entries: dict[str, _Entries | str] = {}  # or why the file cannot be read
-
-    @cached_property
-    def _cpu(self) -> str:
-        return cpu_id()
-
-    def open(self, place: Place) -> Store:
-        return open_store(self.config.goldens, store_path(self.config.goldens, place))
-
-    def recorded_hardware(self, file: str) -> list[str]:
-        return hardware_in(self.config.goldens, file)
-
-    def lookup_order(self, hardware: str, recorded: Iterable[str]) -> list[str]:
-        fallback = self.config.fallback.get(backend_of(hardware))
-        return lookup_order(hardware, recorded, borrow=self.config.borrow, fallback=fallback, cpu=self._cpu)
 
     def policy(
         self, place: Place, key: Key, node: str, given: Sequence[Layer], same_setup: Callable[[], bool]

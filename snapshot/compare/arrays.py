@@ -104,7 +104,7 @@ class _Screen:
                 self._buffers = np.empty_like(golden), np.empty_like(golden)
             error, bound = self._buffers[0][: golden.size], self._buffers[1][: golden.size]
             np.abs(np.subtract(actual, golden, out=error), out=error)
-            if error.max() < self._atol:
+            if np.maximum.reduce(error) < self._atol:
                 return None
             np.abs(golden, out=bound)
         bound *= self._rtol

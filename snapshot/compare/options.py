@@ -1,16 +1,17 @@
-"""Tolerance options as a call, a marker or a rule gives them. Imports no numpy."""
+"""Tolerance options as a call, a marker or a rule gives them.
+
+Every pytest run imports this: hence no numpy, and named tuples, which are quicker to define than dataclasses.
+"""
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from snapshot.errors import OptionError, unknown
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """None is an option that was left out."""
 
     rtol: float | None = None
@@ -26,7 +27,7 @@ class Options:
         return bool(self.exact) or any(set_ is not None for set_ in (self.rtol, self.atol, self.ulps, self.preset))
 
     def given(self) -> dict[str, Any]:
-        return {name: option for name, option in vars(self).items() if option is not None}
+        return {name: option for name, option in self._asdict().items() if option is not None}
 
 
 def parse_options(given: Mapping[str, object]) -> Options:
@@ -91,8 +92,7 @@ _PARSERS: dict[str, Callable[[str, object], Any]] = {
 OPTION_NAMES = tuple(_PARSERS)
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     """Options, where they were set, and for a rule the leaves that it selects."""
 
     options: Options

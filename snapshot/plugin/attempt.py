@@ -14,7 +14,6 @@ from snapshot.plugin.identity import file_of, node_of
 from snapshot.plugin.outcome import Outcome
 from snapshot.plugin.request import declared_device
 from snapshot.plugin.run import Run
-from snapshot.report import failure
 from snapshot.store.model import Place
 from snapshot.store.pending import Pending
 
@@ -45,6 +44,8 @@ class Attempt:
     def was_called(self) -> None:
         self._fail_with(self.checks.take_problems() + self.checks.take_uncompared())
         if diverged := [entry for entry, did in self.checks.known.items() if did]:
+            from snapshot.report import failure
+
             self._raised = pytest.xfail.Exception(failure.known(diverged[-1].layer.source, diverged[-1].reason))
             raise self._raised
 
@@ -112,22 +113,23 @@ class Attempt:
             report.outcome, report.longrepr = "failed", self._message(differing)
 
     def _message(self, problems: list[Problem]) -> str:
-        obstacle = self._obstacle or next(iter(self.checks.candidates.unkept), None)
+        from snapshot.report import failure
+
+        obstacle = self._obstacle or next(iter(self.checks.unkept), None)
         moves = [problem.move for problem in problems if problem.move]
         return failure.message([problem.lines for problem in problems], self.checks.test.node, obstacle, moves)
 
     def _leave(self, outcome: Outcome) -> None:
-        candidates = self.checks.candidates
         if self._obstacle:
             if self._untold and self._run.mode.excuses:  # they were excused, so nothing else says it
                 outcome.problems.append(f"nothing is recorded for {outcome.node}: {self._obstacle}")
             return
-        if candidates.unkept:
+        if self.checks.unkept:
             if self._run.mode.everything or any(use[3] in ("missing", "differs") for use in outcome.uses):
-                outcome.problems += candidates.unkept
+                outcome.problems += self.checks.unkept
             return
         by_place: dict[Place, list[Pending]] = defaultdict(list)
-        for value in candidates.to_leave():
+        for value in self.checks.to_leave():
             by_place[value.place].append(value)
         for values in by_place.values():
             outcome.files.append(str(self._run.leave(values)))

@@ -21,7 +21,6 @@ class _Candidate:
     """The first value of a name, which is the one that gets recorded."""
 
     check: Check
-    digest: str
     kept: Value | None  # None if it is identical to the golden, or was not worth a copy
     wanted: bool = False
     disagreements: list[list[str]] = field(default_factory=list)
@@ -41,7 +40,7 @@ class Candidates:
         candidate = self._by_key.get((check.hardware.id, check.key))
         if candidate is None:
             kept = self._keep(check.value) if wanted or self._may_be_wanted(check) else None
-            candidate = self._by_key[check.hardware.id, check.key] = _Candidate(check, check.value.digest, kept)
+            candidate = self._by_key[check.hardware.id, check.key] = _Candidate(check, kept)
         elif not self._mode.observes:
             self._compare_with_first(check, candidate, wanted)
         if wanted:
@@ -87,12 +86,12 @@ class Candidates:
             return None
 
     def _compare_with_first(self, check: Check, candidate: _Candidate, wanted: bool) -> None:
-        if check.value.digest == candidate.digest:
+        if check.digest == candidate.check.digest:
             if wanted and not candidate.kept:
                 candidate.kept = self._keep(check.value)
             return
         first = candidate.kept
-        if first is None and check.golden and check.golden.value.digest == candidate.digest:
+        if first is None and check.golden and check.golden.value.digest == candidate.check.digest:
             first = check.golden.value
         if first is None:
             if wanted:
@@ -111,7 +110,7 @@ def _objection(check: Check, candidate: _Candidate, again: Callable[[], object] 
     if not again:
         return None
     policy = check.policy(lambda: True)
-    strict = [replace(layer, options=replace(layer.options, near_tie=None)) for layer in policy.layers]
+    strict = [layer._replace(options=layer.options._replace(near_tie=None)) for layer in policy.layers]
     # The copy, since `again` may write into the memory that it returned before.
     first = candidate.kept if candidate.check is check and candidate.kept else check.value
     verdict = compare(first, flatten(again())[0], replace(policy, layers=tuple(strict)))

@@ -2,27 +2,28 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from snapshot.compare.tolerance import Policy
 from snapshot.hardware.devices import Hardware
 from snapshot.hardware.provenance import Provenance, provenance
 from snapshot.plugin.identity import Identity, line_text
 from snapshot.plugin.outcome import Status
 from snapshot.plugin.request import Request
 from snapshot.plugin.run import Run
-from snapshot.report.failure import Subject
 from snapshot.store.model import Golden, Key, Place
 from snapshot.store.reader import Store
 from snapshot.values.tree import Value
 
+if TYPE_CHECKING:
+    from snapshot.compare.tolerance import Policy
+    from snapshot.report.failure import Subject
+
 _PACKAGE = str(Path(__file__).parent)
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     lines: list[str]
     # missing and differs: recording mends it. Any other problem keeps the whole test from being recorded.
     status: Status
@@ -38,6 +39,7 @@ class Check:
         self._run = run
         self.test = test
         self.value = value
+        self.digest = value.digest  # outlives the value
         self.request = request
         self.key = key
         self.hardware = hardware
@@ -66,16 +68,18 @@ class Check:
         return line_text(self.test.config, *self._line)
 
     @property
-    def subject(self) -> Subject:
+    def subject(self) -> "Subject":
+        from snapshot.report.failure import Subject
+
         return Subject(self.line, self.key, self.hardware.id, self.value.label)
 
     def is_identical(self) -> bool:
-        return self.store is not None and self.store.digest(self.key) == self.value.digest
+        return self.store is not None and self.store.digest(self.key) == self.digest
 
     def is_same_setup(self) -> bool:
         return self.owner == self.hardware.id and self.golden is not None and self.golden.provenance == self.provenance
 
-    def policy(self, same_setup: Callable[[], bool]) -> Policy:
+    def policy(self, same_setup: Callable[[], bool]) -> "Policy":
         return self._run.project.policy(self.place, self.key, self.test.node, self.request.layers, same_setup)
 
 

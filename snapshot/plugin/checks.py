@@ -1,28 +1,30 @@
-"""The checks of one test. Each is compared at the call, and what it found waits for the test's end."""
+"""The checks of one test. Each is compared at the call, and what it found waits for the test's end.
+
+Most values are identical to their goldens. Comparing and wording are imported for the first that is not.
+"""
 
 import os
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from snapshot.compare.tolerance import selects
-from snapshot.compare.verdict import Verdict, compare
 from snapshot.config import Rule
-from snapshot.errors import OptionError, StoreError, UnsupportedValueError
+from snapshot.errors import OptionError, StoreError
 from snapshot.hardware.devices import parse_device
-from snapshot.plugin.candidates import Candidates
 from snapshot.plugin.check import Check, Problem, calling_line
 from snapshot.plugin.identity import identity_of, line_text
 from snapshot.plugin.outcome import Status, Use
 from snapshot.plugin.request import Request, marked_request, with_parameters
 from snapshot.plugin.run import Run
-from snapshot.report import failure
 from snapshot.store.model import Key
+from snapshot.store.pending import Pending
+from snapshot.text import matches
 from snapshot.values.flatten import flatten
-from snapshot.values.tree import Value
+
+if TYPE_CHECKING:
+    from snapshot.plugin.judge import Judge
 
 
 class Checks:
@@ -36,7 +38,10 @@ class Checks:
         self._closed = False
         self._process = os.getpid()
         self.test = identity_of(item)
-        self.candidates = Candidates(run.mode)
+        self._judge: Judge | None = None
+        self._identical: dict[tuple[str, Key], Check] = {}  # first uses of names, which the judge has not seen
+        # It must see every value that may be recorded, and every one that a known divergence may cover.
+        self._judges_all = run.mode.everything or any(matches(rule.test, self.test.node) for rule in run.config.known)
         self.uses: list[Use] = []
         self.known: dict[Rule, bool] = {}  # the entries that a check fell under, and whether one diverged
         self.skipped_a_part = False
@@ -62,31 +67,61 @@ class Checks:
             check = Check(run, self.test, value, request, key, run.hardware(device), device is not None)
             try:
                 check.store = run.shelf(self.test.file).find(check.hardware.id, key)
-                status = self._judge(check)
-                if status != "known":
-                    self.candidates.consider(check, status == "passed", again)
+                status = self._status(check, again)
             except StoreError as error:
+                from snapshot.report import failure
+
                 status = "unusable"
                 self._problems.append(Problem(failure.unusable(check.subject, error), status))
             except BaseException:
+                from snapshot.report import failure
+
                 # The test may catch it and go on, and then a value that was not shown to be fit would be recorded.
                 self._problems.append(Problem(failure.unfinished(check.subject), "unusable"))
                 raise
             self.uses.append((check.hardware.id, key.name, key.dtype, status, check.owner))
             del check.value  # it views the user's memory, which must be free to go
 
+    def _status(self, check: Check, again: Callable[[], object] | None) -> Status:
+        slot = check.hardware.id, check.key
+        if self._judge is None:
+            if not self._judges_all and check.is_identical():
+                self._identical.setdefault(slot, check)
+                return "passed"
+            from snapshot.plugin.judge import Judge
+
+            self._judge = Judge(self._run, self._problems, self.known)
+        if first := self._identical.pop(slot, None):
+            self._judge.candidates.consider(first, True, None)
+        return self._judge.judge(check, again, renumbered=self.skipped_a_part)
+
+    @property
+    def unkept(self) -> list[str]:
+        """Why values could not be copied."""
+        return self._judge.candidates.unkept if self._judge else []
+
+    def to_leave(self) -> list[Pending]:
+        return self._judge.candidates.to_leave() if self._judge else []
+
     def take_problems(self) -> list[Problem]:
         """Those that have not been reported yet."""
-        problems, self._problems = self._problems, []
-        return problems + self.candidates.take_problems()
+        problems = self._problems + (self._judge.candidates.take_problems() if self._judge else [])
+        self._problems.clear()
+        return problems
 
     def take_uncompared(self) -> list[Problem]:
+        if not self._uncompared:
+            return []
+        from snapshot.report import failure
+
         lines, self._uncompared = [line for _, line in self._uncompared.values()], {}
         return [Problem(failure.never_compared(line_text(self.test.config, *line)), "unusable") for line in lines]
 
     def close(self) -> None:
         self._closed = True
-        self.candidates.close()
+        self._identical.clear()
+        if self._judge:
+            self._judge.candidates.close()
 
     def _refuse_misuse(self) -> None:
         if self._closed:
@@ -99,64 +134,3 @@ class Checks:
                 "a check under Hypothesis's @given would compare every example with one golden; "
                 "use fixed inputs, such as snapshot.rng or pytest.mark.parametrize"
             )
-
-    def _judge(self, check: Check) -> Status:
-        entries = [
-            entry
-            for entry in self._run.project.config.known
-            if entry.selects(self.test.node, check.key.name, check.hardware.id, check.is_same_setup)
-            and any(selects(entry.layer, leaf.path, leaf.kind, check.key.dtype) for leaf in check.value.leaves)
-        ]
-        if check.store is None:
-            self._problems.append(self._missing(check, entries))
-            return "missing"
-        for entry in entries:
-            self.known.setdefault(entry, False)
-        if check.is_identical():
-            return "passed"
-        assert check.golden
-        verdict = compare(check.golden.value, check.value, check.policy(check.is_same_setup))
-        if verdict.passed:
-            return "passed"
-        if entries and (covering := _covering(entries, verdict, check)):
-            self.known |= dict.fromkeys(covering, True)
-            return "known"
-        self._problems.append(self._differs(check, verdict))
-        return "differs"
-
-    def _missing(self, check: Check, known: list[Rule]) -> Problem:
-        run = self._run
-        lines = failure.missing(check.subject, run.shelf(self.test.file).owners(check.key))
-        lines += [failure.known_but_missing(entry.layer.source) for entry in known[-1:]]
-        move = None if run.mode.observes else run.orphans.move_for(check.place, check.key, check.value.digest)
-        return Problem(lines, "unusable" if known else "missing", move)
-
-    def _differs(self, check: Check, verdict: Verdict) -> Problem:
-        assert check.golden and check.owner
-        lines = [failure.differs(check.subject, check.owner)]
-        if not self._run.mode.excuses:
-            lines += failure.details(check.golden, check.value, verdict, check.provenance, _inputs(check.request))
-        if self.skipped_a_part and check.request.name is None and check.owner == check.hardware.id:
-            return Problem([*lines, failure.RENUMBERED], "unusable")
-        return Problem(lines, "differs")
-
-
-def _covering(entries: list[Rule], verdict: Verdict, check: Check) -> list[Rule]:
-    """The known divergences that explain the failures, or none if one failure is left."""
-    kinds = {leaf.path: leaf.kind for leaf in check.value.leaves}
-    found = []
-    for difference in verdict.failures:
-        kind = kinds.get(difference.path, "")
-        fitting = [entry for entry in entries if selects(entry.layer, difference.path, kind, check.key.dtype)]
-        if not fitting:
-            return []
-        found += fitting
-    return found
-
-
-def _inputs(request: Request) -> dict[str, Value]:
-    found = {}
-    for name, obj in (request.inputs or {}).items():
-        with suppress(UnsupportedValueError):  # they are only shown, and must not hide the failure
-            found[name] = flatten(obj)[0]
-    return found

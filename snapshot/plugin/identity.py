@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
@@ -25,8 +27,12 @@ def identity_of(item: pytest.Item) -> Identity:
 
 
 def file_of(item: pytest.Item | pytest.Collector) -> str:
-    root = item.config.rootpath
-    return (item.path.relative_to(root) if item.path.is_relative_to(root) else item.path).as_posix()
+    return _from_root(item.path, item.config.rootpath)
+
+
+@lru_cache
+def _from_root(path: Path, root: Path) -> str:
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
 def line_text(config: pytest.Config, filename: str, line: int) -> str:

@@ -7,9 +7,9 @@ from functools import cache
 from itertools import groupby
 
 from snapshot.errors import StoreError
+from snapshot.lookup import Lookup
 from snapshot.plugin.census import Census
 from snapshot.plugin.roster import Roster, is_absent, without_parameters
-from snapshot.project import Project
 from snapshot.store.model import Key, Place, all_stores
 from snapshot.store.reader import open_store
 
@@ -20,8 +20,8 @@ _Test = tuple[str, str]  # file and id
 class Orphans:
     """The indexes are read once, at the first missing golden. After that a question costs a look-up."""
 
-    def __init__(self, project: Project, census: Census) -> None:
-        self._project = project
+    def __init__(self, lookup: Lookup, census: Census) -> None:
+        self._lookup = lookup
         self._census = census
         self._index = cache(self._read_index)
         self._roster = cache(self._read_roster)
@@ -37,10 +37,10 @@ class Orphans:
         return found and self._widest(found, (place.file, key.test))
 
     def _read_index(self, hardware: str) -> dict[_Content, list[_Test]]:
-        goldens = self._project.config.goldens
+        goldens = self._lookup.config.goldens
         index = defaultdict(list)
         for folder, paths in groupby(all_stores(goldens), lambda path: path.parent):
-            for owner in self._project.lookup_order(hardware, [path.stem for path in paths]):
+            for owner in self._lookup.lookup_order(hardware, [path.stem for path in paths]):
                 with suppress(StoreError), open_store(goldens, folder / f"{owner}.h5") as store:
                     keys = store.keys()
                     for key in keys:
@@ -48,7 +48,7 @@ class Orphans:
         return index
 
     def _read_roster(self, file: str) -> Roster | None:
-        path = self._project.config.root / file
+        path = self._lookup.config.root / file
         return None if is_absent(path) else Roster(path, self._census.cases(file) or [])
 
     def _find_orphans(self, hardware: str, content: _Content) -> dict[tuple[str, str], _Test]:

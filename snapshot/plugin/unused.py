@@ -22,7 +22,7 @@ def find_unused(
     run: Run, collected: Mapping[str, list[Case]], passed: Passed, in_scope: Callable[[str], bool]
 ) -> Unused:
     """`collected` has the files that were collected whole; `in_scope` tells which absent files count."""
-    config = run.project.config
+    config = run.config
     judge_of = cache(lambda file: _Judge(run, Roster(config.root / file, collected[file]), passed))
     unused = Unused()
     for path in all_stores(config.goldens):

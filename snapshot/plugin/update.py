@@ -24,7 +24,7 @@ def finish_update(config: pytest.Config, outcomes: Sequence[Outcome], *, stopped
     """Gives what was done, and what went wrong. What is not accepted becomes pending."""
     run = run_of(config)
     run.close()
-    folder = run.project.config.pending
+    folder = run.config.pending
     lines: list[str] = []
     problems: list[str] = []
     try:
