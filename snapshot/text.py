@@ -3,6 +3,7 @@
 import fnmatch
 import json
 import re
+from collections.abc import Sequence
 from functools import cache
 
 # Fixed ranges rather than str.isprintable, whose answer changes with Python's Unicode version: the
@@ -33,6 +34,11 @@ def quoted(text: str, limit: int | None = None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(lines: Sequence[str], most: int = 20) -> list[str]:
+    """The first lines, and how many were left out."""
+    return [*lines[:most], *([f"  and {len(lines) - most:,} more"] if len(lines) > most else [])]
 
 
 def encode(text: str) -> bytes:

@@ -5,13 +5,14 @@ Most values are identical to their goldens. Comparing and wording are imported f
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from snapshot.config import Rule
-from snapshot.errors import OptionError, StoreError
+from snapshot.errors import OptionError, SnapshotError, StoreError
 from snapshot.hardware.devices import parse_device
 from snapshot.plugin.check import Check, Problem, calling_line
 from snapshot.plugin.identity import identity_of, line_text
@@ -20,8 +21,9 @@ from snapshot.plugin.request import Request, marked_request, with_parameters
 from snapshot.plugin.run import Run
 from snapshot.store.model import Key
 from snapshot.store.pending import Pending
-from snapshot.text import matches
+from snapshot.text import matches, visible
 from snapshot.values.flatten import flatten
+from snapshot.values.tree import Value
 
 if TYPE_CHECKING:
     from snapshot.plugin.judge import Judge
@@ -37,6 +39,7 @@ class Checks:
         self._problems: list[Problem] = []
         self._closed = False
         self._process = os.getpid()
+        self._thread = threading.get_ident()
         self.test = identity_of(item)
         self._judge: Judge | None = None
         self._identical: dict[tuple[str, Key], Check] = {}  # first uses of names, which the judge has not seen
@@ -47,7 +50,11 @@ class Checks:
         self.skipped_a_part = False
 
     def request(self, options: Mapping[str, Any]) -> Request:
-        return with_parameters(self._marked.under(options, "the call"), self._item)
+        try:
+            return with_parameters(self._marked.under(options, "the call"), self._item)
+        except SnapshotError as error:
+            self._note_refusal(error)
+            raise
 
     def expect_comparison(self, token: object) -> None:
         self._uncompared[id(token)] = token, calling_line()
@@ -57,30 +64,43 @@ class Checks:
 
     def check(self, obj: object, request: Request, again: Callable[[], object] | None = None) -> None:
         """`again` computes the value once more, to show that it is reproducible before it is recorded."""
-        self._refuse_misuse()
-        value, holder = flatten(obj)
+        try:
+            self._refuse_misuse()
+            value, holder = flatten(obj)
+            with self._run.lock:
+                self._check(value, holder, request, again)
+        except SnapshotError as error:
+            self._note_refusal(error)
+            raise
+
+    def _check(self, value: Value, holder: str | None, request: Request, again: Callable[[], object] | None) -> None:
         run = self._run
-        with run.lock:
-            device = run.device(request.device or (parse_device(holder) if holder else None))
-            self._unnamed += request.name is None
-            key = Key(self.test.id, request.name or f"#{self._unnamed}", request.dtype)
-            check = Check(run, self.test, value, request, key, run.hardware(device), device is not None)
-            try:
-                check.store = run.shelf(self.test.file).find(check.hardware.id, key)
-                status = self._status(check, again)
-            except StoreError as error:
-                from snapshot.report import failure
+        device = run.device(request.device or (parse_device(holder) if holder else None))
+        self._unnamed += request.name is None
+        key = Key(self.test.id, request.name or f"#{self._unnamed}", request.dtype)
+        check = Check(run, self.test, value, request, key, run.hardware(device), device is not None)
+        try:
+            check.store = run.shelf(self.test.file).find(check.hardware.id, key)
+            status = self._status(check, again)
+        except StoreError as error:
+            status = "unusable"
+            from snapshot.report.failure import unusable
 
-                status = "unusable"
-                self._problems.append(Problem(failure.unusable(check.subject, error), status))
-            except BaseException:
-                from snapshot.report import failure
+            self._problems.append(Problem(unusable(check.subject, error), status))
+        except BaseException:
+            from snapshot.report.failure import unfinished
 
-                # The test may catch it and go on, and then a value that was not shown to be fit would be recorded.
-                self._problems.append(Problem(failure.unfinished(check.subject), "unusable"))
-                raise
-            self.uses.append((check.hardware.id, key.name, key.dtype, status, check.owner))
-            del check.value  # it views the user's memory, which must be free to go
+            # The test may catch it and go on, and then a value that was not shown to be fit would be recorded.
+            self._problems.append(Problem(unfinished(check.subject), "unusable"))
+            raise
+        self.uses.append((check.hardware.id, key.name, key.dtype, status, check.owner))
+        del check.value  # it views the user's memory, which must be free to go
+
+    def _note_refusal(self, error: SnapshotError) -> None:
+        """The test may catch the error, and one in another thread never reaches pytest."""
+        self.skipped_a_part = True
+        if threading.get_ident() != self._thread:
+            self._problems.append(Problem([visible(f"a check in another thread was refused: {error}")], "unusable"))
 
     def _status(self, check: Check, again: Callable[[], object] | None) -> Status:
         slot = check.hardware.id, check.key

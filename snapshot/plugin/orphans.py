@@ -9,7 +9,7 @@ from itertools import groupby
 from snapshot.errors import StoreError
 from snapshot.lookup import Lookup
 from snapshot.plugin.census import Census
-from snapshot.plugin.roster import Roster, is_absent, without_parameters
+from snapshot.plugin.roster import Roster, is_absent, with_classes, without_parameters
 from snapshot.store.model import Key, Place, all_stores
 from snapshot.store.reader import open_store
 
@@ -92,7 +92,5 @@ def _likenesses(test: str) -> Iterator[tuple[str, str]]:
 def _prefixes(file: str, test: str) -> list[str]:
     """The node ids of the file, the classes, the function and the test."""
     function = without_parameters(test)
-    found = [file]
-    for part in function.split("::"):
-        found.append(f"{found[-1]}::{part}")
+    found = [file, *(f"{file}::{name}" for name in with_classes(function))]
     return found if function == test else [*found, f"{file}::{test}"]

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import pytest
 
@@ -30,10 +30,18 @@ class Outcome:
 
 
 def attach(report: pytest.TestReport, outcome: Outcome) -> None:
-    # As Latin-1, since names may hold lone surrogates, which xdist cannot send.
-    setattr(report, _ATTRIBUTE, to_json(vars(outcome)).decode("latin-1"))
+    setattr(report, _ATTRIBUTE, packed(vars(outcome)))
 
 
 def outcome_of(report: pytest.TestReport) -> Outcome | None:
     attached = getattr(report, _ATTRIBUTE, None)
-    return Outcome(**json.loads(attached.encode("latin-1"))) if attached else None
+    return Outcome(**unpacked(attached)) if attached else None
+
+
+def packed(data: object) -> str:
+    """JSON as Latin-1, since names may hold lone surrogates, which xdist cannot send."""
+    return to_json(data).decode("latin-1")
+
+
+def unpacked(text: str) -> Any:
+    return json.loads(text.encode("latin-1"))

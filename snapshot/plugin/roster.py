@@ -25,11 +25,11 @@ class Roster:
 
     @cached_property
     def _collected(self) -> set[str]:
-        return {name for case in self.cases for name in _with_classes(case.function)}
+        return {name for case in self.cases for name in with_classes(case.function)}
 
     @cached_property
     def _defined(self) -> set[str]:
-        return {name for function in self.definitions.names for name in _with_classes(function)}
+        return {name for function in self.definitions.names for name in with_classes(function)}
 
     def may_hold(self, name: str) -> bool:
         """Whether a class or a function of this name is still there."""
@@ -41,7 +41,7 @@ class Roster:
             return False
         if function in self._collected:  # it is filed under a marker's id now
             return True
-        hidden = [name for name in _with_classes(function) if name not in self._collected]
+        hidden = [name for name in with_classes(function) if name not in self._collected]
         return function not in self.definitions.names and self.definitions.opaque.isdisjoint(hidden)
 
 
@@ -49,7 +49,7 @@ def without_parameters(test: str) -> str:
     return test.partition("[")[0]
 
 
-def _with_classes(function: str) -> list[str]:
+def with_classes(function: str) -> list[str]:
     parts = function.split("::")
     return ["::".join(parts[: end + 1]) for end in range(len(parts))]
 

@@ -9,9 +9,7 @@ import pytest
 from snapshot.plugin.mode import MODE
 from snapshot.plugin.outcome import Outcome, outcome_of
 from snapshot.plugin.survey import Survey
-from snapshot.text import counted, visible
-
-_LISTED = 20
+from snapshot.text import counted, listed, visible
 
 
 class Session:
@@ -76,11 +74,9 @@ class Session:
         for line in self._lines:
             terminalreporter.write_line(visible(line), yellow=line.startswith(("suspicious", "stale")))
         is_error = self._mode.excuses
-        for problem in self._problems[:_LISTED]:
-            label = "error" if is_error else "warning: values are not pending"
-            terminalreporter.write_line(visible(f"{label}: {problem}"), red=is_error, yellow=not is_error)
-        if len(self._problems) > _LISTED:
-            terminalreporter.write_line(f"and {len(self._problems) - _LISTED:,} more")
+        label = "error" if is_error else "warning: values are not pending"
+        for line in listed([f"{label}: {problem}" for problem in self._problems]):
+            terminalreporter.write_line(visible(line), red=is_error, yellow=not is_error)
 
 
 def _summary(outcomes: list[Outcome], updating: bool) -> Iterator[str]:
@@ -99,13 +95,15 @@ def _summary(outcomes: list[Outcome], updating: bool) -> Iterator[str]:
     lenders = Counter(owner for hardware, _, _, _, owner in uses if owner not in (None, hardware))
     borrowed = "".join(f"; {count:,} borrowed from {owner}" for owner, count in lenders.most_common())
     yield f"goldens on {', '.join(sorted({use[0] for use in uses}))}: {counts}{borrowed}"
-    stale = [(source, outcome.node) for outcome in outcomes for source in outcome.stale]
-    for source, node in stale[:_LISTED]:
-        yield f"stale known divergence ({source}): {node} matches its goldens; narrow or remove the entry"
-    if len(stale) > _LISTED:
-        yield f"stale: and {len(stale) - _LISTED:,} more"
+    yield from listed(
+        [
+            f"stale known divergence ({source}): {outcome.node} matches its goldens; narrow or remove the entry"
+            for outcome in outcomes
+            for source in outcome.stale
+        ]
+    )
     if moves := list(dict.fromkeys(tuple(move) for outcome in outcomes for move in outcome.moves)):
         from snapshot.report.failure import move_command
 
         yield "tests that are gone have the same goldens; if they were renamed, bring other hardware along:"
-        yield from (f"  {move_command(*move)}" for move in moves[:_LISTED])
+        yield from listed([f"  {move_command(*move)}" for move in moves])

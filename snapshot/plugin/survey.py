@@ -1,6 +1,5 @@
 """Gather what was collected and what passed, from this process or from xdist's workers, to find unused goldens."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +9,7 @@ import pytest
 
 from snapshot.plugin.census import CENSUS, Case
 from snapshot.plugin.mode import CONFIG, MODE
-from snapshot.plugin.outcome import Outcome
-from snapshot.text import to_json
+from snapshot.plugin.outcome import Outcome, packed, unpacked
 
 if TYPE_CHECKING:
     from snapshot.store.prune import Unused
@@ -29,8 +27,7 @@ class WorkerSurvey:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         config: Any = session.config
         if config.workerinput.get("goldens_survey"):
-            # As Latin-1, since names may hold lone surrogates, which xdist cannot send.
-            config.workeroutput["goldens_census"] = to_json(config.stash[CENSUS].all_cases()).decode("latin-1")
+            config.workeroutput["goldens_census"] = packed(config.stash[CENSUS].all_cases())
 
 
 class Survey:
@@ -86,7 +83,7 @@ class Survey:
     def _collected(self) -> dict[str, list[Case]]:
         if self._census is None:
             return self._config.stash[CENSUS].all_cases()
-        sent = json.loads(self._census.encode("latin-1"))
+        sent = unpacked(self._census)
         return {file: [Case(*case) for case in cases] for file, cases in sent.items()}
 
     def _passed(self, outcomes: Mapping[tuple[str, str], Outcome]) -> dict[str, list[Outcome]]:

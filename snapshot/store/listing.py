@@ -29,12 +29,12 @@ def title(key: Key) -> str:
     return visible(f"{key.test} {key.name}" + (f" [{key.dtype}]" if key.dtype else ""))
 
 
-def block(golden: Golden, *, whole: bool = False) -> str:
-    """`whole` gives every element, however many."""
-    return "".join(f"{line}\n" for line in block_lines(golden, whole=whole))
+def block(golden: Golden) -> str:
+    return "".join(f"{line}\n" for line in block_lines(golden))
 
 
 def block_lines(golden: Golden, *, whole: bool = False) -> Iterator[str]:
+    """`whole` gives every element, however many."""
     yield f"== {title(golden.key)}  {golden.value.digest[:12]}"
     for leaf in golden.value.leaves:
         head = f"  {visible(leaf.path)}: {form_of(leaf)}" if leaf.path else f"  {form_of(leaf)}"

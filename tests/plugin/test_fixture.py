@@ -105,3 +105,41 @@ def test_a_suite_without_the_fixture_imports_nothing_heavy(project):
         """,
     )
     project.pytest().expect(0, "2 passed")
+
+
+def test_a_refused_check_in_another_thread_fails_the_test(project):
+    project.test("""
+        from concurrent.futures import ThreadPoolExecutor
+        @pytest.mark.parametrize("value, options", [(object(), {}), (1, {"rtoll": 1})])
+        def test_it(snapshot, value, options):
+            with ThreadPoolExecutor() as pool:
+                pool.submit(snapshot.check, value, **options)
+    """)
+    project.pytest().expect(1, "2 failed", "a check in another thread was refused", "object is not", "'rtoll'")
+
+
+def test_a_refusal_that_the_test_catches_leaves_its_golden_in_use(project):
+    project.test("""
+        from contextlib import suppress
+        def test_it(snapshot):
+            with suppress(Exception):
+                snapshot.check(object() if "REFUSED" in os.environ else 1)
+    """)
+    project.update()
+    project.snapshot("prune", "--yes", REFUSED=1).expect(0)
+    assert len(project.listed()) == 1
+
+
+def test_identical_values_need_no_comparison_and_no_rewriting(project):
+    project.test("""
+        import sys
+        def test_it(snapshot):
+            snapshot.check([1.0])
+            if "PLAIN" in os.environ:
+                assert not {"snapshot.compare.verdict", "snapshot.report.failure"} & set(sys.modules)
+                assert "@pytest_ar" not in vars(sys.modules["snapshot.plugin.fixture"])
+    """)
+    project.update()
+    # As after an ordinary install, where pytest finds the plugin by itself and marks its package for rewriting.
+    project.write("early.py", "import pytest\npytest.register_assert_rewrite('snapshot')")
+    project.pytest(PLAIN=1, PYTEST_ADDOPTS="-p early -p golden_snapshot").expect(0)
