@@ -20,9 +20,9 @@ Row = tuple[str, str, str, bool]  # work, result, target, and whether it is met
 
 
 def best(rounds: int, runs: Mapping[str, Callable[[], Cost]]) -> dict[str, Cost]:
-    """The quickest of each. They take turns, so that a slow spell of the machine meets them all."""
+    """The least time and the most memory of each. They take turns, so that a slow spell meets them all."""
     costs = [{name: run() for name, run in runs.items()} for _ in range(rounds)]
-    return {name: min((one[name] for one in costs), key=lambda cost: cost.seconds) for name in runs}
+    return {name: Cost(min(one[name].seconds for one in costs), max(one[name].mib for one in costs)) for name in runs}
 
 
 def recorded(folder: Path, tools: list[Tool], *size: int) -> list[Suite]:
@@ -42,16 +42,16 @@ def added(rounds: int, suites: list[Suite], factor: float) -> dict[str, Cost]:
 
 def against_peers(costs: dict[str, Cost]) -> tuple[float, str]:
     ours, *peers = (cost.seconds for cost in costs.values())
+    if ours <= 0:
+        sys.exit("the machine is too noisy: a run with checks was quicker than one without; give more --rounds")
     times = ", ".join(f"{title} {cost.seconds * 1000:,.0f} ms" for title, cost in costs.items())
     return min(peers) / ours, f"{min(peers) / ours:.1f} times faster; added: {times}"
 
 
 def small(folder: Path, rounds: int) -> Iterator[Row]:
     suites = recorded(folder, [OURS, NUMPY, SYRUPY, REGRESSIONS], 200, 25, 64)
-    # The slow peers would take most of the time, and a few rounds show that they are not the best.
     for work, factor, target in (("unchanged", 1, 5), ("all drifted within tolerance", DRIFT, 1)):
-        costs = added(rounds, suites[:3], factor) | added(max(1, rounds // 5), [suites[0], *suites[3:]], factor)
-        ratio, text = against_peers(costs)
+        ratio, text = against_peers(added(rounds, suites, factor))
         yield f"200 tests with 25 arrays of 64 floats, {work}", text, f"{target} times the best peer", ratio >= target
 
 

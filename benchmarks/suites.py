@@ -10,7 +10,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Tool:
-    """One way to check `array` under `name`."""
+    """One way to check a test's `arrays`, which have `NAMES`."""
 
     title: str
     fixture: str
@@ -20,23 +20,35 @@ class Tool:
     has_tolerance: bool = True
 
 
-NOTHING = Tool("no check", "", "pass")
+_EACH = "for name, array in zip(NAMES, arrays): "
+
+NOTHING = Tool("no check", "", _EACH + "pass")
 OURS = Tool(
-    "golden-snapshot", "snapshot", "snapshot.check(array, name=name)", ("golden_snapshot",), ("--goldens-update",)
+    "golden-snapshot",
+    "snapshot",
+    _EACH + "snapshot.check(array, name=name)",
+    ("golden_snapshot",),
+    ("--goldens-update",),
 )
 NUMPY = Tool(
     "np.load + assert_allclose",
     "",
-    "np.save(f'{case}-{name}.npy', array) if RECORD else "
-    "np.testing.assert_allclose(array, np.load(f'{case}-{name}.npy'), rtol=1e-5)",
+    _EACH + "np.save(f'goldens/{case}-{name}.npy', array) if RECORD else "
+    "np.testing.assert_allclose(array, np.load(f'goldens/{case}-{name}.npy'), rtol=1e-5)",
 )
+# These two check all of a test's arrays in one call, which is their quickest way.
 SYRUPY = Tool(
-    "syrupy", "snapshot", "assert array.tolist() == snapshot(name=name)", ("syrupy",), ("--snapshot-update",), False
+    "syrupy",
+    "snapshot",
+    "assert dict(zip(NAMES, arrays.tolist())) == snapshot",
+    ("syrupy",),
+    ("--snapshot-update",),
+    has_tolerance=False,
 )
 REGRESSIONS = Tool(
     "pytest-regressions",
     "ndarrays_regression",
-    "ndarrays_regression.check({'a': array}, basename=f'{case}-{name}')",
+    "ndarrays_regression.check(dict(zip(NAMES, arrays)))",
     ("regressions", "pytest-datadir"),
     ("--regen-all",),
 )
@@ -57,8 +69,7 @@ def test_it(case, {fixture}):
     arrays *= FACTOR
     if case == 0:
         arrays[0, 0] += BUMP
-    for name, array in zip(NAMES, arrays):
-        {check}
+    {check}
 """
 
 
@@ -74,8 +85,9 @@ class Suite:
     def __init__(self, folder: Path, tool: Tool, tests: int, arrays: int, size: int) -> None:
         self.folder = folder
         self.tool = tool
-        folder.mkdir()
-        (folder / "pytest.ini").write_text("[pytest]\n")
+        (folder / "goldens").mkdir(parents=True)
+        # Or pytest would walk the peers' thousands of files, and that would count as their time.
+        (folder / "pytest.ini").write_text("[pytest]\nnorecursedirs = .* goldens test_it __snapshots__\n")
         text = _TEST.format(tests=tests, arrays=arrays, size=size, fixture=tool.fixture, check=tool.check)
         (folder / "test_it.py").write_text(text)
 
