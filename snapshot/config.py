@@ -165,6 +165,8 @@ def _rule(entry: Mapping[str, object], source: str) -> Rule:
     hardware = texts.get("hardware", "*").strip().lower()
     if not is_id(hardware.replace("*", "x")):  # it would select nothing, and nobody would notice
         raise OptionError(f'hardware must be one id, or a pattern like "cuda-*", not {texts["hardware"]!r}')
+    if hardware in BACKENDS:
+        raise OptionError(f'hardware must be a whole id; for all of that backend write "{hardware}-*"')
     return Rule(
         Layer(options, source, is_rule=True, dtype=dtype, path=texts.get("path")),
         hardware=hardware,

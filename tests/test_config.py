@@ -94,6 +94,7 @@ def test_no_file_and_no_table_give_the_defaults(load, tmp_path):
         (RULE + 'rtol = 1\nsetup = "others"', ["did you mean 'other'"]),
         (RULE + 'rtol = 1\nhardware = "cuda-*, rocm-*"', ["hardware must be one id"]),
         (RULE + 'rtol = 1\nhardware = "cuda:0"', ["hardware must be one id"]),
+        (RULE + 'exact = true\nhardware = "CUDA"', ['write "cuda-*"']),
         ("[tool.snapshot.tolerance]\nrtol = 1", ["[[tool.snapshot.tolerance]]"]),
         ("[[tool.snapshot.tolerances]]\nrtol = 1", ["did you mean 'tolerance'"]),
         ('[[tool.snapshot.known]]\ntest = "*"', ["give it reason"]),
