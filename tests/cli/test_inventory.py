@@ -50,6 +50,19 @@ def test_show_prints_every_element(recorded):
     recorded.snapshot("show", "addmm").expect(0, r'"a\x1b[31m"')
 
 
+def test_show_takes_a_node_id_as_pytest_prints_it(project):
+    source = """
+        from snapshot import matrix
+        @matrix(device=["cpu"], dtype=["float32", "float64"], size=[1, 2])
+        def test_it(snapshot, device, dtype, size): snapshot.check(np.ones(size, dtype))
+    """
+    project.test(source, "tests/test_it.py")
+    project.update()
+    for folder, file in (("", "tests/test_it.py"), ("tests", "test_it.py")):
+        result = project.snapshot("show", f"{file}::test_it[cpu-float32-2]", cwd=folder).expect(0, "float32 (2,)")
+        assert result.stdout.count("recorded with") == 1
+
+
 def test_bad_usage_is_exit_2(recorded):
     recorded.snapshot("show", "nothing").expect(2, "no golden fits")
     recorded.snapshot("lsit").expect(2, "did you mean 'list'?")
