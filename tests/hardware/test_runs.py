@@ -2,8 +2,8 @@
 
 import platform
 
-import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_dispatch__
 
 from snapshot.hardware.cpu import cpu_id
 from support import fake_gpu
@@ -102,7 +102,7 @@ def test_runners_with_and_without_avx512_share_goldens(project):
 def test_real_drift_between_numpy_kernels_passes_by_borrowing(project):
     project.test("def test_it(snapshot): snapshot.check(np.exp(np.sin(np.linspace(-9, 9, 9999, dtype='f4'))))")
     project.update(hardware="cpu-x86_64-avx512")
-    dispatched = " ".join(np._core._multiarray_umath.__cpu_dispatch__)
+    dispatched = " ".join(__cpu_dispatch__)
     project.pytest(NPY_DISABLE_CPU_FEATURES=dispatched).expect(0, "on cpu-x86_64-sse4: 1 passed; 1 borrowed")
 
 
