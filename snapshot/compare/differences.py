@@ -27,6 +27,7 @@ class TextDifference:
     golden: str
     actual: str
     passed: bool = False
+    of_bytes: bool = False
 
 
 @dataclass(frozen=True)

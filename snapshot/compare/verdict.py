@@ -81,7 +81,7 @@ def _added(actual: Value, goldens: dict[str, Leaf], settled: set[str]) -> Iterat
 
 def _leaf_difference(golden: Leaf, actual: Leaf, policy: Policy, beside_floats: bool) -> Difference:
     if golden.kind in ("text", "bytes"):
-        return TextDifference(golden.path, golden.text(), actual.text())
+        return TextDifference(golden.path, golden.text(), actual.text(), of_bytes=golden.kind == "bytes")
     return array_difference(golden, actual, _tolerance(golden, policy, beside_floats), beside_floats)
 
 

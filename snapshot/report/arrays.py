@@ -1,6 +1,7 @@
 """How an array differs, in lines for a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from os.path import commonprefix
 
 import numpy as np
 
@@ -33,13 +34,20 @@ def array_lines(difference: ArrayDifference, measured: Measured, inputs: Mapping
 
 def _count_line(difference: ArrayDifference, measured: Measured) -> str:
     count = measured.outside or measured.differing
-    share = f"{count:,} of {measured.total:,} elements ({100 * count / measured.total:.3g}%)"
+    share = f"{count:,} of {measured.total:,} elements ({_percent(count, measured.total)})"
     if not measured.outside:
         verb = "moved within" if difference.passed else "moved, and together fail"
         return f"{share} {verb} {tolerance_text(difference.tolerance)}"
     if not difference.golden.is_numeric and difference.golden.kind != "bigint":
         return f"{share} {'differs' if count == 1 else 'differ'}"
     return f"{share} {'is' if count == 1 else 'are'} outside {tolerance_text(difference.tolerance)}"
+
+
+def _percent(count: int, total: int) -> str:
+    """Without an exponent, and 100% only for all."""
+    share = 100 * count / total
+    digits = np.format_float_positional(share, 3, unique=False, fractional=False, trim="-")
+    return "over 99.9%" if count < total and share > 99.9 else f"{digits}%"
 
 
 def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
@@ -61,12 +69,21 @@ def _elements(kind: str, elements: Sequence[Element], inputs: Mapping[str, Leaf 
             for name, leaf in inputs.items()
             if leaf
         },
-        "golden": [element_text(kind, element.golden, _TEXT_SHOWN) for element in elements],
-        "actual": [element_text(kind, element.actual, _TEXT_SHOWN) for element in elements],
+        "golden": [_beside(kind, element.golden, element.actual) for element in elements],
+        "actual": [_beside(kind, element.actual, element.golden) for element in elements],
         "abs": ["" if element.error is None else f"{element.error:.3g}" for element in elements],
         "ulps": ["" if element.ulps is None else f"{element.ulps:,}" for element in elements],
     }
     return table([[head, *cells] for head, cells in columns.items() if any(cells)])
+
+
+def _beside(kind: str, element: object, other: object) -> str:
+    """A long text is cut so that it shows where it leaves the other."""
+    if isinstance(element, str) and isinstance(other, str):
+        shared = len(commonprefix([element, other]))  # noqa: RUF071
+        if shared >= _TEXT_SHOWN:
+            return "..." + element_text(kind, element[shared - _TEXT_SHOWN // 2 :], _TEXT_SHOWN)
+    return element_text(kind, element, _TEXT_SHOWN)
 
 
 def table(columns: Sequence[Sequence[str]]) -> list[str]:

@@ -18,7 +18,8 @@ _DIFF_WINDOW = 200  # lines from the first difference on, since difflib is quadr
 def text_lines(difference: TextDifference) -> Iterator[str]:
     golden, actual = difference.golden, difference.actual
     shared = len(commonprefix([golden, actual]))  # noqa: RUF071
-    yield f"the text differs from character {shared:,} on"
+    what = "bytes differ from byte" if difference.of_bytes else "text differs from character"
+    yield f"the {what} {shared:,} on"
     start = max(0, shared - _CONTEXT)
     was, now = (text[max(0, golden.rfind("\n", 0, shared) - _CONTEXT) :].split("\n") for text in (golden, actual))
     if max(len(was), len(now)) < 3 or shared - golden.rfind("\n", 0, shared) > 2 * _CONTEXT:
@@ -33,7 +34,8 @@ def text_lines(difference: TextDifference) -> Iterator[str]:
         if len(lines) > _DIFF_LINES:
             yield "  ... and more"
     if (pair := golden[shared : shared + 1] + actual[shared : shared + 1]) and not pair.isascii():
-        yield f"  there: {' against '.join(f'U+{ord(character):04X}' for character in pair)}"
+        code = "0x{:02X}" if difference.of_bytes else "U+{:04X}"
+        yield f"  there: {' against '.join(code.format(ord(character)) for character in pair)}"
 
 
 def divergence_lines(divergence: Divergence) -> Iterator[str]:

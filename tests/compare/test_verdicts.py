@@ -199,3 +199,21 @@ def test_the_golden_is_the_value_at_the_call(project):
     project.update(LATER=7)
     assert project.files()["test_it/" + project.listed()[0]["hardware"] + ".txt"].count(b"min=1 max=1") == 2
     project.pytest(LATER=1).expect(0, "2 passed")
+
+
+@pytest.mark.parametrize(("wrong", "share"), [(1, "0.0000333%"), (1_500_000, "50%"), (2_999_999, "over 99.9%")])
+def test_a_share_has_no_exponent_and_is_not_rounded_up_to_all(wrong, share):
+    places = np.arange(3_000_000)
+    assert f"3,000,000 elements ({share})" in report(places < 0, places < wrong)
+
+
+def test_long_texts_of_an_array_are_shown_where_they_differ():
+    text = report(np.array(["x" * 200 + "was"]), np.array(["x" * 200 + "now"]))
+    assert 'xwas"' in text
+    assert 'xnow"' in text
+
+
+def test_bytes_are_not_called_characters():
+    text = report(b"a\xff", b"a\xfe")
+    assert "the bytes differ from byte 1 on" in text
+    assert "0xFF against 0xFE" in text
