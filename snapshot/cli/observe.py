@@ -30,8 +30,9 @@ class Observation:
 def observed(arguments: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[Observation]:
     """`environment` is added to this process's. The values can be read until the context ends."""
     with tempfile.TemporaryDirectory(prefix="snapshot-observe-") as scratch:
+        options = "-p", "snapshot.plugin.observed", f"--goldens-observe={scratch}", "--color=no"
         done = subprocess.run(
-            [sys.executable, "-m", "pytest", f"--goldens-observe={scratch}", "--color=no", *arguments],
+            [sys.executable, "-m", "pytest", *options, *arguments],
             env={**os.environ, "PYTHONIOENCODING": "utf-8", **(environment or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -25,7 +25,6 @@ _OVERRIDDEN = {
     "stepwise": False,
     "stepwise_skip": False,
     "usepdb": False,
-    "cacheshow": True,  # set this late, it only keeps pytest from rewriting what --lf selects
 }
 _WORST_FIRST = ("failed", "xfailed", "skipped", "passed")
 

@@ -78,6 +78,14 @@ def test_the_file_depends_on_the_runs_alone_and_a_partial_run_keeps_the_rest(pro
     assert not (project.root / FILE).exists()
 
 
+def test_every_run_takes_the_tests_that_failed_last(project):
+    project.test(TWO_TESTS)
+    project.update(hardware=OLD)
+    project.pytest("-k", "test_b", hardware=NEW, NOISE=1e-2).expect(1)
+    project.snapshot("calibrate", "--lf", "--env", f"SNAPSHOT_HARDWARE={NEW} NOISE=1e-2", hardware=OLD).expect(0)
+    assert [entry["test"] for entry in entries(project)] == ["test_b"]
+
+
 def test_a_regression_is_not_taken_for_noise_but_chance_is(project):
     project.test(TWO_TESTS)
     project.update(hardware=OLD)
