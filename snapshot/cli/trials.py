@@ -5,6 +5,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,8 @@ from snapshot.compare.flakiness import Checked, Order, Sample, Subject
 from snapshot.compare.tolerance import Policy
 from snapshot.config import load_config
 from snapshot.errors import SnapshotError
-from snapshot.hardware.provenance import Provenance
 from snapshot.project import Project
-from snapshot.store.model import Key, Place
+from snapshot.store.model import Golden, Key, Place
 from snapshot.store.pending import Pending
 
 
@@ -28,7 +28,7 @@ class Trials:
         self._stack = stack
         self._step = step
         self._values: dict[tuple[Subject, str], Pending] = {}  # by digest
-        self._provenances: dict[Place, dict[Key, Provenance]] = {}
+        self._goldens: dict[Place, dict[Key, Golden]] = {}
         step("collecting")
         observation, collected, _ = self._start(None, False)
         if observation.code or not collected["tests"]:
@@ -92,12 +92,18 @@ class Trials:
 
     def _policy(self, value: Pending, owner: str | None) -> Policy:
         """That of the test. Where it has no golden yet, it would get one from this setup."""
-        place, golden = value.place, value.golden
-        same = owner is None or (owner == place.hardware and self._recorded(place)[golden.key] == golden.provenance)
-        return self.project.recorded_policy(place, golden, same_setup=same, node=value.node)
+        place, now = value.place, value.golden
+        if owner is None:
+            return self.project.recorded_policy(place, now, same_setup=True, node=value.node)
+        golden = self._recorded(Place(place.file, owner))[now.key]
+        same = owner == place.hardware and golden.provenance == now.provenance
+        policy = self.project.recorded_policy(place, now, same_setup=same, node=value.node)
+        # A calibrated bound is found by the recorded numbers, which neither of two runs need have given.
+        leaves, bound_of = {leaf.path: leaf for leaf in golden.value.leaves}, policy.calibration
+        return replace(policy, calibration=lambda leaf: bound_of(leaves.get(leaf.path, leaf)) if bound_of else None)
 
-    def _recorded(self, place: Place) -> dict[Key, Provenance]:
-        if place not in self._provenances:
+    def _recorded(self, place: Place) -> dict[Key, Golden]:
+        if place not in self._goldens:
             with closing(self.project.open(place)) as store:
-                self._provenances[place] = {golden.key: golden.provenance for golden in store.goldens()}
-        return self._provenances[place]
+                self._goldens[place] = {golden.key: golden for golden in store.detached()}
+        return self._goldens[place]

@@ -67,6 +67,19 @@ def test_noise_is_judged_by_the_tolerance_of_its_test(project):
     project.snapshot("flaky", hardware="cuda-sm80-a100").expect(1, "nondeterministic: test_it.py::test_a by_rule")
 
 
+def test_calibrated_noise_is_within_tolerance(project):
+    project.test("""
+        def test_a(snapshot):
+            noise = np.random.default_rng().uniform(-1e-4, 1e-4, 10_000)
+            snapshot.check(1 + noise)
+    """)
+    project.update()
+    project.snapshot("flaky").expect(1, "1 nondeterministic")
+    project.snapshot("calibrate", "--env", "AGAIN=1").expect(0)
+
+    project.snapshot("flaky").expect(0, "1 golden stable (1 not bit for bit)", "tolerances.toml")
+
+
 def test_a_test_that_needs_another_despite_options_that_spread_shuffle_and_stop(project):
     require("xdist", "pytest_randomly")
     project.plugins += ["xdist", "randomly"]

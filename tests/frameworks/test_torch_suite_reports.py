@@ -43,7 +43,7 @@ def test_another_kernel_set_passes_on_the_same_goldens_but_for_a_wrong_epsilon(p
     result = project.pytest("-k", "cpu", "-rfx", **PORTABLE_KERNELS)
 
     result.expect(1, "1 failed", "FAILED tests/frameworks/test_second_backend.py::test_layer[cpu-float32-layer_norm]")
-    result.expect(1, "48 of 48 elements (100%)", "(borrowed from cpu-x86_64-avx2)")
+    result.expect(1, "42 of 48 elements (87.5%)", "(borrowed from cpu-x86_64-avx2)")
     result.expect(1, "recorded without ATEN_CPU_CAPABILITY, now default")
     if platform.machine() in ("x86_64", "AMD64"):  # every arm64 kernel set has a fused multiply-add
         result.expect(1, "goldens on cpu-x86_64-sse4", "1 known to diverge", "have no fused multiply-add")
