@@ -60,3 +60,8 @@ def cpu_name() -> str:
         found = re.search(r"^(?:model name|CPU part)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
         return found[1] if found else platform.machine()
     return platform.processor()
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

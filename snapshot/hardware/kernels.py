@@ -2,11 +2,10 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from importlib import import_module, metadata
 
-from snapshot.hardware.cpu import cpu_id
+from snapshot.hardware.cpu import cores, cpu_id
 from snapshot.hardware.ids import X86_LEVELS
 
 Settings = dict[str, dict[str, str]]  # the variables of each run, by its name
@@ -39,8 +38,7 @@ _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLI
 def other_settings() -> Settings:
     numpy = import_module("numpy._core._multiarray_umath")
     active = [feature for feature in numpy.__cpu_dispatch__ if numpy.__cpu_features__.get(feature)]
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return kernel_sets(cpu_id(), active, os.environ, xla=_can_cap_xla()) | thread_counts(cores or 1, os.environ)
+    return kernel_sets(cpu_id(), active, os.environ, xla=_can_cap_xla()) | thread_counts(cores(), os.environ)
 
 
 def kernel_sets(cpu: str, numpy_features: Iterable[str], environment: Mapping[str, str], *, xla: bool) -> Settings:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-from snapshot.hardware.cpu import cpu_name
+from snapshot.hardware.cpu import cores, cpu_name
 from snapshot.hardware.devices import Hardware, probes
 from snapshot.hardware.ids import backend_of
 
@@ -22,9 +22,10 @@ _LIBRARIES = (
     *("jax", "jaxlib", "tensorflow", "tensorflow-cpu"),
 )
 _VARIABLES = (
-    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
     *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "ONEDNN_DEFAULT_FPMATH_MODE", "TF_ENABLE_ONEDNN_OPTS"),
     *("MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "NPY_DISABLE_CPU_FEATURES", "OPENBLAS_CORETYPE"),
+    *("DNNL_MAX_CPU_ISA", "NPY_ENABLE_CPU_FEATURES"),
     *("NVIDIA_TF32_OVERRIDE", "CUBLAS_WORKSPACE_CONFIG"),
 )
 
@@ -34,8 +35,7 @@ def provenance(hardware: Hardware) -> Provenance:
     if hardware.name:
         found["device"] = hardware.name
     elif backend_of(hardware.id) == "cpu":
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-        found |= {"device": cpu_name(), "threads": str(cores)}
+        found |= {"device": cpu_name(), "threads": str(cores())}
     found |= {name: setting for name in _VARIABLES if (setting := os.environ.get(name))}
     # Flags that hold a path, such as where to dump, change no result and would name the machine.
     if xla := sorted(flag for flag in os.environ.get("XLA_FLAGS", "").split() if os.sep not in flag):

@@ -1,8 +1,10 @@
 import pytest
 
 from snapshot.hardware.cpu import x86_level
+from snapshot.hardware.devices import Hardware
 from snapshot.hardware.ids import X86_LEVELS
 from snapshot.hardware.kernels import kernel_sets, thread_counts
+from snapshot.hardware.provenance import provenance
 
 NEWEST = dict.fromkeys(["X86_V3", "X86_V4", "AVX512_SPR"], True)
 
@@ -34,3 +36,11 @@ def test_thread_counts_leave_out_the_one_in_use():
     assert list(thread_counts(8, {})) == ["1 thread", "2 threads"]
     assert list(thread_counts(8, {"OMP_NUM_THREADS": "1"})) == ["2 threads", "8 threads"]
     assert list(thread_counts(1, {})) == ["2 threads"]
+
+
+def test_every_variable_that_chooses_kernels_or_threads_makes_another_setup(monkeypatch):
+    runs = kernel_sets("cpu-x86_64-amx", ["AVX2"], {}, xla=True) | thread_counts(8, {})
+    names = {"DNNL_MAX_CPU_ISA", "NPY_ENABLE_CPU_FEATURES"}.union(*runs.values())
+    for name in names:
+        monkeypatch.setenv(name, "1")
+    assert names <= set(provenance(Hardware("cpu-arm64")))
