@@ -15,7 +15,7 @@ from snapshot.config import Rule
 from snapshot.errors import OptionError, SnapshotError, StoreError
 from snapshot.hardware.devices import parse_device
 from snapshot.plugin.check import Check, Problem, calling_line
-from snapshot.plugin.identity import identity_of, line_text
+from snapshot.plugin.identity import identity_of, line_text, parameters_of
 from snapshot.plugin.outcome import Status, Use
 from snapshot.plugin.request import Request, marked_request, with_parameters
 from snapshot.plugin.run import Run
@@ -34,6 +34,7 @@ class Checks:
         self._run = run
         self._item = item
         self._marked = marked_request(item)
+        self._has_parameters = not parameters_of(item).keys().isdisjoint(("device", "dtype"))
         self._unnamed = 0
         self._uncompared: dict[int, tuple[object, tuple[str, int]]] = {}
         self._problems: list[Problem] = []
@@ -51,7 +52,8 @@ class Checks:
 
     def request(self, options: Mapping[str, Any]) -> Request:
         try:
-            return with_parameters(self._marked.under(options, "the call"), self._item)
+            request = self._marked.under(options, "the call")
+            return with_parameters(request, self._item) if self._has_parameters else request
         except SnapshotError as error:
             self._note_refusal(error)
             raise

@@ -1,6 +1,7 @@
 """The fixtures, and who gets the name `snapshot`."""
 
 import sys
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from snapshot.plugin.fixture import Snapshot
 
 _SHORT_NAME = "golden_snapshot_short_name"
+_PROVIDED: "pytest.StashKey[Snapshot]" = pytest.StashKey()
 _RIVAL = pytest.StashKey[str]()
 
 
@@ -26,18 +28,23 @@ def register(manager: pytest.PytestPluginManager) -> None:
 @pytest.fixture
 def golden_snapshot(request: pytest.FixtureRequest) -> "Snapshot":
     """Compare values with their goldens: snapshot.check(value), or value == snapshot."""
-    from snapshot.plugin.fixture import Snapshot
+    return _provide(request)
 
-    snapshot = Snapshot(begin_attempt(request.node).checks)
+
+def _provide(request: pytest.FixtureRequest) -> "Snapshot":
+    """The same object as golden_snapshot."""
+    # Shared through the stash, since one fixture asking for the other would double what pytest spends on them.
+    stash = request.node.stash
+    if _PROVIDED not in stash:
+        from snapshot.plugin.fixture import Snapshot
+
+        stash[_PROVIDED] = Snapshot(begin_attempt(request.node).checks)
+        request.addfinalizer(partial(stash.__delitem__, _PROVIDED))
+    snapshot: Snapshot = stash[_PROVIDED]
     unittest = sys.modules.get("unittest")
     if unittest and isinstance(request.instance, unittest.TestCase):
         vars(request.instance).update(snapshot=snapshot, golden_snapshot=snapshot)
     return snapshot
-
-
-def _short_name(golden_snapshot: "Snapshot") -> "Snapshot":
-    """The same object as golden_snapshot."""
-    return golden_snapshot
 
 
 @pytest.fixture
@@ -61,7 +68,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         if is_fixture and not name.endswith("conftest.py"):  # a conftest overrides ours in pytest's usual way
             session.config.stash[_RIVAL] = name
             return
-    vars(manager.get_plugin(_SHORT_NAME))["snapshot"] = pytest.fixture(name="snapshot")(_short_name)
+    vars(manager.get_plugin(_SHORT_NAME))["snapshot"] = pytest.fixture(name="snapshot")(_provide)
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:

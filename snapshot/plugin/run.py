@@ -72,7 +72,7 @@ class Run:
         self._lookup = Lookup(config)
         self._cpu = identify(None, None)
         self._shelves: dict[str, Shelf] = {}
-        self._leftovers: dict[tuple[Path, str], Leftovers] = {}
+        self._leftovers: dict[str, list[Leftovers]] = {}
 
     # A run whose values are all identical needs neither of these, nor what they import.
     @cached_property
@@ -122,19 +122,16 @@ class Run:
 
     def leave(self, values: Sequence[Pending]) -> Path:
         """Write one test's values for one hardware."""
-        destination = self.mode.destination
-        path = write_pending(destination, values)
-        self._leftovers_in(destination, values[0].place.file).add(path)
+        path = write_pending(self.mode.destination, values)
+        self._earlier(values[0].place.file)[0].add(path)
         return path
 
     def _earlier(self, file: str) -> list[Leftovers]:
-        folders = {self.mode.destination} | (set() if self.mode.observes else {self.config.pending})
-        return [self._leftovers_in(folder, file) for folder in folders]
-
-    def _leftovers_in(self, folder: Path, file: str) -> Leftovers:
-        if (folder, file) not in self._leftovers:
-            self._leftovers[folder, file] = Leftovers(folder, file)
-        return self._leftovers[folder, file]
+        """Those in the run's destination come first."""
+        if file not in self._leftovers:
+            folders = [self.mode.destination, *([] if self.mode.observes else [self.config.pending])]
+            self._leftovers[file] = [Leftovers(folder, file) for folder in dict.fromkeys(folders)]
+        return self._leftovers[file]
 
     def close(self) -> None:
         while self._shelves:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -113,8 +114,13 @@ class Value(NamedTuple):
 
 
 def value_of(leaves: Sequence[Leaf]) -> Value:
-    lines = [f"{leaf.kind} {','.join(map(str, leaf.shape))} {leaf.digest} {leaf.path}\n" for leaf in leaves]
+    lines = [f"{leaf.kind} {_joined(leaf.shape)} {leaf.digest} {leaf.path}\n" for leaf in leaves]
     return Value(tuple(leaves), xxh3_128_hexdigest(encode("".join(lines))))
+
+
+@lru_cache
+def _joined(shape: tuple[int, ...]) -> str:
+    return ",".join(map(str, shape))
 
 
 def child(path: str, field: str) -> str:

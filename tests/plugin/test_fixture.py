@@ -143,3 +143,8 @@ def test_identical_values_need_no_comparison_and_no_rewriting(project):
     # As after an ordinary install, where pytest finds the plugin by itself and marks its package for rewriting.
     project.write("early.py", "import pytest\npytest.register_assert_rewrite('snapshot')")
     project.pytest(PLAIN=1, PYTEST_ADDOPTS="-p early -p golden_snapshot").expect(0)
+
+
+def test_both_names_give_one_object(project):
+    project.test("def test_it(snapshot, golden_snapshot): assert snapshot is golden_snapshot")
+    project.pytest().expect(0)
