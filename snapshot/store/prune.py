@@ -1,6 +1,6 @@
 """Take goldens out of their stores."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -8,6 +8,7 @@ from typing import Literal
 from snapshot.errors import StoreError
 from snapshot.store.files import clear_unfinished, saving
 from snapshot.store.model import Key, Place, all_stores, store_path
+from snapshot.store.pending import Pending
 from snapshot.store.reader import open_store
 from snapshot.store.tolerances import move_tolerances
 
@@ -30,6 +31,18 @@ class Unused:
 def stamps(goldens: Path) -> dict[Path, Stamp]:
     found = {path: path.lstat() for path in all_stores(goldens)}
     return {path: (status.st_ino, status.st_size, status.st_mtime_ns) for path, status in found.items()}
+
+
+def renamed(goldens: Path, unused: Unused, left: Iterable[Pending]) -> dict[str, str]:
+    """Test files with a golden whose test is gone, and whose value a test that lacks one has left: that test's id."""
+    lacking = {(one.golden.value.digest, *one.golden.key[1:]): one.node for one in left if one.replaces is None}
+    found: dict[str, str] = {}
+    for place, reasons in unused.goldens.items() if lacking else ():
+        with open_store(goldens, store_path(goldens, place)) as store:
+            for key, reason in reasons.items():
+                if reason in ("file", "test") and (node := lacking.get((store.digest(key) or "", *key[1:]))):
+                    found.setdefault(place.file, node)
+    return found
 
 
 def prune(goldens: Path, unused: Unused, before: Mapping[Path, Stamp]) -> tuple[int, list[StoreError]]:

@@ -351,3 +351,16 @@ TOLERANCES = f"""
     other = {{ largest = 0.0 }}
     noise = []
 """
+
+
+@pytest.mark.parametrize("file", ["test_it.py", "test_renamed.py"])
+def test_a_rename_that_the_run_shows_is_not_pruned(project, file):
+    record(project, "test_it.py", ["test_old out", "test_on_gpus_only out"])
+    record(project, "test_deleted.py", ["test_deleted other"])
+    project.test("def test_new(snapshot): snapshot.check(1, name='out')", file)
+    project.snapshot("prune", "--yes", hardware=HERE).expect(
+        1, f"kept those of test_it.py, since {file}::test_new lacks a golden", "deleted 3 unused"
+    )
+    assert recorded_tests(project) == {"test_old", "test_on_gpus_only"}
+    command(project, "accept").expect(0)
+    assert pruned(project) == everywhere("test_old out", "test_on_gpus_only out")
