@@ -4,11 +4,10 @@ import click
 
 from snapshot.cli.observe import progress
 from snapshot.cli.root import find_config
-from snapshot.report.acceptance import listed
 from snapshot.store.files import locked
 from snapshot.store.model import all_stores
-from snapshot.store.verify import verify_store, verify_strays, verify_tolerances
-from snapshot.text import counted, visible
+from snapshot.store.verify import verify_links, verify_store, verify_strays, verify_tolerances
+from snapshot.text import counted, listed, visible
 
 
 @click.command("verify")
@@ -30,6 +29,7 @@ def command(fix: bool) -> None:
                 step(path.relative_to(config.goldens).as_posix())
                 results.append(verify_store(config.goldens, path, fix=fix))
         results += [*verify_strays(config.goldens, fix=fix), *verify_tolerances(config.goldens)]
+        results += verify_links(config.goldens, config.root)
     for result in results:
         for line in listed([*result.mended, *result.findings]):
             click.echo(visible(line))

@@ -1,15 +1,14 @@
 """What an update or an accept did."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from snapshot.compare.suspicious import Suspicion
 from snapshot.report.differences import suspicion_text
 from snapshot.store.accept import Acceptance
 from snapshot.store.listing import title
 from snapshot.store.pending import Pending
-from snapshot.text import counted, visible
+from snapshot.text import counted, listed, visible
 
-_LISTED = 20
 _REASONS = {
     "changed": "its golden has changed since it was recorded; run its test again, or accept with --force",
     "conflict": "another value for the same golden is not within tolerance of it; "
@@ -47,7 +46,3 @@ def problem_lines(result: Acceptance[Suspicion]) -> Iterator[str]:
     refusals = [f"refused {pending_title(refusal.value)}: {_REASONS[refusal.reason]}" for refusal in result.refused]
     yield from listed(list(dict.fromkeys(refusals)))
     yield from (visible(str(error)) for error in result.errors)
-
-
-def listed(lines: Sequence[str]) -> list[str]:
-    return [*lines[:_LISTED], *([f"  and {len(lines) - _LISTED:,} more"] if len(lines) > _LISTED else [])]

@@ -8,7 +8,7 @@ from pathlib import Path
 from snapshot.errors import StoreError
 from snapshot.store.files import replacing
 from snapshot.store.git import Repository
-from snapshot.store.merge_listing import is_listing
+from snapshot.store.merge_listing import is_listing_file
 
 DRIVER = "snapshot"
 _COMMENT = "# Goldens are shown and merged one by one, in a clone where `snapshot init` has been run."
@@ -25,7 +25,7 @@ def attributes_file(repository: Repository, root: Path, goldens: Path) -> Path:
 
 def in_force(repository: Repository, goldens: Path) -> bool:
     """Whether git would run the drivers, for the stores that exist and for one to come."""
-    stores = [path.with_suffix(".h5") for path in goldens.glob("*/**/*.txt") if _is_listing(path)]
+    stores = [path.with_suffix(".h5") for path in goldens.glob("*/**/*.txt") if is_listing_file(path)]
     stores.append(goldens / "test_any" / "cpu-any.h5")
     found = _attributes(repository, [*stores, *(path.with_suffix(".txt") for path in stores)])
     return all(setting == DRIVER for (name, key), setting in found.items() if key == "merge" or name.endswith(".h5"))
@@ -67,15 +67,10 @@ def _attributes(repository: Repository, paths: Sequence[Path]) -> dict[tuple[str
 def _other_files(goldens: Path) -> list[Path]:
     found = sorted(path for suffix in _SETTINGS for path in goldens.glob(f"*/**/*{suffix}"))
     return [
-        path for path in found if path.is_file() and not path.is_symlink() and not _is_listing(path.with_suffix(".txt"))
+        path
+        for path in found
+        if path.is_file() and not path.is_symlink() and not is_listing_file(path.with_suffix(".txt"))
     ]
-
-
-def _is_listing(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open(encoding="utf-8", errors="replace") as text:
-        return is_listing(text.readline(1 << 14))
 
 
 def _literal(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from snapshot.store.merge import Merge, merge_places, three_way
@@ -20,6 +21,18 @@ class Listing(NamedTuple):
 def is_listing(text: str) -> bool:
     """Whether a text starts as a listing does. Other text files may lie among the stores."""
     return _HEAD.fullmatch(text.partition("\n")[0].removesuffix("\r")) is not None
+
+
+def is_listing_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8", errors="replace") as text:
+        return is_listing(text.readline(1 << 14))
+
+
+def titles_in(text: str) -> set[tuple[str, str]]:
+    """Each golden's title and short digest, also between conflict markers."""
+    return {(found[1], found[0].rpartition(" ")[2]) for line in text.splitlines() if (found := _TITLE.fullmatch(line))}
 
 
 def parse_listing(text: str) -> Listing | None:

@@ -8,14 +8,17 @@ from typing import NamedTuple
 from snapshot.errors import StoreError
 from snapshot.store.files import refuse_links_out, replacing, writing
 from snapshot.store.listing import listing, title
+from snapshot.store.merge_listing import is_listing_file, titles_in
 from snapshot.store.model import is_store
 from snapshot.store.reader import Store, open_store
 from snapshot.store.tolerances import all_tolerances, read_tolerances
+from snapshot.text import counted
 from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import CONTAINERS, Leaf, Statistics
 
 _FIX = "run `snapshot verify --fix`"
-_LONGEST_HEAD = 1 << 13
+_MERGE_AGAIN = "merge again and run `snapshot resolve`"
+_SPARE = 1 << 20  # bytes that are read of a listing beyond twice its proper size
 
 
 class Verified(NamedTuple):
@@ -72,25 +75,28 @@ def _agree(found: Statistics, indexed: Statistics) -> bool:
 def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Verified:
     name = _name(goldens, path)
     # A listing escapes every carriage return of its own, so these come from the checkout.
-    if path.is_file() and _head(path, 2 * len(derived) + 1).replace(b"\r\n", b"\n") == derived:
+    found = _head(path, 2 * len(derived) + _SPARE).replace(b"\r\n", b"\n") if path.is_file() else b""
+    if found == derived:
         return Verified()
+    # They may be all that shows a merge to have dropped the other side's goldens.
+    lost = sorted(titles_in(found.decode(errors="replace")) - titles_in(derived.decode()))
+    lists = f"{counted(len(lost), 'value')} that the store lacks, first {lost[0][0]}" if lost else ""
     if not fix:
         state = "does not match its store" if path.exists() else "is missing"
-        return Verified(findings=(f"{name} {state}; {_FIX}",))
+        advice = f"it lists {lists}. If a merge kept only one side's store, {_MERGE_AGAIN}; else " if lost else ""
+        return Verified(findings=(f"{name} {state}; {advice}{_FIX}",))
     refuse_links_out(path.parent, goldens)
     with replacing(path) as out:
         out.write(derived)
-    return Verified(mended=(f"rewrote {name}",))
+    return Verified(mended=(f"rewrote {name}" + (f", which listed {lists}" if lost else ""),))
 
 
 def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
     """Listings without a store: the usual sign of a store that git ignored, or that was deleted by hand."""
     for path in sorted(goldens.glob("*/**/*.txt")):
         store = path.with_suffix(".h5")
-        if not is_store(store) or store.exists() or store.is_symlink() or not path.is_file():
+        if not is_store(store) or store.exists() or store.is_symlink() or not is_listing_file(path):
             continue
-        if f"Derived from {store.name}; do not edit.".encode() not in _head(path, _LONGEST_HEAD).split(b"\n")[0]:
-            continue  # someone else's file
         if fix:
             refuse_links_out(path.parent, goldens)
             with writing(path):
@@ -99,6 +105,15 @@ def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
         else:
             advice = f"restore it, and see that git does not ignore it; or, to remove its listing, {_FIX}"
             yield Verified(findings=(f"{_name(goldens, store)} is missing; {advice}",))
+
+
+def verify_links(goldens: Path, root: Path) -> Iterator[Verified]:
+    """A run reads through a link in the place of a test file's folder, where no command looks."""
+    for path in sorted(goldens.glob("*/**/*")):
+        tests = root / path.relative_to(goldens)
+        if path.is_symlink() and path.is_dir() and (tests.is_dir() or tests.with_name(f"{tests.name}.py").is_file()):
+            advice = "put the folder in its place, or link the whole folder of goldens"
+            yield Verified(findings=(f"{_name(goldens, path)} is a link, so its stores are not verified; {advice}",))
 
 
 def verify_tolerances(goldens: Path) -> Iterator[Verified]:

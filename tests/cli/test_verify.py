@@ -5,7 +5,9 @@ import pytest
 
 from snapshot.store.model import Place
 from snapshot.values.statistics import statistics_of
+from support.branches import diverge
 from support.commands import command
+from support.repository import commit, start
 from support.values import golden, save
 
 NUMBERS = np.linspace(1, 2, 100_000, dtype="float32")
@@ -94,3 +96,21 @@ def test_a_store_in_the_place_of_another_is_found(project, stores):
 def test_damaged_tolerances_are_found(project, stores):
     project.write("goldens/test_a/tolerances.toml", "<<<<<<< HEAD")
     command(project, "verify").expect(1, "goldens/test_a/tolerances.toml is damaged")
+
+
+def test_stores_behind_a_link_are_not_passed_over_in_silence(project):
+    project.test("", "tests/test_a.py")
+    folder = save(project.root / "goldens", [golden(1)], Place("tests/test_a.py", "cpu-arm64")).parent
+    folder.symlink_to(folder.rename(project.root / "elsewhere"))
+    folder.with_name("mine").symlink_to(project.root / "tests")
+    command(project, "verify").expect(1, "goldens/tests/test_a is a link", "1 finding")
+
+
+def test_a_merge_that_kept_one_side_of_a_store_is_named(project):
+    base = dict.fromkeys("abcde", 1)
+    diverge(start(project), base, base | {"a": 2}, base | {"e": 3})
+    project.git("merge", "other").expect(1)
+    commit(project)
+    lost = "1 value that the store lacks, first test_it e"
+    command(project, "verify").expect(1, lost, "snapshot resolve")
+    command(project, "verify", "--fix").expect(0, lost)
