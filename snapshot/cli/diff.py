@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from snapshot.cli.ignored import warn_if_ignored
 from snapshot.cli.observe import progress
 from snapshot.cli.root import find_config
 from snapshot.cli.selection import Selection, selection_options
@@ -21,6 +22,7 @@ from snapshot.report.diff.pending import pending_comparisons
 from snapshot.report.diff.revision import revision_comparisons
 from snapshot.store.files import writing
 from snapshot.store.git import find_repository
+from snapshot.store.model import all_stores
 from snapshot.store.pending import read_pending
 from snapshot.store.revision import Revision
 from snapshot.text import counted
@@ -39,7 +41,9 @@ _FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".json": "json"}
     type=click.Choice(list(_FORMATS.values())),
     help="By default text, or what the name of --output ends in.",
 )
-@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the report to this file.")
+@click.option(
+    "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the report to this file; - is stdout."
+)
 @click.option("--exit-code", is_flag=True, help="Exit with 1 if there is any change.")
 def command(
     base: str | None,
@@ -66,6 +70,7 @@ def command(
     if across and hardware:
         raise click.UsageError("--across names the hardware; leave out --hardware")
     project, selection = Project(find_config()), Selection(keywords, hardware)
+    output = None if output == Path("-") else output
     if output and output.resolve().is_relative_to(project.config.goldens.resolve()):
         raise click.UsageError(f"--output lies among the goldens; name a file outside {project.config.dir}")
     form = form or _FORMATS.get(output.suffix.lower() if output else "", "text")
@@ -74,6 +79,8 @@ def command(
     if selection:
         sides = replace(sides, scope=", for the selected goldens only")
     diff = collect(sides, _with_progress(comparisons), detail, room)
+    if hardware and not diff.changes:
+        _warn_of_unknown_hardware(project, selection)
     report = render(diff)
     if output:
         with writing(output):
@@ -102,7 +109,16 @@ def _compare(
         commit = repository.merge_base(base)
         old = f"{base} at {commit[:10]}"
     revision = Revision(repository, project.config.goldens, commit)
+    if revision.changed:
+        warn_if_ignored(repository, project.config.goldens)
     return Sides(old, "the working tree"), revision_comparisons(project, revision, selection)
+
+
+def _warn_of_unknown_hardware(project: Project, selection: Selection) -> None:
+    """Or a misspelt id would read as "nothing has changed there"."""
+    known = sorted({path.stem for path in all_stores(project.config.goldens)})
+    if known and not any(map(selection.takes_hardware, known)):
+        click.echo(f"warning: --hardware fits no store; there are goldens for {', '.join(known)}", err=True)
 
 
 def _with_progress(comparisons: Iterator[Comparison]) -> Iterator[Comparison]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from snapshot.cli.ignored import warn_if_ignored
 from snapshot.cli.root import find_config
 from snapshot.cli.workflow import workflow_of
 from snapshot.errors import StoreError
@@ -47,6 +48,7 @@ def command(github: bool) -> None:
             click.echo("no requirement says where golden-snapshot comes from: add it to the workflow's install step")
     elif workflow:
         click.echo(f"kept {_shown(workflow.path)} as it is; delete it to get a new one")
+    warn_if_ignored(repository, config.goldens)
 
 
 def _configure(repository: Repository) -> bool:

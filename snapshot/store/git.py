@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +49,15 @@ class Repository:
     def name_of(self, path: Path) -> str:
         """As git spells a file or folder of the working tree."""
         return path.resolve().relative_to(self.top).as_posix()
+
+    def ignoring(self, paths: Iterable[Path]) -> str | None:
+        """The first rule that would keep one of these files out of a commit, like .gitignore:3:*.h5."""
+        # It refuses the setting for literal paths, and after ./ it finds no magic in them.
+        names = b"".join(os.fsencode(f"./{path.relative_to(self.top).as_posix()}\0") for path in paths)
+        done = _git(self.top, "--no-literal-pathspecs", "check-ignore", "--verbose", "-z", "--stdin", given=names)
+        words = os.fsdecode(done.stdout).split("\0")
+        rules = zip(words[::4], words[1::4], words[2::4], strict=False)
+        return next((":".join(rule) for rule in rules if not rule[2].startswith("!")), None)
 
     def head(self) -> str | None:
         """None before the first commit."""

@@ -103,7 +103,9 @@ def test_untracked_ignored_staged_and_deleted_stores(repo):
     record(repo, out=6)
     repo.git("add", "goldens/test_it")
     expected = [("changed", "out", CPU), ("removed", "gone", H100), ("added", "untracked", A100)]
-    assert changes(repo) == [*expected, ("added", "ignored", B200)]
+    done = repo.snapshot("diff", "--format=json").expect(0, "git ignores stores")
+    found = [(one["change"], one["name"], one["hardware"]) for one in json.loads(done.stdout)]
+    assert found == [*expected, ("added", "ignored", B200)]
     shutil.rmtree(repo.root / "goldens")
     assert [change for change, *_ in changes(repo)] == ["removed"] * 3
 
@@ -288,3 +290,30 @@ def test_no_control_character_gets_into_a_report(repo, form):
         assert "red" in report and not re.search("[\0-\t\v-\x1f\x7f-\x9f\u202e]", report)
         commit(repo)
         record_hostile(repo, "more")
+
+
+def test_misspelt_hardware_is_not_taken_for_no_change(repo):
+    record(repo, H100, out=1)
+    diff(repo, "--hardware", "h100").expect(0, f"--hardware fits no store; there are goldens for {H100}")
+    commit(repo)
+    assert "warning" not in diff(repo, "--hardware", "*h100").expect(0, "no changes").output
+
+
+def test_a_dash_is_standard_output(repo):
+    record(repo, out=1)
+    diff(repo, "--output", "-").expect(0, "1 added")
+    assert not (repo.root / "-").exists()
+
+
+def test_in_a_submodule_revisions_are_its_own(repo):
+    record(repo, out=1)
+    start(repo, cwd="goldens").git("add", "-A", cwd="goldens").expect(0)
+    for arguments in (["commit", "-qm", "Record"], ["tag", "first"]):
+        repo.git(*arguments, cwd="goldens").expect(0)
+    repo.git("submodule", "add", "./goldens", "goldens").expect(0)
+    repo.git("submodule", "absorbgitdirs").expect(0)
+    commit(repo)
+    record(repo, out=2)
+    assert changes(repo) == [("changed", "out", CPU)]
+    repo.git("commit", "-qam", "Change", cwd="goldens").expect(0)
+    assert (changes(repo), changes(repo, "--base", "first")) == ([], [("changed", "out", CPU)])

@@ -136,3 +136,14 @@ def test_the_steps_of_the_workflow_do_their_work(project, tmp_path):
     assert "changed" in summary.read_text()
     assert "added" in summary.read_text()
     assert list((project.root / steps[-1]["with"]["path"]).rglob("*.h5"))
+
+
+def test_it_warns_if_git_ignores_stores_and_its_advice_mends_that(project):
+    start(project).write(".gitignore", "*.h5\n")
+    command(project, "init").expect(0, "git ignores stores (.gitignore:1:*.h5)", "put !*.h5 in goldens/.gitignore")
+    record(project, {"out": 1})
+    command(project, "diff").expect(0, "git ignores stores")
+    project.write("goldens/.gitignore", "!*.h5\n")
+    assert "warning" not in command(project, "init").expect(0).output
+    commit(project)
+    assert STORE in project.git("ls-files").stdout
