@@ -18,6 +18,7 @@ from snapshot.values.storage import Array
 from snapshot.values.tree import Leaf, Value, child
 
 SHADES = 63  # of a heatmap; the number itself stands for NaN and infinity
+BLANK = SHADES + 1  # a cell without an element
 
 _ROWS, _COLUMNS = 48, 64
 _BARS = 24
@@ -104,10 +105,11 @@ def _array_figure(difference: ArrayDifference) -> ArrayFigure:
             start += g.size
         padding = largest < 0  # the end of a wrapped vector's last row
         low, high = _colour_range(np.concatenate([was, now]), leaf)
-        was[padding] = now[padding] = low
         worst = float(largest[np.isfinite(largest)].max(initial=0))
         maps = [(was, low, high), (now, low, high), (largest, 0.0, worst)]
         golden, actual, errors = (_heatmap(cells.reshape(height, width), *ends) for cells, *ends in maps)
+        for heatmap in (golden, actual, errors):
+            heatmap.shades[padding.reshape(height, width)] = BLANK
         return ArrayFigure(difference.path, leaf.shape, golden, actual, errors, _bars(counts.reshape(-1, 2)))
 
 

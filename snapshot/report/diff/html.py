@@ -19,7 +19,7 @@ from snapshot.report.diff import words
 from snapshot.report.diff.change import KINDS, Change, Comparison
 from snapshot.report.diff.collect import Diff
 from snapshot.report.diff.details import detailed
-from snapshot.report.diff.figures import SHADES, ArrayFigure, Bar, Heatmap, TextFigure, figures_of
+from snapshot.report.diff.figures import BLANK, SHADES, ArrayFigure, Bar, Heatmap, TextFigure, figures_of
 from snapshot.text import counted, visible, visible_lines
 
 ROOM = 2_500  # changes with details
@@ -92,7 +92,7 @@ def _entries(changes: list[Change], palettes: dict[str, bytes]) -> Iterator[_Ent
 
 def _palette(name: str) -> bytes:
     colours = matplotlib.colormaps[name](np.linspace(0, 1, SHADES), bytes=True)
-    return bytes(colours[:, :3].tobytes() + bytes(_NOT_FINITE))
+    return bytes(colours[:, :3].tobytes() + bytes(_NOT_FINITE) + bytes(3))
 
 
 def _ramp(palette: bytes) -> str:
@@ -104,7 +104,7 @@ def _picture(heatmap: Heatmap, palette: bytes) -> str:
     """A pixel for each cell, through matplotlib's own Pillow: a figure for each would take minutes."""
     image, out = Image.fromarray(heatmap.shades), io.BytesIO()
     image.putpalette(palette)
-    image.save(out, "png")
+    image.save(out, "png", transparency=BLANK)
     return f"data:image/png;base64,{base64.b64encode(out.getvalue()).decode()}"
 
 

@@ -6,7 +6,7 @@ import pytest
 from snapshot import Generation
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
-from snapshot.report.diff.figures import SHADES, figures_of
+from snapshot.report.diff.figures import BLANK, SHADES, figures_of
 from support.values import value
 
 
@@ -48,7 +48,7 @@ def test_the_extremes_of_every_dtype_can_be_drawn(dtype, shape):
     limits = (np.iinfo if was.dtype.kind in "iu" else np.finfo)(dtype) if dtype != "?" else None
     was.flat[-1], now.flat[-1] = (limits.min, limits.max) if limits else (False, True)
     (figure,) = figures(was, now)
-    assert np.count_nonzero(figure.error.shades) == 1
+    assert np.count_nonzero(figure.error.shades % BLANK) == 1
 
 
 def test_texts_differ_token_by_token():
@@ -63,3 +63,9 @@ def test_a_long_text_is_shown_from_its_first_difference():
     (figure,) = figures(f"{before} old {after}", f"{before} new {after}")
     assert figure.cut_before and figure.cut_after
     assert [run for run in figure.runs if run[0] != "same"] == [("gone", " old"), ("new", " new")]
+
+
+def test_the_end_of_a_wrapped_vector_is_blank():
+    (figure,) = figures(np.arange(64.0), np.arange(64.0) + 1)
+    for heatmap in (figure.golden, figure.actual, figure.error):
+        assert np.flatnonzero(heatmap.shades == BLANK).tolist() == list(range(64, 70))
