@@ -28,6 +28,8 @@ def opened_artifacts(sources: Iterable[Path]) -> Iterator[list[Pending]]:
             if source.is_dir():
                 files = [(path, str(path)) for path in pending_files(source)]
                 _limit(source, sum(path.stat().st_size for path, _ in files if path.is_file()))
+            elif source.suffix in (".py", ".h5"):
+                raise StoreError(f"{source} is neither a folder nor a zip file; to choose among pending values, use -k")
             elif source.is_file():
                 files = _unpack(source, Path(scratch, str(number)))
             else:  # opening a pipe would hang

@@ -197,3 +197,7 @@ def test_a_damaged_store_stays_and_its_values_stay_pending(project, pending):
     command(project, "accept", "--force").expect(2, "is damaged")
     assert path.read_bytes() == b"damaged"
     assert len(project.pending()) == 1
+
+
+def test_a_test_file_is_not_taken_for_a_damaged_zip(project):
+    command(project, "accept", project.test("")).expect(2, "use -k")
