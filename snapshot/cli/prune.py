@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,10 +8,9 @@ import pytest
 from snapshot.cli.running import PASS_ON, exit_code
 from snapshot.config import Config, load_config
 from snapshot.errors import StoreError
-from snapshot.plugin.outcome import outcome_of
 from snapshot.report.unused import unused_lines
 from snapshot.store.files import locked
-from snapshot.store.pending import Pending, read_pending_file
+from snapshot.store.pending import Pending, pending_files, read_pending_file
 from snapshot.store.prune import Stamp, Unused, prune, renamed, stamps
 from snapshot.text import counted, visible
 
@@ -20,18 +20,19 @@ class _Listener:
 
     config: Config
     before: dict[Path, Stamp]
-    left: list[Pending]
     unused: Unused | None = None
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self.config = load_config(session.config.rootpath)
         self.before = stamps(self.config.goldens)
-        self.left = []
+        self._earlier = set(pending_files(self.config.pending))
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        for file in outcome.files if (outcome := outcome_of(report)) else ():
-            with suppress(StoreError):  # another run has cleared it
-                self.left += read_pending_file(Path(file))
+    def left(self) -> Iterator[Pending]:
+        """What this run has left pending."""
+        for path in pending_files(self.config.pending):
+            if path not in self._earlier:
+                with suppress(StoreError):  # another run has cleared it
+                    yield from read_pending_file(path)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_goldens_unused(self, unused: Unused) -> None:
@@ -63,7 +64,7 @@ def command(yes: bool, pytest_args: tuple[str, ...]) -> None:
         click.echo("no unused goldens")
     elif yes:
         with locked(listener.config.pending):
-            kept = renamed(listener.config.goldens, unused, listener.left)
+            kept = renamed(listener.config.goldens, unused, listener.left())
             rest = Unused({place: keys for place, keys in unused.goldens.items() if place.file not in kept})
             deleted, failures = prune(listener.config.goldens, rest, listener.before)
         for file, node in kept.items():

@@ -143,7 +143,10 @@ class History:
         left = self.ran(list(self.code), hardware)
         self.pending |= left
         passed = self.code.keys() - {slot[:2] for slot in left}
-        for slot in list(self.goldens) if flags else ():
+        lacking = {(slot.name, number) for slot, (number, replaces) in left.items() if replaces is None}
+        gone = {slot: number for slot, number in self.goldens.items() if slot[:2] not in self.code}
+        renamed = {slot.file for slot, number in gone.items() if (slot.name, number) in lacking}
+        for slot in [slot for slot in self.goldens if slot.file not in renamed] if flags else ():
             node = slot[:2]
             if node not in self.code or (
                 node in passed and slot.hardware == hardware and slot.name not in self.code[node]
