@@ -34,6 +34,9 @@ class Verdict:
 def compare(golden: Value, actual: Value, policy: Policy) -> Verdict:
     if golden.digest == actual.digest:
         return Verdict()
+    g, a = golden.leaves[0], actual.leaves[0]
+    if g.kind in FLOATS and _same_form(g, a):  # one array, the usual case, needs no walk
+        return Verdict((_leaf_difference(g, a, policy, beside_floats=True),))
     return Verdict(_within_one_count(list(_differences(golden, actual, policy))))
 
 
@@ -101,7 +104,8 @@ def _within_one_count(differences: list[Difference]) -> tuple[Difference, ...]:
             return difference.outliers
         return 0
 
-    used = sum(map(counted, differences))
+    if not (used := sum(map(counted, differences))):
+        return tuple(differences)
     return tuple(
         replace(difference, passed=False)
         if isinstance(difference, ArrayDifference) and counted(difference) and used > difference.tolerance.outliers

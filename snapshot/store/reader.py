@@ -20,8 +20,9 @@ from snapshot.store.hdf5 import Container, Layout
 from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, store_path
 from snapshot.store.schema import MAX_INDEX, check_leaves, check_options, check_types
 from snapshot.store.source import EncodedSource, FileSource
+from snapshot.text import decode
 from snapshot.values.storage import ENCODED, kind_of
-from snapshot.values.tree import CONTAINERS, Leaf, Statistics, container, value_of
+from snapshot.values.tree import CONTAINERS, MAX_BYTES, Leaf, Statistics, container, value_of
 
 LFS_POINTER = b"version https://git-lfs"
 RESTORE = "restore it from git, or delete it and run `snapshot update`"
@@ -123,6 +124,8 @@ class Store:
 
     def _claim(self, row: int, nbytes: int) -> None:
         """Leaves that shared their data would let a small file cost any amount of time and disk."""
+        if nbytes > MAX_BYTES:
+            raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
         if row not in self._rows_read:
             if nbytes > self._unclaimed:
                 raise ValueError("its index describes more data than the file holds")
@@ -168,8 +171,8 @@ class Store:
             raise ValueError(f"it names the test file {self.place.file!r}, outside the project") from None
 
     @cached_property
-    def _details(self) -> list[bytes]:
-        return self._text("details").split(b"\n")
+    def _details(self) -> list[str]:
+        return decode(self._text("details")).split("\n")
 
     def _text(self, name: str) -> bytes:
         offset, (length,) = self._locate(name, "bytes")

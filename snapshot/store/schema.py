@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 
 from snapshot.values.generation import PARTS
 from snapshot.values.storage import ENCODED
-from snapshot.values.tree import CONTAINERS, MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Leaf, child, is_inside
+from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, child, is_inside
 
 MAX_INDEX = 1 << 30  # bytes; several million leaves
 
@@ -56,8 +56,6 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
         _check_leaf(leaf)
     if len(leaves) > 1 or leaves[0].kind == "generation":
         _check_tree(leaves)
-    if sum(leaf.nbytes for leaf in leaves) > MAX_BYTES:
-        raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
 
 
 def _check_leaf(leaf: Leaf) -> None:

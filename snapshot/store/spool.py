@@ -9,9 +9,12 @@ from typing import IO
 from snapshot.errors import StoreError
 from snapshot.store.source import FileSource
 from snapshot.values.storage import BYTE
-from snapshot.values.tree import CONTAINERS, Leaf, Value
+from snapshot.values.tree import CONTAINERS, Leaf, MemorySource, Source, Value
 
 IN_MEMORY = 4 << 20
+
+_TINY = 512  # bytes; no more than a leaf takes anyway
+_PLAIN = frozenset({"float16", "float32", "float64", "int32", "int64"})  # kinds that are stored as they are
 
 
 class Spool:
@@ -31,6 +34,9 @@ class Spool:
     def _keep(self, leaf: Leaf) -> Leaf:
         if leaf.kind in CONTAINERS:
             return leaf
+        if leaf.nbytes <= _TINY and leaf.kind in _PLAIN:  # a copy is several times quicker than the file
+            source: Source = MemorySource(leaf.kind, leaf.source.read(0, leaf.length).copy())
+            return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
         offset = self._file.seek(0, io.SEEK_END)
         for block in leaf.source.blocks():
             self._file.write(block.view(BYTE).data)

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -95,13 +96,16 @@ class Leaf(NamedTuple):
         return [int(item, 16) for item in items] if self.kind == "bigint" else items
 
 
+_NBYTES = attrgetter("nbytes")
+
+
 class Value(NamedTuple):
     leaves: tuple[Leaf, ...]
     digest: str
 
     @property
     def nbytes(self) -> int:
-        return sum(leaf.nbytes for leaf in self.leaves)
+        return sum(map(_NBYTES, self.leaves))
 
     @property
     def label(self) -> str:
