@@ -15,7 +15,8 @@ class Tool:
     title: str
     fixture: str
     check: str
-    plugins: tuple[str, ...] = ()
+    # Looking up a plugin makes pytest scan all installed packages, as any ordinary run does. So all name one.
+    plugins: tuple[str, ...] = ("empty",)
     record: tuple[str, ...] = ()  # pytest's arguments for recording
     has_tolerance: bool = True
 
@@ -88,6 +89,7 @@ class Suite:
         (folder / "goldens").mkdir(parents=True)
         # Or pytest would walk the peers' thousands of files, and that would count as their time.
         (folder / "pytest.ini").write_text("[pytest]\nnorecursedirs = .* goldens test_it __snapshots__\n")
+        (folder / "empty.py").touch()
         text = _TEST.format(tests=tests, arrays=arrays, size=size, fixture=tool.fixture, check=tool.check)
         (folder / "test_it.py").write_text(text)
 
