@@ -18,7 +18,7 @@ def figures(was, now):
 def test_one_outlier_among_millions_shows_in_its_place_without_a_copy_of_the_array():
     was = np.ones((4, 480, 3200), np.float32)
     now = was.copy()
-    now[3, 479, 1600], now[0, 0, 0] = 3, np.nextafter(np.float32(1), 2)
+    now[3, 479, 1600], now[0, 0, 0] = 3, np.nextafter(np.float32(1), np.float32(2))
     tracemalloc.start()
     (figure,) = figures(was, now)
     peak = tracemalloc.get_traced_memory()[1]
