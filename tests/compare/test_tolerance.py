@@ -58,7 +58,7 @@ def test_the_first_that_is_set_wins(project):
         ("dtype = 'float32'", True),
         ("dtype = 'bfloat16'", False),
         ("hardware = 'cpu-*'", True),
-        ("hardware = 'cpu'", False),
+        ("hardware = 'cpu-x86_64'", False),
         ("test = '*::test_it'", True),
         ("test = 'test_i?.py*'", False),
         ("path = 'weights'", False),
