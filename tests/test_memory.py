@@ -13,7 +13,7 @@ SUITE = """
     def test_it(snapshot, monkeypatch):
         global array  # it stays, so that freeing it hides nothing that is allocated later
         array = np.empty((int(os.environ["MIB"]), 1 << 18), np.float32, order=os.environ.get("ORDER", "C"))
-        array[:] = snapshot.rng.random(1 << 18, np.float32) * np.float32(os.environ.get("FACTOR", 1))
+        array[:] = (1 + snapshot.rng.random(1 << 18, np.float32)) * np.float32(os.environ.get("FACTOR", 1))
         if "NO_READ" in os.environ:
             monkeypatch.delattr("snapshot.store.source.FileSource.blocks")
             monkeypatch.delattr("snapshot.store.source.FileSource.read")
@@ -56,6 +56,6 @@ def test_256_mib_is_decided_without_a_read_or_within_64_mib(large):
 
 def test_1_gib_that_differs_everywhere_takes_64_mib_and_a_short_report(large):
     large.update(MIB=1024)
-    result = large.pytest(MIB=1024, FACTOR=-3).expect(1, "of 268,435,456 elements (100%)")
+    result = large.pytest(MIB=1024, FACTOR=-3).expect(1, "268,435,456 of 268,435,456 elements (100%)")
     assert extra_mib(large) <= 64
     assert len(result.output.splitlines()) < 40
