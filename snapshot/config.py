@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,16 @@ PENDING = "goldens-pending"
 
 _KEYS = ("dir", "device", "borrow", "fallback", "preset", "tolerance", "known")
 _SELECTORS = ("dtype", "hardware", "test", "name", "path", "setup")
+# The files that make a folder pytest's rootdir, each with the text that it must hold for that.
+_ROOT_FILES = {
+    "pytest.toml": b"",
+    ".pytest.toml": b"",
+    "pytest.ini": b"",
+    ".pytest.ini": b"",
+    "pyproject.toml": b"tool.pytest",
+    "tox.ini": b"[pytest]",
+    "setup.cfg": b"[tool:pytest]",
+}
 _T = TypeVar("_T")
 
 
@@ -95,8 +106,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise OptionError(f"cannot be read: {error.strerror}") from None
     except UnicodeError:
         raise OptionError("it is not in UTF-8, as TOML must be; save it in that encoding") from None
-    import tomllib  # a project without the file need not wait for it
-
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -175,3 +184,21 @@ def _rule(entry: Mapping[str, object], source: str) -> Rule:
         setup=setup,
         reason=texts.get("reason", ""),
     )
+
+
+def find_config() -> Config:
+    return load_config(find_root(Path.cwd()))
+
+
+def find_root(start: Path) -> Path:
+    """The rootdir that pytest would choose; where nothing marks one, the nearest folder with goldens."""
+    folders = [start, *start.parents]
+    for folder in folders:
+        for name, text in _ROOT_FILES.items():
+            if (folder / name).is_file() and text in (folder / name).read_bytes():
+                return folder
+    for names in (["pyproject.toml"], ["setup.py"], ["goldens", PENDING]):
+        for folder in folders:
+            if any((folder / name).exists() for name in names):
+                return folder
+    return start

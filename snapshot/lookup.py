@@ -1,31 +1,103 @@
-"""Which stores a test file has, and in which order a hardware tries them."""
+"""Find the golden for a key: in this hardware's store, or else in one that it may borrow from.
+
+A value that is identical to its golden needs nothing more than this module, so it imports no comparison.
+"""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 from snapshot.config import Config
+from snapshot.errors import StoreError
 from snapshot.hardware.cpu import cpu_id
 from snapshot.hardware.ids import backend_of, lookup_order
-from snapshot.store.model import Place, hardware_in, store_path
+from snapshot.store.model import Key, Place, Recorded, hardware_in, store_path
 from snapshot.store.reader import Store, open_store
+
+_OPEN_FILES = 8  # The stores of this many test files stay open, for runs in a random order.
+
+
+class _FileStores(NamedTuple):
+    """The stores of one test file."""
+
+    recorded: list[str]  # All hardware that has one.
+    orders: dict[str, list[str]]  # The order of lookup for each hardware that has asked.
+    opened: dict[str, Store]
 
 
 class Lookup:
-    """All of a project that a bit-identical value needs. It imports no comparison."""
+    """`find`, `recorded` and `owners` keep stores open until `close`, so they do not see later changes."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self._files: dict[str, _FileStores] = {}  # The most recently used comes last.
+
+    def find(self, place: Place, key: Key) -> Store | None:
+        """Return the first store in the order of lookup that has the key. An unreadable one raises StoreError."""
+        stores = self._stores_of(place.file)
+        if place.hardware not in stores.orders:
+            stores.orders[place.hardware] = self.order(place.hardware, stores.recorded)
+        for owner in stores.orders[place.hardware]:
+            if key in (store := self._kept_open(stores, place.file, owner)):
+                return store
+        return None
+
+    def recorded(self, place: Place, key: Key) -> Recorded | None:
+        """Return the golden that `find` leads to. It can still be read after its store is closed."""
+        store = self.find(place, key)
+        return Recorded(store.place, store.detached(key)) if store else None
+
+    def owners(self, file: str, key: Key) -> list[str]:
+        """Return all hardware that has a readable golden for the key, whether or not it would lend it."""
+        stores, found = self._stores_of(file), []
+        for owner in stores.recorded:
+            with suppress(StoreError):
+                if key in self._kept_open(stores, file, owner):
+                    found.append(owner)
+        return found
+
+    def order(self, hardware: str, recorded: Iterable[str]) -> list[str]:
+        """Return those of `recorded` whose goldens `hardware` may use, best first."""
+        fallback = self.config.fallback.get(backend_of(hardware))
+        return lookup_order(hardware, recorded, borrow=self.config.borrow, fallback=fallback, cpu=self._cpu)
+
+    def recorded_hardware(self, file: str) -> list[str]:
+        return hardware_in(self.config.goldens, file)
+
+    def open(self, place: Place) -> Store:
+        """Open a store afresh. The caller closes it."""
+        return open_store(self.config.goldens, store_path(self.config.goldens, place))
+
+    def keys_in(self, path: Path) -> tuple[Place, list[Key]]:
+        """Return the place and the keys of any store. One that is open already is not read again."""
+        for stores in self._files.values():
+            if (store := stores.opened.get(path.stem)) and store_path(self.config.goldens, store.place) == path:
+                return store.place, store.keys()
+        with open_store(self.config.goldens, path) as store:
+            return store.place, store.keys()
+
+    def close(self) -> None:
+        while self._files:
+            self._close_oldest()
 
     @cached_property
     def _cpu(self) -> str:
         return cpu_id()
 
-    def open(self, place: Place) -> Store:
-        return open_store(self.config.goldens, store_path(self.config.goldens, place))
+    def _stores_of(self, file: str) -> _FileStores:
+        stores = self._files.pop(file, None) or _FileStores(self.recorded_hardware(file), {}, {})
+        self._files[file] = stores
+        if len(self._files) > _OPEN_FILES:
+            self._close_oldest()
+        return stores
 
-    def recorded_hardware(self, file: str) -> list[str]:
-        return hardware_in(self.config.goldens, file)
+    def _kept_open(self, stores: _FileStores, file: str, hardware: str) -> Store:
+        if hardware not in stores.opened:
+            stores.opened[hardware] = self.open(Place(file, hardware))
+        return stores.opened[hardware]
 
-    def lookup_order(self, hardware: str, recorded: Iterable[str]) -> list[str]:
-        fallback = self.config.fallback.get(backend_of(hardware))
-        return lookup_order(hardware, recorded, borrow=self.config.borrow, fallback=fallback, cpu=self._cpu)
+    def _close_oldest(self) -> None:
+        for store in self._files.pop(next(iter(self._files))).opened.values():
+            store.close()

@@ -1,24 +1,19 @@
-"""A project's configuration, stores and comparison, joined. The plugin and the commands share it."""
+"""Gather the tolerances that hold for a golden: from its test, the configuration and tolerances.toml."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from snapshot.compare.options import Layer, parse_options
-from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.tolerance import Calibrated, Policy
-from snapshot.compare.verdict import compare
 from snapshot.config import Config
 from snapshot.errors import OptionError, StoreError
 from snapshot.lookup import Lookup
-from snapshot.store.accept import Acceptance, accept
-from snapshot.store.calibration import Entry
-from snapshot.store.model import Golden, Key, Place
-from snapshot.store.pending import Pending
+from snapshot.store.model import Key, Place, Recorded
 from snapshot.store.tolerances import read_tolerances, tolerances_origin, tolerances_path
+from snapshot.store.tolerances_format import Entry
 from snapshot.values.deviation import widest
 from snapshot.values.tree import Leaf
 
@@ -26,9 +21,12 @@ from snapshot.values.tree import Leaf
 _Entries = tuple[str, dict[tuple[Key, str], list[Entry]]]
 
 
-class Project(Lookup):
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
+class Project:
+    """A project's configuration, its stores, and its tolerances. The plugin and the commands share it."""
+
+    def __init__(self, config: Config, lookup: Lookup | None = None) -> None:
+        self.config = config
+        self.lookup = lookup or Lookup(config)
         self._entries: dict[str, _Entries | str] = {}  # or why the file cannot be read
 
     def policy(
@@ -52,14 +50,14 @@ class Project(Lookup):
         if not (entries := {entry.hardware: entry for entry in by_leaf.get((key, golden.path), ())}):
             return None
         is_same = same_setup()
-        order = [place.hardware] if is_same else [*self.lookup_order(place.hardware, entries), *sorted(entries)]
+        order = [place.hardware] if is_same else [*self.lookup.order(place.hardware, entries), *sorted(entries)]
         for entry in (entries[hardware] for hardware in order if hardware in entries):
             if any_golden or entry.digest == golden.digest:
                 noise = [noise for noise in entry.noise if noise.same_setup or not is_same]
                 under = max(noise, key=lambda noise: noise.measured.largest).source if noise else ""
                 measured = widest(noise.measured for noise in noise)
                 return Calibrated(origin, entry.same if is_same else entry.other, is_same, measured, under)
-        nearest = self.lookup_order(place.hardware, self.recorded_hardware(place.file))[:1]
+        nearest = self.lookup.order(place.hardware, self.lookup.recorded_hardware(place.file))[:1]
         return Calibrated(origin) if nearest and nearest[0] in entries else None
 
     def _entries_of(self, file: str) -> _Entries:
@@ -76,29 +74,19 @@ class Project(Lookup):
             raise StoreError(found)
         return found
 
-    def recorded_policy(self, place: Place, golden: Golden, *, same_setup: bool, node: str | None = None) -> Policy:
-        """For comparing outside a test run: today's rules, under the options that `golden` was recorded with."""
-        node = node or f"{place.file}::{golden.key.test}"
+    def recorded_policy(
+        self, new: Recorded, old: Recorded, node: str | None = None, *, any_golden: bool = False
+    ) -> Policy:
+        """Return the policy for comparing `new` with `old` outside a test run.
+
+        It has today's rules, under the options that `new` was recorded with. `any_golden` applies the calibrated
+        bounds although `old` is not the golden that was measured, for two results of the computation that was.
+        """
+        (place, golden), key = new, new.golden.key
         given = [_recorded_layer(options) for options in golden.options]
-        return self.policy(place, golden.key, node, given, lambda: same_setup)
-
-    def accept(self, values: Iterable[Pending], *, force: bool = False) -> Acceptance[Suspicion]:
-        """The caller holds the lock."""
-        return accept(self.config.goldens, values, self, force=force)
-
-    def agree(self, first: Pending, second: Pending) -> bool:
-        """Whether the test that left `second` would pass with `first` as its golden."""
-        same_setup = first.golden.provenance == second.golden.provenance
-        policy = self.recorded_policy(second.place, second.golden, same_setup=same_setup, node=second.node)
-        # Neither value is the golden that was measured, but both come from the computation that was.
-        calibration = partial(self._calibrated, second.place, second.golden.key, lambda: same_setup, any_golden=True)
-        policy = replace(policy, calibration=calibration)
-        return compare(first.golden.value, second.golden.value, policy).passed
-
-    def flags(self, old: Golden | None, new: Pending) -> list[Suspicion]:
-        with suppress(StoreError):  # a damaged golden is still worth replacing
-            return suspicions(old.value if old else None, new.golden.value)
-        return suspicions(None, new.golden.value)
+        same_setup = partial(old.has_setup, place.hardware, golden.provenance)
+        policy = self.policy(place, key, node or f"{place.file}::{key.test}", given, same_setup)
+        return replace(policy, calibration=partial(self._calibrated, place, key, same_setup, any_golden=any_golden))
 
 
 def _recorded_layer(options: Mapping[str, Any]) -> Layer:

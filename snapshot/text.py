@@ -5,6 +5,8 @@ import json
 import re
 from collections.abc import Sequence
 from functools import cache
+from os.path import commonprefix
+from typing import Literal, Self
 
 # Fixed ranges rather than str.isprintable, whose answer changes with Python's Unicode version: the
 # listing beside a store must be the same on every Python.
@@ -12,6 +14,26 @@ _INVISIBLE = (
     r"[\x00-\x1f\x7f-\xa0\xad\u034f\u061c\u115f\u1160\u1680\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f"
     r"\u3000\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb\ufffe\uffff\U000e0000-\U000e01ef]"
 )
+
+
+Style = Literal["heading", "caution", "alarm"]
+
+
+class Styled(str):
+    """A line that a terminal emphasises. Everywhere else it is an ordinary string."""
+
+    style: Style
+
+    def __new__(cls, text: str, style: Style) -> Self:
+        line = super().__new__(cls, text)
+        line.style = style
+        return line
+
+
+def terminal_style(line: str) -> tuple[bool, str | None]:
+    """Return whether the line is bold, and its colour."""
+    style = line.style if isinstance(line, Styled) else None
+    return style == "heading", {"caution": "yellow", "alarm": "red"}.get(style or "")
 
 
 def visible(text: str) -> str:
@@ -66,3 +88,14 @@ def matches(pattern: str, text: str) -> bool:
 def _compiled(pattern: str) -> re.Pattern[str]:
     # fnmatch's expressions do not backtrack, however many stars there are.
     return re.compile(fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", pattern)))
+
+
+def shared_start(first: str, second: str) -> str:
+    """Return the text that both begin with."""
+    return commonprefix([first, second])  # noqa: RUF071
+
+
+def table(columns: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out columns of cells as lines."""
+    widths = [max(map(len, column)) for column in columns]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]

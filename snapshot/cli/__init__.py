@@ -1,1 +1,1 @@
-"""The `snapshot` command, one module for each subcommand."""
+"""The `snapshot` command. Each module parses the arguments of one subcommand, and calls its feature."""

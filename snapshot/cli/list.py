@@ -1,11 +1,9 @@
-import json
-
 import click
 
-from snapshot.cli.recorded import recorded
-from snapshot.cli.root import find_config
-from snapshot.cli.selection import Selection, selection_options
-from snapshot.report.inventory import coverage_lines, golden_record
+from snapshot.cli.shared_options import selection_options
+from snapshot.config import find_config
+from snapshot.inventory.command import list_goldens
+from snapshot.selection import Selection
 
 
 @click.command("list")
@@ -18,11 +16,5 @@ def command(keywords: tuple[str, ...], hardware: tuple[str, ...], as_json: bool)
     Example:
       snapshot list -k test_model --json
     """
-    selection = Selection(keywords, hardware)
-    found = [*recorded(find_config(), selection)]
-    if as_json:
-        click.echo("[" + ",\n ".join(json.dumps(golden_record(*one)) for one in found) + "]")
-    elif found:
-        click.echo("\n".join(coverage_lines(found)))
-    else:
-        click.echo("no golden fits -k and --hardware" if selection else "no goldens yet; run `snapshot update`")
+    config = find_config()
+    list_goldens(config, Selection(keywords, hardware, config.root), as_json=as_json)

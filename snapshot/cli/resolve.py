@@ -1,12 +1,7 @@
 import click
 
-from snapshot.cli.root import find_config
-from snapshot.report.conflicts import resolution_lines
-from snapshot.store.conflicts import Resolution, resolve, unmerged
-from snapshot.store.files import locked
-from snapshot.store.git import find_repository
-from snapshot.store.merge import Side
-from snapshot.text import visible
+from snapshot.config import find_config
+from snapshot.git.resolve import resolve
 
 
 @click.command("resolve")
@@ -27,15 +22,4 @@ def command(ours: bool, theirs: bool) -> None:
     """
     if ours and theirs:
         raise click.UsageError("give --ours or --theirs, not both")
-    side: Side | None = "ours" if ours else "theirs" if theirs else None
-    config = find_config()
-    repository = find_repository(config.goldens)
-    result = Resolution()
-    if files := unmerged(repository, config.goldens):
-        with locked(config.pending):
-            result = resolve(repository, config.goldens, files, side)
-    for line in resolution_lines(result, side):
-        click.echo(line)
-    for error in result.errors:
-        click.echo(visible(str(error)), err=True)
-    raise SystemExit(2 if result.errors else 1 if result.clashes and not side else 0)
+    raise SystemExit(resolve(find_config(), "ours" if ours else "theirs" if theirs else None))

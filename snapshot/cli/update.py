@@ -1,13 +1,14 @@
 import click
 import pytest
 
-from snapshot.cli.running import PASS_ON, exit_code
+from snapshot.cli.shared_options import PASS_ON, pytest_arguments
+from snapshot.runs.observe import exit_code
 
 
 @click.command("update", context_settings=PASS_ON)
 @click.option("--all", "everything", is_flag=True, help="Also record values that pass, own or borrowed.")
 @click.option("--pending", is_flag=True, help="Leave the values pending instead of accepting them.")
-@click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
+@pytest_arguments
 def command(everything: bool, pending: bool, pytest_args: tuple[str, ...]) -> None:
     """Run the tests, and accept what is new or fails in this run, for this hardware.
 

@@ -1,13 +1,7 @@
-from contextlib import nullcontext
-
 import click
 
-from snapshot.cli.observe import progress
-from snapshot.cli.root import find_config
-from snapshot.store.files import locked
-from snapshot.store.model import all_stores
-from snapshot.store.verify import verify_links, verify_store, verify_strays, verify_tolerances
-from snapshot.text import counted, listed, visible
+from snapshot.config import find_config
+from snapshot.verify.command import verify
 
 
 @click.command("verify")
@@ -21,19 +15,4 @@ def command(fix: bool) -> None:
     Example:
       snapshot verify --fix
     """
-    config, results = find_config(), []
-    with locked(config.pending) if fix and config.goldens.exists() else nullcontext():
-        stores = list(all_stores(config.goldens))
-        with progress(len(stores)) as step:
-            for path in stores:
-                step(path.relative_to(config.goldens).as_posix())
-                results.append(verify_store(config.goldens, path, fix=fix))
-        results += [*verify_strays(config.goldens, fix=fix), *verify_tolerances(config.goldens)]
-        results += verify_links(config.goldens, config.root)
-    for result in results:
-        for line in listed([*result.mended, *result.findings]):
-            click.echo(visible(line))
-    findings = sum(len(result.findings) for result in results)
-    whole = counted(sum(result.goldens for result in results), "golden")
-    click.echo(f"verified {whole} in {counted(len(stores), 'store')}: {counted(findings, 'finding')}")
-    raise SystemExit(1 if findings else 0)
+    raise SystemExit(verify(find_config(), fix=fix))

@@ -15,7 +15,7 @@ from snapshot.compare.options import Options
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.deviation import RunningRms, finite_count
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.storage import ENCODED, Array
+from snapshot.values.stored_form import ENCODED, Array
 from snapshot.values.tree import Leaf
 
 _WORST = 5

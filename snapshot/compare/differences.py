@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from snapshot.compare.arrays import Measured, measure, outliers_used
+from snapshot.compare.arrays import outliers_used
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.tree import Leaf
 
@@ -39,10 +39,6 @@ class ArrayDifference:
     passed: bool
     outliers: int = 0  # that it took to pass
     beside_floats: bool = False  # the value also holds floats, which limits what can loosen its integers
-
-    def measure(self) -> Measured:
-        """Reads both arrays again, so it is for what gets shown, while the leaves can still be read."""
-        return measure(self.golden, self.actual, self.tolerance)
 
 
 @dataclass(frozen=True)

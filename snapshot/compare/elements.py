@@ -8,7 +8,7 @@ import numpy as np
 
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS, INTEGERS, FloatFormat
-from snapshot.values.storage import Array
+from snapshot.values.stored_form import Array
 
 
 @dataclass(frozen=True)

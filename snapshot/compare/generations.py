@@ -15,7 +15,7 @@ from snapshot.compare.differences import (
 )
 from snapshot.compare.tolerance import Policy, Tolerance
 from snapshot.values.generation import PARTS
-from snapshot.values.storage import Array
+from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf, child, leaf_of
 
 # Without near_tie, a margin is called a near tie up to here, or up to a few times the dtype's noise.

@@ -3,16 +3,18 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.cpu import cpu_id
 from snapshot.hardware.ids import BACKENDS, backend_of, parse_id
 
-# Each has a module of this name beside this one.
+_T = TypeVar("_T")
+
+# Each has a module of this name in probes/.
 _FRAMEWORKS = ("torch", "jax", "tensorflow")
 # The back ends that a device's name can stand for. torch calls ROCm devices cuda.
 _MEANINGS = {backend: (backend,) for backend in BACKENDS} | {
@@ -62,21 +64,19 @@ def parse_device(device: object) -> Device:
 
 
 def named_hardware() -> str | None:
-    """The id in SNAPSHOT_HARDWARE."""
-    named = os.environ.get("SNAPSHOT_HARDWARE", "").strip()
-    try:
-        return parse_id(named) if named else None
-    except OptionError as error:
-        raise OptionError(f"SNAPSHOT_HARDWARE: {error}") from None
+    return _from_environment("SNAPSHOT_HARDWARE", parse_id)
 
 
 def named_device() -> Device | None:
-    """The device in SNAPSHOT_DEVICE."""
-    named = os.environ.get("SNAPSHOT_DEVICE", "").strip()
+    return _from_environment("SNAPSHOT_DEVICE", parse_device)
+
+
+def _from_environment(variable: str, parse: Callable[[str], _T]) -> _T | None:
+    named = os.environ.get(variable, "").strip()
     try:
-        return parse_device(named) if named else None
+        return parse(named) if named else None
     except OptionError as error:
-        raise OptionError(f"SNAPSHOT_DEVICE: {error}") from None
+        raise OptionError(f"{variable}: {error}") from None
 
 
 def identify(device: Device | None, named: str | None) -> Hardware:
@@ -97,6 +97,23 @@ def identify(device: Device | None, named: str | None) -> Hardware:
     )
 
 
+class Machine:
+    """Tells which device a value counts for, and which hardware that is on this machine."""
+
+    def __init__(self, configured: Device | None) -> None:
+        self._configured = configured
+        self._cpu = identify(None, None)
+
+    def device(self, given: Device | None) -> Device | None:
+        return given or named_device() or self._configured
+
+    def hardware(self, device: Device | None) -> Hardware:
+        named = named_hardware()
+        if named is None and (device is None or device.kind == "cpu"):
+            return self._cpu
+        return identify(device, named)
+
+
 def started_accelerator() -> Device | None:
     return next(filter(None, (probe.started() for probe in probes())), None)
 
@@ -105,4 +122,4 @@ def probes() -> Iterator[Probe]:
     """One for each framework that has been imported."""
     for name in _FRAMEWORKS:
         if sys.modules.get(name):
-            yield cast(Probe, import_module(f"snapshot.hardware.{name}"))
+            yield cast(Probe, import_module(f"snapshot.hardware.probes.{name}"))

@@ -8,10 +8,10 @@ from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, overload
 import numpy as np
 
 from snapshot.errors import OptionError, SnapshotError
-from snapshot.plugin.checks import Checks
-from snapshot.plugin.request import Request
+from snapshot.plugin.check import Checks
+from snapshot.plugin.options import Settings
+from snapshot.values.adapters.registry import seeded
 from snapshot.values.flatten import Raised
-from snapshot.values.frameworks import seeded
 
 _T = TypeVar("_T")
 _E = TypeVar("_E", bound=BaseException)
@@ -31,7 +31,7 @@ class CheckOptions(TypedDict, total=False):
     inputs: Mapping[str, object] | None
 
 
-class _Comparable:
+class Comparable:
     """The right side of `value == snapshot`."""
 
     # These make numpy and pandas leave == to this side.
@@ -60,7 +60,7 @@ class _Comparable:
 KEEPS_EQUALS = "the left side of `== snapshot` keeps == to itself; use snapshot.check(value)"
 
 
-class Snapshot(_Comparable):
+class Snapshot(Comparable):
     """Compares values with their goldens. The test goes on, and fails at its end with every mismatch."""
 
     def __init__(self, checks: Checks) -> None:
@@ -79,13 +79,13 @@ class Snapshot(_Comparable):
 
     def check(self, value: object, **options: Unpack[CheckOptions]) -> None:
         """Compare `value`, as it is now, with its golden."""
-        self._checks.check(value, self._checks.request(options))
+        self._checks.check(value, self._checks.settings(options))
 
-    def __call__(self, *values: NoReturn, **options: Unpack[CheckOptions]) -> _Comparable:
+    def __call__(self, *values: NoReturn, **options: Unpack[CheckOptions]) -> Comparable:
         """Options for `value == snapshot(...)`."""
         if values:
             raise OptionError("snapshot(...) takes only options; use snapshot.check(value) or value == snapshot")
-        return _WithOptions(self._checks, self._checks.request(options))
+        return _WithOptions(self._checks, self._checks.settings(options))
 
     def _compare(self, value: object) -> None:
         self.check(value)
@@ -100,7 +100,7 @@ class Snapshot(_Comparable):
 
     def call(self, fn: Callable[[], Any], *, raises: Any = (), **options: Unpack[CheckOptions]) -> Any:
         """Check and return what `fn()` returns, or the error that it raises if that is one of `raises`."""
-        request = self._checks.request(options)
+        settings = self._checks.settings(options)
         _require_function(fn, "call(lambda: f(x))")
         expected = raises if isinstance(raises, tuple) else (raises,)
         if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in expected):
@@ -112,7 +112,7 @@ class Snapshot(_Comparable):
         except expected as error:
             result = error
             value = Raised(type(error).__name__, re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", str(error)))
-        self._checks.check(value, request)
+        self._checks.check(value, settings)
         return result
 
     def generate(self, fn: Callable[[int], _T], *, seed: int = 0, **options: Unpack[CheckOptions]) -> _T:
@@ -120,7 +120,7 @@ class Snapshot(_Comparable):
 
         Before a result is recorded, `fn` is called again and must reproduce it.
         """
-        request = self._checks.request(options)
+        settings = self._checks.settings(options)
         _require_function(fn, "generate(lambda seed: tell_story(seed))")
         if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**63:
             raise OptionError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
@@ -130,14 +130,14 @@ class Snapshot(_Comparable):
                 return fn(seed)
 
         result = run()
-        self._checks.check(result, request, again=run)
+        self._checks.check(result, settings, again=run)
         return result
 
 
-class _WithOptions(_Comparable):
-    def __init__(self, checks: Checks, request: Request) -> None:
+class _WithOptions(Comparable):
+    def __init__(self, checks: Checks, settings: Settings) -> None:
         self._checks = checks
-        self._request = request
+        self._settings = settings
         checks.expect_comparison(self)
 
     def __repr__(self) -> str:
@@ -145,7 +145,7 @@ class _WithOptions(_Comparable):
 
     def _compare(self, value: object) -> None:
         self._checks.was_compared(self)
-        self._checks.check(value, self._request)
+        self._checks.check(value, self._settings)
 
 
 def _require_function(fn: object, example: str) -> None:

@@ -1,26 +1,30 @@
 """The entry point for pytest. A suite that never uses the fixture imports neither numpy nor h5py."""
 
 import argparse
-import tempfile
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
 from snapshot.config import load_config
 from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import named_device, named_hardware
-from snapshot.plugin import phases, providers
-from snapshot.plugin.census import CENSUS, Census
-from snapshot.plugin.mode import CONFIG, MODE, Mode
-from snapshot.plugin.session import Session
-from snapshot.plugin.survey import Survey, SurveyHooks, WorkerSurvey
+from snapshot.plugin import per_test
+from snapshot.plugin.mode import CONFIG, MODE, mode_of
+from snapshot.plugin.summary import RunSummary
+from snapshot.prune.collected import COLLECTED, CollectedTests
+from snapshot.prune.pytest_plugin import RunEvidence, WorkerEvidence
 from snapshot.text import visible
+
+_SHORT_NAME = "golden_snapshot_short_name"
+_OTHER_OWNER = pytest.StashKey[str]()  # The plugin that has the fixture name `snapshot`, if it is not this one.
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
-    pluginmanager.add_hookspecs(SurveyHooks)
-    pluginmanager.register(phases, "golden_snapshot_phases")
-    providers.register(pluginmanager)
+    pluginmanager.register(per_test, "golden_snapshot_per_test")
+    # This module gets the `snapshot` fixture once all plugins are known. It is registered now so that a conftest
+    # comes after it, since of two fixtures with one name the later wins.
+    pluginmanager.register(ModuleType(_SHORT_NAME), _SHORT_NAME)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -39,36 +43,34 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "golden(**options, id=None): options for the snapshot checks of a test")
     try:
-        config.stash[CONFIG] = load_config(config.rootpath)
-        named_hardware(), named_device()
+        settings = config.stash[CONFIG] = load_config(config.rootpath)
+        named_hardware(), named_device()  # A mistake in either variable should stop the run at once.
     except SnapshotError as error:
         raise pytest.UsageError(visible(str(error))) from None
-    config.stash[MODE] = _mode(config)
-    config.stash[CENSUS] = Census(config)
+    mode = config.stash[MODE] = mode_of(config)
     register = config.pluginmanager.register
-    register(config.stash[CENSUS], "golden_snapshot_census")
+    register(config.stash.setdefault(COLLECTED, CollectedTests(config)), "golden_snapshot_collected")
     if hasattr(config, "workerinput"):
-        register(WorkerSurvey(), "golden_snapshot_survey")
+        register(WorkerEvidence(), "golden_snapshot_evidence")
     else:
-        register(survey := Survey(config), "golden_snapshot_survey")
-        register(Session(config, survey), "golden_snapshot_session")
+        register(evidence := RunEvidence(config, settings, counts=not mode.observes), "golden_snapshot_evidence")
+        register(RunSummary(config, evidence), "golden_snapshot_summary")
 
 
-def _mode(config: pytest.Config) -> Mode:
-    option, pending = config.option, config.stash[CONFIG].pending
-    if option.goldens_observe:
-        return Mode(option.goldens_observe.absolute(), excuses=True, everything=True, observes=True)
-    if not option.goldens_update:
-        if option.goldens_all or option.goldens_pending:
-            raise pytest.UsageError("--goldens-all and --goldens-pending go with --goldens-update")
-        return Mode(pending)
-    if option.goldens_pending:
-        return Mode(pending, excuses=True, everything=option.goldens_all)
-    if hasattr(config, "workerinput"):
-        # A folder for each worker: two that run the same test must not clear each other's values.
-        destination = Path(config.workerinput["goldens_destination"], config.workerinput["workerid"])
-    else:
-        scratch = tempfile.TemporaryDirectory(prefix="snapshot-update-")
-        config.add_cleanup(scratch.cleanup)
-        destination = Path(scratch.name)
-    return Mode(destination, excuses=True, everything=option.goldens_all, accepts=True)
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Take the name `snapshot` unless another plugin has it: syrupy deletes the files of tests that stop using it."""
+    manager = session.config.pluginmanager
+    for name, plugin in manager.list_name_plugin():
+        found = getattr(plugin, "snapshot", None)
+        is_fixture = hasattr(found, "_fixture_function_marker") or hasattr(found, "_pytestfixturefunction")
+        if is_fixture and not name.endswith("conftest.py"):  # A conftest overrides ours in pytest's usual way.
+            session.config.stash[_OTHER_OWNER] = name
+            return
+    vars(manager.get_plugin(_SHORT_NAME))["snapshot"] = pytest.fixture(name="snapshot")(per_test.provide_snapshot)
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    if (owner := config.stash.get(_OTHER_OWNER, None)) is None:
+        return None
+    return f"golden-snapshot: the `snapshot` fixture is {owner}'s; use `golden_snapshot` for goldens"

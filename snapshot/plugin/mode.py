@@ -1,5 +1,6 @@
 """What a run does with values that are new or differ."""
 
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,12 +10,33 @@ from snapshot.config import Config
 
 
 class Mode(NamedTuple):
-    destination: Path  # where values are left
-    excuses: bool = False  # a mismatch that is left there does not fail its test
-    everything: bool = False  # values that pass are left there too
-    accepts: bool = False  # at the end of the run
-    observes: bool = False  # for commands that study the values: the project's pending folder is left alone
+    destination: Path  # The folder where tests leave their values.
+    excuses: bool = False  # A mismatch that is left there does not fail its test.
+    everything: bool = False  # Values that pass are left there too.
+    accepts: bool = False  # The values are accepted at the end of the run.
+    observes: bool = False  # `calibrate` or `flaky` studies the values, so the project's pending folder is left alone.
 
 
 CONFIG = pytest.StashKey[Config]()
 MODE = pytest.StashKey[Mode]()
+
+
+def mode_of(config: pytest.Config) -> Mode:
+    """Read the mode from the command line."""
+    option, pending = config.option, config.stash[CONFIG].pending
+    if option.goldens_observe:
+        return Mode(option.goldens_observe.absolute(), excuses=True, everything=True, observes=True)
+    if not option.goldens_update:
+        if option.goldens_all or option.goldens_pending:
+            raise pytest.UsageError("--goldens-all and --goldens-pending go with --goldens-update")
+        return Mode(pending)
+    if option.goldens_pending:
+        return Mode(pending, excuses=True, everything=option.goldens_all)
+    if hasattr(config, "workerinput"):
+        # A folder for each worker: two that run the same test must not clear each other's values.
+        destination = Path(config.workerinput["goldens_destination"], config.workerinput["workerid"])
+    else:
+        scratch = tempfile.TemporaryDirectory(prefix="snapshot-update-")
+        config.add_cleanup(scratch.cleanup)
+        destination = Path(scratch.name)
+    return Mode(destination, excuses=True, everything=option.goldens_all, accepts=True)

@@ -1,1 +1,1 @@
-"""Verdicts and changes as text for people and programs."""
+"""Put verdicts into words, for failures and reviews alike. Nothing here compares or measures."""

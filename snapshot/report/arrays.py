@@ -1,16 +1,15 @@
 """How an array differs, in lines for a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from os.path import commonprefix
 
 import numpy as np
 
 from snapshot.compare.arrays import Element, Measured
 from snapshot.compare.differences import ArrayDifference
 from snapshot.report.tolerances import options_text, rms_lines, tolerance_text
-from snapshot.text import visible
+from snapshot.text import shared_start, table, visible
 from snapshot.values.describe import element_text, form_of
-from snapshot.values.storage import ENCODED
+from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, Leaf, Value
 
 _TEXT_SHOWN = 80
@@ -80,15 +79,10 @@ def _elements(kind: str, elements: Sequence[Element], inputs: Mapping[str, Leaf 
 def _beside(kind: str, element: object, other: object) -> str:
     """A long text is cut so that it shows where it leaves the other."""
     if isinstance(element, str) and isinstance(other, str):
-        shared = len(commonprefix([element, other]))  # noqa: RUF071
+        shared = len(shared_start(element, other))
         if shared >= _TEXT_SHOWN:
             return "..." + element_text(kind, element[shared - _TEXT_SHOWN // 2 :], _TEXT_SHOWN)
     return element_text(kind, element, _TEXT_SHOWN)
-
-
-def table(columns: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in columns]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
 
 
 def _input_leaf(value: Value, failing: Leaf) -> Leaf | None:

@@ -2,15 +2,15 @@
 
 import math
 
-from snapshot.compare.diagnosis import Diagnosis
-from snapshot.compare.regions import Region
+from snapshot.compare.diagnose.diagnosis import Diagnosis
+from snapshot.compare.diagnose.regions import Region
 from snapshot.text import counted
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
     lies = "nearly all of the error is in" if diagnosis.kind == "concentrated" else "confined to"
     parts = [_kind_text(diagnosis), diagnosis.region and f"{lies} {_region_text(diagnosis.region)}"]
-    return f"looks like: {', '.join(part for part in parts if part)}"
+    return ", ".join(part for part in parts if part)
 
 
 def _kind_text(diagnosis: Diagnosis) -> str:

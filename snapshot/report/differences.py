@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from snapshot.compare.diagnosis import diagnose
-from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference, TextDifference
+from snapshot.compare.differences import ArrayDifference, Divergence, StructureDifference, TextDifference
+from snapshot.compare.explain import Explained
 from snapshot.compare.suspicious import Suspicion
 from snapshot.report.arrays import array_lines
 from snapshot.report.diagnosis import diagnosis_text
@@ -24,16 +24,18 @@ _SIGNS = {
 }
 
 
-def differences_lines(differences: Sequence[Difference], inputs: Mapping[str, Value] | None = None) -> Iterator[str]:
-    for difference in differences[:_IN_FULL]:
-        first, *rest = _lines(difference, inputs or {})
-        if difference.path:
-            yield f"{path_text(difference.path)}: {first}"
+def differences_lines(shown: Sequence[Explained], inputs: Mapping[str, Value] | None = None) -> Iterator[str]:
+    for one in shown[:_IN_FULL]:
+        first, *rest = leaf_lines(one, inputs or {})
+        if one.diagnosis:
+            rest.append(f"looks like: {diagnosis_text(one.diagnosis)}")
+        if path := one.difference.path:
+            yield f"{path_text(path)}: {first}"
             yield from (f"  {line}" for line in rest)
         else:
             yield from (first, *rest)
-    if more := differences[_IN_FULL:]:
-        paths = ", ".join(visible(difference.path) for difference in more[:_NAMED])
+    if more := shown[_IN_FULL:]:
+        paths = ", ".join(visible(one.difference.path) for one in more[:_NAMED])
         yield f"and {len(more):,} more: {paths}{', ...' if len(more) > _NAMED else ''}"
 
 
@@ -48,8 +50,9 @@ def suspicion_text(suspicion: Suspicion) -> str:
     return _SIGNS[suspicion.sign] + place + (f" and {suspicion.others:,} more" if suspicion.others else "")
 
 
-def _lines(difference: Difference, inputs: Mapping[str, Value]) -> Iterator[str]:
-    match difference:
+def leaf_lines(shown: Explained, inputs: Mapping[str, Value]) -> Iterator[str]:
+    """Describe the difference of one leaf. The first line sums it up."""
+    match difference := shown.difference:
         case StructureDifference():
             yield structure_text(difference)
         case TextDifference():
@@ -57,9 +60,7 @@ def _lines(difference: Difference, inputs: Mapping[str, Value]) -> Iterator[str]
         case Divergence():
             yield from divergence_lines(difference)
         case ArrayDifference():
-            yield from array_lines(difference, difference.measure(), inputs)
-    if diagnosis := diagnose(difference):
-        yield diagnosis_text(diagnosis)
+            yield from array_lines(difference, shown.measured, inputs)
 
 
 def structure_text(difference: StructureDifference) -> str:

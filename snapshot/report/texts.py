@@ -4,11 +4,10 @@ import difflib
 import re
 from collections.abc import Iterator
 from itertools import islice
-from os.path import commonprefix
 
 from snapshot.compare.arrays import rounded_up
 from snapshot.compare.differences import Choice, Divergence, TextDifference
-from snapshot.text import counted, quoted
+from snapshot.text import counted, quoted, shared_start
 
 _CONTEXT = 60  # characters
 _DIFF_LINES = 30
@@ -17,7 +16,7 @@ _DIFF_WINDOW = 200  # lines from the first difference on, since difflib is quadr
 
 def text_lines(difference: TextDifference) -> Iterator[str]:
     golden, actual = difference.golden, difference.actual
-    shared = len(commonprefix([golden, actual]))  # noqa: RUF071
+    shared = len(shared_start(golden, actual))
     what = "bytes differ from byte" if difference.of_bytes else "text differs from character"
     yield f"the {what} {shared:,} on"
     start = max(0, shared - _CONTEXT)
@@ -62,7 +61,7 @@ def divergence_lines(divergence: Divergence) -> Iterator[str]:
 
 def _shared_words(golden: str, actual: str) -> str:
     """Two different tokens often begin with the same letters, which are then no part of what is shared."""
-    shared = commonprefix([golden, actual])  # noqa: RUF071
+    shared = shared_start(golden, actual)
     goes_on = any(text[len(shared) : len(shared) + 1].isalnum() for text in (golden, actual))
     begun = re.search(r"\s(\w+)\Z", shared[-_CONTEXT:]) if goes_on else None
     return shared.removesuffix(begun[1]) if begun else shared

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from snapshot.compare.arrays import Measured
 from snapshot.compare.options import Options
 from snapshot.compare.tolerance import Calibrated, Tolerance
+from snapshot.store.model import Golden
 from snapshot.text import visible
 from snapshot.values.deviation import Deviation
 
@@ -46,3 +47,8 @@ def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
 def options_text(options: Options) -> str:
     """As they are typed in a call."""
     return ", ".join(f"{name}={given!r}".removesuffix(".0") for name, given in options.given().items())
+
+
+def recorded_options_text(golden: Golden) -> str:
+    """Return the options of the call and the markers that a golden was recorded with."""
+    return ", ".join(f"{name}={given!r}" for layer in golden.options for name, given in layer.items())

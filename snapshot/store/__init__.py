@@ -1,1 +1,1 @@
-"""Goldens on disk: the HDF5 format, pending values, accepting, merging and git revisions."""
+"""Goldens on disk: the HDF5 format, listings, pending values and calibrated tolerances."""

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from snapshot.errors import StoreError
 from snapshot.store.listing import listing
-from snapshot.store.model import Golden, Place, store_path
+from snapshot.store.model import Golden, Key, Place, store_path
+from snapshot.store.reader import open_store
 from snapshot.store.writer import write_store
 
 LFS_HINT_BYTES = 50 << 20
@@ -125,3 +126,11 @@ def remove_empty_folders(folder: Path, top: Path) -> None:
         while folder != top:
             folder.rmdir()
             folder = folder.parent
+
+
+def remove_goldens(goldens: Path, place: Place, keys: Collection[Key]) -> None:
+    """The caller holds the lock. A store that is left empty is deleted."""
+    with open_store(goldens, store_path(goldens, place)) as store:
+        held = store.keys()
+        with saving(goldens, place, [store.golden(key) for key in held if key not in keys]):
+            store.close()

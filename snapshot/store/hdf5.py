@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5f, h5l, h5p, h5s, h5t
 
-from snapshot.values.storage import stored_dtype
+from snapshot.values.stored_form import stored_dtype
 
 MAX_RANK = 32
 _PAGE = 4096

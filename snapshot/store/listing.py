@@ -3,15 +3,20 @@
 It is here, not in `report`, because every write of a store writes it too.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from math import prod
+from pathlib import Path
 
 from snapshot.store.model import Golden, Key, Place
 from snapshot.text import quoted, visible
 from snapshot.values.describe import element_text, form_of
 from snapshot.values.statistics import statistics_of
-from snapshot.values.storage import ENCODED
+from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, Leaf, Statistics
+
+HEAD_LINE = re.compile(r"# (.+) on (\S+)\. Derived from \2\.h5; do not edit\.")
+TITLE_LINE = re.compile(r"== (.*)  [0-9a-f]+")
 
 _SMALL = 32  # elements
 _SMALL_TEXT = 1 << 16  # bytes
@@ -27,6 +32,11 @@ def listing(place: Place, goldens: Iterable[Golden]) -> str:
 
 def title(key: Key) -> str:
     return visible(f"{key.test} {key.name}" + (f" [{key.dtype}]" if key.dtype else ""))
+
+
+def full_title(place: Place, key: Key) -> str:
+    """Name a golden in a message, like: tests/test_model.py::test_layer out [float32] on cpu-arm64."""
+    return f"{visible(place.file)}::{title(key)} on {place.hardware}"
 
 
 def block(golden: Golden) -> str:
@@ -69,3 +79,22 @@ def _content(leaf: Leaf, whole: bool) -> Iterator[str]:
             for start in range(0, len(row), width):
                 words = " ".join(element_text(leaf.kind, element) for element in row[start : start + width])
                 yield f"  {words}" if start and width > 1 else words
+
+
+def is_listing(text: str) -> bool:
+    """Whether a text starts as a listing does. Other text files may lie among the stores."""
+    return HEAD_LINE.fullmatch(text.partition("\n")[0].removesuffix("\r")) is not None
+
+
+def is_listing_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8", errors="replace") as text:
+        return is_listing(text.readline(1 << 14))
+
+
+def titles_in(text: str) -> set[tuple[str, str]]:
+    """Each golden's title and short digest, also between conflict markers."""
+    return {
+        (found[1], found[0].rpartition(" ")[2]) for line in text.splitlines() if (found := TITLE_LINE.fullmatch(line))
+    }

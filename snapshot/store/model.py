@@ -42,6 +42,17 @@ class Golden:
         return self.key.dtype or self.value.label
 
 
+class Recorded(NamedTuple):
+    """A golden, or a value that may become one, with the store that it belongs in."""
+
+    place: Place
+    golden: Golden
+
+    def has_setup(self, hardware: str, provenance: Mapping[str, str]) -> bool:
+        """Whether it was recorded on the *same setup*: that hardware, with an equal provenance."""
+        return self.place.hardware == hardware and self.golden.provenance == provenance
+
+
 def measured_afresh(golden: Golden) -> Golden:
     """With statistics from its data. Those in a file set the default tolerance, and could be anything."""
     leaves = tuple(

@@ -6,6 +6,7 @@ Every file has a name of its own, so folders from several runs and machines can 
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from xxhash import xxh3_64_hexdigest
 
 from snapshot.errors import StoreError
 from snapshot.store.files import make_pending_folder, refuse_links_out, replacing, writing
-from snapshot.store.model import Golden, Place, folder_of
+from snapshot.store.model import Golden, Place, Recorded, folder_of
 from snapshot.store.reader import Store
 from snapshot.store.schema import is_digest
 from snapshot.store.writer import write_store
@@ -27,6 +28,10 @@ class Pending:
     node: str  # pytest's id of the test that left it
     replaces: str | None  # the digest of this hardware's own golden at that time
     path: Path | None = None  # once it is written
+
+    @property
+    def recorded(self) -> Recorded:
+        return Recorded(self.place, self.golden)
 
 
 def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
@@ -83,8 +88,8 @@ def pending_files(folder: Path) -> list[Path]:
 
 
 def read_pending_file(path: Path, origin: str | None = None) -> Iterator[Pending]:
-    store = Store.open(path, origin, "delete it, or run `snapshot reject`, and run its test again")
-    goldens = store.detached()
+    with Store.open(path, origin, "delete it, or run `snapshot reject`, and run its test again") as store:
+        goldens = list(map(store.detached, store.keys()))
     match store.pending:
         case {"node": str(node), "replaces": list(replaces)} if len(replaces) == len(goldens) and all(
             digest is None or is_digest(digest) for digest in replaces
@@ -95,8 +100,21 @@ def read_pending_file(path: Path, origin: str | None = None) -> Iterator[Pending
             raise StoreError(f"{store.origin} holds no pending values; give the goldens-pending folder of a run")
 
 
-def read_pending(folder: Path) -> list[Pending]:
-    return [value for path in pending_files(folder) for value in read_pending_file(path)]
+def read_pending(folder: Path, *, skip_unreadable: bool = False) -> list[Pending]:
+    values: list[Pending] = []
+    for path in pending_files(folder):
+        with suppress(StoreError) if skip_unreadable else nullcontext():
+            values += read_pending_file(path)
+    return values
+
+
+def write_again(folder: Path, values: Iterable[Pending]) -> None:
+    """Write values that were read from pending files into `folder`, grouped as they were."""
+    by_file: dict[Path | None, list[Pending]] = defaultdict(list)
+    for value in values:
+        by_file[value.path].append(value)
+    for group in by_file.values():
+        write_pending(folder, group)
 
 
 def drop(done: Iterable[Pending], among: Iterable[Pending]) -> None:

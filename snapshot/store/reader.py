@@ -21,7 +21,7 @@ from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, 
 from snapshot.store.schema import MAX_INDEX, check_leaves, check_options, check_types
 from snapshot.store.source import EncodedSource, FileSource
 from snapshot.text import decode
-from snapshot.values.storage import ENCODED, kind_of
+from snapshot.values.stored_form import ENCODED, kind_of
 from snapshot.values.tree import CONTAINERS, MAX_BYTES, Leaf, Statistics, container, value_of
 
 LFS_POINTER = b"version https://git-lfs"
@@ -107,14 +107,12 @@ class Store:
     def goldens(self) -> list[Golden]:
         return [self.golden(key) for key in self.keys()]
 
-    def detached(self) -> list[Golden]:
-        """Close the store, and give goldens that open its path for each read. For holding thousands of files."""
-        with self:
-            goldens = self.goldens()
-            for golden in goldens:
-                for leaf in golden.value.leaves:
-                    leaf.source.read(0, 0)
-        return goldens
+    def detached(self, key: Key) -> Golden:
+        """Return a golden that can still be read after the store is closed, by opening its path for each read."""
+        golden = self.golden(key)
+        for leaf in golden.value.leaves:
+            leaf.source.read(0, 0)  # This finds the leaf's offset, which takes the open store.
+        return golden
 
     def stream(self) -> AbstractContextManager[IO[bytes]]:
         return self._path.open("rb") if self._stream.closed and self._path else nullcontext(self._stream)

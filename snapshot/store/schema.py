@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, pairwise
 
 from snapshot.values.generation import PARTS
-from snapshot.values.storage import ENCODED
+from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, child, is_inside
 
 MAX_INDEX = 1 << 30  # bytes; several million leaves

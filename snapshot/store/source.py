@@ -9,7 +9,7 @@ from xxhash import xxh3_128
 
 from snapshot.errors import StoreError
 from snapshot.store.schema import check_encoded
-from snapshot.values.storage import BYTE, Array, stored_dtype
+from snapshot.values.stored_form import BYTE, Array, stored_dtype
 from snapshot.values.tree import BLOCK, Leaf
 
 

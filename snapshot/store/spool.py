@@ -8,7 +8,7 @@ from typing import IO
 
 from snapshot.errors import StoreError
 from snapshot.store.source import FileSource
-from snapshot.values.storage import BYTE
+from snapshot.values.stored_form import BYTE
 from snapshot.values.tree import CONTAINERS, Leaf, MemorySource, Source, Value
 
 IN_MEMORY = 4 << 20

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from snapshot.errors import StoreError
-from snapshot.store.calibration import ADVICE, Entry, parse_tolerances, tolerances_text
 from snapshot.store.files import refuse_links_out, remove_empty_folders, replacing, writing
 from snapshot.store.model import Key, Place, folder_of
+from snapshot.store.tolerances_format import ADVICE, Entry, parse_tolerances, tolerances_text
 
 NAME = "tolerances.toml"
 

@@ -14,7 +14,7 @@ from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place
 from snapshot.store.schema import MAX_INDEX
 from snapshot.text import to_json
 from snapshot.values.statistics import statistics_of
-from snapshot.values.storage import BYTE, ENCODED
+from snapshot.values.stored_form import BYTE, ENCODED
 from snapshot.values.tree import BLOCK, CONTAINERS, Leaf
 
 # A dataset costs about 0.1 ms to create or open, however small. So where a store has this many small arrays

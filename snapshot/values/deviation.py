@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapshot.values.statistics import statistics_of
-from snapshot.values.storage import Array
+from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from snapshot.errors import UnsupportedValueError
 from snapshot.text import encode, to_json, visible
-from snapshot.values import frameworks
+from snapshot.values.adapters.registry import Adapter, Bits, adapter_for
 from snapshot.values.generation import Generation
-from snapshot.values.storage import BYTE, Array, kind_of
+from snapshot.values.stored_form import BYTE, Array, kind_of
 from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, child, container, leaf_of, value_of
 
 _FIELD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -68,7 +68,7 @@ class _Walk:
             self._fields("generation", (), obj.parts().items(), path, depth)
         elif isinstance(obj, Raised):
             self._fields("error", (), obj._asdict().items(), path, depth)
-        elif adapter := frameworks.adapter_for(obj):
+        elif adapter := adapter_for(obj):
             self._tensor(adapter, obj, path, depth)
         elif isinstance(obj, Mapping):
             self._fields("mapping", (len(obj),), obj.items(), path, depth)
@@ -119,7 +119,7 @@ class _Walk:
             children[inner] = obj
         self._children(kind, shape, ((inner, children[inner]) for inner in sorted(children)), path, depth)
 
-    def _tensor(self, adapter: frameworks.Adapter, obj: Any, path: str, depth: int) -> None:
+    def _tensor(self, adapter: Adapter, obj: Any, path: str, depth: int) -> None:
         try:
             self._make_room(adapter.nbytes(obj))
             self.device = self.device or adapter.device(obj)
@@ -128,7 +128,7 @@ class _Walk:
             raise
         except Exception as error:  # each framework has errors of its own for tracers and freed buffers
             raise _refusal(path, f"its {type(obj).__name__} has no data to read: {error}") from error
-        if isinstance(plain, frameworks.Bits):
+        if isinstance(plain, Bits):
             self._add(path, plain.kind, plain.array.shape, plain.array)
         else:
             self.visit(plain, path, depth)

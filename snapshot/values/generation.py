@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from snapshot.errors import OptionError
-from snapshot.values.transformers import sequences_of
+from snapshot.values.from_transformers import sequences_of
 
 
 def _token(given: Any) -> int:

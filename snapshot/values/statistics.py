@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from snapshot.values.storage import Array
+from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf, Statistics
 
 _SAMPLE = 1 << 14

@@ -12,7 +12,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from snapshot.text import decode, encode
 from snapshot.values.dtypes import FLOATS, INTEGERS
-from snapshot.values.storage import ENCODED, Array, converter, numbers, stored_dtype
+from snapshot.values.stored_form import ENCODED, Array, converter, numbers, stored_dtype
 
 # Elements in a block: a golden, an actual and two scratch blocks of float32 fit a core's cache.
 BLOCK = 1 << 15

@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from snapshot.compare.diagnosis import diagnose
-from snapshot.compare.evidence import WHOLE
+from snapshot.compare.diagnose.diagnosis import diagnose
+from snapshot.compare.diagnose.evidence import WHOLE
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from support.values import report, value, verdict

@@ -3,15 +3,17 @@
 import numpy as np
 import pytest
 
+from snapshot.accept.acceptance import agree
+from snapshot.compare.explain import Explained
 from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.verdict import compare
 from snapshot.config import load_config
 from snapshot.errors import StoreError
 from snapshot.project import Project
-from snapshot.store.calibration import Entry
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending
 from snapshot.store.tolerances import tolerances_path, write_tolerances
+from snapshot.store.tolerances_format import Entry
 from snapshot.values.deviation import Deviation
 from support.values import PLACE, golden, passes, value
 
@@ -97,7 +99,7 @@ def test_small_errors_everywhere_fail_on_their_rms_across_blocks(project, dtype)
     many[30_000:] += 0.018
     assert compare(value(was), value(few), policy(project)).passed
     (failure,) = compare(value(was), value(many), policy(project)).failures
-    measured = failure.measure()
+    measured = Explained(failure).measured
     assert (measured.outside, measured.rms) == (0, pytest.approx(0.009 * (4 / 7) ** 0.5, rel=1e-3))
     assert measured.ratio > 1
 
@@ -120,9 +122,9 @@ def test_the_file_is_read_only_for_a_float_that_differs_under_no_tolerance_of_th
 
 def test_two_pending_values_agree_within_the_noise_that_was_measured(project):
     first, second = (Pending(PLACE, golden(ONES * factor), "test_it.py::test_it", None) for factor in (2, 2.001))
-    assert not Project(load_config(project.root)).agree(first, second)
+    assert not agree(Project(load_config(project.root)), first, second)
     calibrate(project)
-    assert Project(load_config(project.root)).agree(first, second)
+    assert agree(Project(load_config(project.root)), first, second)
 
 
 @pytest.mark.parametrize(("dtype", "steps"), [("float16", 1), ("float32", 256), ("float64", 1024)])

@@ -10,8 +10,8 @@ from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.store.reader import Store
-from snapshot.store.verify import verify_store
 from snapshot.values.tree import BLOCK, CONTAINERS
+from snapshot.verify.findings import verify_store
 from support.values import golden, save, store_bytes, value
 
 HERE = "cpu-x86_64-avx2"

@@ -1,6 +1,6 @@
 """`snapshot.generate` seeds the global generator of each framework that is loaded."""
 
-from snapshot.values.frameworks import seeded
+from snapshot.values.adapters.registry import seeded
 from support.optional import require
 
 

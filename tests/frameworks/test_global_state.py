@@ -2,7 +2,7 @@
 
 import pytest
 
-from snapshot.plugin import global_state
+from snapshot.flaky import global_state
 from support.optional import require
 
 POLLUTERS = {

@@ -93,8 +93,8 @@ def test_bad_settings_stop_an_update(project, settings, variables, expected):
     assert project.files() == {}
 
 
-def test_a_suite_without_the_fixture_imports_nothing_heavy(project):
-    project.write(
+def test_a_suite_without_the_fixture_imports_nothing_heavy(fresh_project):
+    fresh_project.write(
         "test_it.py",
         """
         import sys
@@ -104,7 +104,7 @@ def test_a_suite_without_the_fixture_imports_nothing_heavy(project):
             assert not {"numpy", "h5py", "click", "rich", "filelock", "xxhash", "ml_dtypes"} & set(sys.modules)
         """,
     )
-    project.pytest().expect(0, "2 passed")
+    fresh_project.pytest().expect(0, "2 passed")
 
 
 def test_a_refused_check_in_another_thread_fails_the_test(project):
@@ -130,8 +130,8 @@ def test_a_refusal_that_the_test_catches_leaves_its_golden_in_use(project):
     assert len(project.listed()) == 1
 
 
-def test_identical_values_need_no_comparison_and_no_rewriting(project):
-    project.test("""
+def test_identical_values_need_no_comparison_and_no_rewriting(fresh_project):
+    fresh_project.test("""
         import sys
         def test_it(snapshot):
             snapshot.check([1.0])
@@ -139,10 +139,10 @@ def test_identical_values_need_no_comparison_and_no_rewriting(project):
                 assert not {"snapshot.compare.verdict", "snapshot.report.failure"} & set(sys.modules)
                 assert "@pytest_ar" not in vars(sys.modules["snapshot.plugin.fixture"])
     """)
-    project.update()
+    fresh_project.update()
     # As after an ordinary install, where pytest finds the plugin by itself and marks its package for rewriting.
-    project.write("early.py", "import pytest\npytest.register_assert_rewrite('snapshot')")
-    project.pytest(PLAIN=1, PYTEST_ADDOPTS="-p early -p golden_snapshot").expect(0)
+    fresh_project.write("early.py", "import pytest\npytest.register_assert_rewrite('snapshot')")
+    fresh_project.pytest(PLAIN=1, PYTEST_ADDOPTS="-p early -p golden_snapshot").expect(0)
 
 
 def test_both_names_give_one_object(project):

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from snapshot.compare.explain import Explained
 from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
@@ -151,7 +152,7 @@ def test_floats(dtypes, data):
     found = verdict(golden, actual, {**options, "outliers": outliers})
     assert found.passed == ("never" not in expected and expected.count("outside") <= outliers)
     for difference in found.differences:
-        assert difference.measure().outside == len(expected) - expected.count("passes")
+        assert Explained(difference).measured.outside == len(expected) - expected.count("passes")
 
 
 @quick(200)

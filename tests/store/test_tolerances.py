@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snapshot.errors import StoreError
-from snapshot.store.calibration import Entry, Noise, parse_tolerances, tolerances_text
 from snapshot.store.model import Key, Place
 from snapshot.store.tolerances import move_tolerances, read_tolerances, tolerances_path, write_tolerances
+from snapshot.store.tolerances_format import Entry, Noise, parse_tolerances, tolerances_text
 from snapshot.values.deviation import Deviation
 
 NOISE = Noise("cpu-arm64", "1 thread", False, Deviation(0.01, 1e-05)), Noise("mps-m2", "", True, Deviation(1e-09))

@@ -3,74 +3,89 @@
 import gc
 import multiprocessing
 import os
+import pkgutil
 import runpy
 import sys
 import traceback
+from multiprocessing.connection import wait
 from pathlib import Path
 from tempfile import mkdtemp
 
-import pytest
 from _pytest.config import default_plugins
 
+import snapshot
 from support.scratch import Result, Scratch
 
-if "forkserver" not in multiprocessing.get_all_start_methods():
-    pytest.skip("needs fork and POSIX signals", allow_module_level=True)
-
-CONTEXT = multiprocessing.get_context("forkserver")
+CAN_FORK = "forkserver" in multiprocessing.get_all_start_methods()
+CONTEXT = multiprocessing.get_context("forkserver" if CAN_FORK else None)
 CONTEXT.set_forkserver_preload(
     [
         *(f"_pytest.{name}" for name in default_plugins),
-        *["click", "email.parser", "filelock", "numpy.ma", "numpy.random", "pdb", "rich.progress", "unittest"],
-        *(f"snapshot.plugin.{name}" for name in ("attempt", "fixture", "hooks", "update")),
+        *["click", "email.parser", "filelock", "ml_dtypes", "numpy.ma", "numpy.random", "pdb", "unittest"],
+        *(
+            module.name
+            for module in pkgutil.walk_packages(snapshot.__path__, "snapshot.")
+            if not module.name.endswith(("__main__", ".html"))
+        ),
+        __name__,
     ]
 )
-_PATIENCE = 120  # seconds, after which a process counts as hung
+_PATIENCE = 900  # Seconds after which a process counts as hung.
+# Python and numpy read these as they start, which a forked process has done already.
+_READ_AT_START = ("PYTHON", "LC_", "LANG", "NPY_", "OMP_", "OPENBLAS_")
 
 
 class Forked(Scratch):
-    """`fault` is a function that the new process calls first."""
+    def start(self, module, *arguments, fault=None, cwd="", **variables):
+        """`fault` is a function that the new process calls first."""
+        temporary = mkdtemp(dir=self.root.parent)  # A killed process cannot clear its own temporary files.
+        environment = self.environment(**{"TMPDIR": temporary, **variables})
+        return Started(self.root, cwd, environment, [module, *map(str, arguments)], fault)
 
-    def start(self, module, *arguments, fault=None, **variables):
-        temporary = mkdtemp(dir=self.root.parent)  # a killed process cannot clear its own
-        environment = self.environment(TMPDIR=temporary, **variables)
-        return Started(self.root, environment, [module, *map(str, arguments)], fault)
-
-    def pytest(self, *arguments, **options):
-        return self.start("pytest", *arguments, **options).result()
-
-    def snapshot(self, *arguments, **options):
-        return self.start("snapshot", *arguments, **options).result()
+    def module(self, name, *arguments, **options):
+        if any(variable.startswith(_READ_AT_START) for variable in options):
+            return super().module(name, *arguments, **options)
+        return self.start(name, *arguments, **options).result()
 
 
 class Started:
-    def __init__(self, root, environment, command, fault):
-        self._output, end = CONTEXT.Pipe(duplex=False)
-        self._process = CONTEXT.Process(target=_main, args=(end, root, environment, command, fault), daemon=True)
+    def __init__(self, root, cwd, environment, command, fault):
+        self._pipes, ends = zip(CONTEXT.Pipe(duplex=False), CONTEXT.Pipe(duplex=False), strict=True)
+        self._process = CONTEXT.Process(target=_main, args=(ends, root, cwd, environment, command, fault), daemon=True)
         self._process.start()
-        end.close()
+        for end in ends:
+            end.close()
 
     def result(self):
-        chunks = []
-        with self._output:
-            while (answered := self._output.poll(_PATIENCE)) and (chunk := os.read(self._output.fileno(), 1 << 16)):
-                chunks.append(chunk)
-        if not answered:
+        printed = dict.fromkeys(self._pipes, b"")
+        unfinished = list(self._pipes)
+        while unfinished and (ready := wait(unfinished, _PATIENCE)):
+            for pipe in ready:
+                printed[pipe] += (chunk := os.read(pipe.fileno(), 1 << 16))
+                if not chunk:
+                    unfinished.remove(pipe)
+                    pipe.close()
+        if unfinished:
             self._process.kill()
         self._process.join()
-        assert answered, "the process hangs"
-        return Result(self._process.exitcode, b"".join(chunks).decode(errors="replace"), "")
+        assert not unfinished, "the process hangs"
+        return Result(self._process.exitcode, *(text.decode(errors="replace") for text in printed.values()))
 
 
-def _main(output, root, environment, command, fault):
-    os.chdir(root)
+def _main(pipes, root, cwd, environment, command, fault):
+    os.chdir(root / cwd)
     os.environ.clear()
     os.environ.update(environment)
-    sys.stdout, sys.stderr = (os.fdopen(os.dup2(output.fileno(), number), "w", 1, "utf-8") for number in (1, 2))
+    for name, number, pipe in zip(("stdout", "stderr"), (1, 2), pipes, strict=True):
+        setattr(sys, name, os.fdopen(os.dup2(pipe.fileno(), number), "w", 1, "utf-8", "backslashreplace"))
+        pipe.close()
     sys.modules["tempfile"].tempdir = None
-    gc.freeze()  # else pytest's last collections walk, and so copy, all that was preloaded
+    multiprocessing.current_process().daemon = False  # A test may start processes of its own.
+    multiprocessing.set_start_method(None, force=True)
+    gc.freeze()  # Otherwise pytest's last collections would walk, and so copy, all that was preloaded.
     sys.dont_write_bytecode = True
     sys.argv = command
+    sys.path.insert(0, os.fspath(Path.cwd()))  # As `python -m` does.
     if fault:
         fault(Path(root))
     try:

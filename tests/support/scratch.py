@@ -90,11 +90,14 @@ class Scratch:
         )
         return Result(done.returncode, done.stdout, done.stderr)
 
+    def module(self, name, *arguments, **options):
+        return self.run(sys.executable, "-m", name, *arguments, **options)
+
     def pytest(self, *arguments, **options):
-        return self.run(sys.executable, "-m", "pytest", *arguments, **options)
+        return self.module("pytest", *arguments, **options)
 
     def snapshot(self, *arguments, **options):
-        return self.run(sys.executable, "-m", "snapshot", *arguments, **options)
+        return self.module("snapshot", *arguments, **options)
 
     def update(self, *arguments, **options):
         return self.snapshot("update", *arguments, **options).expect(0)

@@ -2,6 +2,7 @@
 
 import io
 
+from snapshot.compare.explain import explain
 from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
@@ -51,4 +52,4 @@ def passes(was, now, **options):
 
 def report(was, now, **options):
     """The text of the failure; empty for a pass."""
-    return "\n".join(differences_lines(verdict(was, now, **options).failures))
+    return "\n".join(differences_lines(explain(verdict(was, now, **options).failures)))

@@ -1,0 +1,169 @@
+"""Move pending values into their stores."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from snapshot.compare.suspicious import Suspicion, suspicions
+from snapshot.compare.verdict import compare
+from snapshot.errors import StoreError
+from snapshot.project import Project
+from snapshot.store.files import LFS_HINT_BYTES, clear_unfinished, saving
+from snapshot.store.model import Golden, Key, Place, hardware_in, measured_afresh, store_path
+from snapshot.store.pending import Pending
+from snapshot.store.reader import open_store
+from snapshot.text import to_json
+
+
+@dataclass(frozen=True)
+class Refusal:
+    value: Pending
+    # changed: its golden is no longer the one it was compared with. conflict: another value has its key.
+    reason: Literal["changed", "conflict"]
+
+
+@dataclass
+class Acceptance:
+    added: list[Pending] = field(default_factory=list)
+    changed: list[Pending] = field(default_factory=list)
+    redundant: list[Pending] = field(default_factory=list)  # in the store already, or like one that went in
+    refused: list[Refusal] = field(default_factory=list)
+    errors: list[StoreError] = field(default_factory=list)  # one for each store that stayed as it was
+    flags: list[tuple[Pending, Suspicion]] = field(default_factory=list)
+    stale: dict[str, int] = field(default_factory=dict)  # other hardware: how many of these goldens it has
+    large: list[Path] = field(default_factory=list)
+
+    @property
+    def settled(self) -> list[Pending]:
+        return self.added + self.changed + self.redundant
+
+    @property
+    def complete(self) -> bool:
+        return not self.refused and not self.errors
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.errors else 1 if self.refused else 0
+
+
+def put_into_stores(project: Project, values: Iterable[Pending], *, force: bool = False) -> Acceptance:
+    """The caller holds the lock. A store that cannot be read or written does not stop the others."""
+    by_place: dict[Place, dict[Key, list[Pending]]] = defaultdict(lambda: defaultdict(list))
+    for value in values:
+        by_place[value.place][value.golden.key].append(value)
+    goldens, result = project.config.goldens, Acceptance()
+    clear_unfinished(goldens)
+    for place, by_key in sorted(by_place.items()):
+        try:
+            _put_into_store(project, place, by_key, force, result)
+        except StoreError as error:
+            result.errors.append(error)
+    for hardware, count in _stale(goldens, result):
+        result.stale[hardware] = result.stale.get(hardware, 0) + count
+    return result
+
+
+def _put_into_store(
+    project: Project,
+    place: Place,
+    by_key: dict[Key, list[Pending]],
+    force: bool,
+    result: Acceptance,
+) -> None:
+    goldens = project.config.goldens
+    path = store_path(goldens, place)
+    with ExitStack() as old:
+        current = {}
+        if os.path.lexists(path):
+            store = old.enter_context(open_store(goldens, path))
+            if store.place != place:
+                raise StoreError(f"{store.origin} belongs to {store.place.file}, not {place.file}; rename one")
+            current = {golden.key: golden for golden in store.goldens()}
+        chosen: list[tuple[Pending, Pending]] = []  # as it was given, and as it goes in
+        redundant: list[Pending] = []
+        for key, rivals in sorted(by_key.items()):
+            given, *others = _ranked(rivals, current.get(key))
+            best = replace(given, golden=measured_afresh(given.golden))
+            match _decide(best, others, current.get(key), project, force):
+                case "write":
+                    chosen.append((given, best))
+                    redundant += others
+                case "held":
+                    redundant += rivals
+                case reason:
+                    result.refused += [Refusal(value, reason) for value in rivals]
+        flags = [(given, flag) for given, new in chosen for flag in _suspicions(current.get(new.golden.key), new)]
+        if chosen:
+            merged = current | {new.golden.key: new.golden for _, new in chosen}
+            with saving(goldens, place, merged.values()):
+                old.close()
+            if path.stat().st_size > LFS_HINT_BYTES:
+                result.large.append(path)
+    for given, _ in chosen:
+        (result.changed if given.golden.key in current else result.added).append(given)
+    result.redundant += redundant
+    result.flags += flags
+
+
+def _ranked(rivals: list[Pending], current: Golden | None) -> list[Pending]:
+    """The values for one key, best first. The golden itself leads, so that accepting twice changes nothing."""
+    digest = current.value.digest if current else None
+
+    def rank(value: Pending) -> tuple[object, ...]:
+        new = value.golden
+        standing = new.value.digest != digest, not _is_recorded(new, current), value.replaces != digest
+        return *standing, *_record(new), value.node  # the order in which they came decides nothing
+
+    return sorted(rivals, key=rank) if len(rivals) > 1 else rivals
+
+
+def _decide(
+    best: Pending, others: list[Pending], current: Golden | None, project: Project, force: bool
+) -> Literal["write", "held", "changed", "conflict"]:
+    digest = current.value.digest if current else None
+    if not all(agree(project, best, other) for other in others):
+        return "conflict"
+    if force or best.replaces == digest:
+        return "held" if _is_recorded(best.golden, current) else "write"
+    return "held" if best.golden.value.digest == digest else "changed"
+
+
+def agree(project: Project, first: Pending, second: Pending) -> bool:
+    """Whether the test that left `second` would pass with `first` as its golden."""
+    policy = project.recorded_policy(second.recorded, first.recorded, second.node, any_golden=True)
+    return compare(first.golden.value, second.golden.value, policy).passed
+
+
+def _suspicions(old: Golden | None, new: Pending) -> list[Suspicion]:
+    with suppress(StoreError):  # A damaged golden is still worth replacing.
+        return suspicions(old.value if old else None, new.golden.value)
+    return suspicions(None, new.golden.value)
+
+
+def _record(golden: Golden) -> tuple[object, ...]:
+    """The value and what is recorded beside it, which `update --all` renews."""
+    return golden.value.digest, sorted(golden.provenance.items()), to_json(golden.options)
+
+
+def _is_recorded(new: Golden, current: Golden | None) -> bool:
+    return current is not None and _record(new) == _record(current)
+
+
+def _stale(goldens: Path, result: Acceptance) -> Iterator[tuple[str, int]]:
+    """Hardware that has its own golden for a key that was just accepted for other hardware only."""
+    updated = {(value.place, value.golden.key) for value in result.settled}
+    keys: dict[str, set[Key]] = defaultdict(set)
+    for value in result.changed:
+        if value.golden.value.digest != value.replaces:
+            keys[value.place.file].add(value.golden.key)
+    for file in keys:
+        for hardware in hardware_in(goldens, file):
+            place = Place(file, hardware)
+            if behind := [key for key in keys[file] if (place, key) not in updated]:
+                with suppress(StoreError), open_store(goldens, store_path(goldens, place)) as store:
+                    if count := sum(key in store for key in behind):
+                        yield hardware, count

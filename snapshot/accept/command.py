@@ -1,0 +1,86 @@
+"""Carry out `snapshot accept` and `snapshot reject`. Each function returns the exit code."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from snapshot.accept.acceptance import Acceptance
+from snapshot.accept.artifacts import check_data, opened_artifacts
+from snapshot.accept.settle import Choices, settle
+from snapshot.accept.wording import acceptance_lines, problem_lines
+from snapshot.errors import StoreError
+from snapshot.output import say, warn
+from snapshot.project import Project
+from snapshot.selection import Selection
+from snapshot.store.files import writing
+from snapshot.store.pending import Pending, pending_files, read_pending, read_pending_file
+from snapshot.text import counted, visible
+
+
+def accept(project: Project, sources: Sequence[Path], selection: Selection, *, force: bool) -> int:
+    """Accept from the artifacts in `sources` or, without any, from the pending folder."""
+    if not sources and is_nothing_pending(project):
+        return 0
+    with ExitStack() as stack:
+
+        def choose(values: list[Pending]) -> list[Pending]:
+            check_data(chosen := selection.among(values))
+            return chosen
+
+        # Artifacts are checked before the lock is taken, so that a bad one leaves not even a lock file behind.
+        given = choose(_read_artifacts(sources, stack)) if sources else []
+
+        def choices() -> Choices:
+            waiting = [] if sources else read_pending(project.config.pending)
+            return Choices(accepted=given or choose(waiting), waiting=waiting)
+
+        result, _ = settle(project, choices, force=force)
+    return say_acceptance(result)
+
+
+def reject(project: Project, selection: Selection) -> int:
+    if is_nothing_pending(project):
+        return 0
+    unreadable: list[Path] = []
+
+    def choose() -> Choices:
+        waiting: list[Pending] = []
+        for path in pending_files(project.config.pending):
+            try:
+                waiting += read_pending_file(path)
+            except StoreError:
+                if selection:  # There is no way to tell whether an unreadable file is selected.
+                    raise
+                with writing(path):
+                    path.unlink()
+                unreadable.append(path)
+        return Choices(rejected=selection.among(waiting), waiting=waiting)
+
+    _, choices = settle(project, choose)
+    also = f" and {counted(len(unreadable), 'unreadable file')}" if unreadable else ""
+    say(f"rejected {counted(len(choices.rejected), 'pending value')}{also}")
+    return 0
+
+
+def is_nothing_pending(project: Project) -> bool:
+    """Whether the pending folder is empty. If so, this also tells the user."""
+    if is_empty := not pending_files(project.config.pending):
+        say("nothing is pending")
+    return is_empty
+
+
+def say_acceptance(result: Acceptance) -> int:
+    """Print what was accepted and what was not, and return the exit code."""
+    say(*acceptance_lines(result))
+    warn(*problem_lines(result))
+    return result.exit_code
+
+
+def _read_artifacts(sources: Sequence[Path], stack: ExitStack) -> list[Pending]:
+    found = {source: stack.enter_context(opened_artifacts([source])) for source in dict.fromkeys(sources)}
+    empty = ", ".join(visible(str(source)) for source, values in found.items() if not values)
+    if not any(found.values()):
+        raise StoreError(f"no pending values in {empty}; give the goldens-pending folder of a run, or a zip of it")
+    if empty:  # A shard that passed leaves nothing.
+        warn(f"warning: no pending values in {empty}")
+    return [value for values in found.values() for value in values]

@@ -1,0 +1,58 @@
+"""Accept what one run left, at its end.
+
+An update leaves its values in a folder of its own. So it accepts nothing that earlier runs left, and another
+run at the same time cannot clear them.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from snapshot.accept.settle import Choices, settle
+from snapshot.accept.wording import acceptance_lines, pending_title, problem_lines
+from snapshot.errors import SnapshotError
+from snapshot.project import Project
+from snapshot.runs.outcome import Outcome
+from snapshot.store.model import Key, Place
+from snapshot.store.pending import Pending, read_pending_file, write_again
+from snapshot.text import counted
+
+
+def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: bool) -> tuple[list[str], list[str]]:
+    """Gives what was done, and what went wrong. What is not accepted becomes pending."""
+    folder = project.config.pending
+    lines: list[str] = []
+    problems: list[str] = []
+    try:
+        values = [value for outcome in outcomes for file in outcome.files for value in read_pending_file(Path(file))]
+        if stopped:
+            write_again(folder, values)
+            return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]
+        values, problems = _uncontested(values, outcomes)
+        if not values:
+            return ["no golden changed"], problems
+        result, _ = settle(project, lambda: Choices(accepted=values))
+        lines += acceptance_lines(result)
+        problems += problem_lines(result)
+        settled = set(map(id, result.settled))
+        write_again(folder, [value for value in values if id(value) not in settled])
+    except SnapshotError as error:
+        problems.append(str(error))
+    return lines, problems
+
+
+def _uncontested(values: list[Pending], outcomes: Sequence[Outcome]) -> tuple[list[Pending], list[str]]:
+    """Where two tests share a key and one passes, recording the other would only make the first fail."""
+    left = {(str(value.path), value.golden.key) for value in values}
+    content: dict[tuple[Place, Key], str] = {}
+    for outcome in outcomes if values else ():
+        for use in outcome.uses:
+            golden = Place(outcome.file, use.hardware), Key(outcome.test, use.name, use.dtype)
+            if use.status == "passed" and not any((file, golden[1]) in left for file in outcome.files):
+                content[golden] = outcome.node
+    problems = [
+        f"refused {pending_title(value)}: {other} passes against the same golden, and {value.node} does not; "
+        "give them different names, or different ids with the golden marker"
+        for value in values
+        if (other := content.get((value.place, value.golden.key)))
+    ]
+    return [value for value in values if (value.place, value.golden.key) not in content], problems

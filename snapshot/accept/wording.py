@@ -1,0 +1,48 @@
+"""What an update or an accept did."""
+
+from collections.abc import Iterator
+
+from snapshot.accept.acceptance import Acceptance
+from snapshot.report.differences import suspicion_text
+from snapshot.store.listing import full_title
+from snapshot.store.pending import Pending
+from snapshot.text import Styled, counted, listed, visible
+
+_REASONS = {
+    "changed": "its golden has changed since it was recorded; run its test again, or accept with --force",
+    "conflict": "another value for the same golden is not within tolerance of it; "
+    "accept only one of them, from its own artifact or in `snapshot review`",
+}
+
+
+def pending_title(value: Pending) -> str:
+    return full_title(value.place, value.golden.key)
+
+
+def acceptance_lines(result: Acceptance) -> Iterator[str]:
+    """What went in. `problem_lines` has what did not."""
+    written = result.added + result.changed
+    if written:
+        hardware = {value.place.hardware for value in written}
+        yield (
+            f"accepted {counted(len(written), 'golden')} on {', '.join(sorted(hardware))}: "
+            f"{len(result.added):,} added, {len(result.changed):,} changed"
+        )
+        yield from listed([f"  changed {pending_title(value)}" for value in result.changed])
+    elif result.redundant:
+        yield f"no golden changed: {counted(len(result.redundant), 'value')} had been accepted before"
+    elif result.complete:
+        yield "no golden changed"
+    flags = [f"suspicious: {pending_title(value)}: {suspicion_text(flag)}" for value, flag in result.flags]
+    yield from listed([Styled(line, "caution") for line in flags])
+    if result.stale:
+        behind = ", ".join(f"{hardware} ({count:,})" for hardware, count in sorted(result.stale.items()))
+        yield f"may now be stale: {behind}; run the tests there, and accept the goldens-pending that they leave"
+    for path in result.large:
+        yield f"{visible(str(path))} is over 50 MiB; consider Git LFS: git lfs track '*.h5' && snapshot init"
+
+
+def problem_lines(result: Acceptance) -> Iterator[str]:
+    refusals = [f"refused {pending_title(refusal.value)}: {_REASONS[refusal.reason]}" for refusal in result.refused]
+    yield from listed(list(dict.fromkeys(refusals)))
+    yield from (visible(str(error)) for error in result.errors)

@@ -1,0 +1,1 @@
+"""`snapshot calibrate`: measure harmless noise, and write tolerances from it."""

@@ -1,0 +1,92 @@
+"""Carry out `snapshot calibrate`: run the tests under each setting, and write the tolerances."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from snapshot.accept.artifacts import opened_artifacts
+from snapshot.calibrate.noise import recalibrated
+from snapshot.calibrate.samples import Origin, Samples
+from snapshot.calibrate.settings import other_settings, parse_setting
+from snapshot.calibrate.summary import Calibration
+from snapshot.calibrate.wording import summary_lines
+from snapshot.errors import OptionError
+from snapshot.output import progress, say
+from snapshot.project import Project
+from snapshot.runs.observe import observed
+from snapshot.store.files import locked
+from snapshot.store.tolerances import read_tolerances, tolerances_origin, tolerances_path, write_tolerances
+from snapshot.text import visible
+
+_UNCHANGED = "unchanged settings"
+# It takes two runs to tell a change from chance, and more to measure chance.
+_REPEATS, _REPEATS_IF_THEY_VARY = 2, 5
+
+
+def calibrate(
+    project: Project, environments: Sequence[str], sources: Sequence[Path], pytest_args: Sequence[str]
+) -> int:
+    """Return the exit code."""
+    settings = [parse_setting(text) for text in environments] or list(other_settings().items())
+    samples, summary = Samples(project), Calibration()
+    with ExitStack() as stack:
+        stack.callback(project.lookup.close)
+        for source in sources:
+            if not (values := stack.enter_context(opened_artifacts([source]))):
+                raise OptionError(f"no pending values in {source}")
+            samples.add(Origin.ARTIFACT, "", values)
+        runs, failed = _run(project, settings, pytest_args, samples, stack)
+        _write(project, samples, failed, summary)
+        say(*summary_lines(summary, [*runs, *map(str, sources)]))
+    for run, tail in failed.items():
+        say(f"{visible(f'tests failed with {run}')}, and their values are not measured{tail}")
+    return 1 if summary.objections or failed else 0
+
+
+def _run(
+    project: Project,
+    settings: Sequence[tuple[str, dict[str, str]]],
+    arguments: Sequence[str],
+    samples: Samples,
+    stack: ExitStack,
+) -> tuple[list[str], dict[str, str]]:
+    """The names of the runs, and what to show of those in which tests failed."""
+    failed: dict[str, str] = {}
+    left_by_first: list[int] = []
+
+    def run(origin: Origin, name: str, variables: dict[str, str]) -> None:
+        step(name)
+        done = stack.enter_context(observed(arguments, variables))
+        samples.add(origin, name, done.values)
+        if not left_by_first:
+            if done.code not in (0, 1) or not samples.by_file:
+                raise OptionError(f"pytest left no values to measure; it ended with:\n{done.tail()}")
+            for file in samples.by_file:  # rather now than after all the runs
+                read_tolerances(project.config.goldens, tolerances_path(project.config.goldens, file))
+            left_by_first.append(len(done.values))
+        if done.code and name not in failed:
+            is_news = _UNCHANGED not in failed or len(done.values) != left_by_first[0]
+            failed[name] = f":\n{done.tail()}" if is_news else ""
+
+    with progress(_REPEATS + len(settings)) as step:
+        for _ in range(_REPEATS):
+            run(Origin.REPEAT, _UNCHANGED, {})
+        for name, variables in settings:
+            run(Origin.VARIED, name, variables)
+    repeats = _REPEATS_IF_THEY_VARY if samples.repeats_vary() else _REPEATS
+    with progress(repeats - _REPEATS) as step:
+        for _ in range(repeats - _REPEATS):
+            run(Origin.REPEAT, _UNCHANGED, {})
+    return [f"{_UNCHANGED}, {repeats} times", *(name for name, _ in settings)], failed
+
+
+def _write(project: Project, samples: Samples, failed: dict[str, str], summary: Calibration) -> None:
+    goldens = project.config.goldens
+    with locked(project.config.pending):
+        for file, by_key in sorted(samples.by_file.items()):
+            path = tolerances_path(goldens, file)
+            old = read_tolerances(goldens, path)
+            new = recalibrated(file, by_key, old, failed, summary)
+            if set(new) != set(old):
+                write_tolerances(goldens, path, new)
+                summary.written.append((tolerances_origin(goldens, path), len(new)))

@@ -1,0 +1,59 @@
+"""What a calibration measured, and what it refused to cover."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from snapshot.compare.differences import Difference
+from snapshot.store.listing import full_title
+from snapshot.store.model import Key, Place
+from snapshot.store.tolerances_format import Entry
+from snapshot.values.deviation import Deviation
+
+# A bound hides real bugs from about here on, unless the golden's own setup is as noisy.
+_WIDE, _WIDER_THAN_SAME = 1e-3, 2.0
+
+
+class GoldenId(NamedTuple):
+    file: str
+    key: Key
+    hardware: str
+
+    def __str__(self) -> str:
+        return full_title(Place(self.file, self.hardware), self.key)
+
+
+class Objection(NamedTuple):
+    subject: GoldenId
+    cause: Literal["missing", "outdated", "changed", "refused"]
+    source: str
+    difference: Difference | None = None
+    deviation: Deviation | None = None
+
+
+@dataclass
+class Calibration:
+    measured: int = 0
+    noisy: int = 0
+    objections: list[Objection] = field(default_factory=list)
+    wide: list[tuple[GoldenId, Entry]] = field(default_factory=list)
+    unsteady: list[tuple[GoldenId, Entry]] = field(default_factory=list)  # wide on their own setup
+    without_home_run: list[GoldenId] = field(default_factory=list)
+    overruled: list[GoldenId] = field(default_factory=list)
+    written: list[tuple[str, int]] = field(default_factory=list)  # each file, and its entries
+
+    def note(self, subject: GoldenId, entries: Sequence[Entry], *, has_home_run: bool, is_overruled: bool) -> None:
+        self.measured += 1
+        self.noisy += bool(entries)
+        if wide := [one for one in entries if one.other.largest > max(_WIDE, _WIDER_THAN_SAME * one.same.largest)]:
+            self.wide.append((subject, max(wide, key=lambda entry: entry.other.largest)))
+        if unsteady := [one for one in entries if _is_unsteady(one)]:
+            self.unsteady.append((subject, max(unsteady, key=lambda entry: entry.same.largest)))
+        if entries and not has_home_run:
+            self.without_home_run.append(subject)
+        if is_overruled:
+            self.overruled.append(subject)
+
+
+def _is_unsteady(entry: Entry) -> bool:
+    return any(noise.same_setup and noise.measured.largest > _WIDE for noise in entry.noise)

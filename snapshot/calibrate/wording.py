@@ -1,0 +1,94 @@
+"""What `snapshot calibrate` measured, and what it would not cover."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from snapshot.calibrate.summary import Calibration, GoldenId, Objection
+from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference
+from snapshot.report.differences import structure_text
+from snapshot.report.tolerances import deviation_text
+from snapshot.text import counted, listed, visible
+from snapshot.values.dtypes import FLOATS, INTEGERS
+
+_LISTED = 50
+
+
+def summary_lines(summary: Calibration, runs: Sequence[str]) -> Iterator[str]:
+    yield visible(f"runs: {'; '.join(runs)}")
+    yield f"measured {counted(summary.measured, 'golden')}: {summary.noisy:,} with noise"
+    for origin, count in summary.written:
+        yield visible(f"wrote {origin} ({counted(count, 'array')})" if count else f"removed {origin}: no noise is left")
+    if not summary.written:
+        yield "no tolerances.toml has changed"
+    yield from _listed(
+        "better recorded per hardware (`snapshot update --all` there), since a bound this wide can hide a bug:",
+        (
+            f"{subject}{_at(entry.path)}: the bound is {entry.other.largest:.3g} on other setups "
+            f"and {entry.same.largest:.3g} on its own"
+            for subject, entry in sorted(summary.wide, key=lambda pair: -pair[1].other.largest)
+        ),
+    )
+    yield from _listed(
+        "warning: these vary on their own setup, as they would with a race or an unseeded draw; "
+        "rule those out before you commit the bounds:",
+        (
+            f"{subject}{_at(entry.path)}: the bound is {entry.same.largest:.3g} even there"
+            for subject, entry in sorted(summary.unsteady, key=lambda pair: -pair[1].same.largest)
+        ),
+    )
+    yield from _listed(
+        "warning: no run had the setup of these goldens, so a change of the code since then has counted as noise:",
+        map(str, summary.without_home_run),
+    )
+    yield from _listed(
+        "a tolerance in the test or in pyproject.toml wins over calibration, and fails these in some run:",
+        map(str, summary.overruled),
+    )
+    sources: dict[tuple[GoldenId, str], dict[str, None]] = {}
+    for objection in summary.objections:
+        sources.setdefault((objection.subject, _objection_text(objection)), {})[objection.source] = None
+    yield from _listed(
+        "not calibrated:",
+        (visible(f"{subject}, in {'; '.join(found)}: {text}") for (subject, text), found in sources.items()),
+    )
+    if any(objection.cause == "refused" for objection in summary.objections):
+        yield "no bound may cover that: mend the code, or record it with `snapshot update` where it differs"
+
+
+def _listed(head: str, lines: Iterable[str]) -> Iterator[str]:
+    if found := list(lines):
+        yield head
+        yield from listed([f"  {line}" for line in found], _LISTED)
+
+
+def _at(path: str) -> str:
+    return f" at {visible(path)}" if path else ""
+
+
+def _objection_text(objection: Objection) -> str:
+    amount = f" by {deviation_text(objection.deviation)}" if objection.deviation else ""
+    if objection.cause == "missing":
+        return "it has no golden to be compared with; record one with `snapshot update` or `snapshot accept`"
+    if objection.cause == "outdated":
+        return "its golden has changed since that run; give the artifact of a newer one"
+    if objection.cause == "changed":
+        return (
+            f"it has moved{amount}, more than runs differ from each other, so this is a change and not noise; "
+            "mend the code, or record it with `snapshot update --all`"
+        )
+    assert objection.difference
+    return _refusal_text(objection.difference, amount) + _at(objection.difference.path)
+
+
+def _refusal_text(difference: Difference, amount: str) -> str:
+    if isinstance(difference, StructureDifference):
+        return structure_text(difference)
+    if isinstance(difference, Divergence):
+        return f"the text diverges at token {difference.step}" + (
+            ", a near tie that `near_tie` can allow" if difference.is_near_tie else ""
+        )
+    if not isinstance(difference, ArrayDifference):
+        return "the text differs"
+    if difference.golden.kind not in FLOATS:
+        is_integer = difference.golden.kind in INTEGERS or difference.golden.kind == "bigint"
+        return "an integer differs" if is_integer else f"a value of dtype {difference.golden.kind} differs"
+    return f"it differs{amount}, an error as large as the values" if amount else "a NaN or an infinity came or went"

@@ -1,0 +1,28 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+# For commands that run pytest: whatever they do not know goes to pytest, which has its own -h.
+PASS_ON = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+
+pytest_arguments = click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
+
+
+def selection_options(command: _Command) -> _Command:
+    """Adds the parameters `keywords` and `hardware`."""
+    command = click.option(
+        "--hardware", multiple=True, metavar="ID", help="Only this hardware; * is a wildcard. Can be repeated."
+    )(command)
+    return click.option(
+        "-k",
+        "keywords",
+        multiple=True,
+        metavar="TEXT",
+        help="Only goldens with this in their file, test, name or dtype, or under this node id. "
+        "Join words with and, or, not and brackets. Can be repeated.",
+    )(command)

@@ -1,0 +1,134 @@
+"""What a diagnosis looks at: one pass over two arrays, and a bounded sample of their elements."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from snapshot.compare.elements import judge, ulps_between
+from snapshot.compare.tolerance import Tolerance
+from snapshot.values.dtypes import FLOATS
+from snapshot.values.stored_form import Array
+from snapshot.values.tree import BLOCK, Leaf
+
+WHOLE = 1 << 17  # an array up to this length is looked at in full
+_PROBES = 2048
+
+
+class Elements:
+    """A leaf's numbers by flat position, as float64 or complex128."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        self._leaf = leaf
+        self._all = leaf.numbers_at(0, leaf.length) if leaf.length <= WHOLE else None
+
+    def __getitem__(self, at: Array) -> Array:
+        if self._all is None:
+            found = np.array([self._leaf.numbers_at(position, position + 1)[0] for position in at.tolist()])
+        else:
+            found = self._all[at]
+        return found.astype(np.complex128 if found.dtype.kind == "c" else np.float64)
+
+
+def probes(length: int) -> Array:
+    """Positions all over an array: each one, or some that are spread so that they meet every kind of column."""
+    if length <= WHOLE:
+        return np.arange(length)
+    return np.unique((np.arange(_PROBES) * (math.sqrt(5) - 1) / 2 % 1 * length).astype(np.int64))
+
+
+def coordinates(at: Array, shape: tuple[int, ...], axis: int) -> Array:
+    along: Array = at // math.prod(shape[axis + 1 :]) % shape[axis]
+    return along
+
+
+@dataclass(frozen=True)
+class Failing:
+    """Of the elements that are outside the tolerance."""
+
+    count: int
+    at: Array  # all their positions, or in a large array some of them, with the first, the last and the worst
+    spans: dict[int, tuple[int, int]]  # the lowest and highest index, on each axis where that is narrow
+    nans: int  # how many more the actual has
+    infinities: int
+
+
+def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failing:
+    """Call this under np.errstate(all="ignore")."""
+    shape, blocks = golden.shape, -(-golden.length // BLOCK)
+    each = BLOCK if golden.length <= WHOLE else max(1, _PROBES // blocks)
+    spans = {axis: (size, -1) for axis, size in enumerate(shape) if size > 1}
+    count = nans = infinities = 0
+    kept: list[Array] = []
+    worst, last = (-1.0, 0), 0
+    for number, (g, a) in enumerate(zip(golden.numbers(), actual.numbers(), strict=True)):
+        at, error = _outside(golden.kind, g, a, tolerance)
+        if not at.size:
+            continue
+        if not np.isfinite(error[largest := int(error.argmax())]):
+            nans += int(np.count_nonzero(np.isnan(a))) - int(np.count_nonzero(np.isnan(g)))
+            infinities += int(np.count_nonzero(np.isinf(a))) - int(np.count_nonzero(np.isinf(g)))
+        at += number * BLOCK
+        count, last = count + at.size, int(at[-1])
+        worst = max(worst, (float(np.nan_to_num(error[largest], nan=np.inf)), int(at[largest])))
+        kept.append(at[:: -(-at.size // each)].copy())
+        for axis, (low, high) in list(spans.items()):
+            along = coordinates(at, shape, axis)
+            spans[axis] = low, high = min(low, int(along.min())), max(high, int(along.max()))
+            if 2 * (high - low + 1) > shape[axis]:
+                del spans[axis]
+    if not count:
+        return Failing(0, np.empty(0, np.int64), {}, 0, 0)
+    at = np.concatenate(kept)
+    if golden.length > WHOLE:
+        at = np.unique([*at[:: -(-at.size // _PROBES)], worst[1], last])
+    return Failing(count, at, spans, nans, infinities)
+
+
+def _outside(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> tuple[Array, Array]:
+    """Positions and errors. For speed, rounding may decide at a float's bound, as it may not in a verdict."""
+    if kind not in FLOATS:
+        judged = judge(kind, golden, actual, tolerance)
+        return judged.at[judged.outside], (judged.outside if judged.error is None else judged.error)[judged.outside]
+    error = np.abs(actual - golden)
+    inside = (error <= tolerance.atol + tolerance.rtol * np.abs(golden)) & (error < np.inf)
+    at = np.flatnonzero(~(inside | (golden == actual) | (np.isnan(golden) & np.isnan(actual))))
+    if tolerance.ulps:
+        at = at[~(ulps_between(FLOATS[kind], golden[at], actual[at]) <= tolerance.ulps)]
+    return at, error[at]
+
+
+@dataclass(frozen=True)
+class Slack:
+    """How far the actual may be from what an explanation predicts: the tolerance, and at least some rounding."""
+
+    rtol: float
+    atol: float
+
+    def holds(self, predicted: Array, actual: Array, gain: float = 1.0) -> bool:
+        """`gain` is the factor by which the explanation has scaled the numbers."""
+        error = distance(predicted, actual)
+        bound = gain * self.atol + self.rtol * np.abs(np.where(np.isfinite(predicted), predicted, 0))
+        return bool((error <= bound).all())
+
+
+def slack_of(kind: str, tolerance: Tolerance, golden: Array) -> Slack:
+    if kind not in FLOATS:
+        return Slack(0.0, tolerance.atol)
+    sizes = np.unique(np.abs(golden[np.isfinite(golden)]))
+    typical = float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0.0
+    rounding = max(2, tolerance.ulps or 0) * max(FLOATS[kind].eps, FLOATS["float64"].eps)
+    return Slack(max(2 * tolerance.rtol, rounding), max(2 * tolerance.atol, rounding * typical))
+
+
+def distance(first: Array, second: Array) -> Array:
+    """0 between two NaN or equal infinities, and infinite between any other two that are not both finite."""
+    same = (first == second) | (np.isnan(first) & np.isnan(second))
+    return np.where(same, 0.0, np.nan_to_num(np.abs(second - first), nan=np.inf, posinf=np.inf))
+
+
+def rms(errors: Array) -> float:
+    largest = float(np.abs(errors).max(initial=0))
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt(np.square(np.abs(errors) / largest).mean())  # the squares themselves may overflow

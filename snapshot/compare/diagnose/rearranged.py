@@ -1,0 +1,96 @@
+"""Whether the actual has the golden's numbers in other places. Call these under np.errstate(all="ignore")."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations, permutations
+
+import numpy as np
+
+from snapshot.compare.diagnose.evidence import WHOLE, Elements, Slack, coordinates, distance, rms
+from snapshot.values.stored_form import Array
+from snapshot.values.tree import Leaf
+
+_FIRST = 32  # elements on which an explanation is tried before the rest is read
+_EVERY_ORDER = 4  # of more axes than this, only two are swapped at a time
+
+
+def transposition(
+    shapes: tuple[tuple[int, ...], tuple[int, ...]], golden: Elements, actual: Elements, at: Array, slack: Slack
+) -> tuple[int, ...] | None:
+    """The axes for numpy.transpose that turn the golden into the actual."""
+    was, now = shapes
+    for axes in _orders(len(was)):
+        if tuple(was[axis] for axis in axes) != now:
+            continue
+        for some in (at[:_FIRST], at):
+            source = np.zeros_like(some)
+            for place, axis in enumerate(axes):
+                source += coordinates(some, now, place) * math.prod(was[axis + 1 :])
+            if not slack.holds(predicted := golden[source], found := actual[some]):
+                break
+        else:
+            if _varies(found, slack) and (was != now or _gains(predicted, golden[at], found)):
+                return axes
+    return None
+
+
+def _orders(count: int) -> Iterator[tuple[int, ...]]:
+    """Swaps of two axes come first, the last two before all."""
+    for first, second in reversed(list(combinations(range(count), 2))):
+        yield tuple({first: second, second: first}.get(axis, axis) for axis in range(count))
+    if count <= _EVERY_ORDER:
+        yield from (axes for axes in permutations(range(count)) if sum(a != b for a, b in enumerate(axes)) > 2)
+
+
+def shift(
+    shape: tuple[int, ...], golden: Elements, actual: Elements, at: Array, slack: Slack
+) -> tuple[int, int] | None:
+    """The axis and the step, if only one fits. What comes in at the edge may be anything."""
+    fitting = []
+    for axis, step in ((axis, step) for axis, size in enumerate(shape) if size > 2 for step in (1, -1)):
+        inner = at[coordinates(at, shape, axis) != (0 if step > 0 else shape[axis] - 1)]
+        for some in (inner[:_FIRST], inner):
+            if not slack.holds(predicted := golden[some - step * math.prod(shape[axis + 1 :])], found := actual[some]):
+                break
+        else:
+            in_place = golden[inner]
+            if np.count_nonzero(distance(in_place, found)) >= 3 and _gains(predicted, in_place, found):
+                fitting.append((axis, step))
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _varies(numbers: Array, slack: Slack) -> bool:
+    return not slack.holds(numbers[:1], numbers)
+
+
+def _gains(predicted: Array, in_place: Array, actual: Array) -> bool:
+    """Neighbours in smooth data are within the slack of each other, whatever has happened."""
+    return 10 * rms(distance(predicted, actual)) < rms(distance(in_place, actual))
+
+
+def is_permuted(golden: Leaf, actual: Leaf, slack: Slack) -> bool:
+    """Large arrays must have the very same numbers."""
+    if golden.length > WHOLE:
+        return _unordered_digest(golden) == _unordered_digest(actual)
+    was, now = (leaf.numbers_at(0, leaf.length) for leaf in (golden, actual))
+    if np.array_equal(np.sort(was), np.sort(now), equal_nan=True):
+        return True
+    if was.dtype.kind != "f" or not slack.holds(np.sort(was), np.sort(now)):
+        return False
+    # Sorted, any two samples of one distribution are about 1/sqrt(n) of their spread apart.
+    return bool(100 * math.sqrt(was.size) * distance(np.sort(was), np.sort(now)).max() < _largest(distance(was, now)))
+
+
+def _largest(errors: Array) -> float:
+    return float(errors[np.isfinite(errors)].max(initial=0))
+
+
+def _unordered_digest(leaf: Leaf) -> int:
+    total = 0
+    for block in leaf.source.blocks():
+        words = block.view(f"u{min(block.itemsize, 8)}").astype(np.uint64)
+        for _ in range(2):
+            words *= np.uint64(0x9E3779B97F4A7C15)
+            words ^= words >> np.uint64(29)
+        total += int(words.sum())
+    return total % 2**64

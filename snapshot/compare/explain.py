@@ -1,0 +1,30 @@
+"""Measure and diagnose the differences that are about to be shown. A verdict itself needs neither."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from snapshot.compare.arrays import Measured, measure
+from snapshot.compare.diagnose.diagnosis import Diagnosis, diagnose
+from snapshot.compare.differences import ArrayDifference, Difference
+
+
+@dataclass(frozen=True)
+class Explained:
+    """A difference with its details. Each reads the arrays again on first use, so they must still be readable."""
+
+    difference: Difference
+
+    @cached_property
+    def measured(self) -> Measured:
+        """Only a difference between two arrays of one shape has this."""
+        assert isinstance(self.difference, ArrayDifference)
+        return measure(self.difference.golden, self.difference.actual, self.difference.tolerance)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        return diagnose(self.difference)
+
+
+def explain(differences: Iterable[Difference]) -> list[Explained]:
+    return list(map(Explained, differences))

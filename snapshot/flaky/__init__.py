@@ -1,0 +1,1 @@
+"""`snapshot flaky`: find goldens that depend on chance or on the order of tests."""

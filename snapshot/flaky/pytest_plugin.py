@@ -1,0 +1,122 @@
+"""Loaded with -p by `snapshot flaky`: run the tests of a plan in its order, and log what each did.
+
+The plan is JSON, with `order` (null to list the tests and run none) and `restoring`. The log lies beside it, and is
+written a line at a time, so that it shows which test ended the process.
+"""
+
+import json
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import numpy.random  # noqa: F401  # numpy loads it late, and its state must be known before the first test
+import pytest
+
+from snapshot.flaky import global_state
+from snapshot.node_ids import file_of
+from snapshot.runs.items import node_of
+from snapshot.runs.outcome import outcome_of
+
+# Options, of pytest and of other plugins, that would spread, reorder, repeat or cut short a run.
+_OVERRIDDEN = {
+    "dist": "no",
+    "randomly_reorganize": False,
+    "reruns": 0,
+    "maxfail": 0,
+    "stepwise": False,
+    "stepwise_skip": False,
+    "usepdb": False,
+}
+_WORST_FIRST = ("failed", "xfailed", "skipped", "passed")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--goldens-trial", type=Path, help="the plan of one run of `snapshot flaky`")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    options, path = vars(config.option), config.option.goldens_trial
+    options |= {name: setting for name, setting in _OVERRIDDEN.items() if name in options}
+    plan = json.loads(path.read_bytes())
+    if plan["order"] is None:
+        options |= {"collectonly": True}
+    else:
+        # Only their files are imported, as when a user names these tests. An import can pollute too.
+        files = dict.fromkeys(file_of(node) for node in plan["order"])
+        config.args = [str(config.rootpath / file) for file in files]
+        options |= {"collectonly": False, "pyargs": False, "continue_on_collection_errors": True}
+    config.pluginmanager.register(_PlannedRun(plan["order"], plan["restoring"], path.with_suffix(".log")))
+
+
+class _PlannedRun:
+    def __init__(self, order: list[str] | None, restoring: bool, log: Path) -> None:
+        self._order = order
+        self._restoring = restoring
+        self._log = log
+        self._reports: list[pytest.TestReport] = []
+        self._clean: global_state.State = {}  # what the running test should leave
+        self._outside: dict[object, global_state.State] = {}  # by fixture: what it changed, as it was before
+
+    def _write(self, **entry: Any) -> None:
+        with self._log.open("a", encoding="ascii") as log:
+            log.write(json.dumps(entry) + "\n")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Here every other plugin has had its say on the order."""
+        if self._order is not None:
+            items = {node_of(item): item for item in session.items}
+            session.items[:] = [items[node] for node in self._order if node in items]
+        self._write(root=str(session.config.rootpath), tests=list(dict.fromkeys(map(node_of, session.items))))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._reports, self._clean = [], global_state.read()
+        before = dict(self._clean)
+        result = yield
+        changed = list(global_state.changes_since(before))
+        if getattr(item.config.option, "randomly_reset_seed", False):
+            changed = [name for name in changed if name not in global_state.RESEEDED]
+        if self._restoring:
+            global_state.restore(self._clean)
+        worst = min(self._reports, key=lambda report: _WORST_FIRST.index(_word(report)), default=None)
+        self._write(
+            node=node_of(item),
+            outcome=_word(worst) if worst else "skipped",
+            error=_error(worst) if worst else "",
+            uses=[use for report in self._reports if (outcome := outcome_of(report)) for use in outcome.uses],
+            changed=changed,
+        )
+        return result
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
+        """What a fixture sets for many tests stays set for as long as the fixture lives."""
+        if not self._restoring or fixturedef.scope == "function":
+            return (yield)
+        before = global_state.read()
+        result = yield
+        changes = global_state.changes_since(before)
+        self._outside[fixturedef] = {name: before[name] for name in changes}
+        self._clean |= changes
+        return result
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        self._clean |= self._outside.pop(fixturedef, {})
+
+
+def _word(report: pytest.TestReport) -> str:
+    if report.skipped:
+        return "xfailed" if hasattr(report, "wasxfail") else "skipped"
+    return "passed" if report.passed else "failed"  # as is a try that gets repeated
+
+
+def _error(report: pytest.TestReport) -> str:
+    if _word(report) != "failed":
+        return ""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return str(crash.message if crash else report.longrepr).strip().partition("\n")[0]

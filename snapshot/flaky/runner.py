@@ -1,0 +1,100 @@
+"""Run chosen tests in a chosen order, each time in a new process, through snapshot.flaky.pytest_plugin."""
+
+import json
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from snapshot.compare.tolerance import Policy
+from snapshot.config import load_config
+from snapshot.errors import SnapshotError
+from snapshot.flaky.results import Checked, Order, RunResult, Subject
+from snapshot.project import Project
+from snapshot.runs.observe import Observation, observed
+from snapshot.runs.outcome import Use
+from snapshot.store.pending import Pending
+
+
+class OrderedRuns:
+    """Collects the tests when it is made. The values of every run can be read until `stack` closes."""
+
+    def __init__(self, arguments: Sequence[str], stack: ExitStack, step: Callable[[str], None]) -> None:
+        self._arguments = arguments
+        self._stack = stack
+        self._step = step
+        self._values: dict[tuple[Subject, str], Pending] = {}  # by digest
+        step("collecting")
+        observation, collected, _ = self._start(None, False)
+        if observation.code or not collected["tests"]:
+            what = "found no tests" if observation.code in (0, 5) else "could not collect the tests"
+            raise SnapshotError(f"pytest {what}; check its arguments and its output:\n{observation.tail()}")
+        self.tests: Order = tuple(collected["tests"])
+        self.project = Project(load_config(Path(collected["root"])))
+        stack.callback(self.project.lookup.close)
+
+    def run(self, order: Order, restoring: bool, purpose: str) -> dict[str, RunResult]:
+        self._step(purpose)
+        samples: dict[str, RunResult] = {}
+        while order:  # more than once if a test ends its process
+            observation, collected, entries = self._start(order, restoring)
+            values = self._kept(observation.values)
+            for entry in entries:
+                checks = self._checks(entry["node"], entry["uses"], values)
+                samples[entry["node"]] = RunResult(
+                    order, entry["outcome"], checks, entry["error"], (*entry["changed"],)
+                )
+            samples |= dict.fromkeys(set(order) - set(collected["tests"]), RunResult(order, "was not collected"))
+            if last := next((node for node in order if node not in samples), None):
+                samples[last] = RunResult(order, "ended its process", error=f"exit code {observation.code}")
+            order = tuple(node for node in order if node not in samples)
+        return samples
+
+    def _start(self, order: Order | None, restoring: bool) -> tuple[Observation, Any, list[Any]]:
+        with tempfile.TemporaryDirectory(prefix="snapshot-trial-") as scratch:
+            plan, log = Path(scratch, "plan.json"), Path(scratch, "plan.log")
+            plan.write_text(json.dumps({"order": order, "restoring": restoring}), "ascii")
+            log.touch()
+            arguments = ["-p", "snapshot.flaky.pytest_plugin", f"--goldens-trial={plan}", *self._arguments]
+            observation = self._stack.enter_context(observed(arguments))
+            entries = [json.loads(line) for line in log.read_bytes().splitlines()]
+        if not entries:
+            raise SnapshotError(f"pytest ran no tests; check its arguments and its output:\n{observation.tail()}")
+        return observation, entries[0], entries[1:]
+
+    def _kept(self, values: list[Pending]) -> dict[Subject, Pending]:
+        """Most values are the same in every run. One copy of each is enough, on disk and in memory."""
+        kept = {}
+        for value in values:
+            key = value.golden.key
+            subject = Subject(value.node, key.name, key.dtype, value.place.hardware)
+            kept[subject] = self._values.setdefault((subject, value.golden.value.digest), value)
+        for path in {value.path for value in values} - {value.path for value in kept.values()}:
+            if path:
+                path.unlink()
+        values.clear()
+        return kept
+
+    def _checks(self, node: str, uses: Iterable[Any], values: Mapping[Subject, Pending]) -> dict[Subject, Checked]:
+        statuses = defaultdict(list)
+        for use in map(Use._make, uses):
+            statuses[Subject(node, use.name, use.dtype, use.hardware)].append(use.status)
+        return {
+            subject: Checked(tuple(found), value.golden.value, partial(self._policy, value))
+            if (value := values.get(subject))
+            else Checked(tuple(found))
+            for subject, found in statuses.items()
+        }
+
+    def _policy(self, value: Pending) -> Policy:
+        """Return the policy of the test. Where it has no golden yet, it would get one from this setup."""
+        found = self.project.lookup.recorded(value.place, value.golden.key)
+        policy = self.project.recorded_policy(value.recorded, found or value.recorded, value.node)
+        # A calibrated bound is found by the recorded numbers, which neither of two runs need have given.
+        leaves = {leaf.path: leaf for leaf in found.golden.value.leaves} if found else {}
+        bound_of = policy.calibration
+        return replace(policy, calibration=lambda leaf: bound_of(leaves.get(leaf.path, leaf)) if bound_of else None)

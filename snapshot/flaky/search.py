@@ -1,0 +1,205 @@
+"""The search of `snapshot flaky`: survey the tests in a few orders, then explain each result that varied."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from xxhash import xxh3_64_intdigest
+
+from snapshot.flaky.results import Finding, Order, RunResult, Study, Subject, differ, verdict_between
+from snapshot.node_ids import file_of
+from snapshot.text import encode
+
+# Takes an order, whether to restore global state after each test, and the run's purpose in words.
+Runner = Callable[[Order, bool, str], Mapping[str, RunResult]]
+
+# Runs with and without a culprit before it is named. A coin toss passes them once in 128 times.
+_REPEATS = 4
+_MOST_CULPRITS = 4  # beyond that, the tests that remain are named together
+
+
+def study(tests: Order, runner: Runner, *, shuffles: int, alone: bool) -> Study:
+    search = _Search(tests, runner)
+    samples = search.survey(shuffles, alone)
+    suspects = [subject for node in tests for subject, _ in _varying(node, samples[node], differ)]
+    found = search.plainly_random(suspects)
+    for subject in suspects:
+        if subject not in found and (finding := search.explain(subject, samples[subject.node])):
+            found[subject] = finding
+            if finding.culprits:
+                found |= search.confirm(finding, [other for other in suspects if other not in found])
+    # Suspects that were cleared are each near the result alone, if not near one another.
+    cleared = {subject.node: [search.alone(subject.node)] for subject in suspects if subject not in found}
+    moved = [
+        Finding(subject, *pair)
+        for node in tests
+        for subject, pair in _varying(node, cleared.get(node, []) + samples[node], _moved)
+        if subject.name and subject not in found
+    ]
+    findings = tuple(found[subject] for subject in suspects if subject in found)
+    return Study({node: samples[node][0] for node in tests}, findings, tuple(moved), search.runs)
+
+
+def _moved(subject: Subject, first: RunResult, second: RunResult) -> bool:
+    verdict = verdict_between(subject, first, second)
+    return bool(verdict.differences) and verdict.passed
+
+
+def _varying(
+    node: str, samples: Sequence[RunResult], varies: Callable[[Subject, RunResult, RunResult], bool]
+) -> Iterator[tuple[Subject, tuple[RunResult, RunResult]]]:
+    first, *rest = samples
+    steady = all(sample.outcome == first.outcome for sample in rest)
+    for subject in dict.fromkeys(key for sample in samples for key in sample.checks) if steady else [Subject(node)]:
+        if other := next((sample for sample in rest if varies(subject, first, sample)), None):
+            yield subject, (first, other)
+
+
+def shuffled(tests: Order, seed: int) -> Order:
+    """The same on every machine. A file's tests stay together, or each would load its module's fixtures anew."""
+
+    def rank(text: str) -> int:
+        return xxh3_64_intdigest(encode(text), seed)
+
+    return tuple(sorted(tests, key=lambda node: (rank(file_of(node)), rank(node))))
+
+
+def fewest(candidates: Order, holds: Callable[[Order], bool]) -> Order:
+    """Bisect for a few that are enough, given that all are and none are not."""
+    needed: Order = ()
+    while candidates and len(needed) < _MOST_CULPRITS:
+        too_few, enough = 0, len(candidates)
+        while enough - too_few > 1:
+            middle = (too_few + enough) // 2
+            too_few, enough = (too_few, middle) if holds(candidates[:middle] + needed) else (middle, enough)
+        candidates, needed = candidates[: enough - 1], (candidates[enough - 1], *needed)
+        if holds(needed):
+            return needed
+    return candidates + needed
+
+
+class _Search:
+    def __init__(self, tests: Order, runner: Runner) -> None:
+        self._tests = tests
+        self._runner = runner
+        self._done: dict[tuple[Order, bool], list[Mapping[str, RunResult]]] = defaultdict(list)
+        self._purpose = ""
+        self.runs = 0
+
+    def _run(self, order: Order, nth: int = 0, *, restoring: bool = False) -> Mapping[str, RunResult]:
+        """The nth run of an order, which is made once."""
+        done = self._done[order, restoring]
+        while len(done) <= nth:
+            done.append(self._runner(order, restoring, self._purpose))
+            self.runs += 1
+        return done[nth]
+
+    def alone(self, node: str, nth: int = 0) -> RunResult:
+        return self._run((node,), nth)[node]
+
+    def survey(self, shuffles: int, alone: bool) -> dict[str, list[RunResult]]:
+        """Two orders put each test before and after each other. The groups are for polluters on both sides of it."""
+        tests = self._tests
+        groups: dict[str, list[str]] = defaultdict(list)
+        for node in tests:
+            groups[node if alone else file_of(node)].append(node)
+        plan = [
+            ("in order", tests, 0, False),
+            ("in order, again", tests, 1, False),
+            ("in reverse", tests[::-1], 0, False),
+            *((f"shuffle {seed + 1} of {shuffles}", shuffled(tests, seed), 0, False) for seed in range(shuffles)),
+            *((f"{name} alone", tuple(group), 0, len(group) > 1) for name, group in groups.items()),
+        ]
+        samples: dict[str, list[RunResult]] = defaultdict(list)
+        for purpose, order, nth, restoring in plan:
+            self._purpose = purpose
+            for node, sample in self._run(order, nth, restoring=restoring).items():
+                samples[node].append(sample)
+        return samples
+
+    def plainly_random(self, suspects: Sequence[Subject]) -> dict[Subject, Finding]:
+        """Those that vary in one order, also when the tests that do not are left out."""
+        self._purpose = "the tests that vary by themselves"
+        found: dict[Subject, Finding] = {}
+        order = self._tests
+        for _ in range(2):
+            if not suspects:
+                break
+            first, second = self._run(order), self._run(order, 1)
+            suspects = [one for one in suspects if differ(one, first[one.node], second[one.node])]
+            found = {one: Finding(one, first[one.node], second[one.node]) for one in suspects}
+            order = tuple(dict.fromkeys(one.node for one in suspects))
+        return found
+
+    def explain(self, subject: Subject, samples: Sequence[RunResult]) -> Finding | None:
+        """None if no ordinary run differs from the test alone."""
+        node = subject.node
+        self._purpose = f"bisecting for {node}"
+        alone, again = self.alone(node), self.alone(node, 1)
+        is_random = differ(subject, alone, again)
+        seen = samples[0] if is_random else next((one for one in samples if differ(subject, alone, one)), None)
+        if seen is None:
+            return None
+        at = seen.order.index(node)
+        earlier_files = set(map(file_of, seen.order[: at + 1]))
+        # Later tests matter only through the import of their files, so one of each will do.
+        later = {file_of(one): one for one in seen.order[at:] if file_of(one) not in earlier_files}
+        candidates = (*seen.order[:at], *later.values())
+
+        def arranged(others: Order) -> Order:
+            return tuple(filter({node, *others}.__contains__, seen.order))
+
+        def holds(others: Order, nth: int = 0) -> bool:
+            order = arranged(others)
+            if is_random:
+                return not differ(subject, self._run(order)[node], self._run(order, 1)[node])
+            return differ(subject, alone, self._run(order, nth)[node])
+
+        random = Finding(subject, alone, again if is_random else seen)
+        # The survey's own run must not count as the proof that it can be repeated.
+        if not candidates or not holds(candidates, nth=arranged(candidates) == seen.order):
+            return None if self._comes_from_restoring(subject, alone, seen) else random
+        culprits = fewest(candidates, holds)
+        finding = replace(random, culprits=culprits, effect="steadies" if is_random else "changes")
+        is_elsewhere = file_of(node) not in map(file_of, culprits)
+        if is_elsewhere and not is_random and differ(subject, alone, self._run((node, *culprits))[node]):
+            finding = replace(finding, effect="imports")
+        return self.confirm(finding, [subject]).get(subject, random)
+
+    def _comes_from_restoring(self, subject: Subject, alone: RunResult, seen: RunResult) -> bool:
+        """Restoring undoes what a cached loader set once for all tests, which no ordinary run does."""
+        if not any(run[subject.node] is seen for run in self._done[seen.order, True]):
+            return False
+        return differ(subject, alone, self._run(seen.order, 1, restoring=True)[subject.node])
+
+    def confirm(self, known: Finding, suspects: Sequence[Subject]) -> dict[Subject, Finding]:
+        """The suspects on which the same culprits have the same effect. One group of runs serves them all."""
+        culprits = known.culprits
+        self._purpose = f"with and without {culprits[-1]}"
+        suspects = [one for one in suspects if one.node not in culprits]
+        group = tuple(dict.fromkeys(one.node for one in suspects))
+        joined = group + culprits if known.effect == "imports" else culprits + group
+        # Earlier runs must agree too. But they are why the culprits were picked, so they do not count as repeats.
+        without, with_ = self._done[group, False], self._done[joined, False]
+
+        def fits(subject: Subject) -> bool:
+            clean, polluted = ([run[subject.node] for run in runs] for runs in (without, with_))
+            if known.effect == "steadies":  # a value that ever repeats by itself could do so by chance
+                return all(differ(subject, *pair) for pair in combinations(clean, 2)) and steady(subject, polluted)
+            return steady(subject, clean) and all(differ(subject, clean[0], one) for one in polluted)
+
+        def steady(subject: Subject, samples: Sequence[RunResult]) -> bool:
+            return not any(differ(subject, samples[0], one) for one in samples[1:])
+
+        for _ in range(_REPEATS):
+            if not suspects:
+                return {}
+            self._run(group, len(without))
+            self._run(joined, len(with_))
+            suspects = list(filter(fits, suspects))
+        changed = tuple(dict.fromkeys(name for one in culprits for name in with_[0][one].changed))
+        return {
+            one: Finding(one, without[0][one.node], with_[0][one.node], culprits, known.effect, changed)
+            for one in suspects
+        }

@@ -1,0 +1,1 @@
+"""`snapshot list` and `snapshot show`: print what is recorded."""

@@ -1,0 +1,50 @@
+"""What is recorded: the output of `list` and `show`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from snapshot.report.provenance import provenance_text
+from snapshot.store.listing import block_lines
+from snapshot.store.model import Golden, Place, Recorded
+from snapshot.text import counted, table, visible
+
+
+def golden_record(place: Place, golden: Golden) -> dict[str, object]:
+    """The JSON object of a golden. Programs rely on these keys."""
+    return {
+        "file": place.file,
+        "test": golden.key.test,
+        "name": golden.key.name,
+        "dtype": golden.dtype,
+        "hardware": place.hardware,
+        "digest": golden.value.digest,
+    }
+
+
+def coverage_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
+    """A row for each test and a column for each hardware, with the number of goldens."""
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    names: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for place, golden in recorded:
+        counts[place.file, golden.key.test][place.hardware] += 1
+        names[place.file, golden.key.test][f"{golden.key.name} [{golden.dtype}]"] = None
+    tests = sorted(counts)
+    hardware = sorted({place.hardware for place, _ in recorded})
+    yield from table(
+        [
+            ["test", *(visible("::".join(test)) for test in tests)],
+            *([one, *(str(counts[test][one] or "-") for test in tests)] for one in hardware),
+            ["goldens", *(visible(_some(list(names[test]))) for test in tests)],
+        ]
+    )
+    yield f"{counted(len(recorded), 'golden')} of {counted(len(tests), 'test')}"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
+
+
+def golden_lines(place: Place, golden: Golden) -> Iterator[str]:
+    yield f"{visible(place.file)} on {place.hardware}"
+    yield provenance_text(golden.provenance)
+    yield from block_lines(golden, whole=True)

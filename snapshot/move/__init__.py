@@ -1,0 +1,1 @@
+"""`snapshot move`: follow a renamed folder, file, class or test."""

@@ -1,0 +1,156 @@
+"""End a test: fail it with the problems that its checks found, and write the values that are to be recorded.
+
+As in check.py, wording and recording are imported only for a test that needs them.
+"""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import pytest
+from _pytest.skipping import evaluate_xfail_marks
+
+from snapshot.errors import StoreError
+from snapshot.plugin.check import Checks, Problem
+from snapshot.plugin.run import run_of
+from snapshot.runs.outcome import Outcome
+from snapshot.store.model import Place
+from snapshot.store.pending import Pending
+
+if TYPE_CHECKING:
+    from snapshot.plugin.record import Decision
+
+
+class Mismatch(pytest.fail.Exception, AssertionError):  # type: ignore[name-defined,misc]
+    """pytest shows it without a traceback. It is an AssertionError, so that xfail(raises=...) can expect it."""
+
+    __module__ = "builtins"  # A short class name leaves room for the message in pytest's summary.
+
+    def __init__(self, message: str) -> None:
+        pytest.fail.Exception.__init__(self, message, pytrace=False)
+
+
+class Attempt:
+    """One run of one test. A test that is retried has several."""
+
+    def __init__(self, item: pytest.Item, *, is_retry: bool) -> None:
+        self._run = run_of(item.config)
+        self._item = item
+        self.checks = Checks(self._run, item)
+        self._mishap: str | None = None  # The first thing that went wrong apart from the checks.
+        self._problems: list[Problem] = []
+        self._unreported: list[Problem] = []  # Those that no report has shown yet.
+        self._raised: BaseException | None = None  # The last error that this class raised.
+        self._reports: list[tuple[pytest.TestReport, str]] = []  # Each with the outcome that it had at first.
+        if is_retry:
+            self._mishap = "it was retried"
+        elif item.config.getoption("setuponly", False):
+            self._mishap = "it was not run"
+
+    def after_call(self) -> None:
+        if self.checks.uncompared:
+            self.checks.ensure_judge().note_uncompared()
+        self._fail_on_problems()
+        if diverged := [entry for entry, did in self.checks.known.items() if did]:
+            from snapshot.report import failure
+
+            self._raised = pytest.xfail.Exception(failure.known(diverged[-1].layer.source, diverged[-1].reason))
+            raise self._raised
+
+    def after_teardown(self) -> None:
+        self._fail_on_problems()  # Fixtures may have made checks.
+
+    def note_report(self, report: pytest.TestReport, error: BaseException | None, *, is_subtest: bool) -> None:
+        """Take note of the report of a phase or of a subtest."""
+        if is_subtest and report.skipped:
+            self.checks.skipped_a_part = True
+        elif error is not None and error is self._raised:
+            if isinstance(error, Mismatch):
+                self._unreported = []
+            self._note_xfail_marker()
+        elif not report.passed or hasattr(report, "wasxfail"):
+            self._note_mishap("it was skipped" if report.skipped else "it failed for another reason too")
+            if not is_subtest:
+                self._add_problems_to(report)
+        self._reports.append((report, report.outcome))
+
+    def finish(self) -> Outcome:
+        checks = self.checks
+        if any(report.outcome not in (first, "passed") for report, first in self._reports):
+            self._note_mishap("another plugin failed it")
+        outcome = Outcome(checks.test.node, checks.test.file, checks.test.id, uses=checks.uses)
+        decision = self._decide() if checks.judge or self._problems else None
+        refusal = decision.refusal if decision else self._mishap
+        outcome.complete = not refusal and not checks.skipped_a_part
+        outcome.moves = list(dict.fromkeys(problem.move for problem in self._unreported if problem.move))
+        if outcome.complete:
+            outcome.stale = [entry.layer.source for entry, diverged in checks.known.items() if not diverged]
+        try:
+            self._run.clear_leftovers(self._item, {use.hardware for use in checks.uses})
+            if decision:
+                self._carry_out(decision, outcome)
+        except StoreError as error:
+            outcome.problems.append(str(error))
+        finally:
+            checks.close()
+        return outcome
+
+    def _carry_out(self, decision: "Decision", outcome: Outcome) -> None:
+        if self._run.mode.everything or any(use.status in ("missing", "differs") for use in outcome.uses):
+            outcome.problems += decision.copy_errors
+        if decision.refusal and self._unreported and self._run.mode.excuses:  # No failure has said it.
+            outcome.problems.append(f"nothing is recorded for {outcome.node}: {decision.refusal}")
+        by_place: dict[Place, list[Pending]] = defaultdict(list)
+        for value in decision.values:
+            by_place[value.place].append(value)
+        outcome.files = [str(self._run.leave(values)) for values in by_place.values()]
+        outcome.left = len(decision.values)
+
+    def _decide(self) -> "Decision":
+        from snapshot.plugin.record import decide
+
+        return decide(self.checks.test.node, self._mishap, self._problems, self.checks.ensure_judge().candidates)
+
+    def _take_new_problems(self) -> list[Problem]:
+        checks = self.checks
+        new, checks.problems = checks.problems, []
+        if checks.judge:
+            new += checks.judge.candidates.take_disagreements()
+        self._problems += new
+        self._unreported += new
+        return new
+
+    def _fail_on_problems(self) -> None:
+        if not self._take_new_problems():
+            return
+        self._note_xfail_marker()
+        if not self._run.mode.excuses or self._decide().refusal:
+            self._raised = Mismatch(self._message(self._unreported))
+            raise self._raised
+
+    def _add_problems_to(self, report: pytest.TestReport) -> None:
+        """The test ended in an error or a skip, which must not hide what its checks had found by then."""
+        self._take_new_problems()
+        problems, self._unreported = self._unreported, []
+        differing = [problem for problem in problems if problem.status != "missing"]
+        if problems and report.failed:
+            report.sections.append(("goldens", self._message(problems)))
+        elif differing and report.skipped and not hasattr(report, "wasxfail") and not self._is_marked_xfail():
+            report.outcome, report.longrepr = "failed", self._message(differing)
+
+    def _message(self, problems: list[Problem]) -> str:
+        from snapshot.report import failure
+
+        moves = [problem.move for problem in problems if problem.move]
+        decision = self._decide()
+        why_not = decision.refusal or next(iter(decision.copy_errors), None)
+        return failure.message([problem.lines for problem in problems], self.checks.test.node, why_not, moves)
+
+    def _note_mishap(self, mishap: str) -> None:
+        self._mishap = self._mishap or mishap
+
+    def _note_xfail_marker(self) -> None:
+        if self._is_marked_xfail():
+            self._note_mishap("it is marked xfail")
+
+    def _is_marked_xfail(self) -> bool:
+        return not self._item.config.getoption("runxfail", True) and evaluate_xfail_marks(self._item) is not None

@@ -1,0 +1,86 @@
+"""Work out the settings of one check from its call, the test's markers and the test's parameters."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import pytest
+
+from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
+from snapshot.errors import OptionError, unknown
+from snapshot.hardware.devices import Device, parse_device
+from snapshot.runs.items import parameters_of
+from snapshot.values.dtypes import dtype_name
+
+_NAMES = frozenset({"name", "dtype", "device", "inputs", *OPTION_NAMES})
+
+
+class Settings(NamedTuple):
+    name: str | None = None
+    dtype: str = ""
+    device: Device | None = None
+    inputs: Mapping[str, object] | None = None
+    layers: tuple[Layer, ...] = ()  # The tolerance options, of the call first and then of each marker.
+
+    def overridden(self, given: Mapping[str, Any], source: str) -> "Settings":
+        """Return these settings, overridden by the options in `given`. `source` names them in a failure."""
+        name, dtype, device, inputs, layers = self
+        tolerances = {}
+        for option, setting in given.items():
+            if option not in _NAMES:
+                raise unknown("option", option, _NAMES)
+            if setting is None:
+                continue
+            if option == "name":
+                name = _name(setting)
+            elif option == "dtype":
+                dtype = dtype_name(setting)
+            elif option == "device":
+                device = parse_device(setting)
+            elif option == "inputs":
+                inputs = _inputs(setting)
+            else:
+                tolerances[option] = setting
+        if tolerances:
+            layers = (Layer(parse_options(tolerances), source), *layers)
+        return Settings(name, dtype, device, inputs, layers)
+
+
+def marker_settings(item: pytest.Item) -> Settings:
+    """Return what the test's `golden` markers set. The closest marker wins."""
+    settings = Settings()
+    for marker in reversed(list(item.iter_markers("golden"))):
+        try:
+            if marker.args:
+                raise OptionError("it takes options by name, like golden(rtol=1e-3)")
+            settings = settings.overridden({k: v for k, v in marker.kwargs.items() if k != "id"}, "the marker")
+        except OptionError as error:
+            raise OptionError(f"the golden marker: {error}") from None
+    return settings
+
+
+def with_parameters(settings: Settings, item: pytest.Item) -> Settings:
+    """Fill in the test's `device` and `dtype` parameters where no option gave one."""
+    parameters = parameters_of(item)
+    for option in ("dtype", "device"):
+        if option in parameters and not getattr(settings, option):
+            try:
+                settings = settings.overridden({option: parameters[option]}, "")
+            except OptionError as error:
+                advice = f"rename the parameter, or pass {option}= to the check"
+                raise OptionError(f"the test's {option} parameter: {error} (or {advice})") from None
+    return settings
+
+
+def _name(given: object) -> str:
+    if not isinstance(given, str) or not given:
+        raise OptionError(f"name must be text, not {given!r}")
+    if given[0] == "#" and re.fullmatch(r"#\d+", given):
+        raise OptionError(f"the name {given} is that of an unnamed check; choose another")
+    return given[:]  # Slicing turns a subclass of str into a plain one.
+
+
+def _inputs(given: object) -> Mapping[str, object]:
+    if not isinstance(given, Mapping):
+        raise OptionError(f'inputs must be a mapping like {{"x": x}}, not a {type(given).__name__}')
+    return {str(name): value for name, value in given.items()}

@@ -1,0 +1,129 @@
+"""Give a test its fixture, and follow the test through its setup, call and teardown.
+
+Every pytest run loads this module. What needs numpy or h5py is imported only when a test asks for the fixture.
+"""
+
+import sys
+from collections.abc import Generator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from snapshot.errors import SnapshotError
+from snapshot.hardware.devices import AbsentDeviceError, parse_device
+from snapshot.plugin.mode import CONFIG
+from snapshot.runs.items import file_of_item, line_text, parameters_of
+from snapshot.runs.outcome import attach_outcome
+from snapshot.text import visible_lines
+
+if TYPE_CHECKING:
+    from snapshot.plugin.finish import Attempt
+    from snapshot.plugin.fixture import Snapshot
+
+_SNAPSHOT: "pytest.StashKey[Snapshot]" = pytest.StashKey()
+_ATTEMPT: "pytest.StashKey[Attempt]" = pytest.StashKey()
+_IS_CALLING = pytest.StashKey[bool]()
+_HAS_RUN = pytest.StashKey[bool]()
+_HAS_PENDING = pytest.StashKey[dict[Path, bool]]()  # By test file.
+
+
+@pytest.fixture
+def golden_snapshot(request: pytest.FixtureRequest) -> "Snapshot":
+    """Compare values with their goldens: snapshot.check(value), or value == snapshot."""
+    return provide_snapshot(request)
+
+
+def provide_snapshot(request: pytest.FixtureRequest) -> "Snapshot":
+    """The same object as golden_snapshot."""
+    # It is shared through the stash, since one fixture asking for the other would double pytest's time on them.
+    item, stash = request.node, request.node.stash
+    if _SNAPSHOT not in stash:
+        from snapshot.plugin.finish import Attempt
+        from snapshot.plugin.fixture import Snapshot
+
+        # Some plugins retry without a report of the teardown; pytest-rerunfailures also does after a crashed worker.
+        is_retry = _HAS_RUN in stash or _ATTEMPT in stash or getattr(item, "execution_count", 1) > 1
+        stash[_ATTEMPT] = Attempt(item, is_retry=is_retry)
+        stash[_SNAPSHOT] = Snapshot(stash[_ATTEMPT].checks)
+        request.addfinalizer(partial(stash.__delitem__, _SNAPSHOT))
+    snapshot: Snapshot = stash[_SNAPSHOT]
+    unittest = sys.modules.get("unittest")
+    if unittest and isinstance(request.instance, unittest.TestCase):
+        vars(request.instance).update(snapshot=snapshot, golden_snapshot=snapshot)
+    return snapshot
+
+
+@pytest.fixture
+def _golden_device_present(request: pytest.FixtureRequest) -> None:
+    """Skip a test of `matrix` whose device this machine lacks."""
+    from snapshot.plugin.run import run_of
+
+    try:
+        run_of(request.config).machine.hardware(parse_device(device := parameters_of(request.node)["device"]))
+    except AbsentDeviceError:
+        pytest.skip(f"no {device} device")
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
+    item.stash[_IS_CALLING] = True
+    try:
+        result = yield
+    finally:
+        del item.stash[_IS_CALLING]
+    if attempt := item.stash.get(_ATTEMPT, None):
+        attempt.after_call()
+    return result
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, object, object]:
+    result = yield
+    if attempt := item.stash.get(_ATTEMPT, None):
+        attempt.after_teardown()
+    return result
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and call.excinfo and isinstance(call.excinfo.value, SnapshotError):
+        report.longrepr = _without_traceback(item, call.excinfo)
+    if attempt := item.stash.get(_ATTEMPT, None):
+        attempt.note_report(report, call.excinfo and call.excinfo.value, is_subtest=_IS_CALLING in item.stash)
+    if call.when == "teardown":
+        if attempt:
+            del item.stash[_ATTEMPT]
+            attach_outcome(report, attempt.finish())
+        elif _HAS_RUN in item.stash or _file_has_pending(item):
+            from snapshot.plugin.run import run_of
+
+            # The test was skipped, or has stopped using the fixture, so what it left earlier is out of date.
+            with suppress(SnapshotError):
+                run_of(item.config).clear_leftovers(item, set())
+        item.stash[_HAS_RUN] = True
+    return report
+
+
+def pytest_assertrepr_compare(op: str, right: object) -> list[str] | None:
+    fixture = sys.modules.get("snapshot.plugin.fixture")
+    return [fixture.KEEPS_EQUALS] if op == "==" and fixture and isinstance(right, fixture.Comparable) else None
+
+
+def _file_has_pending(item: pytest.Item) -> bool:
+    known = item.config.stash.setdefault(_HAS_PENDING, {})
+    if item.path not in known:
+        folder = item.config.stash[CONFIG].pending / file_of_item(item).removesuffix(".py")
+        known[item.path] = any(folder.glob("*.h5"))
+    return known[item.path]
+
+
+def _without_traceback(item: pytest.Item, excinfo: pytest.ExceptionInfo[BaseException]) -> str:
+    lines = [entry.lineno + 1 for entry in excinfo.traceback if entry.path == item.path]
+    line = lines[-1] if lines else (item.location[1] or 0) + 1
+    return visible_lines(f"{line_text(item.config, str(item.path), line)}: {excinfo.value}")

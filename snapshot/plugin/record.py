@@ -1,0 +1,100 @@
+"""Decide which of a test's values to record, and keep copies of them until then."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from snapshot.errors import StoreError
+from snapshot.plugin.check import Check, Problem
+from snapshot.plugin.mode import Mode
+from snapshot.store.model import Golden, Key, Place
+from snapshot.store.pending import Pending
+from snapshot.store.spool import IN_MEMORY, Spool
+from snapshot.values.tree import Value
+
+
+@dataclass
+class Candidate:
+    """The first value that a test checks under one name. If that name needs a golden, this value becomes it."""
+
+    check: Check
+    copy: Value | None = None  # None if the value is identical to its golden, or was not worth copying.
+    is_wanted: bool = False
+    disagreements: list[list[str]] = field(default_factory=list)  # How later values of the name differ from it.
+
+    def mark_wanted(self) -> None:
+        self.is_wanted = True
+        _ = self.check.provenance  # The test may change a math flag later, so the provenance is read now.
+
+
+class Candidates:
+    def __init__(self, mode: Mode) -> None:
+        self._mode = mode
+        self._spool = Spool()
+        self._by_key: dict[tuple[Place, Key], Candidate] = {}
+        self.copy_errors: list[str] = []
+
+    def __iter__(self) -> Iterator[Candidate]:
+        return iter(self._by_key.values())
+
+    def wants(self, *, passed: bool) -> bool:
+        """Whether a check asks for its name to be recorded."""
+        return not passed or self._mode.everything
+
+    def of(self, check: Check) -> Candidate | None:
+        return self._by_key.get((check.place, check.key))
+
+    def add(self, check: Check, *, passed: bool) -> Candidate:
+        candidate = self._by_key[check.place, check.key] = Candidate(check)
+        # A value that passes matters only if a later one of its name fails. That is rare, so a large one is copied
+        # only under update.
+        if self.wants(passed=passed) or (
+            not check.is_identical() and (self._mode.excuses or check.value.nbytes <= IN_MEMORY)
+        ):
+            self.ensure_copy(candidate, check.value)
+        return candidate
+
+    def ensure_copy(self, candidate: Candidate, value: Value) -> None:
+        try:
+            candidate.copy = candidate.copy or self._spool.keep(value)
+        except StoreError as error:
+            self.copy_errors.append(str(error))
+
+    def take_disagreements(self) -> list[Problem]:
+        """Return those that are not reported yet. They matter only for a name that is to be recorded."""
+        problems = []
+        for candidate in self:
+            if candidate.is_wanted:
+                problems += [Problem(lines, "unusable") for lines in candidate.disagreements]
+                candidate.disagreements = []
+        return problems
+
+    def close(self) -> None:
+        self._by_key.clear()
+        self._spool.close()
+
+
+class Decision(NamedTuple):
+    values: list[Pending]
+    refusal: str | None = None  # Why the test may record nothing.
+    copy_errors: Sequence[str] = ()  # Why it cannot, through no fault of its own.
+
+
+def decide(node: str, mishap: str | None, problems: Iterable[Problem], candidates: Candidates) -> Decision:
+    """Decide what a test records. It is all of the values that it wants, or none.
+
+    `mishap` says how the test ended if that was not by passing or by mismatches alone, like "it was skipped".
+    """
+    if mishap:
+        return Decision([], mishap)
+    if any(problem.status == "unusable" for problem in problems):
+        return Decision([], "a value cannot be recorded")
+    if candidates.copy_errors:
+        return Decision([], copy_errors=candidates.copy_errors)
+    return Decision([_pending(node, one.check, one.copy) for one in candidates if one.is_wanted and one.copy])
+
+
+def _pending(node: str, check: Check, copy: Value) -> Pending:
+    options = tuple(layer.options.given() for layer in check.settings.layers)
+    replaces = check.store.digest(check.key) if check.store and check.owner == check.hardware.id else None
+    return Pending(check.place, Golden(check.key, copy, check.provenance, options), node, replaces)

@@ -1,0 +1,123 @@
+"""End a run, in the process that started it: accept its values if it is an update, and print a summary."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from snapshot.plugin.mode import MODE
+from snapshot.prune.pytest_plugin import RunEvidence
+from snapshot.runs.outcome import Outcome, outcome_of
+from snapshot.text import Styled, counted, listed, visible
+
+
+class RunSummary:
+    def __init__(self, config: pytest.Config, evidence: RunEvidence) -> None:
+        self._evidence = evidence
+        self._mode = config.stash[MODE]
+        # Keyed by test and worker, since `--dist each` runs a test on every worker. A retry replaces its first try.
+        self._outcomes: dict[tuple[str, str], Outcome] = {}
+        self._interrupted = False
+        self._lines: list[str] = []
+        self._problems: list[str] = []
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["goldens_destination"] = str(self._mode.destination)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        output = getattr(node, "workeroutput", {})
+        self._interrupted |= output.get("exitstatus") == pytest.ExitCode.INTERRUPTED and not output.get("shouldstop")
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if outcome := outcome_of(report):
+            self._outcomes[report.nodeid, getattr(report, "worker_id", "")] = outcome
+        elif report.when == "teardown":  # This may be a retry that did not get as far as the fixture.
+            self._outcomes.pop((report.nodeid, getattr(report, "worker_id", "")), None)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # Only the exact types count, since their subclasses stand for -x under xdist, --stepwise and collection errors.
+        self._interrupted |= excinfo.type in (KeyboardInterrupt, pytest.exit.Exception)
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_sessionfinish")
+    def pytest_sessionfinish_first(self, session: pytest.Session) -> None:
+        """A mismatch passes in an observed run, so that run must not decide what --lf selects next."""
+        if self._mode.observes:
+            session.config.option.cacheshow = True  # This late, it only keeps pytest from saving the last failures.
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        self._interrupted |= exitstatus in (pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
+        try:
+            if self._outcomes:
+                self._settle(session.config, list(self._outcomes.values()))
+            if not self._interrupted and self._evidence.is_enough():
+                from snapshot.plugin.run import run_of
+
+                self._lines += self._evidence.conclude(self._outcomes, run_of(session.config).lookup)
+        except KeyboardInterrupt:
+            self._lines.append("interrupted: each store is whole, old or new; run this again")
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+        if self._problems and self._mode.excuses and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _settle(self, config: pytest.Config, outcomes: list[Outcome]) -> None:
+        self._lines = list(_summary(outcomes, self._mode.excuses))
+        self._problems = list(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems))
+        if self._mode.accepts:
+            from snapshot.accept.update import finish_update
+            from snapshot.plugin.run import run_of
+
+            run = run_of(config)
+            run.lookup.close()  # Windows does not replace a file that is open.
+            lines, problems = finish_update(run.project, outcomes, stopped=self._interrupted)
+            self._lines += lines
+            self._problems += problems
+        elif (left := sum(outcome.left for outcome in outcomes)) and not self._mode.observes:
+            self._lines.append(
+                f"{counted(left, 'value')} pending: see `snapshot diff --pending`, "
+                "then `snapshot accept`, `snapshot reject` or `snapshot review`"
+            )
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for line in self._lines:
+            terminalreporter.write_line(visible(line), yellow=isinstance(line, Styled))
+        is_error = self._mode.excuses
+        label = "error" if is_error else "warning: values are not pending"
+        for line in listed([f"{label}: {problem}" for problem in self._problems]):
+            terminalreporter.write_line(visible(line), red=is_error, yellow=not is_error)
+
+
+def _summary(outcomes: list[Outcome], updating: bool) -> Iterator[str]:
+    uses = [use for outcome in outcomes for use in outcome.uses]
+    if not uses:
+        return
+    statuses = Counter(use.status for use in uses)
+    words = {
+        "passed": "passed",
+        "differs": "differed",
+        "missing": "new" if updating else "missing",
+        "known": "known to diverge",
+        "unusable": "unreadable",
+    }
+    counts = ", ".join(f"{count:,} {words[status]}" for status, count in sorted(statuses.items(), reverse=True))
+    lenders = Counter(use.owner for use in uses if use.owner not in (None, use.hardware))
+    borrowed = "".join(f"; {count:,} borrowed from {owner}" for owner, count in lenders.most_common())
+    yield f"goldens on {', '.join(sorted({use.hardware for use in uses}))}: {counts}{borrowed}"
+    yield from listed(
+        [
+            Styled(
+                f"stale known divergence ({source}): {outcome.node} matches its goldens; narrow or remove the entry",
+                "caution",
+            )
+            for outcome in outcomes
+            for source in outcome.stale
+        ]
+    )
+    if moves := list(dict.fromkeys(tuple(move) for outcome in outcomes for move in outcome.moves)):
+        from snapshot.report.failure import move_command
+
+        yield "tests that are gone have the same goldens; if they were renamed, bring other hardware along:"
+        yield from listed([f"  {move_command(*move)}" for move in moves])

@@ -1,0 +1,1 @@
+"""`snapshot prune`: find the goldens that no test uses, and delete them."""

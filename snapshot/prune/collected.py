@@ -1,0 +1,70 @@
+"""Which tests each file has, as pytest collected them and before anything selected among them."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+import pytest
+
+from snapshot.errors import OptionError
+from snapshot.runs.items import declared_device, file_of_item, function_of, test_id_of
+
+
+class CollectedTest(NamedTuple):
+    """One collected test."""
+
+    nodeid: str  # as in its reports
+    function: str  # with its classes, whatever id a marker gives it
+    id: str  # that its goldens are filed under
+    device: str  # the kind that its marker or its parameter names, else empty
+
+
+class _Unfinished(Exception):
+    """A collector failed, was skipped, or was never asked."""
+
+
+class CollectedTests:
+    def __init__(self, config: pytest.Config) -> None:
+        # Under --lf, pytest reports the files that it passes over as collected and empty.
+        self._is_truthful = not config.getoption("lf", False)
+        self._children: dict[pytest.Collector, list[pytest.Item | pytest.Collector] | None] = {}
+        self._files: dict[str, list[pytest.File]] = defaultdict(list)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.File):
+            self._files[file_of_item(collector)].append(collector)
+        self._children[collector] = list(report.result) if report.passed and self._is_truthful else None
+        return report
+
+    def cases(self, file: str) -> list[CollectedTest] | None:
+        """None unless all of the file was collected cleanly. For use once collection is over."""
+        if file not in self._files:
+            return None
+        try:
+            return [_case(item) for collector in self._files[file] for item in self._items(collector)]
+        except (_Unfinished, OptionError):
+            return None
+
+    def all_cases(self) -> dict[str, list[CollectedTest]]:
+        return {file: cases for file in self._files if (cases := self.cases(file)) is not None}
+
+    def _items(self, collector: pytest.Collector) -> Iterator[pytest.Item]:
+        if (children := self._children.get(collector)) is None:
+            raise _Unfinished
+        for child in children:
+            if isinstance(child, pytest.Item):
+                yield child
+            else:
+                yield from self._items(child)
+
+
+def _case(item: pytest.Item) -> CollectedTest:
+    device = declared_device(item)
+    return CollectedTest(item.nodeid, function_of(item), test_id_of(item), device.kind if device else "")
+
+
+COLLECTED = pytest.StashKey[CollectedTests]()

@@ -1,0 +1,122 @@
+"""Gather what was collected and what passed, from this process or from xdist's workers, to find unused goldens."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from snapshot.config import Config
+from snapshot.prune.collected import COLLECTED, CollectedTest
+from snapshot.runs.outcome import Outcome, packed, unpacked
+from snapshot.text import counted
+
+if TYPE_CHECKING:
+    from snapshot.lookup import Lookup
+    from snapshot.prune.unused import Unused
+
+_SELECTING = ("keyword", "markexpr", "deselect", "lf", "ignore", "ignore_glob", "collectonly", "setuponly")
+
+# `snapshot prune` sets the first of these, and reads the second unless the run was interrupted.
+IS_PRUNING = pytest.StashKey[bool]()
+UNUSED: "pytest.StashKey[Unused]" = pytest.StashKey()
+
+
+class WorkerEvidence:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config: Any = session.config
+        if config.workerinput.get("goldens_send_collected"):
+            config.workeroutput["goldens_collected"] = packed(config.stash[COLLECTED].all_cases())
+
+
+class RunEvidence:
+    def __init__(self, config: pytest.Config, settings: Config, *, counts: bool) -> None:
+        """`counts` says whether a full run should end with the number of unused goldens."""
+        self._config = config
+        self._is_pruning = IS_PRUNING in config.stash
+        self._is_wanted = self._is_pruning or (counts and _may_be_full(config, settings.goldens))
+        self._collected_tests: str | None = None  # of a worker: they all collect the same
+        self._collection_failed = False
+        self._called: set[str] = set()
+        self._ended: set[str] = set()
+        self._spoiled: set[str] = set()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["goldens_send_collected"] = self._is_wanted
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._collected_tests = getattr(node, "workeroutput", {}).get("goldens_collected", self._collected_tests)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._collection_failed |= report.failed
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not report.passed or hasattr(report, "wasxfail"):
+            self._spoiled.add(report.nodeid)
+        if report.when in ("call", "teardown"):
+            (self._called if report.when == "call" else self._ended).add(report.nodeid)
+
+    def is_enough(self) -> bool:
+        """Whether to look for unused goldens: after a full run, and after any run of `snapshot prune`."""
+        if not self._is_wanted or self._is_pruning:
+            return self._is_pruning
+        all_ran = all(case.nodeid in self._ended for cases in self._collected.values() for case in cases)
+        return bool(self._collected) and all_ran and not self._collection_failed
+
+    def conclude(self, outcomes: Mapping[tuple[str, str], Outcome], lookup: "Lookup") -> list[str]:
+        """Find the unused goldens, and return the lines for pytest's summary."""
+        from snapshot.prune.unused import find_unused  # It needs h5py.
+
+        config = self._config
+        paths = _paths(config) if config.args_source == pytest.Config.ArgsSource.ARGS else [config.rootpath]
+        unused = config.stash[UNUSED] = find_unused(
+            lookup,
+            self._collected,
+            self._passed(outcomes),
+            lambda file: any((config.rootpath / file).is_relative_to(path) for path in paths),
+        )
+        is_news = unused.count and not self._is_pruning
+        return [f"{counted(unused.count, 'unused golden')}: see `snapshot prune`"] if is_news else []
+
+    @cached_property
+    def _collected(self) -> dict[str, list[CollectedTest]]:
+        if self._collected_tests is None:
+            return self._config.stash[COLLECTED].all_cases()
+        sent = unpacked(self._collected_tests)
+        return {file: [CollectedTest(*case) for case in cases] for file, cases in sent.items()}
+
+    def _passed(self, outcomes: Mapping[tuple[str, str], Outcome]) -> dict[str, list[Outcome]]:
+        by_test = defaultdict(list)
+        for (nodeid, _), outcome in outcomes.items():
+            by_test[nodeid].append(outcome)
+        passed = (self._called & self._ended) - self._spoiled
+        return {nodeid: by_test[nodeid] for nodeid in passed if all(one.complete for one in by_test[nodeid])}
+
+
+def _paths(config: pytest.Config) -> list[Path]:
+    """Where pytest was told to look, spelled from its rootdir."""
+    root, found = config.rootpath.resolve(), []
+    for argument in config.args:
+        path = (config.invocation_params.dir / argument.partition("::")[0]).resolve()
+        if root.is_relative_to(path):
+            found.append(config.rootpath)
+        elif path.is_relative_to(root):
+            found.append(config.rootpath / path.relative_to(root))
+    return found
+
+
+def _may_be_full(config: pytest.Config, goldens: Path) -> bool:
+    """Whether there are stores, and the command line leaves out the tests of none."""
+    if any(config.getoption(name, None) for name in _SELECTING) or any("::" in given for given in config.args):
+        return False
+    paths = [config.rootpath] if config.args_source == pytest.Config.ArgsSource.TESTPATHS else _paths(config)
+    covered = [goldens / str(path.relative_to(config.rootpath)).removesuffix(".py") for path in paths]
+    is_covered = False
+    for store in goldens.glob("*/**/*.h5"):
+        if not (is_covered := any(store.is_relative_to(folder) for folder in covered)):
+            break
+    return is_covered

@@ -1,0 +1,1 @@
+"""`snapshot diff` and `snapshot review`: show how two sets of goldens differ."""

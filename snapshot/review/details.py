@@ -1,0 +1,49 @@
+"""What is said of a change beyond its one line."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from snapshot.compare.differences import Divergence
+from snapshot.compare.explain import Explained
+from snapshot.report.diagnosis import diagnosis_text
+from snapshot.report.differences import differences_lines, error_lines
+from snapshot.report.provenance import provenance_lines
+from snapshot.report.tolerances import recorded_options_text
+from snapshot.review.change import Change, Comparison, Details
+from snapshot.review.figures import Figure
+from snapshot.review.phrases import cut
+from snapshot.store.listing import block_lines
+from snapshot.text import visible
+
+_PREVIEW_LINES = 12
+_WIDTH = 500
+
+
+def detailed(comparison: Comparison, figures: tuple[Figure, ...] = ()) -> Change:
+    lines = tuple(cut(visible(line), _WIDTH) for line in _lines(comparison))
+    looks_like = _looks_like(comparison.differences[0]) if comparison.differences else ""
+    return replace(comparison.change, details=Details(lines, looks_like, figures))
+
+
+def _looks_like(largest: Explained) -> str:
+    """Only the largest difference gives the hint, so that noise in another leaf cannot vouch for it."""
+    if isinstance(divergence := largest.difference, Divergence):
+        return "a near tie, which noise can flip" if divergence.is_near_tie and not divergence.moved_before else ""
+    return diagnosis_text(largest.diagnosis) if largest.diagnosis else ""
+
+
+def _lines(comparison: Comparison) -> Iterator[str]:
+    old, new = comparison.old, comparison.new
+    if old and new:
+        yield from differences_lines(comparison.differences)
+        yield from error_lines(old.value, new.value)
+        yield from provenance_lines(old.provenance, new.provenance)
+        if old.options != new.options:  # the change is weighed by the new ones
+            was, now = (recorded_options_text(side) or "none" for side in (old, new))
+            yield f"the test's options were {was}, now {now}"
+    elif golden := old or new:
+        lines = [line.removeprefix("  ") for line in islice(block_lines(golden), 1, _PREVIEW_LINES + 2)]
+        yield from lines[:_PREVIEW_LINES]
+        if lines[_PREVIEW_LINES:]:
+            yield "... and more"

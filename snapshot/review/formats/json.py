@@ -1,0 +1,25 @@
+"""Changes for programs."""
+
+import json
+import math
+
+from snapshot.review.change import Change
+from snapshot.review.ranking import Diff
+
+
+def json_report(diff: Diff) -> str:
+    return "[" + ",\n ".join(json.dumps(_record(change), allow_nan=False) for change in diff.changes) + "]\n"
+
+
+def _record(change: Change) -> dict[str, object]:
+    """Programs rely on these keys."""
+    weight = change.weight
+    error = weight.max_error if weight else None
+    return {
+        **change.record,
+        "change": change.kind,
+        "suspicious": bool(change.flags),
+        "within_tolerance": weight.passed if weight else None,
+        "max_error": error if error is not None and math.isfinite(error) else None,
+        "not_updated": change.not_updated,
+    }

@@ -1,0 +1,56 @@
+"""Changes for a terminal."""
+
+from collections.abc import Iterator, Mapping
+
+from snapshot.review import phrases
+from snapshot.review.change import Change, Kind
+from snapshot.review.ranking import Diff
+from snapshot.text import Styled, counted, visible
+
+ROOM = 50  # changes in full; the others get a line each
+
+
+def text_report(diff: Diff) -> str:
+    return "".join(f"{line}\n" for line in report_lines(diff))
+
+
+def change_lines(change: Change, labels: Mapping[Kind, str] | None = None) -> Iterator[str]:
+    yield Styled(_head(change, labels), "heading")
+    if change.flags:
+        yield Styled(f"  suspicious: {phrases.flags_text(change)}", "alarm")
+    lines = change.details.lines if change.details else ()
+    yield from (f"  {line}" for line in (*(lines or [phrases.summary_text(change)]), *phrases.remarks(change)))
+
+
+def _head(change: Change, labels: Mapping[Kind, str] | None) -> str:
+    size = phrases.size_text(change)
+    where = "" if labels else f" on {change.place.hardware}"
+    return f"{phrases.label(change.kind, labels)} {phrases.golden_title(change)}{where}{f': {size}' if size else ''}"
+
+
+def report_lines(diff: Diff) -> Iterator[str]:
+    """The totals come last, where a terminal leaves them in view."""
+    changes, labels = diff.changes, diff.sides.labels
+    old, new = visible(diff.sides.old), visible(diff.sides.new)
+    if not changes:
+        yield f"no changes between {old} and {new}{diff.sides.scope}"
+        return
+    yield f"comparing {old} (golden) with {new} (actual){diff.sides.scope}"
+    for change in changes:
+        if change.details:
+            yield ""
+            yield from change_lines(change, labels)
+    if brief := [change for change in changes if not change.details]:
+        yield f"\n{counted(len(brief), 'more change')}; select with -k to see one in full"
+        for change in brief:
+            flags = [f"suspicious: {phrases.flags_text(change)}"] if change.flags else []
+            yield "; ".join([_head(change, labels), *flags, *phrases.remarks(change)])
+    yield ""
+    totals = [phrases.counts_text(changes, labels), phrases.weights_text(changes)]
+    yield Styled(f"{counted(len(changes), 'golden')}: {'; '.join(filter(None, totals))}", "heading")
+    if not labels:
+        for hardware, own in phrases.by_hardware(changes).items():
+            yield f"  {hardware}: {phrases.counts_text(own, labels)}"
+    if behind := phrases.not_updated(changes):
+        yield f"not updated: {', '.join(f'{hardware} ({count})' for hardware, count in behind.items())}"
+        yield "  run the tests there, and accept the goldens-pending that they leave"

@@ -1,0 +1,94 @@
+"""What a golden's change means for the other hardware of its project."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+
+from snapshot.errors import StoreError
+from snapshot.project import Project
+from snapshot.review.phrases import some
+from snapshot.store.model import Golden, Key, Place
+from snapshot.store.reader import Store
+
+Digests = Mapping[str, str]  # of one key, by the hardware that has a golden of its own
+
+
+@dataclass(frozen=True)
+class Effects:
+    owner: str | None  # whose golden this hardware used before, if not its own
+    not_updated: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+class Neighbours:
+    def __init__(self, project: Project, known: Iterable[str]) -> None:
+        """`known` is all hardware that the project has a store for, since each may run any test."""
+        self._project = project
+        self._known = sorted(set(known))
+        # Thousands of goldens share a few sets of hardware.
+        self._lender = cache(self._find_lender)
+        self._borrowing = cache(self._find_borrowing)
+
+    def effects(self, hardware: str, before: Digests, after: Digests) -> Effects:
+        had, has = frozenset(before), frozenset(after)
+        changed = hardware in had and hardware in has and before[hardware] != after[hardware]
+        stayed = [other for other in sorted(has) if before.get(other) == after[other]] if changed else []
+        owner = None if hardware in had else self._lender(hardware, had)
+        return Effects(owner, tuple(stayed), self._borrowing(hardware, had, has))
+
+    def _find_lender(self, hardware: str, holders: frozenset[str]) -> str | None:
+        return next(iter(self._project.lookup.order(hardware, holders)), None)
+
+    def _find_borrowing(self, hardware: str, had: frozenset[str], has: frozenset[str]) -> tuple[str, ...]:
+        notes = []
+        if hardware not in had and (lender := self._lender(hardware, had)):
+            notes.append(f"compared with the golden of {lender}, which {hardware} borrowed until now")
+        if hardware not in has and (lender := self._lender(hardware, has)):
+            notes.append(f"{hardware} now borrows from {lender}")
+        borrowers: dict[str, list[str]] = defaultdict(list)
+        for other in self._known:
+            was, now = self._lender(other, had), self._lender(other, has)
+            if other in had or other in has or hardware not in (was, now):
+                continue
+            if was == now:
+                borrowers["also borrowed by {}"].append(other)
+            elif now == hardware:
+                borrowers["now borrowed by {}" + (f", instead of the golden of {was}" if was else "")].append(other)
+            else:
+                borrowers["no longer borrowed by {}" + (f"; now the golden of {now} is" if now else "")].append(other)
+        return (*notes, *(words.format(some(others)) for words, others in borrowers.items()))
+
+
+def open_siblings(
+    project: Project, file: str, skipped: Iterable[str], stack: ExitStack
+) -> tuple[dict[str, Store], tuple[str, ...]]:
+    """A test file's other stores, and a note of those that cannot be read: they are not what is under review."""
+    stores, unreadable = {}, []
+    for hardware in sorted(set(project.lookup.recorded_hardware(file)).difference(skipped)):
+        try:
+            stores[hardware] = stack.enter_context(project.lookup.open(Place(file, hardware)))
+        except StoreError:
+            unreadable.append(hardware)
+    return stores, unreadable_note(unreadable)
+
+
+def unreadable_note(hardware: list[str]) -> tuple[str, ...]:
+    return (f"unknown on {some(hardware)}, whose store cannot be read; run `snapshot verify`",) if hardware else ()
+
+
+def digests(stores: Mapping[str, Store], key: Key) -> dict[str, str]:
+    return {hardware: digest for hardware, store in stores.items() if (digest := store.digest(key))}
+
+
+def golden_in(store: Store | None, key: Key) -> Golden | None:
+    return store.golden(key) if store and key in store else None
+
+
+def differing_keys(old: Store | None, new: Store | None) -> list[Key]:
+    """From the digests alone."""
+    if not old or not new:
+        return only.keys() if (only := old or new) else []
+    before, after = old.keys(), new.keys()
+    return [*(key for key in after if old.digest(key) != new.digest(key)), *(key for key in before if key not in new)]

@@ -1,0 +1,130 @@
+"""Read a collected test: its file, its node id, its device, and the test id that its goldens are filed under."""
+
+import os
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytest
+
+from snapshot.errors import OptionError
+from snapshot.hardware.devices import Device, parse_device
+from snapshot.node_ids import AXES, axis_value, is_numbered, with_parameter_words, without_parameters
+
+
+class Identity(NamedTuple):
+    file: str
+    node: str
+    id: str  # The test id that its goldens are filed under.
+
+
+def identity_of(item: pytest.Item) -> Identity:
+    return Identity(file_of_item(item), node_of(item), test_id_of(item))
+
+
+def file_of_item(item: pytest.Item | pytest.Collector) -> str:
+    return _from_root(item.path, item.config.rootpath)
+
+
+@lru_cache
+def _from_root(path: Path, root: Path) -> str:
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def line_text(config: pytest.Config, filename: str, line: int) -> str:
+    """Like tests/test_model.py:12, from the folder where pytest was started."""
+    return f"{filename.removeprefix(f'{config.invocation_params.dir}{os.sep}')}:{line}"
+
+
+def node_of(item: pytest.Item) -> str:
+    """pytest's node id, without the group that xdist appends."""
+    return "::".join([file_of_item(item), *_classes(item), item.name])
+
+
+def function_of(item: pytest.Item) -> str:
+    return "::".join([*_classes(item), without_parameters(item.name)])
+
+
+def parameters_of(item: pytest.Item) -> Mapping[str, Any]:
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def test_id_of(item: pytest.Item) -> str:
+    for marker in item.iter_markers("golden"):
+        if "id" in marker.kwargs:
+            if not isinstance(given := marker.kwargs["id"], str) or not given:
+                raise OptionError(f"the golden marker's id must be text, not {given!r}")
+            return given
+    name = item.name
+    if axes := _axes_among(parameters_of(item)):
+        assert isinstance(item, pytest.Function)
+        name = with_parameter_words(item.originalname, _words_without(item, axes))
+    return "::".join([*_classes(item), name])
+
+
+def declared_device(item: pytest.Item) -> Device | None:
+    """Return the device of a test as a whole: that of its closest marker, or else its `device` parameter."""
+    for marker in item.iter_markers("golden"):
+        if marker.kwargs.get("device") is not None:
+            return parse_device(marker.kwargs["device"])
+    parameters = parameters_of(item)
+    return parse_device(parameters["device"]) if "device" in _axes_among(parameters) else None
+
+
+def _classes(item: pytest.Item) -> list[str]:
+    return [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+
+
+def _axes_among(parameters: Mapping[str, Any]) -> set[str]:
+    """Return which of `device` and `dtype` leave the test id.
+
+    One whose value is not a device or a dtype stays, or tests that differ only in it would share their goldens.
+    """
+    return {axis for axis in AXES if parameters.get(axis) is not None and axis_value(axis, parameters[axis])}
+
+
+def _words_without(item: pytest.Function, axes: set[str]) -> list[str]:
+    """Return the words of the test's parameter ids, without those that spell `axes`.
+
+    pytest keeps one id for each call of parametrize, but not which parameters that call had.
+    """
+    parameters = item.callspec.params
+    ids = list(item.callspec._idlist)
+    groups = _parameter_groups(item)
+    if len(groups) != len(ids):
+        groups, ids = [list(parameters)], ["-".join(ids)]
+    kept = []
+    for names, joined in zip(groups, ids, strict=True):
+        if not axes >= set(names):
+            words = joined.split("-")
+            for place, name in reversed(list(enumerate(names))):
+                if name in axes:
+                    spelled = [at for at, word in enumerate(words) if _spells(word, name, parameters[name])]
+                    if spelled:
+                        expected = place if place < len(names) - 1 else len(words)
+                        del words[min(spelled, key=lambda at: abs(at - expected))]
+            kept += words
+    return kept
+
+
+def _parameter_groups(item: pytest.Function) -> list[list[str]]:
+    """The parameters that were given together, in the order of their ids."""
+    together: dict[str, list[str]] = {}
+    for marker in item.iter_markers("parametrize"):
+        given = marker.args[0] if marker.args else marker.kwargs["argnames"]
+        names = given.replace(",", " ").split() if isinstance(given, str) else list(given)
+        together |= dict.fromkeys(names, names)
+    groups: list[list[str]] = []
+    for name in item.callspec.params:
+        if (group := together.get(name, [name])) not in groups:
+            groups.append(group)
+    return groups
+
+
+def _spells(word: str, axis: str, parameter: object) -> bool:
+    if word == str(parameter) or is_numbered(axis, word):
+        return True
+    return axis == "dtype" and (
+        word == getattr(parameter, "__name__", None) or axis_value(axis, word) == axis_value(axis, parameter)
+    )

@@ -1,0 +1,48 @@
+"""Run pytest in a process of its own, and read back every value that its tests checked."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from snapshot.store.pending import Pending, read_pending
+from snapshot.text import visible_lines
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A mismatch fails no test here. A test that fails for another reason, or is skipped, leaves no value."""
+
+    values: list[Pending]
+    code: int  # pytest's; negative if a signal ended it
+    output: str
+
+    def tail(self, lines: int = 30) -> str:
+        """The end of the output, fit for a terminal."""
+        return visible_lines("\n".join(self.output.rstrip().splitlines()[-lines:]))
+
+
+@contextmanager
+def observed(arguments: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[Observation]:
+    """`environment` is added to this process's. The values can be read until the context ends."""
+    with tempfile.TemporaryDirectory(prefix="snapshot-observe-") as scratch:
+        options = f"--goldens-observe={scratch}", "--color=no"
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", *options, *arguments],
+            env={**os.environ, "PYTHONIOENCODING": "utf-8", **(environment or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+        yield Observation(read_pending(Path(scratch)), done.returncode, done.stdout)
+
+
+def exit_code(pytest_code: int) -> int:
+    """Translate pytest's exit code. Failed or interrupted tests are findings, and the rest is unusable input."""
+    return 0 if pytest_code == 0 else 1 if pytest_code in (1, 2) else 2

@@ -1,0 +1,58 @@
+"""What one test did with goldens. It travels on the teardown report, so it also arrives from xdist's workers."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import pytest
+
+from snapshot.text import to_json
+
+Status = Literal["passed", "differs", "missing", "known", "unusable"]
+
+_ATTRIBUTE = "golden_snapshot"
+
+
+class Use(NamedTuple):
+    """One check, and how it ended."""
+
+    hardware: str  # Where it ran.
+    name: str
+    dtype: str
+    status: Status
+    owner: str | None  # The hardware whose golden it was compared with.
+
+
+@dataclass
+class Outcome:
+    node: str
+    file: str
+    test: str
+    complete: bool = False  # It ran to its end, skipped no part, and failed in nothing but mismatches.
+    uses: list[Use] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # The pending files that it wrote.
+    left: int = 0  # How many values those hold.
+    stale: list[str] = field(default_factory=list)  # The known divergences that it no longer shows.
+    moves: list[tuple[str, str]] = field(default_factory=list)  # Likely renames that no failure has mentioned.
+    problems: list[str] = field(default_factory=list)  # Why values were not written.
+
+
+def attach_outcome(report: pytest.TestReport, outcome: Outcome) -> None:
+    setattr(report, _ATTRIBUTE, packed(vars(outcome)))
+
+
+def outcome_of(report: pytest.TestReport) -> Outcome | None:
+    if not (attached := getattr(report, _ATTRIBUTE, None)):
+        return None
+    outcome = Outcome(**unpacked(attached))
+    outcome.uses = list(map(Use._make, outcome.uses))
+    return outcome
+
+
+def packed(data: object) -> str:
+    """Encode data as JSON in Latin-1. Names may hold lone surrogates, which xdist cannot send."""
+    return to_json(data).decode("latin-1")
+
+
+def unpacked(text: str) -> Any:
+    return json.loads(text.encode("latin-1"))

@@ -1,0 +1,1 @@
+"""`snapshot verify`: check what a test run takes on trust."""

@@ -1,0 +1,135 @@
+"""Check what a test run takes on trust: the data behind each digest, the statistics, and the listings."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from snapshot.errors import StoreError
+from snapshot.store.files import refuse_links_out, replacing, writing
+from snapshot.store.listing import is_listing_file, listing, title, titles_in
+from snapshot.store.model import is_store
+from snapshot.store.reader import Store, open_store
+from snapshot.store.tolerances import all_tolerances, read_tolerances
+from snapshot.text import counted
+from snapshot.values.statistics import statistics_of
+from snapshot.values.tree import CONTAINERS, Leaf, Statistics
+
+_FIX = "run `snapshot verify --fix`"
+_MERGE_AGAIN = "merge again and run `snapshot resolve`"
+_SPARE = 1 << 20  # bytes that are read of a listing beyond twice its proper size
+
+
+class Verified(NamedTuple):
+    goldens: int = 0  # that are whole
+    findings: tuple[str, ...] = ()
+    mended: tuple[str, ...] = ()
+
+
+def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:
+    """With `fix`, the caller holds the lock. A listing is never derived from a damaged store."""
+    try:
+        with open_store(goldens, path) as store:
+            keys = store.keys()
+            if damage := tuple(_damage(store)):
+                return Verified(len(keys) - len(damage), damage)
+            derived = listing(store.place, store.goldens()).encode()
+        return _verify_listing(goldens, path.with_suffix(".txt"), derived, fix)._replace(goldens=len(keys))
+    except StoreError as error:
+        return Verified(findings=(str(error),))
+
+
+def _damage(store: Store) -> Iterator[str]:
+    """At most one finding for each golden."""
+    for key in store.keys():  # noqa: SIM118
+        try:
+            for leaf in store.golden(key).value.leaves:
+                if leaf.kind not in CONTAINERS and not _is_as_indexed(leaf):
+                    what = f"{title(key)} {leaf.path}".rstrip()
+                    raise store.damaged(f"its index has wrong statistics for {what}")
+        except StoreError as error:
+            yield str(error)
+
+
+def _is_as_indexed(leaf: Leaf) -> bool:
+    """Reading all of a leaf checks its digest."""
+    if leaf.statistics:
+        found = statistics_of(leaf._replace(statistics=None))
+        return found is not None and _agree(found, leaf.statistics)
+    for _ in leaf.source.blocks():
+        pass
+    return True
+
+
+def _agree(found: Statistics, indexed: Statistics) -> bool:
+    """Only the mean, which no verdict reads, is a sum whose last digits may depend on the machine."""
+    if found._replace(mean=None) != indexed._replace(mean=None):
+        return False
+    if found.mean is None or indexed.mean is None:
+        return found.mean is indexed.mean
+    largest = max(abs(found.low or 0), abs(found.high or 0))
+    return math.isclose(found.mean, indexed.mean, rel_tol=2e-5, abs_tol=1e-12 * largest)
+
+
+def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Verified:
+    name = _name(goldens, path)
+    # A listing escapes every carriage return of its own, so these come from the checkout.
+    found = _head(path, 2 * len(derived) + _SPARE).replace(b"\r\n", b"\n") if path.is_file() else b""
+    if found == derived:
+        return Verified()
+    # They may be all that shows a merge to have dropped the other side's goldens.
+    lost = sorted(titles_in(found.decode(errors="replace")) - titles_in(derived.decode()))
+    lists = f"{counted(len(lost), 'value')} that the store lacks, first {lost[0][0]}" if lost else ""
+    if not fix:
+        state = "does not match its store" if path.exists() else "is missing"
+        advice = f"it lists {lists}. If a merge kept only one side's store, {_MERGE_AGAIN}; else " if lost else ""
+        return Verified(findings=(f"{name} {state}; {advice}{_FIX}",))
+    refuse_links_out(path.parent, goldens)
+    with replacing(path) as out:
+        out.write(derived)
+    return Verified(mended=(f"rewrote {name}" + (f", which listed {lists}" if lost else ""),))
+
+
+def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
+    """Listings without a store: the usual sign of a store that git ignored, or that was deleted by hand."""
+    for path in sorted(goldens.glob("*/**/*.txt")):
+        store = path.with_suffix(".h5")
+        if not is_store(store) or store.exists() or store.is_symlink() or not is_listing_file(path):
+            continue
+        if fix:
+            refuse_links_out(path.parent, goldens)
+            with writing(path):
+                path.unlink()
+            yield Verified(mended=(f"removed {_name(goldens, path)}, which has no store",))
+        else:
+            advice = f"restore it, and see that git does not ignore it; or, to remove its listing, {_FIX}"
+            yield Verified(findings=(f"{_name(goldens, store)} is missing; {advice}",))
+
+
+def verify_links(goldens: Path, root: Path) -> Iterator[Verified]:
+    """A run reads through a link in the place of a test file's folder, where no command looks."""
+    for path in sorted(goldens.glob("*/**/*")):
+        tests = root / path.relative_to(goldens)
+        if path.is_symlink() and path.is_dir() and (tests.is_dir() or tests.with_name(f"{tests.name}.py").is_file()):
+            advice = "put the folder in its place, or link the whole folder of goldens"
+            yield Verified(findings=(f"{_name(goldens, path)} is a link, so its stores are not verified; {advice}",))
+
+
+def verify_tolerances(goldens: Path) -> Iterator[Verified]:
+    for path in all_tolerances(goldens):
+        try:
+            read_tolerances(goldens, path)
+        except StoreError as error:
+            yield Verified(findings=(str(error),))
+
+
+def _head(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(limit)
+    except OSError as error:
+        raise StoreError(f"cannot read {path}: {error.strerror}; check its permissions") from None
+
+
+def _name(goldens: Path, path: Path) -> str:
+    return path.relative_to(goldens.parent).as_posix()
