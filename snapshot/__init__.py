@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["Generation", "Snapshot", "SnapshotError", "matrix"]
 
 # Every pytest run and every command imports this package, so the names load on first use.
-_HOMES = {
+_MODULE_OF = {
     "Generation": "snapshot.values.generation",
     "Snapshot": "snapshot.plugin.fixture",
     "SnapshotError": "snapshot.errors",
@@ -27,6 +27,6 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'snapshot' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(import_module(_MODULE_OF[name]), name)

@@ -1,4 +1,4 @@
-"""`[tool.snapshot]` in pyproject.toml. Imports no numpy: every pytest run reads it."""
+"""Read `[tool.snapshot]` in pyproject.toml. Every pytest run does this, so the module must not import numpy."""
 
 import os
 import re
@@ -20,7 +20,7 @@ PENDING = "goldens-pending"
 
 _KEYS = ("dir", "device", "borrow", "fallback", "preset", "tolerance", "known")
 _SELECTORS = ("dtype", "hardware", "test", "name", "path", "setup")
-# The files that make a folder pytest's rootdir, each with the text that it must hold for that.
+# The files that make a folder pytest's rootdir, each with the text that it must contain to count.
 _ROOT_FILES = {
     "pytest.toml": b"",
     ".pytest.toml": b"",
@@ -34,7 +34,7 @@ _T = TypeVar("_T")
 
 
 class Rule(NamedTuple):
-    """A tolerance rule or a known divergence. Its layer selects leaves, and the rest selects checks."""
+    """A tolerance rule or a known divergence. `layer` selects leaves, and the other fields select checks."""
 
     layer: Layer
     hardware: str = "*"
@@ -73,7 +73,7 @@ class Config(NamedTuple):
 
 def load_config(root: Path) -> Config:
     path = root / "pyproject.toml"
-    with _within(str(path)):
+    with _prefix_errors(str(path)):
         tool = _typed("tool", read_toml(path).get("tool", {}), dict, "a table")
         for other in tool:
             if other != "snapshot" and other.lower().replace("_", "-") in ("snapshot", "golden-snapshot"):
@@ -82,7 +82,7 @@ def load_config(root: Path) -> Config:
         for key in table:
             if key in OPTION_NAMES and key not in _KEYS:
                 raise OptionError(f"{key!r} belongs to a rule; put the line [[tool.snapshot.tolerance]] above it")
-        _only(table, _KEYS, "key in [tool.snapshot]:")
+        _check_keys(table, _KEYS, "key in [tool.snapshot]:")
         preset = parse_options({"preset": table.get("preset")})
         return Config(
             root,
@@ -97,7 +97,7 @@ def load_config(root: Path) -> Config:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """An absent file is an empty one."""
+    """Return the contents of a TOML file, or an empty table if the file is missing."""
     try:
         text = path.read_text("utf-8-sig")
     except FileNotFoundError:
@@ -115,7 +115,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _within(place: str) -> Iterator[None]:
+def _prefix_errors(place: str) -> Iterator[None]:
     try:
         yield
     except OptionError as error:
@@ -128,7 +128,7 @@ def _typed(key: str, given: object, kind: type[_T], wanted: str) -> _T:
     return given
 
 
-def _only(table: Mapping[str, object], keys: tuple[str, ...], what: str) -> None:
+def _check_keys(table: Mapping[str, object], keys: tuple[str, ...], what: str) -> None:
     for key in table:
         if key not in keys:
             raise unknown(what, key, keys)
@@ -155,8 +155,8 @@ def _fallback(table: Mapping[str, object]) -> dict[str, str]:
 def _rules(table: Mapping[str, object], key: str, noun: str, settings: tuple[str, ...]) -> Iterator[Rule]:
     wanted = f"written as [[tool.snapshot.{key}]]"
     for number, entry in enumerate(_typed(key, table.get(key, []), list, wanted), 1):
-        with _within(f"[[tool.snapshot.{key}]] number {number}"):
-            _only(_typed(key, entry, dict, wanted), _SELECTORS + settings, "key")
+        with _prefix_errors(f"[[tool.snapshot.{key}]] number {number}"):
+            _check_keys(_typed(key, entry, dict, wanted), _SELECTORS + settings, "key")
             if not any(entry.get(setting, "") != "" for setting in settings):
                 raise OptionError(f"it sets nothing; give it {' or '.join(settings)}")
             yield _rule(entry, f"pyproject.toml, {noun} {number}")
@@ -172,7 +172,7 @@ def _rule(entry: Mapping[str, object], source: str) -> Rule:
     if dtype is not None:
         dtype = dtype_pattern(dtype) if "*" in dtype else dtype_name(dtype)
     hardware = texts.get("hardware", "*").strip().lower()
-    if not is_id(hardware.replace("*", "x")):  # it would select nothing, and nobody would notice
+    if not is_id(hardware.replace("*", "x")):  # Such a rule would silently select nothing.
         raise OptionError(f'hardware must be one id, or a pattern like "cuda-*", not {texts["hardware"]!r}')
     if hardware in BACKENDS:
         raise OptionError(f'hardware must be a whole id; for all of that backend write "{hardware}-*"')
@@ -191,7 +191,7 @@ def find_config() -> Config:
 
 
 def find_root(start: Path) -> Path:
-    """The rootdir that pytest would choose; where nothing marks one, the nearest folder with goldens."""
+    """Return the rootdir that pytest would choose. If no file marks one, use the nearest folder with goldens."""
     folders = [start, *start.parents]
     for folder in folders:
         for name, text in _ROOT_FILES.items():

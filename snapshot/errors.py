@@ -1,4 +1,4 @@
-"""Errors that a user can mend. They are shown as a message, without a traceback."""
+"""Errors that a user can fix. They are shown as a message, without a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ class StoreError(SnapshotError):
 
 
 def unknown(what: str, given: object, known: Iterable[str]) -> OptionError:
-    """The error for a name that is not among `known`, with the nearest that is."""
+    """Return the error for a name that is not among `known`. It suggests the closest known name."""
     choices = sorted(known)
     nearest = difflib.get_close_matches(str(given).lower(), choices, n=1)
     advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"

@@ -22,13 +22,13 @@ _OPEN_FILES = 8  # The stores of this many test files stay open, for runs in a r
 class _FileStores(NamedTuple):
     """The stores of one test file."""
 
-    recorded: list[str]  # All hardware that has one.
+    recorded: list[str]  # All hardware that has a store for this file.
     orders: dict[str, list[str]]  # The order of lookup for each hardware that has asked.
     opened: dict[str, Store]
 
 
 class Lookup:
-    """`find`, `recorded` and `owners` keep stores open until `close`, so they do not see later changes."""
+    """Finds goldens. `find`, `recorded` and `owners` keep stores open until `close`, so they miss later changes."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -50,7 +50,7 @@ class Lookup:
         return Recorded(store.place, store.detached(key)) if store else None
 
     def owners(self, file: str, key: Key) -> list[str]:
-        """Return all hardware that has a readable golden for the key, whether or not it would lend it."""
+        """Return all hardware that has a readable golden for the key, even if it may not be borrowed."""
         stores, found = self._stores_of(file), []
         for owner in stores.recorded:
             with suppress(StoreError):
@@ -67,7 +67,7 @@ class Lookup:
         return hardware_in(self.config.goldens, file)
 
     def open(self, place: Place) -> Store:
-        """Open a store afresh. The caller closes it."""
+        """Open a store, bypassing the cache. The caller closes it."""
         return open_store(self.config.goldens, store_path(self.config.goldens, place))
 
     def keys_in(self, path: Path) -> tuple[Place, list[Key]]:

@@ -21,7 +21,7 @@ AXES: dict[str, Callable[[object], object]] = {"device": parse_device, "dtype": 
 
 
 def split_node(node: str) -> tuple[str, str]:
-    """Return the file, and what follows it."""
+    """Return the file of a node id, and the part after it."""
     file, _, test = node.partition("::")
     return file, test
 
@@ -50,7 +50,7 @@ def with_classes(function: str) -> list[str]:
 
 
 def is_under(test: str, prefix: str) -> bool:
-    """Whether `prefix` names the test, its function or one of its classes. So test_addmm is not under test_add."""
+    """Return whether `prefix` names the test, its function or a class of it. test_addmm is not under test_add."""
     return test == prefix or ("[" not in prefix and test.startswith((f"{prefix}::", f"{prefix}[")))
 
 
@@ -62,7 +62,7 @@ def axis_value(axis: str, given: object) -> object | None:
 
 
 def is_numbered(axis: str, word: str) -> bool:
-    """Whether a word is like dtype0, which pytest writes for an object that it cannot spell."""
+    """Return whether a word is like dtype0, which pytest writes for a parameter that it cannot show as text."""
     return re.fullmatch(rf"{axis}\d+", word) is not None
 
 
@@ -70,7 +70,7 @@ class FiledId(NamedTuple):
     """A test id that the goldens of a node id may be filed under."""
 
     test: str
-    dtype: str | None  # The dtype that the node id spells, if this reading takes one from it.
+    dtype: str | None  # The dtype named in the node id, if this reading treats a word as one.
     left_out: tuple[str, ...]  # The words that were taken for the device and the dtype, in the order of AXES.
 
 
@@ -95,7 +95,7 @@ def filed_ids(test: str) -> list[FiledId]:
 
 
 def paths_meant(given: str, root: Path) -> dict[Path, str]:
-    """Spell a typed path from the project's root, with forward slashes.
+    """Return what a path that the user typed may mean, relative to the project's root and with forward slashes.
 
     pytest's summary gives paths from the current folder and a failure gives them from the root, so both are tried. The
     result is keyed by the folder that the path starts from, and leaves out readings that lie outside the project.

@@ -10,7 +10,7 @@ from snapshot.text import terminal_style, visible
 
 
 def say(*lines: str) -> None:
-    """Print lines. Users' text in them must already have been made `visible`."""
+    """Print lines. Any text from users must already have been escaped with `visible`."""
     for line in lines:
         bold, colour = terminal_style(line)
         # click drops the colours where the output is not a terminal.

@@ -17,7 +17,7 @@ from snapshot.store.tolerances_format import Entry
 from snapshot.values.deviation import widest
 from snapshot.values.tree import Leaf
 
-# Of one test file: where its tolerances.toml lies, and the entries by key and path.
+# The path of one test file's tolerances.toml, and its entries by key and leaf path.
 _Entries = tuple[str, dict[tuple[Key, str], list[Entry]]]
 
 
@@ -27,12 +27,15 @@ class Project:
     def __init__(self, config: Config, lookup: Lookup | None = None) -> None:
         self.config = config
         self.lookup = lookup or Lookup(config)
-        self._entries: dict[str, _Entries | str] = {}  # or why the file cannot be read
+        self._entries: dict[str, _Entries | str] = {}  # A string says why the file cannot be read.
 
     def policy(
         self, place: Place, key: Key, node: str, given: Sequence[Layer], same_setup: Callable[[], bool]
     ) -> Policy:
-        """`place` has the running hardware, and `given` the options of the call and the markers."""
+        """Return the tolerance policy for one check.
+
+        `place` names the hardware that is running, and `given` holds the options of the call and the markers.
+        """
         rules = [
             rule.layer
             for rule in reversed(self.config.rules)
@@ -45,7 +48,10 @@ class Project:
     def _calibrated(
         self, place: Place, key: Key, same_setup: Callable[[], bool], golden: Leaf, *, any_golden: bool = False
     ) -> Calibrated | None:
-        """An entry holds only for the very numbers that were measured, whichever store they come from."""
+        """Return the calibrated bound for a leaf.
+
+        An entry applies only to the exact numbers that were measured, whichever store they come from.
+        """
         origin, by_leaf = self._entries_of(place.file)
         if not (entries := {entry.hardware: entry for entry in by_leaf.get((key, golden.path), ())}):
             return None
@@ -54,9 +60,9 @@ class Project:
         for entry in (entries[hardware] for hardware in order if hardware in entries):
             if any_golden or entry.digest == golden.digest:
                 noise = [noise for noise in entry.noise if noise.same_setup or not is_same]
-                under = max(noise, key=lambda noise: noise.measured.largest).source if noise else ""
+                noisiest_source = max(noise, key=lambda noise: noise.measured.largest).source if noise else ""
                 measured = widest(noise.measured for noise in noise)
-                return Calibrated(origin, entry.same if is_same else entry.other, is_same, measured, under)
+                return Calibrated(origin, entry.same if is_same else entry.other, is_same, measured, noisiest_source)
         nearest = self.lookup.order(place.hardware, self.lookup.recorded_hardware(place.file))[:1]
         return Calibrated(origin) if nearest and nearest[0] in entries else None
 
@@ -79,8 +85,9 @@ class Project:
     ) -> Policy:
         """Return the policy for comparing `new` with `old` outside a test run.
 
-        It has today's rules, under the options that `new` was recorded with. `any_golden` applies the calibrated
-        bounds although `old` is not the golden that was measured, for two results of the computation that was.
+        The options that `new` was recorded with come first, then the current rules. `any_golden` applies the calibrated
+        bounds even if `old` is not the golden that was measured. Use it to compare two new results of the same
+        computation.
         """
         (place, golden), key = new, new.golden.key
         given = [_recorded_layer(options) for options in golden.options]

@@ -14,8 +14,8 @@ from snapshot.store.pending import Pending
 from snapshot.text import matches, visible
 
 
-class _Described(NamedTuple):
-    """What -k looks at in a golden."""
+class _Candidate(NamedTuple):
+    """The parts of a golden that -k is matched against."""
 
     file: str
     test: str
@@ -24,14 +24,14 @@ class _Described(NamedTuple):
     words: list[str]  # Every text that a plain word may be found in.
 
 
-_Test = Callable[[_Described], bool]
+_Matcher = Callable[[_Candidate], bool]
 
 
 @dataclass(frozen=True)
 class Selection:
     keywords: tuple[str, ...] = ()
     hardware: tuple[str, ...] = ()
-    root: Path = field(default_factory=Path.cwd)  # The project's.
+    root: Path = field(default_factory=Path.cwd)  # The project's root.
 
     def __bool__(self) -> bool:
         return bool(self.keywords or self.hardware)
@@ -46,13 +46,14 @@ class Selection:
             return True
         file, test, node = visible(place.file), visible(golden.key.test), node and visible(node)
         words = [f"{file}::{test}", node or "", visible(golden.key.name), golden.dtype]
-        described = _Described(file, test, golden.key.dtype, node, words)
-        return any(fits(described) for fits in self._tests)
+        candidate = _Candidate(file, test, golden.key.dtype, node, words)
+        return any(fits(candidate) for fits in self._matchers)
 
     def among(self, values: list[Pending]) -> list[Pending]:
-        """Return the selected pending values. Selecting none of them is an error.
+        """Return the selected pending values. It is an error if there are some but none is selected.
 
-        The node id of a test that left values selects those alone, even if it reads like an expression.
+        A keyword that is exactly the node id of a pending value selects only that test's values, even if it looks like
+        an expression.
         """
         ids = set(map(visible, self.keywords)) & {visible(value.node) for value in values}
         others = replace(self, keywords=tuple(keyword for keyword in self.keywords if visible(keyword) not in ids))
@@ -68,18 +69,18 @@ class Selection:
         return chosen
 
     @cached_property
-    def _tests(self) -> list[_Test]:
+    def _matchers(self) -> list[_Matcher]:
         return [_Expression(keyword, self.root).parse() for keyword in self.keywords]
 
 
 class _Expression:
-    """The text of one -k."""
+    """A parser for the text of one -k option."""
 
     def __init__(self, keyword: str, root: Path) -> None:
         self._keyword = keyword
         self._root = root
 
-    def parse(self) -> _Test:
+    def parse(self) -> _Matcher:
         text = visible(self._keyword).strip()
         # A parameter's id may hold anything, "or" and brackets included.
         is_node = re.fullmatch(r"(?!not |\()[^\[]*\.py::[^\s\[]+\[.*\]", text)
@@ -87,9 +88,12 @@ class _Expression:
             return self._term(text)
         return self._parse(text)
 
-    def _parse(self, text: str) -> _Test:
-        """As in pytest, `not` binds closest, then `and`, then `or`. Words with nothing between them are one text."""
-        outer = _outside_brackets(text)
+    def _parse(self, text: str) -> _Matcher:
+        """Parse an expression. As in pytest, `not` binds tightest, then `and`, then `or`.
+
+        Words with no operator between them are searched for as one text.
+        """
+        outer = _mask_brackets(text)
         operators = [*re.finditer(r"(?<![^\s)])(and|or|not)(?![^\s(])", outer or text)]
         if outer is None and operators:
             raise OptionError(
@@ -107,14 +111,14 @@ class _Expression:
             return self._operand(text[1:-1])
         return self._term(text)
 
-    def _operand(self, text: str) -> _Test:
+    def _operand(self, text: str) -> _Matcher:
         if not text.strip():
             raise OptionError(
                 f"-k {self._keyword!r} lacks a word beside and, or, not; write it like 'logits and not float16'"
             )
         return self._parse(text.strip())
 
-    def _term(self, term: str) -> _Test:
+    def _term(self, term: str) -> _Matcher:
         path, test = split_node(term)
         files = set(paths_meant(path, self._root).values()) if path.endswith(".py") else set()
         if ".py::" not in term:
@@ -124,7 +128,7 @@ class _Expression:
             )
         readings = filed_ids(test)
 
-        def fits(golden: _Described) -> bool:
+        def fits(golden: _Candidate) -> bool:
             if golden.file not in files:
                 return False
             if is_under(golden.test, test):
@@ -136,12 +140,12 @@ class _Expression:
         return fits
 
 
-def _joined(combine: Callable[[Iterable[bool]], bool], parts: list[_Test]) -> _Test:
+def _joined(combine: Callable[[Iterable[bool]], bool], parts: list[_Matcher]) -> _Matcher:
     return lambda golden: combine(part(golden) for part in parts)
 
 
-def _outside_brackets(text: str) -> str | None:
-    """The text with what is in brackets blanked out. None if they do not pair up."""
+def _mask_brackets(text: str) -> str | None:
+    """Return the text with everything inside brackets blanked out, or None if the brackets do not pair up."""
     depth, kept = 0, []
     for character in text:
         depth -= character in ")]"

@@ -1,4 +1,4 @@
-"""Users' text, kept as text wherever it is written."""
+"""Helpers for escaping, quoting, encoding, matching and laying out text."""
 
 import fnmatch
 import json
@@ -8,8 +8,8 @@ from functools import cache
 from os.path import commonprefix
 from typing import Literal, Self
 
-# Fixed ranges rather than str.isprintable, whose answer changes with Python's Unicode version: the
-# listing beside a store must be the same on every Python.
+# The listing beside a store must be the same on every Python. So these are fixed ranges: the answer of
+# str.isprintable changes with Python's Unicode version.
 _INVISIBLE = (
     r"[\x00-\x1f\x7f-\xa0\xad\u034f\u061c\u115f\u1160\u1680\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f"
     r"\u3000\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb\ufffe\uffff\U000e0000-\U000e01ef]"
@@ -37,19 +37,19 @@ def terminal_style(line: str) -> tuple[bool, str | None]:
 
 
 def visible(text: str) -> str:
-    """One line in which control, invisible and surrogate characters are spelled as escapes."""
+    """Return the text as one line, with control, invisible and surrogate characters written as escapes."""
     if text.isascii() and text.isprintable():
         return text
     return re.sub(_INVISIBLE, lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def visible_lines(text: str) -> str:
-    """Like `visible`, but line breaks stay."""
+    """Escape text as `visible` does, but keep its line breaks."""
     return "\n".join(map(visible, text.split("\n")))
 
 
 def quoted(text: str, limit: int | None = None) -> str:
-    """Text between double quotes, cut at `limit` characters. Different texts look different."""
+    """Return the text in double quotes, cut at `limit` characters. Escaping keeps different texts distinct."""
     shown = visible(text[:limit].replace("\\", "\\\\").replace('"', '\\"'))
     return f'"{shown}"' + ("..." if limit is not None and len(text) > limit else "")
 
@@ -59,7 +59,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(lines: Sequence[str], most: int = 20) -> list[str]:
-    """The first lines, and how many were left out."""
+    """Return the first `most` lines, followed by a count of those left out."""
     return [*lines[:most], *([f"  and {len(lines) - most:,} more"] if len(lines) > most else [])]
 
 
@@ -71,7 +71,7 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")
 
 
-# Not escaped to ASCII: reading would then join two lone surrogates into one character.
+# With ASCII escapes, reading the JSON back would join two lone surrogates into one character.
 _JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
@@ -80,7 +80,7 @@ def to_json(data: object) -> bytes:
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Whether the whole text fits a pattern in which only * is a wildcard."""
+    """Return whether the whole text matches a pattern in which only * is a wildcard."""
     return _compiled(pattern).fullmatch(text) is not None
 
 

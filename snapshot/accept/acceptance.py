@@ -22,7 +22,8 @@ from snapshot.text import to_json
 @dataclass(frozen=True)
 class Refusal:
     value: Pending
-    # changed: its golden is no longer the one it was compared with. conflict: another value has its key.
+    # "changed" means that its golden is no longer the one it was compared with.
+    # "conflict" means that another value for the same key is not within tolerance of it.
     reason: Literal["changed", "conflict"]
 
 
@@ -30,11 +31,11 @@ class Refusal:
 class Acceptance:
     added: list[Pending] = field(default_factory=list)
     changed: list[Pending] = field(default_factory=list)
-    redundant: list[Pending] = field(default_factory=list)  # in the store already, or like one that went in
+    redundant: list[Pending] = field(default_factory=list)  # Already stored, or close to a value that was accepted.
     refused: list[Refusal] = field(default_factory=list)
-    errors: list[StoreError] = field(default_factory=list)  # one for each store that stayed as it was
+    errors: list[StoreError] = field(default_factory=list)  # One for each store that was left unchanged.
     flags: list[tuple[Pending, Suspicion]] = field(default_factory=list)
-    stale: dict[str, int] = field(default_factory=dict)  # other hardware: how many of these goldens it has
+    stale: dict[str, int] = field(default_factory=dict)  # How many of the changed goldens each other hardware has.
     large: list[Path] = field(default_factory=list)
 
     @property
@@ -51,7 +52,10 @@ class Acceptance:
 
 
 def put_into_stores(project: Project, values: Iterable[Pending], *, force: bool = False) -> Acceptance:
-    """The caller holds the lock. A store that cannot be read or written does not stop the others."""
+    """Write pending values into their stores. The caller holds the lock.
+
+    A store that cannot be read or written does not stop the others.
+    """
     by_place: dict[Place, dict[Key, list[Pending]]] = defaultdict(lambda: defaultdict(list))
     for value in values:
         by_place[value.place][value.golden.key].append(value)
@@ -62,7 +66,7 @@ def put_into_stores(project: Project, values: Iterable[Pending], *, force: bool 
             _put_into_store(project, place, by_key, force, result)
         except StoreError as error:
             result.errors.append(error)
-    for hardware, count in _stale(goldens, result):
+    for hardware, count in _stale_hardware(goldens, result):
         result.stale[hardware] = result.stale.get(hardware, 0) + count
     return result
 
@@ -83,19 +87,19 @@ def _put_into_store(
             if store.place != place:
                 raise StoreError(f"{store.origin} belongs to {store.place.file}, not {place.file}; rename one")
             current = {golden.key: golden for golden in store.goldens()}
-        chosen: list[tuple[Pending, Pending]] = []  # as it was given, and as it goes in
+        chosen: list[tuple[Pending, Pending]] = []  # Each value as given, and with its statistics recomputed.
         redundant: list[Pending] = []
-        for key, rivals in sorted(by_key.items()):
-            given, *others = _ranked(rivals, current.get(key))
+        for key, candidates in sorted(by_key.items()):
+            given, *others = _ranked(candidates, current.get(key))
             best = replace(given, golden=measured_afresh(given.golden))
             match _decide(best, others, current.get(key), project, force):
                 case "write":
                     chosen.append((given, best))
                     redundant += others
-                case "held":
-                    redundant += rivals
+                case "already_stored":
+                    redundant += candidates
                 case reason:
-                    result.refused += [Refusal(value, reason) for value in rivals]
+                    result.refused += [Refusal(value, reason) for value in candidates]
         flags = [(given, flag) for given, new in chosen for flag in _suspicions(current.get(new.golden.key), new)]
         if chosen:
             merged = current | {new.golden.key: new.golden for _, new in chosen}
@@ -109,31 +113,31 @@ def _put_into_store(
     result.flags += flags
 
 
-def _ranked(rivals: list[Pending], current: Golden | None) -> list[Pending]:
-    """The values for one key, best first. The golden itself leads, so that accepting twice changes nothing."""
+def _ranked(candidates: list[Pending], current: Golden | None) -> list[Pending]:
+    """Sort the values for one key, best first. One equal to the golden leads, so accepting twice changes nothing."""
     digest = current.value.digest if current else None
 
     def rank(value: Pending) -> tuple[object, ...]:
         new = value.golden
-        standing = new.value.digest != digest, not _is_recorded(new, current), value.replaces != digest
-        return *standing, *_record(new), value.node  # the order in which they came decides nothing
+        priority = new.value.digest != digest, not _is_recorded(new, current), value.replaces != digest
+        return *priority, *_fingerprint(new), value.node  # The order of arrival must not matter.
 
-    return sorted(rivals, key=rank) if len(rivals) > 1 else rivals
+    return sorted(candidates, key=rank) if len(candidates) > 1 else candidates
 
 
 def _decide(
     best: Pending, others: list[Pending], current: Golden | None, project: Project, force: bool
-) -> Literal["write", "held", "changed", "conflict"]:
+) -> Literal["write", "already_stored", "changed", "conflict"]:
     digest = current.value.digest if current else None
     if not all(agree(project, best, other) for other in others):
         return "conflict"
     if force or best.replaces == digest:
-        return "held" if _is_recorded(best.golden, current) else "write"
-    return "held" if best.golden.value.digest == digest else "changed"
+        return "already_stored" if _is_recorded(best.golden, current) else "write"
+    return "already_stored" if best.golden.value.digest == digest else "changed"
 
 
 def agree(project: Project, first: Pending, second: Pending) -> bool:
-    """Whether the test that left `second` would pass with `first` as its golden."""
+    """Return whether the test that left `second` would pass with `first` as its golden."""
     policy = project.recorded_policy(second.recorded, first.recorded, second.node, any_golden=True)
     return compare(first.golden.value, second.golden.value, policy).passed
 
@@ -144,17 +148,17 @@ def _suspicions(old: Golden | None, new: Pending) -> list[Suspicion]:
     return suspicions(None, new.golden.value)
 
 
-def _record(golden: Golden) -> tuple[object, ...]:
-    """The value and what is recorded beside it, which `update --all` renews."""
+def _fingerprint(golden: Golden) -> tuple[object, ...]:
+    """Return a golden's digest, provenance and options. `update --all` renews all of these."""
     return golden.value.digest, sorted(golden.provenance.items()), to_json(golden.options)
 
 
 def _is_recorded(new: Golden, current: Golden | None) -> bool:
-    return current is not None and _record(new) == _record(current)
+    return current is not None and _fingerprint(new) == _fingerprint(current)
 
 
-def _stale(goldens: Path, result: Acceptance) -> Iterator[tuple[str, int]]:
-    """Hardware that has its own golden for a key that was just accepted for other hardware only."""
+def _stale_hardware(goldens: Path, result: Acceptance) -> Iterator[tuple[str, int]]:
+    """Yield each hardware that still has an old golden for a key that just changed, with a count per test file."""
     updated = {(value.place, value.golden.key) for value in result.settled}
     keys: dict[str, set[Key]] = defaultdict(set)
     for value in result.changed:

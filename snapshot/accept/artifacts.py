@@ -1,4 +1,4 @@
-"""Pending folders as CI hands them over: folders and zip files."""
+"""Read pending values from CI artifacts, which are folders or zip files."""
 
 import shutil
 import struct
@@ -16,37 +16,37 @@ from snapshot.store.pending import Pending, is_pending_name, pending_files, read
 MAX_UNPACKED = 32 << 30
 # zipfile unpacks the other methods without a bound on memory: a kilobyte of bzip2 can hold gigabytes.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowError, RuntimeError, ValueError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowError, RuntimeError, ValueError)
 
 
 @contextmanager
 def opened_artifacts(sources: Iterable[Path]) -> Iterator[list[Pending]]:
-    """The pending values in folders and zip files. They can be read until the context ends."""
+    """Yield the pending values in folders and zip files. They can be read until the context ends."""
     with tempfile.TemporaryDirectory(prefix="snapshot-") as scratch:
         values: list[Pending] = []
         for number, source in enumerate(sources):
             if source.is_dir():
                 files = [(path, str(path)) for path in pending_files(source)]
-                _limit(source, sum(path.stat().st_size for path, _ in files if path.is_file()))
+                _check_size(source, sum(path.stat().st_size for path, _ in files if path.is_file()))
             elif source.suffix in (".py", ".h5"):
                 raise StoreError(f"{source} is neither a folder nor a zip file; to choose among pending values, use -k")
             elif source.is_file():
                 files = _unpack(source, Path(scratch, str(number)))
-            else:  # opening a pipe would hang
+            else:  # Opening a pipe would hang.
                 raise StoreError(f"{source} is neither a folder nor a zip file; save the artifact as one")
             values += (value for path, origin in files for value in read_pending_file(path, origin))
         yield values
 
 
 def check_data(values: Iterable[Pending]) -> None:
-    """Read every byte against its digest, so that damage shows before the first store is written."""
+    """Check every byte against its digest, so that damage is found before any store is written."""
     for value in values:
         for leaf in value.golden.value.leaves:
             for _ in leaf.source.blocks():
                 pass
 
 
-def _limit(source: Path, size: int) -> None:
+def _check_size(source: Path, size: int) -> None:
     if size > MAX_UNPACKED:
         raise StoreError(
             f"{source} is too large: unpacked, it is more than {MAX_UNPACKED >> 30} GiB; split the run into shards"
@@ -54,13 +54,16 @@ def _limit(source: Path, size: int) -> None:
 
 
 def _unpack(source: Path, folder: Path) -> list[tuple[Path, str]]:
-    """Members are written under numbers, so their names decide nothing on disk."""
+    """Unpack the pending files of a zip, and return each one's path and its name for messages.
+
+    The files are numbered, so a name in the archive cannot affect where they are written.
+    """
     try:
         with zipfile.ZipFile(source) as archive:
             _check_members(source, archive.infolist())
             unpacked = []
             for number, member in enumerate(archive.infolist()):
-                # Opening compares the two copies of a name, so damage cannot hide a value by renaming it.
+                # Opening a member compares the zip's two copies of its name, so a damaged name cannot hide a value.
                 with archive.open(member) as packed:
                     if is_pending_name(PureWindowsPath(member.filename).name) and not member.is_dir():
                         path = folder.with_name(f"{folder.name}-{number}.h5")
@@ -68,7 +71,7 @@ def _unpack(source: Path, folder: Path) -> list[tuple[Path, str]]:
                             shutil.copyfileobj(packed, out)
                         unpacked.append((path, f"{member.filename} in {source}"))
             return unpacked
-    except _DAMAGE as error:
+    except _ZIP_ERRORS as error:
         raise StoreError(f"{source} is damaged or is not a zip file ({error}); download it again") from None
     except OSError as error:
         raise StoreError(f"cannot read {source}: {error.strerror or error}; download it again") from None
@@ -76,11 +79,12 @@ def _unpack(source: Path, folder: Path) -> list[tuple[Path, str]]:
 
 def _check_members(source: Path, members: list[zipfile.ZipInfo]) -> None:
     for member in members:
-        name = PureWindowsPath(member.filename)  # it takes both kinds of slash
+        name = PureWindowsPath(member.filename)  # This accepts both kinds of slash.
         if name.anchor or ".." in name.parts:
             raise StoreError(f"{source} names a path outside itself, {member.filename!r}; do not use it")
         if member.flag_bits & 1 or member.compress_type not in _METHODS:
             raise StoreError(f"{source} is encrypted, or not compressed with deflate; unpack it, and give the folder")
-        if b"PK\x01\x02" in member.comment:  # with a wrong length, a comment swallows the entries after it
+        if b"PK\x01\x02" in member.comment:  # A comment with a wrong length swallows the entries after it.
             raise zipfile.BadZipFile("its table of contents is broken")
-    _limit(source, sum(member.file_size for member in members))  # zipfile stops at the size that a member declares
+    # The declared sizes can be trusted, because zipfile stops reading a member at its declared size.
+    _check_size(source, sum(member.file_size for member in members))

@@ -27,7 +27,7 @@ def accept(project: Project, sources: Sequence[Path], selection: Selection, *, f
             check_data(chosen := selection.among(values))
             return chosen
 
-        # Artifacts are checked before the lock is taken, so that a bad one leaves not even a lock file behind.
+        # Artifacts are checked before the lock is taken, so that a bad one does not even leave a lock file.
         given = choose(_read_artifacts(sources, stack)) if sources else []
 
         def choices() -> Choices:
@@ -63,7 +63,7 @@ def reject(project: Project, selection: Selection) -> int:
 
 
 def is_nothing_pending(project: Project) -> bool:
-    """Whether the pending folder is empty. If so, this also tells the user."""
+    """Return whether the pending folder is empty. If it is, also tell the user."""
     if is_empty := not pending_files(project.config.pending):
         say("nothing is pending")
     return is_empty

@@ -1,4 +1,4 @@
-"""The one way in which pending values are accepted or rejected: lock, choose, write the stores, drop the values."""
+"""Accept or reject pending values. Every command does it here: lock, choose, write the stores, drop the values."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,13 +12,13 @@ from snapshot.store.pending import Pending, drop
 class Choices(NamedTuple):
     accepted: Sequence[Pending] = ()
     rejected: Sequence[Pending] = ()
-    # Everything in the pending files that the chosen values are to be taken out of. It is empty for values from
-    # an artifact, which stays as it is.
+    # All the values in the pending files that the chosen ones will be removed from. It is empty for values from
+    # an artifact, since artifacts are never changed.
     waiting: Sequence[Pending] = ()
 
 
 def settle(project: Project, choose: Callable[[], Choices], *, force: bool = False) -> tuple[Acceptance, Choices]:
-    """`choose` is called under the project's lock, so what it reads from the pending folder stays true."""
+    """Apply the choices that `choose` returns. It runs under the project's lock, so what it reads stays current."""
     with locked(project.config.pending):
         choices = choose()
         result = put_into_stores(project, choices.accepted, force=force) if choices.accepted else Acceptance()

@@ -1,4 +1,4 @@
-"""Accept what one run left, at its end.
+"""Accept the values of an update run when the run ends.
 
 An update leaves its values in a folder of its own. So it accepts nothing that earlier runs left, and another
 run at the same time cannot clear them.
@@ -18,7 +18,7 @@ from snapshot.text import counted
 
 
 def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: bool) -> tuple[list[str], list[str]]:
-    """Gives what was done, and what went wrong. What is not accepted becomes pending."""
+    """Accept the run's values and leave the rest pending. Return the lines to print, and the problems."""
     folder = project.config.pending
     lines: list[str] = []
     problems: list[str] = []
@@ -27,7 +27,7 @@ def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: boo
         if stopped:
             write_again(folder, values)
             return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]
-        values, problems = _uncontested(values, outcomes)
+        values, problems = _without_shared_keys(values, outcomes)
         if not values:
             return ["no golden changed"], problems
         result, _ = settle(project, lambda: Choices(accepted=values))
@@ -40,19 +40,22 @@ def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: boo
     return lines, problems
 
 
-def _uncontested(values: list[Pending], outcomes: Sequence[Outcome]) -> tuple[list[Pending], list[str]]:
-    """Where two tests share a key and one passes, recording the other would only make the first fail."""
+def _without_shared_keys(values: list[Pending], outcomes: Sequence[Outcome]) -> tuple[list[Pending], list[str]]:
+    """Return the values that can be accepted, and a message for each of the others.
+
+    If two tests share a key and one passes, recording the other's value would only make the first fail.
+    """
     left = {(str(value.path), value.golden.key) for value in values}
-    content: dict[tuple[Place, Key], str] = {}
+    passing_nodes: dict[tuple[Place, Key], str] = {}
     for outcome in outcomes if values else ():
         for use in outcome.uses:
             golden = Place(outcome.file, use.hardware), Key(outcome.test, use.name, use.dtype)
             if use.status == "passed" and not any((file, golden[1]) in left for file in outcome.files):
-                content[golden] = outcome.node
+                passing_nodes[golden] = outcome.node
     problems = [
         f"refused {pending_title(value)}: {other} passes against the same golden, and {value.node} does not; "
         "give them different names, or different ids with the golden marker"
         for value in values
-        if (other := content.get((value.place, value.golden.key)))
+        if (other := passing_nodes.get((value.place, value.golden.key)))
     ]
-    return [value for value in values if (value.place, value.golden.key) not in content], problems
+    return [value for value in values if (value.place, value.golden.key) not in passing_nodes], problems

@@ -1,4 +1,4 @@
-"""What an update or an accept did."""
+"""The messages that say what an update or an accept did."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def pending_title(value: Pending) -> str:
 
 
 def acceptance_lines(result: Acceptance) -> Iterator[str]:
-    """What went in. `problem_lines` has what did not."""
+    """Yield the lines about what was accepted. `problem_lines` covers what was not."""
     written = result.added + result.changed
     if written:
         hardware = {value.place.hardware for value in written}

@@ -1,4 +1,7 @@
-"""What git runs after `snapshot init`. This module's path stands in users' git configuration, so it cannot move."""
+"""The commands that git runs after `snapshot init`.
+
+This module's name is written into users' git configuration, so it must not be moved.
+"""
 
 from pathlib import Path
 

@@ -10,7 +10,7 @@ import click
 from snapshot.errors import SnapshotError, unknown
 from snapshot.text import visible_lines
 
-# Each is the `command` of the module of its name.
+# The summary of each subcommand. The subcommand itself is `command` in the module of the same name.
 _COMMANDS = {
     "update": "Run the tests, and accept what is new or fails.",
     "accept": "Make pending values the goldens.",
@@ -50,7 +50,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:  # click ends quietly on it
+        except BrokenPipeError:  # click handles this by exiting quietly.
             raise
         except (SnapshotError, OSError) as error:
             raise _UnusableInput(visible_lines(str(error))) from None
@@ -68,4 +68,4 @@ def main() -> None:
       snapshot update tests/test_model.py
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the characters of a golden
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack some characters of a golden.

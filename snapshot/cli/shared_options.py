@@ -7,14 +7,14 @@ import click
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
-# For commands that run pytest: whatever they do not know goes to pytest, which has its own -h.
+# Settings for commands that run pytest. Unknown options are passed on to pytest, and so is -h.
 PASS_ON = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 pytest_arguments = click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
 
 
 def selection_options(command: _Command) -> _Command:
-    """Adds the parameters `keywords` and `hardware`."""
+    """Add -k and --hardware to a command, as the parameters `keywords` and `hardware`."""
     command = click.option(
         "--hardware", multiple=True, metavar="ID", help="Only this hardware; * is a wildcard. Can be repeated."
     )(command)

@@ -12,19 +12,19 @@ from snapshot.store.listing import is_listing_file
 
 DRIVER = "snapshot"
 _COMMENT = "# Goldens are shown and merged one by one, in a clone where `snapshot init` has been run."
-# A store starts with CR LF, which must survive any rule for line ends.
+# A store's signature contains CR LF, so -text keeps git from converting its line endings.
 _SETTINGS = {".h5": f"-text diff={DRIVER} merge={DRIVER}", ".txt": f"merge={DRIVER}"}
-_PER_COMMAND = 50  # names; Windows takes 32,767 characters
+_NAMES_PER_COMMAND = 50  # Windows limits a command line to 32,767 characters.
 
 
 def attributes_file(repository: Repository, root: Path, goldens: Path) -> Path:
-    """The project's own, unless its goldens lie outside it."""
+    """Return the project's .gitattributes, or the repository's if the goldens are outside the project."""
     inside = root.resolve().is_relative_to(repository.top) and goldens.resolve().is_relative_to(root.resolve())
     return (root.resolve() if inside else repository.top) / ".gitattributes"
 
 
 def in_force(repository: Repository, goldens: Path) -> bool:
-    """Whether git would run the drivers, for the stores that exist and for one to come."""
+    """Return whether git would run the drivers, both for existing stores and for a new one."""
     stores = [path.with_suffix(".h5") for path in goldens.glob("*/**/*.txt") if is_listing_file(path)]
     stores.append(goldens / "test_any" / "cpu-any.h5")
     found = _attributes(repository, [*stores, *(path.with_suffix(".txt") for path in stores)])
@@ -32,18 +32,18 @@ def in_force(repository: Repository, goldens: Path) -> bool:
 
 
 def add_attributes(repository: Repository, goldens: Path, path: Path) -> bool:
-    """Put our lines last, where they win, and keep every other byte. Says whether the file changed."""
+    """Put our lines last, where they take precedence, and keep every other byte. Return whether the file changed."""
     if path.is_symlink():
         raise StoreError(f"{path} is a link, which git does not read; replace it with a file")
     if in_force(repository, goldens):
         return False
     folder = goldens.resolve().relative_to(path.parent).as_posix()
-    below = "" if folder == "." else f"{_literal(folder)}/"
+    below = "" if folder == "." else f"{_escape_glob(folder)}/"
     lines = [_COMMENT, *(f"{_quoted(f'{below}*/**/*{suffix}')} {_SETTINGS[suffix]}" for suffix in _SETTINGS)]
     # Any id can name hardware, so the patterns are wide. Other files keep the drivers that they have.
     for (name, key), setting in _attributes(repository, _other_files(goldens)).items():
         if setting not in ("unspecified", DRIVER):
-            pattern = _quoted("/" + _literal((repository.top / name).relative_to(path.parent).as_posix()))
+            pattern = _quoted("/" + _escape_glob((repository.top / name).relative_to(path.parent).as_posix()))
             lines.append(f"{pattern} " + {"set": key, "unset": f"-{key}"}.get(setting, f"{key}={setting}"))
     ours = list(map(os.fsencode, lines))
     before = path.read_bytes() if path.exists() else b""
@@ -59,8 +59,10 @@ def add_attributes(repository: Repository, goldens: Path, path: Path) -> bool:
 def _attributes(repository: Repository, paths: Sequence[Path]) -> dict[tuple[str, str], str]:
     names = [repository.name_of(path) for path in paths if path.resolve().is_relative_to(repository.top)]
     words: list[str] = []
-    for start in range(0, len(names), _PER_COMMAND):
-        words += repository.entries("check-attr", "-z", "diff", "merge", "--", *names[start : start + _PER_COMMAND])
+    for start in range(0, len(names), _NAMES_PER_COMMAND):
+        words += repository.entries(
+            "check-attr", "-z", "diff", "merge", "--", *names[start : start + _NAMES_PER_COMMAND]
+        )
     return {(name, key): setting for name, key, setting in zip(words[::3], words[1::3], words[2::3], strict=True)}
 
 
@@ -73,7 +75,7 @@ def _other_files(goldens: Path) -> list[Path]:
     ]
 
 
-def _literal(name: str) -> str:
+def _escape_glob(name: str) -> str:
     return re.sub(r"[\\*?\[]|^[!#]", r"\\\g<0>", name)
 
 

@@ -47,14 +47,14 @@ def _merge_store(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:
         our = stack.enter_context(repository.open_file(ours, "our side", advice))
         their = stack.enter_context(repository.open_file(theirs, "their side", advice))
         old = None
-        if base.stat().st_size:  # git gives an empty file where both sides added the store
+        if base.stat().st_size:  # git passes an empty file if both sides added the store.
             old = stack.enter_context(repository.open_file(base, "the common ancestor", advice))
         place = merge_places(old.place if old else None, our.place, their.place)
         if place is None:
             raise StoreError("git has paired it with the store of another file or hardware; run `snapshot resolve`")
         result = merge_stores(old, our, their)
         goldens = result.settled if ancestors else result.taking(None)
-        if not goldens and not ancestors:  # a driver cannot delete a file
+        if not goldens and not ancestors:  # A driver cannot delete a file.
             raise StoreError("between them, the two sides delete all its goldens; run `snapshot resolve`")
         merged = Path(scratch, "merged.h5")
         with merged.open("wb") as out:
@@ -68,9 +68,9 @@ def _merge_store(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:
 
 
 def _into_lfs(store: Path) -> Path:
-    """Gives its pointer, since git takes a driver's result as it is.
+    """Put a store into Git LFS and return its pointer file, since git uses a driver's result without filtering it.
 
-    Git LFS is not told a name: it would cut the store short if the file of that name is a pointer itself.
+    Git LFS is given no file name, because it would cut the store short if the file of that name were itself a pointer.
     """
     pointer = store.with_suffix(".pointer")
     with store.open("rb") as given, pointer.open("wb") as out:
@@ -83,7 +83,7 @@ def _into_lfs(store: Path) -> Path:
 def _merge_text(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:
     texts = [path.read_bytes().decode(errors="surrogateescape") for path in (base, ours, theirs)]
     old, our, their = map(parse_listing, texts)
-    if not our or not their or (texts[0] and not old):  # someone's own file: do as git would have
+    if not our or not their or (texts[0] and not old):  # It is not a listing, so merge it as git would.
         labels = ("-L", "ours", "-L", "base", "-L", "theirs")
         return subprocess.run(["git", "merge-file", *labels, ours, base, theirs]).returncode == 0
     if not (merged := merge_listings(old, our, their)):

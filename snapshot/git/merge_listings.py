@@ -1,4 +1,4 @@
-"""Merge listings from their text alone: git hands a driver one file at a time."""
+"""Merge listings from their text alone, because git gives a driver only one file at a time."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from snapshot.store.model import Place
 
 class Listing(NamedTuple):
     head: str
-    place: Place  # with the file as it is printed
-    blocks: dict[str, str]  # by title; goldens that share one are kept together
+    place: Place  # Its file name is escaped, as in the listing.
+    blocks: dict[str, str]  # Keyed by title. Goldens that share a title are kept together.
 
 
 def parse_listing(text: str) -> Listing | None:
@@ -27,7 +27,7 @@ def parse_listing(text: str) -> Listing | None:
 
 
 def merge_listings(base: Listing | None, ours: Listing, theirs: Listing) -> tuple[str, Merge[str, str]] | None:
-    """The head line and the blocks. None where the three are not versions of one listing."""
+    """Return the merged head line and blocks, or None if the three are not versions of one listing."""
     place = merge_places(base.place if base else None, ours.place, theirs.place)
     if place is None:
         return None
@@ -36,7 +36,7 @@ def merge_listings(base: Listing | None, ours: Listing, theirs: Listing) -> tupl
 
 
 def marked(head: str, ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
-    """One listing, with git's conflict markers round each block that is not the same in both."""
+    """Return one listing, with git's conflict markers around each block that differs between the sides."""
     parts = [f"{head}\n"]
     for title in sorted(ours.keys() | theirs.keys()):
         our, their = ours.get(title, ""), theirs.get(title, "")
@@ -45,5 +45,5 @@ def marked(head: str, ours: Mapping[str, str], theirs: Mapping[str, str]) -> str
 
 
 def _title_lines(blocks: str) -> tuple[str, ...]:
-    """They end in the digests."""
+    """Return the title lines of the blocks. They end in digests, so they identify the values."""
     return tuple(line for line in blocks.split("\n") if line.startswith("== "))

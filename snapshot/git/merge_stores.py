@@ -1,6 +1,6 @@
 """Merge two descendants of a store, golden by golden.
 
-A store and its listing are merged apart from each other, by the one rule here, so that they stay a pair.
+A store and its listing are merged separately. Both use `three_way`, so that they still match afterwards.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -17,7 +17,7 @@ _Item = TypeVar("_Item")
 
 @dataclass(frozen=True)
 class Conflict(Generic[_Item]):
-    """Both sides changed it, each in its own way. None stands for absent."""
+    """An item that the two sides changed in different ways. None means that the item is absent."""
 
     base: _Item | None
     ours: _Item | None
@@ -30,7 +30,7 @@ class Merge(Generic[_Key, _Item]):
     conflicts: dict[_Key, Conflict[_Item]]
 
     def taking(self, side: Side | None) -> dict[_Key, _Item]:
-        """Everything, with conflicts decided for one side. Undecided, ours stands in, or theirs if we have none."""
+        """Return all items, with conflicts decided for `side`. Without a side, use ours, or theirs if we have none."""
         taken = {
             key: {"ours": one.ours, "theirs": one.theirs, None: one.ours or one.theirs}[side]
             for key, one in self.conflicts.items()
@@ -51,15 +51,15 @@ def three_way(
     ours: Mapping[_Key, _Item],
     theirs: Mapping[_Key, _Item],
     value: Callable[[_Item], Hashable],
-    beside: Callable[[_Item], object],
+    metadata: Callable[[_Item], object],
 ) -> Merge[_Key, _Item]:
-    """Only the `value` of items can conflict. What is recorded `beside` it decides between equal values."""
+    """Merge items by key. Only their `value` can conflict, and their `metadata` decides between equal values."""
     merge: Merge[_Key, _Item] = Merge({}, {})
     for key in {**ours, **theirs}:
         old, our, their = items = base.get(key), ours.get(key), theirs.get(key)
         was, our_value, their_value = (None if item is None else value(item) for item in items)
         if old is not None and our is not None and was == our_value == their_value:
-            taken = their if beside(our) == beside(old) else our
+            taken = their if metadata(our) == metadata(old) else our
         elif their_value in (was, our_value):
             taken = our
         elif our_value == was:
@@ -73,15 +73,15 @@ def three_way(
 
 
 def merge_stores(base: Store | None, ours: Store | None, theirs: Store | None) -> Merge[Key, Golden]:
-    """The goldens can be read while the stores are open."""
+    """Merge the goldens of three stores. The result can be read only while the stores are open."""
     old, our, their = ({one.key: one for one in store.goldens()} if store else {} for store in (base, ours, theirs))
     return three_way(old, our, their, lambda one: one.value.digest, lambda one: (one.provenance, one.options))
 
 
 def merge_places(base: Place | None, ours: Place, theirs: Place) -> Place | None:
-    """Follows a renamed test file. None where the three are not versions of one store.
+    """Return the merged place, following a renamed test file, or None if the three are not versions of one store.
 
-    git pairs files by their likeness, so it can take the store of one hardware for the renamed store of another.
+    git pairs files by similarity, so it can mistake the store of one hardware for a rename of another's.
     """
     if len({place.hardware for place in (base, ours, theirs) if place}) > 1:
         return None

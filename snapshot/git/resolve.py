@@ -11,7 +11,7 @@ from snapshot.text import visible
 
 
 def resolve(config: Config, side: Side | None) -> int:
-    """Settle the stores that are in conflict, and return the exit code."""
+    """Resolve the stores that are in conflict, and return the exit code."""
     repository = find_repository(config.goldens)
     result = Resolution()
     if files := unmerged(repository, config.goldens):

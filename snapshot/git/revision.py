@@ -1,4 +1,4 @@
-"""The stores of a commit that differ from those of the working tree."""
+"""Find the stores that differ between a commit and the working tree."""
 
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
@@ -9,7 +9,10 @@ from snapshot.store.reader import Store, open_store
 
 
 class Revision:
-    """Finding them opens none: git knows from its index. `commit` is None before the first one."""
+    """The stores of one commit, compared with the working tree. `commit` is None before the first commit.
+
+    No store is opened to find the changed ones, since git knows them from its index.
+    """
 
     def __init__(self, repository: Repository, goldens: Path, commit: str | None) -> None:
         self._repository = repository
@@ -26,10 +29,10 @@ class Revision:
                     self._blobs[path] = blob
             options = "--name-only", "-z", "--no-renames", "--no-ext-diff", "--no-textconv"
             touched = [self._store_at(name) for name in repository.entries("diff", *options, commit, "--", self._top)]
-        # From the disk, since git's list would lack those that are untracked or ignored.
+        # List the stores on disk, since git would leave out those that are untracked or ignored.
         self._present = {PurePosixPath(path.relative_to(goldens).as_posix()) for path in all_stores(goldens)}
         self.hardware = {path.stem for path in self._present | self._blobs.keys()}
-        self.changed: dict[str, list[str]] = defaultdict(list)  # hardware, by the folder of a test file
+        self.changed: dict[str, list[str]] = defaultdict(list)  # The hardware, by the folder of a test file.
         for path in sorted((self._present - self._blobs.keys()).union(filter(None, touched))):
             self.changed[str(path.parent)].append(path.stem)
 
@@ -43,7 +46,7 @@ class Revision:
         path = PurePosixPath(folder, f"{hardware}.h5")
         if path not in self._present:
             return None
-        if is_pointer(self._goldens / path):  # a checkout without Git LFS, as in CI
+        if is_pointer(self._goldens / path):  # The checkout was made without Git LFS, as in CI.
             return self._repository.open_file(self._goldens / path, f"{self._top}/{path}")
         return open_store(self._goldens, self._goldens / path)
 

@@ -41,9 +41,9 @@ def init(config: Config, *, github: bool) -> None:
 
 
 def _configure(repository: Repository) -> bool:
-    """Says whether anything changed."""
-    # By its full path, since editors run git without the environment on PATH. With -P, so that no file of the
-    # checkout, which may be a stranger's branch, is imported.
+    """Add the drivers to the clone's git configuration, and return whether anything changed."""
+    # Python is named by its full path, since editors run git without the virtual environment on PATH. -P keeps it
+    # from importing any file of the checkout, which may be a stranger's branch.
     drivers = f"{shlex.quote(Path(sys.executable).as_posix())} -P -m snapshot.cli.drivers"
     merge = f"{drivers.replace('%', '%%')} merge"
     settings = {
@@ -64,7 +64,7 @@ def _shown(path: Path) -> str:
 
 
 def warn_if_ignored(repository: Repository, goldens: Path) -> None:
-    """Many projects ignore *.h5 because of model weights, and their stores would then never reach a commit."""
+    """Warn if git ignores the stores. Many projects ignore *.h5 because of model weights."""
     goldens = goldens.resolve()
     if rule := repository.ignoring([*all_stores(goldens)] or [goldens / "test_any" / "cpu-any.h5"]):
         advice = "remove that rule" if not rule.endswith(".h5") else f"put !*.h5 in {goldens.name}/.gitignore"

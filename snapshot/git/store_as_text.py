@@ -8,7 +8,7 @@ from snapshot.store.listing import block_lines
 from snapshot.store.reader import Store
 from snapshot.text import visible
 
-_IN_FULL = 4096  # elements of one golden
+_IN_FULL = 4096  # A golden with up to this many elements is shown in full.
 
 
 def readable_lines(store: Store) -> Iterator[str]:

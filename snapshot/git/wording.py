@@ -1,4 +1,4 @@
-"""What a merge of stores says of the goldens that both sides changed."""
+"""The messages of the merge driver and of `snapshot resolve`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,7 @@ HOW_TO_DECIDE = "keep one side with `snapshot resolve --ours` or `--theirs`, the
 
 
 def clash_lines(clashes: Sequence[Clash], label: str = "conflict") -> Iterator[str]:
-    """All of them, however many: each is a decision."""
+    """Yield a line for every conflict. The list is never shortened, since the user must decide each one."""
     for place, key, digests in clashes:
         if digests.ours and digests.theirs:
             how = "changed" if digests.base else "added"

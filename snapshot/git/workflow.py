@@ -9,12 +9,12 @@ from pathlib import Path
 from snapshot.config import PENDING, read_toml
 from snapshot.errors import OptionError
 
-_FOR_TESTS = ("test", "tests", "testing", "dev")
+_TEST_GROUPS = ("test", "tests", "testing", "dev")
 _REQUIREMENTS = (
     "requirements.txt",
     *(
         form.format(name)
-        for name in _FOR_TESTS
+        for name in _TEST_GROUPS
         for form in ("requirements-{}.txt", "{}-requirements.txt", "requirements/{}.txt")
     ),
 )
@@ -99,11 +99,11 @@ jobs:
 class Workflow:
     path: Path
     text: str
-    installs_plugin: bool  # as far as the project's files tell
+    installs_plugin: bool  # Whether the project's files say where golden-snapshot comes from.
 
 
 def workflow_of(root: Path, top: Path) -> Workflow:
-    """`top` is the top folder of the clone."""
+    """Return the workflow for the project in `root`. `top` is the top folder of the clone."""
     if not root.is_relative_to(top):
         raise OptionError(f"the goldens are in another repository than the project, {top}; write the workflow by hand")
     folder = root.relative_to(top).as_posix()
@@ -125,19 +125,20 @@ def workflow_of(root: Path, top: Path) -> Workflow:
 
 
 def _install(root: Path) -> tuple[list[str], str]:
-    """The commands that install what the project declares, and the text of those declarations.
+    """Return the commands that install the project's requirements, and the text that declares them.
 
-    This package is never asked of an index by name: only the user knows where theirs comes from.
+    The commands never install golden-snapshot from an index by name, since only the user knows where their copy comes
+    from.
     """
     settings = read_toml(root / "pyproject.toml")
     project, groups = settings.get("project", {}), settings.get("dependency-groups", {})
     extras = project.get("optional-dependencies", {}) if isinstance(project, dict) else None
     if not isinstance(extras, dict) or not isinstance(groups, dict):
         raise OptionError("pyproject.toml: project, its optional-dependencies and dependency-groups must be tables")
-    extras, groups = ({name: table[name] for name in _FOR_TESTS if name in table} for table in (extras, groups))
+    extras, groups = ({name: table[name] for name in _TEST_GROUPS if name in table} for table in (extras, groups))
     declared = str([project.get("dependencies"), extras, groups])
     pip = "python -m pip install"
-    # These two know sources for a requirement that pip does not read, so pip would look for its name in the index.
+    # uv and Poetry can declare a requirement's source where pip does not read it, so pip would search the index.
     uv = settings.get("tool", {}).get("uv")
     if uv or (root / "uv.lock").is_file():
         wanted = "".join([*(f" --extra {name}" for name in extras), *(f" --group {name}" for name in groups)])

@@ -1,4 +1,4 @@
-"""What is recorded: the output of `list` and `show`."""
+"""The output of `snapshot list` and `snapshot show`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from snapshot.text import counted, table, visible
 
 
 def golden_record(place: Place, golden: Golden) -> dict[str, object]:
-    """The JSON object of a golden. Programs rely on these keys."""
+    """Return the JSON object for a golden. Other programs rely on these keys."""
     return {
         "file": place.file,
         "test": golden.key.test,
@@ -22,7 +22,7 @@ def golden_record(place: Place, golden: Golden) -> dict[str, object]:
 
 
 def coverage_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
-    """A row for each test and a column for each hardware, with the number of goldens."""
+    """Yield a table that counts goldens, with a row for each test and a column for each hardware."""
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     names: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for place, golden in recorded:
@@ -34,13 +34,13 @@ def coverage_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
         [
             ["test", *(visible("::".join(test)) for test in tests)],
             *([one, *(str(counts[test][one] or "-") for test in tests)] for one in hardware),
-            ["goldens", *(visible(_some(list(names[test]))) for test in tests)],
+            ["goldens", *(visible(_first_few(list(names[test]))) for test in tests)],
         ]
     )
     yield f"{counted(len(recorded), 'golden')} of {counted(len(tests), 'test')}"
 
 
-def _some(names: list[str]) -> str:
+def _first_few(names: list[str]) -> str:
     return ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
 
 

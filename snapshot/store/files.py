@@ -1,4 +1,4 @@
-"""Change files so that each is whole, old or new, whenever the process dies."""
+"""Change files atomically: if the process dies, each file is either the old one or the new one."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from snapshot.store.writer import write_store
 
 LFS_HINT_BYTES = 50 << 20
 
-_UNFINISHED = re.compile(r"\.([a-z0-9_-]+\.(h5|txt)|tolerances\.toml)\.tmp")
+_TEMPORARY_NAME = re.compile(r"\.([a-z0-9_-]+\.(h5|txt)|tolerances\.toml)\.tmp")
 
 
 def make_pending_folder(pending: Path) -> None:
@@ -29,7 +29,7 @@ def make_pending_folder(pending: Path) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turn a failure of the file system into a message."""
+    """Turn an OSError into a StoreError that names the path."""
     try:
         yield
     except OSError as error:
@@ -37,14 +37,15 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def refuse_links_out(path: Path, top: Path) -> None:
-    # Not Path.resolve, which raises on a loop of links.
+    # Path.resolve would raise on a loop of links.
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(top)):
         raise StoreError(f"{path} leads out of {top} through a link, so nothing is written there; remove the link")
 
 
 @contextmanager
 def locked(pending: Path) -> Iterator[None]:
-    """Hold the project's one lock for writers. It lies in the pending folder, which git ignores."""
+    """Hold the lock that all writers in a project share. Its file is in the pending folder, which git ignores."""
+    # filelock is slow to import, and a run that only reads goldens does not need it.
     from filelock import FileLock
 
     lock = FileLock(pending / ".lock")
@@ -64,7 +65,7 @@ def _temporary(path: Path) -> Path:
 
 @contextmanager
 def replacing(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
-    """Write a new file, then rename it. The next write of `path` clears what a killed one left."""
+    """Write a temporary file, then rename it to `path`. The next write removes any that a killed process left."""
     temporary = _temporary(path)
     with writing(path):
         try:
@@ -83,22 +84,23 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def saving(goldens_dir: Path, place: Place, goldens: Iterable[Golden]) -> Iterator[Path]:
-    """Replace a store and its listing; with no goldens, delete them. The caller holds the lock.
+    """Replace a store and its listing, or delete both if there are no goldens. The caller holds the lock.
 
-    The goldens are read on entry and the files replaced on exit. In between, close the old store: Windows
-    does not replace an open file.
+    The goldens are read on entry and the files are replaced on exit. Close the old store in between, because Windows
+    cannot replace an open file.
     """
     path = store_path(goldens_dir, place)
     refuse_links_out(path.parent, goldens_dir)
     ordered = sorted(goldens, key=lambda golden: golden.key)
-    # The listing changes first. Killed between the two, the store is still old, so the same command finds
-    # its work undone and does both again.
+    # The listing is replaced first. If the process is killed between the two, the store is still the old one,
+    # so running the command again writes both.
     try:
         if ordered:
             with replacing(path, sync=False) as store:
                 write_store(store, place, ordered)
                 store.flush()
-                os.fsync(store.fileno())  # a full disk may show only now, and must show before the listing changes
+                # A full disk may not be reported until fsync, so sync before the listing changes.
+                os.fsync(store.fileno())
                 with replacing(path.with_suffix(".txt")) as text:
                     text.write(listing(place, ordered).encode())
                     yield path
@@ -113,9 +115,9 @@ def saving(goldens_dir: Path, place: Place, goldens: Iterable[Golden]) -> Iterat
 
 
 def clear_unfinished(goldens_dir: Path) -> None:
-    """Delete what killed writers left. The caller holds the lock, so none is at work."""
-    for folder, _, names in os.walk(goldens_dir):  # it follows no link
-        for name in filter(_UNFINISHED.fullmatch, names):
+    """Delete the temporary files that killed writers left. The caller holds the lock, so none is in use."""
+    for folder, _, names in os.walk(goldens_dir):  # os.walk does not follow links.
+        for name in filter(_TEMPORARY_NAME.fullmatch, names):
             with suppress(OSError):
                 Path(folder, name).unlink()
             remove_empty_folders(Path(folder), goldens_dir)
@@ -129,8 +131,8 @@ def remove_empty_folders(folder: Path, top: Path) -> None:
 
 
 def remove_goldens(goldens: Path, place: Place, keys: Collection[Key]) -> None:
-    """The caller holds the lock. A store that is left empty is deleted."""
+    """Remove goldens from a store, and delete the store if that empties it. The caller holds the lock."""
     with open_store(goldens, store_path(goldens, place)) as store:
-        held = store.keys()
-        with saving(goldens, place, [store.golden(key) for key in held if key not in keys]):
+        stored_keys = store.keys()
+        with saving(goldens, place, [store.golden(key) for key in stored_keys if key not in keys]):
             store.close()

@@ -1,8 +1,8 @@
 """The HDF5 container: contiguous datasets in the root group, and a few attributes.
 
-HDF5 lays out and parses the file's structure. The datasets' bytes are read and written at the offsets that
-it names. So no conversion touches them, a flat range of any array is one read, a full disk is a plain
-OSError, and nothing can lead out of the file: a link or a dataset that is stored elsewhere has no offset.
+HDF5 only lays out and parses the file's structure. We read and write the datasets' bytes ourselves, at the offsets that
+it reports. So the bytes are never converted, a flat range of any array takes one read, and a full disk is a plain
+OSError. Nothing outside the file can be read either, since links and external datasets have no offset.
 """
 
 import io
@@ -22,7 +22,7 @@ _PAGE = 4096
 
 
 class Layout(NamedTuple):
-    """Of one dataset."""
+    """The kind and shape of one dataset."""
 
     kind: str
     shape: tuple[int, ...]
@@ -38,7 +38,10 @@ class Layout(NamedTuple):
 
 @cache
 def _type_of(kind: str) -> Any:
-    """Spelled out where HDF5 has no one type for a dtype, since h5py's choice can be set, and may change."""
+    """Return the HDF5 type for a kind.
+
+    Where HDF5 has no standard type, one is built here, because h5py's choice is configurable and may change.
+    """
     dtype = stored_dtype(kind)
     if dtype.kind == "c":
         part = dtype.type().real.dtype.newbyteorder("<")
@@ -55,11 +58,11 @@ def _type_of(kind: str) -> Any:
 
 
 def lay_out(out: IO[bytes], attributes: Mapping[str, Any], datasets: Mapping[str, Layout]) -> dict[str, int]:
-    """Write all of a file but its datasets' bytes, and say where those belong."""
-    skeleton = _Skeleton()
+    """Write everything in a file except its datasets' bytes, and return the offset of each dataset."""
+    structure = _SparseFile()
     access = h5p.create(h5p.FILE_ACCESS)
-    access.set_fileobj_driver(h5py.h5fd.fileobj_driver, skeleton)
-    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # the oldest format with checksums
+    access.set_fileobj_driver(h5py.h5fd.fileobj_driver, structure)
+    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # This is the oldest format with checksums.
     creation = h5p.create(h5p.FILE_CREATE)
     creation.set_obj_track_times(False)
     storage = h5p.create(h5p.DATASET_CREATE)
@@ -73,11 +76,11 @@ def lay_out(out: IO[bytes], attributes: Mapping[str, Any], datasets: Mapping[str
             space = h5s.create_simple(layout.dimensions)
             dataset = h5d.create(file.id, name.encode(), _type_of(layout.kind), space, dcpl=storage)
             offsets[name] = dataset.get_offset() if layout.nbytes else 0
-    skeleton.copy_to(out)
+    structure.copy_to(out)
     return offsets
 
 
-class _Skeleton(io.RawIOBase):
+class _SparseFile(io.RawIOBase):
     """A sparse file in memory."""
 
     def __init__(self) -> None:
@@ -120,7 +123,7 @@ class _Skeleton(io.RawIOBase):
 
 
 class Container:
-    """An open file. Whatever is wrong with it is an OSError, KeyError, RuntimeError or ValueError."""
+    """An open HDF5 file. A damaged one raises OSError, KeyError, RuntimeError or ValueError."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._size = stream.seek(0, io.SEEK_END)
@@ -130,7 +133,7 @@ class Container:
         self._file.close()
 
     def attribute(self, name: str, kinds: str) -> Any:
-        """A scalar of one of numpy's `kinds`, or None."""
+        """Return a scalar attribute, or None if it is missing, not a scalar, or not of one of numpy's `kinds`."""
         attributes = self._file.attrs
         if name not in attributes:
             return None
@@ -138,7 +141,7 @@ class Container:
         return np.asarray(attributes[name]).item() if found.shape == () and found.dtype.kind in kinds else None
 
     def locate(self, name: str, kind: str) -> tuple[int, tuple[int, ...]]:
-        """The offset and the dimensions of a dataset."""
+        """Return the offset and the dimensions of a dataset."""
         if "/" in name or self._file.id.links.get_info(name.encode()).type != h5l.TYPE_HARD:
             raise ValueError(f"{name} is a link, and links are not followed")
         dataset = h5d.open(self._file.id, name.encode())

@@ -18,14 +18,14 @@ from snapshot.values.tree import CONTAINERS, Leaf, Statistics
 HEAD_LINE = re.compile(r"# (.+) on (\S+)\. Derived from \2\.h5; do not edit\.")
 TITLE_LINE = re.compile(r"== (.*)  [0-9a-f]+")
 
-_SMALL = 32  # elements
-_SMALL_TEXT = 1 << 16  # bytes
+_SMALL = 32  # A leaf with more elements is not listed in full.
+_SMALL_TEXT = 1 << 16  # The same limit for encoded leaves, such as text, in bytes.
 _PER_LINE = 8
 
 
 def listing(place: Place, goldens: Iterable[Golden]) -> str:
     head = f"# {visible(place.file)} on {place.hardware}. Derived from {place.hardware}.h5; do not edit.\n"
-    # By title, not by key: the merge driver has to find the same order from the text alone.
+    # Sort by title rather than by key, because the merge driver must find the same order from the text alone.
     ordered = sorted(goldens, key=lambda golden: (title(golden.key), golden.key))
     return "\n".join([head, *map(block, ordered)])
 
@@ -44,7 +44,7 @@ def block(golden: Golden) -> str:
 
 
 def block_lines(golden: Golden, *, whole: bool = False) -> Iterator[str]:
-    """`whole` gives every element, however many."""
+    """Yield the lines of one golden. With `whole`, list every element, however many there are."""
     yield f"== {title(golden.key)}  {golden.value.digest[:12]}"
     for leaf in golden.value.leaves:
         head = f"  {visible(leaf.path)}: {form_of(leaf)}" if leaf.path else f"  {form_of(leaf)}"
@@ -66,7 +66,7 @@ def _summary(statistics: Statistics) -> str:
 
 def _content(leaf: Leaf, whole: bool) -> Iterator[str]:
     if leaf.length > (_SMALL_TEXT if leaf.kind in ENCODED else _SMALL) and not whole:
-        if leaf.path or leaf.kind in ENCODED:  # else the block's own digest says as much
+        if leaf.path or leaf.kind in ENCODED:  # Otherwise the digest in the block's title is enough.
             yield f"digest {leaf.digest[:12]}"
     elif leaf.kind in ("text", "bytes"):
         *lines, last = leaf.text().split("\n")
@@ -82,7 +82,7 @@ def _content(leaf: Leaf, whole: bool) -> Iterator[str]:
 
 
 def is_listing(text: str) -> bool:
-    """Whether a text starts as a listing does. Other text files may lie among the stores."""
+    """Return whether a text starts like a listing. Users may keep other text files among the stores."""
     return HEAD_LINE.fullmatch(text.partition("\n")[0].removesuffix("\r")) is not None
 
 
@@ -94,7 +94,7 @@ def is_listing_file(path: Path) -> bool:
 
 
 def titles_in(text: str) -> set[tuple[str, str]]:
-    """Each golden's title and short digest, also between conflict markers."""
+    """Return the title and short digest of each golden in a listing, including those between conflict markers."""
     return {
         (found[1], found[0].rpartition(" ")[2]) for line in text.splitlines() if (found := TITLE_LINE.fullmatch(line))
     }

@@ -1,4 +1,4 @@
-"""What a store holds, and where stores lie."""
+"""The types that describe a store's contents, and the paths of stores."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,18 +14,18 @@ FORMAT_VERSION = 1
 
 
 class Place(NamedTuple):
-    """Which store."""
+    """Identifies a store by its test file and hardware."""
 
-    file: str  # the test file, from the project's root, with forward slashes
+    file: str  # The test file, relative to the project's root, with forward slashes.
     hardware: str
 
 
 class Key(NamedTuple):
-    """Which golden of a store."""
+    """Identifies a golden within a store."""
 
     test: str
     name: str
-    dtype: str  # empty where the test gives none
+    dtype: str  # Empty if the test gives no dtype.
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Golden:
     key: Key
     value: Value
     provenance: Mapping[str, str] = field(default_factory=dict)
-    # What the call and the markers gave when it was recorded, the call's first. It lets a review weigh a
-    # change; a test run takes its options from the test.
+    # The options of the call, then those of the markers, at the time of recording. A review uses them to judge a
+    # change. A test run takes its options from the test instead.
     options: tuple[Mapping[str, Any], ...] = ()
 
     @property
@@ -49,12 +49,15 @@ class Recorded(NamedTuple):
     golden: Golden
 
     def has_setup(self, hardware: str, provenance: Mapping[str, str]) -> bool:
-        """Whether it was recorded on the *same setup*: that hardware, with an equal provenance."""
+        """Return whether it was recorded on the *same setup*: this hardware, with an equal provenance."""
         return self.place.hardware == hardware and self.golden.provenance == provenance
 
 
 def measured_afresh(golden: Golden) -> Golden:
-    """With statistics from its data. Those in a file set the default tolerance, and could be anything."""
+    """Return the golden with its statistics recomputed from its data.
+
+    Statistics set the default tolerance, so those read from a file cannot be trusted.
+    """
     leaves = tuple(
         leaf._replace(statistics=statistics_of(leaf._replace(statistics=None))) for leaf in golden.value.leaves
     )
@@ -62,13 +65,13 @@ def measured_afresh(golden: Golden) -> Golden:
 
 
 def is_inner_path(text: str) -> bool:
-    """Whether a path stays below the folder that it starts from, on every system."""
+    """Return whether a path stays below the folder that it starts from, on every operating system."""
     parts = text.replace("\\", "/").split("/")
     return "\0" not in text and not PureWindowsPath(text).drive and all(part.strip(". ") for part in parts)
 
 
 def folder_of(file: str) -> PurePosixPath:
-    """The folder of a test file's stores, below the folder of all goldens."""
+    """Return the folder of a test file's stores, relative to the goldens folder."""
     folder = file.removesuffix(".py")
     if not is_inner_path(folder):
         raise StoreError(f"the test file {file!r} lies outside the project; run pytest with a --rootdir above it")
@@ -84,7 +87,7 @@ def is_store(path: PurePosixPath | Path) -> bool:
 
 
 def hardware_in(goldens: Path, file: str) -> list[str]:
-    """The hardware that a test file has stores for."""
+    """Return the hardware that a test file has stores for."""
     folder = goldens / folder_of(file)
     try:
         return sorted(path.stem for path in folder.iterdir() if is_store(path))

@@ -1,6 +1,6 @@
-"""Values that wait to be accepted: one file, in the format of a store, for each test and hardware.
+"""Values that wait to be accepted. Each test and hardware gets one file, in the format of a store.
 
-Every file has a name of its own, so folders from several runs and machines can be poured together.
+Every file has a unique name, so folders from several runs and machines can be merged.
 """
 
 import secrets
@@ -25,9 +25,9 @@ from snapshot.text import encode
 class Pending:
     place: Place
     golden: Golden
-    node: str  # pytest's id of the test that left it
-    replaces: str | None  # the digest of this hardware's own golden at that time
-    path: Path | None = None  # once it is written
+    node: str  # The node id of the test that left it.
+    replaces: str | None  # The digest of this hardware's own golden at that time.
+    path: Path | None = None  # None until it is written.
 
     @property
     def recorded(self) -> Recorded:
@@ -37,7 +37,7 @@ class Pending:
 def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
     """Write the values of one test on one hardware."""
     place, node = values[0].place, values[0].node
-    path = folder / folder_of(place.file) / f"{place.hardware}.{_tag(node)}.{secrets.token_hex(6)}.h5"
+    path = folder / folder_of(place.file) / f"{place.hardware}.{_node_hash(node)}.{secrets.token_hex(6)}.h5"
     with writing(folder):
         make_pending_folder(folder)
     refuse_links_out(path.parent, folder)
@@ -47,12 +47,12 @@ def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
 
 def _write(path: Path, values: Sequence[Pending]) -> None:
     values = sorted(values, key=lambda value: value.golden.key)
-    about = {"node": values[0].node, "replaces": [value.replaces for value in values]}
-    with replacing(path, sync=False) as out:  # a run can make it again, and damage shows
-        write_store(out, values[0].place, [value.golden for value in values], about)
+    metadata = {"node": values[0].node, "replaces": [value.replaces for value in values]}
+    with replacing(path, sync=False) as out:  # Syncing is not needed: damage is detected, and a rerun remakes it.
+        write_store(out, values[0].place, [value.golden for value in values], metadata)
 
 
-def _tag(node: str) -> str:
+def _node_hash(node: str) -> str:
     return xxh3_64_hexdigest(encode(node))
 
 
@@ -68,22 +68,22 @@ class Leftovers:
         self._paths[path.name.split(".")[1]].append(path)
 
     def has(self, node: str) -> bool:
-        return _tag(node) in self._paths
+        return _node_hash(node) in self._paths
 
     def clear(self, node: str, hardware: Collection[str]) -> None:
-        for path in self._paths.get(_tag(node), ()):
+        for path in self._paths.get(_node_hash(node), ()):
             if path.name.partition(".")[0] in hardware:
                 with writing(path):
                     path.unlink(missing_ok=True)
 
 
 def is_pending_name(name: str) -> bool:
-    """Hidden files are unfinished writes, or what macOS adds to a zip."""
+    """Return whether a name is that of a pending file. Hidden files are unfinished writes or macOS metadata."""
     return name.endswith(".h5") and not name.startswith(".")
 
 
 def pending_files(folder: Path) -> list[Path]:
-    """At any depth, since artifacts are unpacked into folders of their own."""
+    """Return the pending files at any depth, since artifacts are unpacked into subfolders."""
     return [path for path in sorted(folder.rglob("*.h5")) if is_pending_name(path.name)]
 
 
@@ -118,7 +118,7 @@ def write_again(folder: Path, values: Iterable[Pending]) -> None:
 
 
 def drop(done: Iterable[Pending], among: Iterable[Pending]) -> None:
-    """Take values out of their files. `among` is all that those files hold."""
+    """Remove the values in `done` from their files. `among` must hold every value in those files."""
     gone = {(value.path, value.golden.key) for value in done}
     left: dict[Path, list[Pending]] = {path: [] for path, _ in gone if path}
     for value in among:

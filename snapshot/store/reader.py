@@ -28,16 +28,19 @@ LFS_POINTER = b"version https://git-lfs"
 RESTORE = "restore it from git, or delete it and run `snapshot update`"
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_WIDE = ("float80", "complex160", "float128", "complex256")  # a machine has one pair at most
-# What h5py, json and code that unpacks a wrong index raise.
-_DAMAGE = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError, AttributeError, MemoryError)
+_LONG_DOUBLE_KINDS = ("float80", "complex160", "float128", "complex256")  # A machine has at most one pair.
+# The errors that h5py, json and our own unpacking raise on a damaged store.
+_READ_ERRORS = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError, AttributeError, MemoryError)
 
 
 class Store:
     """An open store. Opening reads the keys and digests; everything else is read when it is asked for."""
 
     def __init__(self, stream: IO[bytes], origin: str, advice: str = RESTORE) -> None:
-        """Takes over `stream`. `origin` names the store in messages, and `advice` says what to do if it is bad."""
+        """Read the index from `stream`, which the store now owns and will close.
+
+        `origin` names the store in messages, and `advice` says what to do if it is damaged.
+        """
         self.origin = origin
         self._advice = advice
         self._stream = stream
@@ -45,9 +48,9 @@ class Store:
         self._container: Container | None = None
         self._located: dict[tuple[str, str], tuple[int, tuple[int, ...]]] = {}
         self._rows_read: set[int] = set()
-        self._unclaimed = stream.seek(0, io.SEEK_END)
+        self._bytes_left = stream.seek(0, io.SEEK_END)
         try:
-            with self._guarded():
+            with self._reporting_damage():
                 self._read_index()
         except BaseException:
             self.close()
@@ -57,7 +60,7 @@ class Store:
     def open(cls, path: Path, origin: str | None = None, advice: str = RESTORE) -> Self:
         origin = origin or str(path)
         try:
-            if not path.is_file():  # opening a pipe would hang
+            if not path.is_file():  # Opening a pipe would hang.
                 raise StoreError(f"{origin} is missing or is not a file; {advice}")
             stream = path.open("rb")
         except OSError as error:
@@ -97,11 +100,11 @@ class Store:
             value = value_of(leaves)
             if value.digest != self._digests[row]:
                 raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
-            self._claim(row, value.nbytes)
+            self._count_bytes(row, value.nbytes)
             options = tuple(map(dict, details["options"]))
             check_options(options)
             return Golden(key, value, self._setups[details["setup"]], options)
-        except _DAMAGE as error:
+        except _READ_ERRORS as error:
             raise self.damaged(_cause(error)) from None
 
     def goldens(self) -> list[Golden]:
@@ -111,7 +114,7 @@ class Store:
         """Return a golden that can still be read after the store is closed, by opening its path for each read."""
         golden = self.golden(key)
         for leaf in golden.value.leaves:
-            leaf.source.read(0, 0)  # This finds the leaf's offset, which takes the open store.
+            leaf.source.read(0, 0)  # This finds the leaf's offset, which needs the store to be open.
         return golden
 
     def stream(self) -> AbstractContextManager[IO[bytes]]:
@@ -120,21 +123,24 @@ class Store:
     def damaged(self, cause: str) -> StoreError:
         return StoreError(f"{self.origin} is damaged: {cause}; {self._advice}")
 
-    def _claim(self, row: int, nbytes: int) -> None:
-        """Leaves that shared their data would let a small file cost any amount of time and disk."""
+    def _count_bytes(self, row: int, nbytes: int) -> None:
+        """Count a value's size against the size of the file.
+
+        Otherwise leaves could share their data, and a small file could cost any amount of time and disk space.
+        """
         if nbytes > MAX_BYTES:
             raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
         if row not in self._rows_read:
-            if nbytes > self._unclaimed:
+            if nbytes > self._bytes_left:
                 raise ValueError("its index describes more data than the file holds")
-            self._unclaimed -= nbytes
+            self._bytes_left -= nbytes
             self._rows_read.add(row)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _reporting_damage(self) -> Iterator[None]:
         try:
             yield
-        except _DAMAGE as error:
+        except _READ_ERRORS as error:
             raise self.damaged(_cause(error)) from None
 
     def _read_index(self) -> None:
@@ -178,17 +184,17 @@ class Store:
             raise ValueError(f"its {name} is larger than {MAX_INDEX >> 30} GiB")
         self._stream.seek(offset)
         text = self._stream.read(length)
-        if xxh3_128_hexdigest(text).encode() != self._open().attribute(f"{name}_digest", "S"):
+        if xxh3_128_hexdigest(text).encode() != self._open_container().attribute(f"{name}_digest", "S"):
             raise ValueError(f"its {name} does not match its digest")
         return text
 
-    def _open(self) -> Container:
+    def _open_container(self) -> Container:
         assert self._container, f"{self.origin} has been closed"
         return self._container
 
     def _locate(self, name: str, kind: str) -> tuple[int, tuple[int, ...]]:
         if (name, kind) not in self._located:
-            self._located[name, kind] = self._open().locate(name, kind)
+            self._located[name, kind] = self._open_container().locate(name, kind)
         return self._located[name, kind]
 
     def _leaf(self, key: Key, entry: list[Any]) -> Leaf:
@@ -196,7 +202,7 @@ class Store:
         if kind in CONTAINERS:
             return container(path, kind, tuple(shape))
         length, digest, dataset, row, statistics = data
-        if kind in _WIDE and kind not in map(kind_of, map(np.dtype, "gG")):
+        if kind in _LONG_DOUBLE_KINDS and kind not in map(kind_of, map(np.dtype, "gG")):
             raise StoreError(f"{self.origin} holds {kind}, which this machine lacks; work on it where it was recorded")
         layout = Layout(kind, (length,) if kind in ENCODED else tuple(shape))
         what = f"{key.test} {key.name} {path}".rstrip()
@@ -213,7 +219,7 @@ class Store:
             if type(row) is int and 0 <= row < found[0] and found[1:] == layout.shape:
                 return offset + row * layout.nbytes
             raise ValueError(f"{dataset} does not have the shape that the index gives")
-        except _DAMAGE as error:
+        except _READ_ERRORS as error:
             raise self.damaged(_cause(error)) from None
 
 
@@ -224,12 +230,12 @@ def _cause(error: Exception) -> str:
         return "its index does not fit in memory"
     if type(error) is ValueError:
         return str(error)
-    found = re.search(r"\((.+)\)", str(error))  # HDF5 puts its reason in brackets
+    found = re.search(r"\((.+)\)", str(error))  # HDF5 puts its reason in brackets.
     return f"its structure cannot be read ({found[1] if found else error})"
 
 
 def open_store(goldens: Path, path: Path) -> Store:
-    """Open one of the project's stores, and refuse one that lies in another's place."""
+    """Open one of the project's stores. Refuse it if its contents do not belong at this path."""
     origin = path.relative_to(goldens.parent).as_posix()
     store = Store.open(path, origin)
     if store_path(goldens, store.place) != path or store.pending is not None:

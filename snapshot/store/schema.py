@@ -1,4 +1,4 @@
-"""What the rest of the code may assume of an index that it did not write. A breach is a ValueError."""
+"""Validate a store's index, so that other code can rely on it. Every check raises ValueError when it fails."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from snapshot.values.generation import PARTS
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, child, is_inside
 
-MAX_INDEX = 1 << 30  # bytes; several million leaves
+MAX_INDEX = 1 << 30  # In bytes. This is enough for several million leaves.
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _GENERATION = {
@@ -33,7 +33,7 @@ def is_digest(text: object) -> bool:
 
 
 def _is_number(number: object) -> bool:
-    """JSON as Python reads it also has NaN, infinities and integers that no float holds."""
+    """Return whether a number is finite and fits a float. Python's JSON also allows NaN, infinities and huge ints."""
     return isinstance(number, int | float) and abs(number) <= sys.float_info.max
 
 
@@ -43,7 +43,7 @@ def check_options(layers: Iterable[Mapping[str, object]]) -> None:
 
 
 def check_encoded(leaf: Leaf) -> None:
-    """Reads the leaf."""
+    """Read an encoded leaf, and check that it decodes to the right type."""
     items = leaf.array().reshape(-1)
     if leaf.kind != "bigint":
         check_types(str, [items])
@@ -63,11 +63,11 @@ def _check_leaf(leaf: Leaf) -> None:
         type(leaf.path) is str
         and len(leaf.shape) <= 64
         and all(type(size) is int and size >= 0 for size in (leaf.length, *leaf.shape))
-        and math.prod(filter(None, leaf.shape)) < 1 << 58  # numpy refuses more, even of an empty array
+        and math.prod(filter(None, leaf.shape)) < 1 << 58  # numpy refuses more, even for an empty array.
         and (leaf.kind in CONTAINERS or is_digest(leaf.digest))
         and (leaf.kind in CONTAINERS or leaf.kind in ENCODED or leaf.length == math.prod(leaf.shape))
         and not (leaf.shape and leaf.kind in ("text", "bytes"))
-        and "[0" not in leaf.kind  # a time in units of nothing
+        and "[0" not in leaf.kind  # A time unit cannot have a length of zero.
         and (leaf.statistics is not None) == leaf.is_numeric
     )
     if well_formed and leaf.statistics is not None:
@@ -86,15 +86,15 @@ def _check_tree(leaves: Sequence[Leaf]) -> None:
     parents = sum(is_inside(leaf.path, before.path) for before, leaf in pairwise(leaves))
     if len(leaves) - parents > MAX_LEAVES:
         raise ValueError(f"a value in it has more than {MAX_LEAVES:,} leaves")
-    above: list[Leaf] = []
+    ancestors: list[Leaf] = []
     for leaf in leaves:
-        while above and not is_inside(leaf.path, above[-1].path):
-            above.pop()
-        if len(above) > MAX_DEPTH:
+        while ancestors and not is_inside(leaf.path, ancestors[-1].path):
+            ancestors.pop()
+        if len(ancestors) > MAX_DEPTH:
             raise ValueError(f"a value in it has more than {MAX_DEPTH} levels of nesting")
-        if by_path[leaf.path] is not leaf or (above and above[-1].kind not in CONTAINERS):
+        if by_path[leaf.path] is not leaf or (ancestors and ancestors[-1].kind not in CONTAINERS):
             raise ValueError("the leaves of a value in it make no tree")
-        above.append(leaf)
+        ancestors.append(leaf)
         if leaf.kind == "generation":
             _check_generation({part: by_path[at] for part in PARTS if (at := child(leaf.path, part)) in by_path})
 

@@ -1,4 +1,4 @@
-"""A leaf's data in a file."""
+"""Read a leaf's data from a file."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -27,7 +27,7 @@ class FileSource:
     def __init__(
         self, holder: Holder, offset: Callable[[], int], kind: str, length: int, digest: str, what: str
     ) -> None:
-        """`offset` is asked for on the first read, since finding it can cost more than the verdict."""
+        """`offset` is not called until the first read, since finding it can cost more than the verdict."""
         self._holder = holder
         self._offset = offset
         self._dtype = stored_dtype(kind)
@@ -42,18 +42,18 @@ class FileSource:
     def blocks(self) -> Iterator[Array]:
         offset = self._offset()
         buffer = np.empty(min(self._length, BLOCK), self._dtype)
-        running = xxh3_128()
+        hasher = xxh3_128()
         for start in range(0, self._length, BLOCK):
             block = self._fill(buffer[: self._length - start], offset + start * self._dtype.itemsize)
-            running.update(block.view(BYTE).data)
+            hasher.update(block.view(BYTE).data)
             if start + BLOCK >= self._length:
-                self._check(running)
+                self._check(hasher)
             yield block
         if not self._length:
-            self._check(running)
+            self._check(hasher)
 
-    def _check(self, running: xxh3_128) -> None:
-        if running.hexdigest() != self._digest:
+    def _check(self, hasher: xxh3_128) -> None:
+        if hasher.hexdigest() != self._digest:
             raise self._holder.damaged(f"the data of {self._what} does not match its digest")
 
     def _fill(self, block: Array, offset: int) -> Array:
@@ -69,24 +69,27 @@ class FileSource:
 
 
 class EncodedSource:
-    """Of text or large integers. A digest does not show that the bytes can be decoded, so that is tried first."""
+    """The data of text or large integers.
 
-    __slots__ = ("_holder", "_is_sound", "_leaf", "_what")
+    It is decoded once before use, since a digest cannot show that it is valid.
+    """
+
+    __slots__ = ("_holder", "_is_checked", "_leaf", "_what")
 
     def __init__(self, holder: Holder, leaf: Leaf, what: str) -> None:
         self._holder = holder
         self._leaf = leaf
         self._what = what
-        self._is_sound = False
+        self._is_checked = False
 
     def read(self, start: int, stop: int) -> Array:
         return self._leaf.source.read(start, stop)
 
     def blocks(self) -> Iterator[Array]:
-        if not self._is_sound:
+        if not self._is_checked:
             try:
                 check_encoded(self._leaf)
             except (ValueError, TypeError, RecursionError):
                 raise self._holder.damaged(f"the data of {self._what} cannot be decoded") from None
-            self._is_sound = True
+            self._is_checked = True
         return self._leaf.source.blocks()

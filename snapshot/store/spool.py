@@ -1,4 +1,4 @@
-"""Copies of a test's values, taken at the call, so that changing a value later changes nothing."""
+"""Copy a test's values at the time of the check, so that the test can safely modify them afterwards."""
 
 import io
 import tempfile
@@ -13,12 +13,12 @@ from snapshot.values.tree import CONTAINERS, Leaf, MemorySource, Source, Value
 
 IN_MEMORY = 4 << 20
 
-_TINY = 512  # bytes; no more than a leaf takes anyway
-_PLAIN = frozenset({"float16", "float32", "float64", "int32", "int64"})  # kinds that are stored as they are
+_TINY = 512  # In bytes. A Leaf object takes about this much memory anyway.
+_PLAIN = frozenset({"float16", "float32", "float64", "int32", "int64"})  # These kinds are stored unconverted.
 
 
 class Spool:
-    """In memory while it is small, then a temporary file that has no name and so cannot be left behind."""
+    """Holds copies in memory while they are small, then in an unnamed temporary file that cannot be left behind."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
@@ -34,7 +34,7 @@ class Spool:
     def _keep(self, leaf: Leaf) -> Leaf:
         if leaf.kind in CONTAINERS:
             return leaf
-        if leaf.nbytes <= _TINY and leaf.kind in _PLAIN:  # a copy is several times quicker than the file
+        if leaf.nbytes <= _TINY and leaf.kind in _PLAIN:  # A copy is several times quicker than the file.
             source: Source = MemorySource(leaf.kind, leaf.source.read(0, leaf.length).copy())
             return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
         offset = self._file.seek(0, io.SEEK_END)
@@ -50,5 +50,5 @@ class Spool:
         return StoreError(f"a value changed while it was being checked ({cause}); check a copy of it")
 
     def close(self) -> None:
-        with suppress(OSError):  # what a full disk kept it from flushing is of no use now
+        with suppress(OSError):  # Flushing may fail on a full disk, but the data is no longer needed.
             self._file.close()

@@ -26,7 +26,7 @@ def tolerances_origin(goldens: Path, path: Path) -> str:
 
 
 def read_tolerances(goldens: Path, path: Path) -> list[Entry]:
-    """An absent file has no entries."""
+    """Return the entries of a tolerances.toml. A missing file has none."""
     origin = tolerances_origin(goldens, path)
     try:
         if path.is_file():
@@ -39,7 +39,7 @@ def read_tolerances(goldens: Path, path: Path) -> list[Entry]:
 
 
 def write_tolerances(goldens: Path, path: Path, entries: Iterable[Entry]) -> None:
-    """With no entries, delete the file. The caller holds the lock."""
+    """Write a tolerances.toml, or delete it if there are no entries. The caller holds the lock."""
     refuse_links_out(path.parent, goldens)
     if entries := list(entries):
         with replacing(path) as out:
@@ -51,17 +51,17 @@ def write_tolerances(goldens: Path, path: Path, entries: Iterable[Entry]) -> Non
 
 
 def move_tolerances(goldens: Path, moves: Mapping[tuple[Place, Key], tuple[Place, Key] | None]) -> None:
-    """Let entries follow their goldens, and drop those of goldens that go to None. The caller holds the lock."""
+    """Move entries along with their goldens, and drop those whose destination is None. The caller holds the lock."""
     files = {end[0].file for move in moves.items() for end in move if end}
     old = {file: read_tolerances(goldens, tolerances_path(goldens, file)) for file in sorted(files)}
-    taken = set(moves.values())
+    destinations = set(moves.values())
     new: dict[str, list[Entry]] = defaultdict(list)
     for file, entries in old.items():
         for entry in entries:
             here = Place(file, entry.hardware), entry.key
-            if there := moves.get(here, None if here in taken else here):
+            if there := moves.get(here, None if here in destinations else here):
                 new[there[0].file].append(replace(entry, hardware=there[0].hardware, key=there[1]))
-    # Files that gain go first, so that no entry is lost if this is killed.
+    # Files that gain entries are written first, so that no entry is lost if the process is killed.
     for file in sorted(old, key=lambda file: len(old[file]) - len(new[file])):
         if new[file] != old[file]:
             write_tolerances(goldens, tolerances_path(goldens, file), new[file])

@@ -25,8 +25,8 @@ ADVICE = "mend it, restore it from git, or delete it and run `snapshot calibrate
 
 
 class Noise(NamedTuple):
-    machine: str  # the hardware that the command ran on, or that an artifact came from
-    run: str  # its settings; empty for an artifact
+    machine: str  # The hardware that the command ran on, or that an artifact came from.
+    run: str  # The settings of the run. Empty for an artifact.
     same_setup: bool
     measured: Deviation
 
@@ -42,7 +42,7 @@ class Entry:
     key: Key
     hardware: str
     path: str
-    digest: str  # of the array that was measured
+    digest: str  # The digest of the array that was measured.
     same: Deviation
     other: Deviation
     noise: tuple[Noise, ...]
@@ -75,7 +75,10 @@ def _figures(figures: Deviation) -> str:
 
 
 def _quoted(text: str) -> str:
-    """TOML has no way to spell a lone surrogate, so a text with one is a list of texts and code points."""
+    """Return text as a TOML value.
+
+    TOML cannot hold a lone surrogate, so such text becomes a list of texts and code points.
+    """
     if len(pieces := re.split("([\ud800-\udfff])", text)) > 1:
         return f"[{', '.join(str(ord(piece)) if at % 2 else _quoted(piece) for at, piece in enumerate(pieces))}]"
     text = text.replace("\\", "\\\\").replace('"', '\\"')

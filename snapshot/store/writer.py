@@ -25,8 +25,11 @@ _STACK_FROM = 32
 def write_store(
     out: IO[bytes], place: Place, goldens: Sequence[Golden], pending: Mapping[str, Any] | None = None
 ) -> None:
-    """`goldens` are sorted by key. Those read from a store are checked against their digests on the way."""
-    alike = Counter(_layout(leaf) for golden in goldens for leaf in golden.value.leaves)
+    """Write a store. `goldens` must be sorted by key.
+
+    Data that comes from another store is checked against its digest as it is copied.
+    """
+    layout_counts = Counter(_layout(leaf) for golden in goldens for leaf in golden.value.leaves)
     datasets: dict[str, Layout] = {}
     stacks: dict[Layout, str] = {}
     rows: Counter[str] = Counter()
@@ -36,10 +39,10 @@ def write_store(
         if leaf.kind in CONTAINERS:
             return [leaf.path, leaf.kind, leaf.shape]
         layout = _layout(leaf)
-        if alike[layout] >= _STACK_FROM and leaf.length <= BLOCK and len(layout.shape) < MAX_RANK:
+        if layout_counts[layout] >= _STACK_FROM and leaf.length <= BLOCK and len(layout.shape) < MAX_RANK:
             if layout not in stacks:
                 stacks[layout] = _dataset_name(len(datasets), "stack", leaf.kind, *map(str, layout.shape))
-                datasets[stacks[layout]] = Layout(leaf.kind, (alike[layout], *layout.shape))
+                datasets[stacks[layout]] = Layout(leaf.kind, (layout_counts[layout], *layout.shape))
             name = stacks[layout]
             row = rows[name]
             rows[name] += 1
@@ -73,7 +76,7 @@ def write_store(
         out.write(text)
     position = -1
     for leaf, name, start in placed:
-        if position != offsets[name] + start:  # seeking would flush the buffer for every row
+        if position != offsets[name] + start:  # Seeking for every row would flush the buffer each time.
             position = out.seek(offsets[name] + start)
         for block in leaf.source.blocks():
             position += out.write(block.view(BYTE).data)
@@ -84,5 +87,5 @@ def _layout(leaf: Leaf) -> Layout:
 
 
 def _dataset_name(number: int, *words: str) -> str:
-    """Unique by its number. The words only help someone who browses the file."""
+    """Return a dataset's name. The number makes it unique, and the words only help someone who browses the file."""
     return "-".join([str(number), *re.findall(r"\w+", " ".join(words), re.ASCII)])[:80]

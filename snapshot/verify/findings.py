@@ -17,21 +17,24 @@ from snapshot.values.tree import CONTAINERS, Leaf, Statistics
 
 _FIX = "run `snapshot verify --fix`"
 _MERGE_AGAIN = "merge again and run `snapshot resolve`"
-_SPARE = 1 << 20  # bytes that are read of a listing beyond twice its proper size
+_EXTRA_BYTES = 1 << 20  # A listing is read up to twice its expected size, plus this much.
 
 
 class Verified(NamedTuple):
-    goldens: int = 0  # that are whole
+    goldens: int = 0  # The number of undamaged goldens.
     findings: tuple[str, ...] = ()
     mended: tuple[str, ...] = ()
 
 
 def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:
-    """With `fix`, the caller holds the lock. A listing is never derived from a damaged store."""
+    """Verify a store and its listing.
+
+    With `fix`, rewrite a wrong listing unless the store is damaged. The caller must then hold the lock.
+    """
     try:
         with open_store(goldens, path) as store:
             keys = store.keys()
-            if damage := tuple(_damage(store)):
+            if damage := tuple(_damage_findings(store)):
                 return Verified(len(keys) - len(damage), damage)
             derived = listing(store.place, store.goldens()).encode()
         return _verify_listing(goldens, path.with_suffix(".txt"), derived, fix)._replace(goldens=len(keys))
@@ -39,30 +42,33 @@ def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:
         return Verified(findings=(str(error),))
 
 
-def _damage(store: Store) -> Iterator[str]:
-    """At most one finding for each golden."""
+def _damage_findings(store: Store) -> Iterator[str]:
+    """Yield one finding for each damaged golden."""
     for key in store.keys():  # noqa: SIM118
         try:
             for leaf in store.golden(key).value.leaves:
-                if leaf.kind not in CONTAINERS and not _is_as_indexed(leaf):
+                if leaf.kind not in CONTAINERS and not _matches_index(leaf):
                     what = f"{title(key)} {leaf.path}".rstrip()
                     raise store.damaged(f"its index has wrong statistics for {what}")
         except StoreError as error:
             yield str(error)
 
 
-def _is_as_indexed(leaf: Leaf) -> bool:
-    """Reading all of a leaf checks its digest."""
+def _matches_index(leaf: Leaf) -> bool:
+    """Return whether a leaf's statistics match the index. This reads all its data, which also checks its digest."""
     if leaf.statistics:
         found = statistics_of(leaf._replace(statistics=None))
-        return found is not None and _agree(found, leaf.statistics)
+        return found is not None and _statistics_agree(found, leaf.statistics)
     for _ in leaf.source.blocks():
         pass
     return True
 
 
-def _agree(found: Statistics, indexed: Statistics) -> bool:
-    """Only the mean, which no verdict reads, is a sum whose last digits may depend on the machine."""
+def _statistics_agree(found: Statistics, indexed: Statistics) -> bool:
+    """Return whether the statistics are equal, allowing for rounding in the mean.
+
+    The mean is a sum whose last digits may depend on the machine. No verdict uses it.
+    """
     if found._replace(mean=None) != indexed._replace(mean=None):
         return False
     if found.mean is None or indexed.mean is None:
@@ -73,11 +79,11 @@ def _agree(found: Statistics, indexed: Statistics) -> bool:
 
 def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Verified:
     name = _name(goldens, path)
-    # A listing escapes every carriage return of its own, so these come from the checkout.
-    found = _head(path, 2 * len(derived) + _SPARE).replace(b"\r\n", b"\n") if path.is_file() else b""
+    # A listing escapes the carriage returns in its values, so any CR LF was added by the checkout.
+    found = _read_start(path, 2 * len(derived) + _EXTRA_BYTES).replace(b"\r\n", b"\n") if path.is_file() else b""
     if found == derived:
         return Verified()
-    # They may be all that shows a merge to have dropped the other side's goldens.
+    # Titles that the store lacks may be the only sign that a merge dropped the other side's goldens.
     lost = sorted(titles_in(found.decode(errors="replace")) - titles_in(derived.decode()))
     lists = f"{counted(len(lost), 'value')} that the store lacks, first {lost[0][0]}" if lost else ""
     if not fix:
@@ -91,7 +97,7 @@ def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Ver
 
 
 def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
-    """Listings without a store: the usual sign of a store that git ignored, or that was deleted by hand."""
+    """Find listings that have no store. Usually git ignored the store, or someone deleted it by hand."""
     for path in sorted(goldens.glob("*/**/*.txt")):
         store = path.with_suffix(".h5")
         if not is_store(store) or store.exists() or store.is_symlink() or not is_listing_file(path):
@@ -107,7 +113,7 @@ def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
 
 
 def verify_links(goldens: Path, root: Path) -> Iterator[Verified]:
-    """A run reads through a link in the place of a test file's folder, where no command looks."""
+    """Find test folders among the goldens that are links. A test run follows them, but commands do not."""
     for path in sorted(goldens.glob("*/**/*")):
         tests = root / path.relative_to(goldens)
         if path.is_symlink() and path.is_dir() and (tests.is_dir() or tests.with_name(f"{tests.name}.py").is_file()):
@@ -123,7 +129,7 @@ def verify_tolerances(goldens: Path) -> Iterator[Verified]:
             yield Verified(findings=(str(error),))
 
 
-def _head(path: Path, limit: int) -> bytes:
+def _read_start(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as stream:
             return stream.read(limit)
