@@ -1,1 +1,1 @@
-"""Tolerances and verdicts as data: no files and no wording."""
+"""Compute tolerances and verdicts as data. Nothing here opens files or writes messages."""

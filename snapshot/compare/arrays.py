@@ -1,4 +1,4 @@
-"""Two arrays of one shape and dtype, block by block: whether they pass, and how they differ."""
+"""Compare two arrays of the same shape and dtype, block by block: whether they pass, and how they differ."""
 
 import heapq
 import math
@@ -18,7 +18,7 @@ from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import ENCODED, Array
 from snapshot.values.tree import Leaf
 
-_WORST = 5
+_WORST_COUNT = 5
 
 
 @dataclass(frozen=True)
@@ -37,40 +37,41 @@ class Measured:
     total: int
     differing: int
     outside: int
-    not_finite: int  # of those outside: with a NaN or an infinity on one side
-    worst: tuple[Element, ...]  # of those outside, or of those that differ if none is
+    not_finite: int  # How many of those outside have a NaN or an infinity on one side.
+    worst: tuple[Element, ...]  # The worst elements outside, or the worst that differ if none is outside.
     max_error: float | None
     max_relative: float | None
     max_ulps: int | None
-    ratio: float  # the largest error as a multiple of what its element was allowed
-    would_pass: tuple[Options, ...]  # each is enough alone
-    rms: float | None = None  # where the tolerance bounds it; arrays can fail on it with no element outside
+    ratio: float  # The largest error as a multiple of what its element was allowed.
+    would_pass: tuple[Options, ...]  # Each of these alone would make the arrays pass.
+    rms: float | None = None  # Set if the tolerance bounds it. Arrays can fail on it with no element outside.
 
 
 def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | None:
-    """How many of the allowed outliers it takes for the arrays to pass. None if they fail."""
-    allowed, used = _allowed(golden, tolerance), 0
+    """Return how many of the allowed outliers the arrays need to pass, or None if they fail."""
+    allowed, used = _allowed_outliers(golden, tolerance), 0
     running = None if tolerance.rms is None else RunningRms(golden, tolerance.scale)
     with np.errstate(all="ignore"):
-        screen = _Screen(tolerance) if golden.kind in FLOATS and not tolerance.exact else None
+        prefilter = _Prefilter(tolerance) if golden.kind in FLOATS and not tolerance.exact else None
         for g, a in _pairs(golden, actual):
             if running:
                 running.add(g, a)
-            if screen:
-                if (doubtful := screen.doubtful(g, a)) is None:
+            if prefilter:
+                if (doubtful := prefilter.doubtful(g, a)) is None:
                     continue
                 g, a = g[doubtful], a[doubtful]
             judged = judge(golden.kind, g, a, tolerance)
             used += int(np.count_nonzero(judged.outside))
-            if used > allowed or _not_finite(judged):
+            if used > allowed or _count_not_finite(judged):
                 return None
     return None if running and running.rms > (tolerance.rms or 0.0) else used
 
 
-def _allowed(golden: Leaf, tolerance: Tolerance) -> int:
+def _allowed_outliers(golden: Leaf, tolerance: Tolerance) -> int:
     if isinstance(tolerance.outliers, int):
         return tolerance.outliers
-    return math.floor(Fraction(str(tolerance.outliers)) * finite_count(golden))  # 0.29 of 100 is 29, as written
+    # Go through text so that 0.29 of 100 is 29, not 28.
+    return math.floor(Fraction(str(tolerance.outliers)) * finite_count(golden))
 
 
 def _pairs(golden: Leaf, actual: Leaf) -> Iterator[tuple[Array, Array]]:
@@ -79,23 +80,23 @@ def _pairs(golden: Leaf, actual: Leaf) -> Iterator[tuple[Array, Array]]:
     return zip(golden.numbers(), actual.numbers(), strict=True)
 
 
-def _not_finite(judged: Judged) -> int:
+def _count_not_finite(judged: Judged) -> int:
     return 0 if judged.error is None else int(np.count_nonzero(np.isnan(judged.error)))
 
 
-class _Screen:
-    """Lets through what passes by a wide margin, in the arrays' own precision and with reused buffers."""
+class _Prefilter:
+    """Quickly skips the elements that pass by a wide margin, in the arrays' own precision and with reused buffers."""
 
     def __init__(self, tolerance: Tolerance) -> None:
-        # Narrowed by more than float32 can round, and kept where float32 rounds well.
+        # Tighten the bounds by more than float32's rounding error, and keep them in the range where it rounds well.
         self._atol = min(tolerance.atol * (1 - 1e-5), 1e38)
         self._rtol = min(tolerance.rtol * (1 - 1e-5), 1.0) if tolerance.rtol > 1e-37 else 0.0
         self._buffers: tuple[Array, Array] | None = None
 
     def doubtful(self, golden: Array, actual: Array) -> Array | None:
-        """A mask of the elements that need a closer look, or None if there is none."""
+        """Return a mask of the elements that need a closer look, or None if none do."""
         if golden.dtype.kind == "c":
-            # The sum of the parts is above the error's modulus, and the larger part below the golden's.
+            # This is safe: the sum of the parts overestimates |error|, and the larger part underestimates |golden|.
             difference = actual - golden
             error = np.abs(difference.real) + np.abs(difference.imag)
             bound = np.maximum(np.abs(golden.real), np.abs(golden.imag))
@@ -129,11 +130,11 @@ def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
             if judged.at.size:
                 differing += judged.at.size
                 outside += int(np.count_nonzero(judged.outside))
-                not_finite += _not_finite(judged)
+                not_finite += _count_not_finite(judged)
                 pair = g[judged.at], a[judged.at]
                 ulps = ulps_between(FLOATS[golden.kind], *pair) if golden.kind in FLOATS else None
                 found = _worst(judged, pair, ulps, start, golden.shape)
-                worst = heapq.nlargest(_WORST, [*worst, *found], key=lambda ranked: ranked[0])
+                worst = heapq.nlargest(_WORST_COUNT, [*worst, *found], key=lambda ranked: ranked[0])
                 largest += _largest(judged, ulps, tolerance)
             start += g.size
     shown = tuple(element for rank, element in worst if rank[0] or not outside)
@@ -153,17 +154,17 @@ def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
 def _worst(
     judged: Judged, pair: tuple[Array, Array], ulps: Array | None, start: int, shape: tuple[int, ...]
 ) -> Iterator[tuple[tuple[bool, float, int], Element]]:
-    """A block's elements that exceed their bound most, each with its rank."""
+    """Yield the elements of a block that exceed their bound most, each with its rank."""
     among = np.flatnonzero(judged.outside) if judged.outside.any() else np.arange(judged.at.size)
     if judged.error is None or judged.bound is None:
         excess = np.zeros(among.size)
     else:
         excess = np.nan_to_num(judged.error[among] - judged.bound[among], nan=np.inf, posinf=np.inf)
-    for _ in range(min(_WORST, among.size)):
+    for _ in range(min(_WORST_COUNT, among.size)):
         best = int(excess.argmax())
         at = among[best]
         position = start + int(judged.at[at])
-        error = None if judged.error is None or np.isnan(judged.error[at]) else _plain(judged.error[at])
+        error = None if judged.error is None or np.isnan(judged.error[at]) else _python_number(judged.error[at])
         steps = None if ulps is None or error is None else int(ulps[at])
         index = tuple(map(int, np.unravel_index(position, shape)))
         rank = bool(judged.outside[at]), float(excess[best]), -position
@@ -172,7 +173,10 @@ def _worst(
 
 
 def _largest(judged: Judged, ulps: Array | None, tolerance: Tolerance) -> list[tuple[Any, float, float, float]]:
-    """A block's largest absolute, relative and ULP error, and ratio. Empty if it has no finite error."""
+    """Return a block's largest absolute error, relative error, ULP error and ratio of error to bound.
+
+    The list holds that one tuple, or is empty if the block has no finite error.
+    """
     if judged.error is None or judged.bound is None or judged.size is None:
         return []
     finite = ~np.isnan(judged.error)
@@ -181,15 +185,17 @@ def _largest(judged: Judged, ulps: Array | None, tolerance: Tolerance) -> list[t
     ratio = judged.error / judged.bound
     if ulps is not None and tolerance.ulps:
         ratio = np.fmin(ratio, ulps / tolerance.ulps)
-    ratio[np.isnan(ratio)] = np.inf  # 0.0 against -0.0
+    ratio[np.isnan(ratio)] = np.inf  # This is 0.0 against -0.0.
     relative = np.nan_to_num(judged.error / judged.size, posinf=np.inf)
-    relative[np.isinf(judged.size)] = np.inf  # a complex modulus can overflow
+    relative[np.isinf(judged.size)] = np.inf  # A complex modulus can overflow.
     steps = 0.0 if ulps is None else float(ulps[finite].max())
-    return [(_plain(judged.error[finite].max()), float(relative[finite].max()), steps, float(ratio[finite].max()))]
+    return [
+        (_python_number(judged.error[finite].max()), float(relative[finite].max()), steps, float(ratio[finite].max()))
+    ]
 
 
-def _plain(error: Any) -> float:
-    """An int for integers, else a float that is not below the error."""
+def _python_number(error: Any) -> float:
+    """Return an integer error as an int, and any other as a float that is not below it."""
     if isinstance(error, np.integer):
         return int(error)
     return float(error) if float(error) >= error else math.nextafter(float(error), math.inf)
@@ -205,7 +211,7 @@ def _would_pass(error: float, relative: float, ulps: int | None) -> tuple[Option
 
 
 def rounded_up(number: float, digits: int = 2) -> float:
-    """To a few digits, and as a float not below `number`."""
+    """Round up to a few significant digits. The resulting float is never below `number`."""
     context = Context(prec=digits, rounding=ROUND_CEILING)
     rounded = context.create_decimal(Decimal(repr(number)))
     return float(rounded if float(rounded) >= number else context.next_plus(rounded))

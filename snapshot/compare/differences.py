@@ -10,18 +10,18 @@ from snapshot.values.tree import Leaf
 
 @dataclass(frozen=True)
 class StructureDifference:
-    """Another kind, dtype, shape or length. None is a leaf that one side lacks."""
+    """A leaf whose kind, dtype, shape or length has changed. A side that lacks the leaf is None."""
 
     path: str
     golden: Leaf | None
     actual: Leaf | None
     passed: bool = False
-    tolerance: Tolerance | None = None  # that would hold, of arrays whose shape is all that differs
+    tolerance: Tolerance | None = None  # The tolerance that would apply, if only the shape differs.
 
 
 @dataclass(frozen=True)
 class TextDifference:
-    """Of a text, or of bytes with one character for each."""
+    """A change in a text or in bytes. Bytes are decoded to one character each."""
 
     path: str
     golden: str
@@ -37,16 +37,17 @@ class ArrayDifference:
     actual: Leaf
     tolerance: Tolerance
     passed: bool
-    outliers: int = 0  # that it took to pass
-    beside_floats: bool = False  # the value also holds floats, which limits what can loosen its integers
+    outliers: int = 0  # The number of outliers that it needed to pass.
+    beside_floats: bool = False  # The value also holds floats, which limits the options that can loosen its integers.
 
 
 @dataclass(frozen=True)
 class Choice:
     """One side of a generation at the step where it diverges."""
 
-    token: int | None  # None where this side has ended
-    margin: float | None  # how far below this side's best the other side's token is; None if not in its list
+    token: int | None  # None if this side has ended.
+    # How far the other side's token is below this side's best. None if it is not in this side's top list.
+    margin: float | None
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ class Divergence:
     actual: Choice
     sampled: bool
     is_near_tie: bool
-    near_tie: float | None  # the margin that was allowed
+    near_tie: float | None  # The margin that was allowed.
     passed: bool
-    moved_before: bool = False  # the log-probabilities of the shared tokens fail too
+    moved_before: bool = False  # The log-probabilities of the shared tokens fail too.
 
 
 Difference: TypeAlias = StructureDifference | TextDifference | ArrayDifference | Divergence

@@ -1,4 +1,4 @@
-"""The rule for single elements, applied to a block. Rounding never decides a verdict."""
+"""Apply a tolerance to each element of a block. Rounding errors never decide a verdict."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,17 +13,17 @@ from snapshot.values.stored_form import Array
 
 @dataclass(frozen=True)
 class Judged:
-    """The elements of a block that differ. Each array has one entry for each of them."""
+    """The elements of a block that differ. Each array has one entry for each such element."""
 
-    at: Array  # positions in the block
+    at: Array  # The positions in the block.
     outside: Array
-    error: Array | None = None  # |actual - golden|, rounded up; NaN where a side is not finite
+    error: Array | None = None  # |actual - golden|, rounded up. It is NaN where a side is not finite.
     bound: Array | None = None
     size: Array | None = None  # |golden|
 
 
 def judge(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> Judged:
-    """Call this under np.errstate(all="ignore")."""
+    """Find the elements that differ, and which are outside the tolerance. Call this under np.errstate(all="ignore")."""
     if kind in FLOATS:
         return _judge_floats(FLOATS[kind], golden, actual, tolerance)
     at = np.flatnonzero(golden != actual)
@@ -33,7 +33,7 @@ def judge(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> Judg
     if kind == "bigint":
         error = high - low
         return Judged(at, error > int(tolerance.atol))
-    error = high.astype(np.uint64) - low.astype(np.uint64)  # wraps around to the exact distance
+    error = high.astype(np.uint64) - low.astype(np.uint64)  # This wraps around to the exact distance.
     outside = error > np.uint64(min(int(tolerance.atol), 2**64 - 1))
     return Judged(at, outside, error, np.full(at.size, tolerance.atol), np.abs(golden[at].astype(np.float64)))
 
@@ -68,13 +68,16 @@ def _parts(block: Array) -> tuple[Array, ...]:
 
 
 def _distance(golden: Array, actual: Array) -> Array:
-    """For real numbers the least float that is not below the true distance, so that atol is met exactly."""
+    """Return |actual - golden|, rounded up.
+
+    For real numbers this is the smallest float that is not below the true distance, so atol is applied exactly.
+    """
     difference = actual - golden
     distance: Array = np.abs(difference)
     if golden.dtype.kind == "c":
         limits = np.finfo(distance.dtype)
         return np.where(distance > 0, distance * (1 + 4 * limits.eps) + limits.smallest_subnormal, distance)
-    # What the subtraction rounded away (Dekker's Fast2Sum, from the operand of larger magnitude).
+    # Recover what the subtraction rounded away (Dekker's Fast2Sum, starting from the operand of larger magnitude).
     lost = np.where(np.abs(actual) >= np.abs(golden), (actual - difference) - golden, actual - (difference + golden))
     if (short := np.flatnonzero(lost * np.sign(difference) > 0)).size:
         distance[short] = np.nextafter(distance[short], np.inf)
@@ -82,13 +85,14 @@ def _distance(golden: Array, actual: Array) -> Array:
 
 
 def _inside_exactly(golden: Array, actual: Array, tolerance: Tolerance) -> Array:
+    """Return which elements are within the tolerance, computed with exact fractions."""
     atol, rtol = Fraction(tolerance.atol), Fraction(tolerance.rtol)
 
     def inside(g: Any, a: Any) -> bool:
         gr, gi, ar, ai = (Fraction(*part.as_integer_ratio()) for part in (g.real, g.imag, a.real, a.imag))
         if not gi and not ai:
             return abs(ar - gr) <= atol + rtol * abs(gr)
-        # The rule squared twice, to be rid of both roots.
+        # Square the inequality twice to remove both square roots.
         size = gr**2 + gi**2
         rest = (ar - gr) ** 2 + (ai - gi) ** 2 - atol**2 - rtol**2 * size
         return rest <= 0 or rest**2 <= 4 * atol**2 * rtol**2 * size
@@ -99,9 +103,9 @@ def _inside_exactly(golden: Array, actual: Array, tolerance: Tolerance) -> Array
 
 
 def ulps_between(format_: FloatFormat, golden: Array, actual: Array) -> Array:
-    """Steps from one finite number of a format to another; of complex numbers, in the part that moved more.
+    """Return the number of steps of a format between finite numbers.
 
-    Exact up to 2**53 steps.
+    The result is exact up to 2**53 steps. For complex numbers, it is that of the part that moved more.
     """
     wide = np.promote_types(golden.real.dtype, np.float64)
     steps = np.zeros(golden.size, wide)
@@ -113,7 +117,7 @@ def ulps_between(format_: FloatFormat, golden: Array, actual: Array) -> Array:
 
 
 def _position(format_: FloatFormat, block: Array) -> tuple[Array, Array]:
-    """A magnitude's place in the row of all that the format has, as two terms that floats hold exactly."""
+    """Return each magnitude's index among all magnitudes of the format, as two terms that floats hold exactly."""
     size = np.abs(block)
     exponent = np.frexp(np.maximum(size, np.ldexp(block.dtype.type(1), format_.min_exponent)))[1] - 1
     start = (exponent - format_.min_exponent).astype(block.dtype) * 2.0**format_.mantissa_bits

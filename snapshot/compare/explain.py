@@ -11,13 +11,16 @@ from snapshot.compare.differences import ArrayDifference, Difference
 
 @dataclass(frozen=True)
 class Explained:
-    """A difference with its details. Each reads the arrays again on first use, so they must still be readable."""
+    """A difference with its details.
+
+    Each detail reads the arrays again on first use, so they must still be readable.
+    """
 
     difference: Difference
 
     @cached_property
     def measured(self) -> Measured:
-        """Only a difference between two arrays of one shape has this."""
+        """The size of the errors. Only an ArrayDifference has this."""
         assert isinstance(self.difference, ArrayDifference)
         return measure(self.difference.golden, self.difference.actual, self.difference.tolerance)
 

@@ -18,7 +18,7 @@ from snapshot.values.generation import PARTS
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf, child, leaf_of
 
-# Without near_tie, a margin is called a near tie up to here, or up to a few times the dtype's noise.
+# Without the near_tie option, a margin is called a near tie up to this size, or up to a few times the dtype's noise.
 _NEAR_TIE = 0.05
 _NEAR_TIE_IN_NOISE = 2.5
 
@@ -28,7 +28,10 @@ Parts = Mapping[str, Leaf]
 def generation_differences(
     root: Leaf, goldens: Mapping[str, Leaf], actuals: Mapping[str, Leaf], policy: Policy
 ) -> Iterator[Difference]:
-    """`goldens` and `actuals` are all leaves of the two values, by path."""
+    """Yield the differences of the generation at `root`.
+
+    `goldens` and `actuals` hold all leaves of the two values, by path.
+    """
     golden, actual = parts_of(root, goldens), parts_of(root, actuals)
     for part in PARTS:
         g, a = golden.get(part), actual.get(part)
@@ -45,7 +48,7 @@ def generation_differences(
         return
     if golden["text"].digest != actual["text"].digest:
         yield TextDifference(root.path, golden["text"].text(), actual["text"].text())
-        if "tokens" not in golden:  # there is no telling which steps they share
+        if "tokens" not in golden:  # Without tokens, the shared steps are unknown.
             return
     yield from _logprob_differences(golden, actual, None, policy)
 
@@ -55,7 +58,7 @@ def parts_of(root: Leaf, leaves: Mapping[str, Leaf]) -> dict[str, Leaf]:
 
 
 def _same_form(golden: Leaf, actual: Leaf) -> bool:
-    """But for the number of steps."""
+    """Return whether two leaves have the same kind and shape, ignoring the number of steps."""
     return golden.kind == actual.kind and (golden.shape[1:] == actual.shape[1:] or 0 in golden.shape + actual.shape)
 
 
@@ -106,9 +109,9 @@ def _logprob_differences(golden: Parts, actual: Parts, steps: int | None, policy
 
 
 def _by_token(golden_tokens: Array, actual_tokens: Array, was: Array, now: Array) -> Array:
-    """The actual log-probability of each of the golden's candidates, which may have swapped places.
+    """Return the actual log-probability of each of the golden's candidates, which may have swapped places.
 
-    One that has left the list is at most as likely as the last that is in it.
+    A candidate that has left the list is at most as likely as the last one in it.
     """
     found = np.minimum(was, now.min(axis=1, keepdims=True))
     for step, (tokens, logprobs) in enumerate(zip(actual_tokens.tolist(), now.tolist(), strict=True)):

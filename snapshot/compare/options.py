@@ -1,6 +1,7 @@
-"""Tolerance options as a call, a marker or a rule gives them.
+"""Parse the tolerance options of a call, a marker or a rule.
 
-Every pytest run imports this: hence no numpy, and named tuples, which are quicker to define than dataclasses.
+Every pytest run imports this module, so it avoids numpy and uses named tuples, which are quicker to define than
+dataclasses.
 """
 
 import math
@@ -12,7 +13,7 @@ from snapshot.errors import OptionError, unknown
 
 
 class Options(NamedTuple):
-    """None is an option that was left out."""
+    """The tolerance options. An option that was left out is None."""
 
     rtol: float | None = None
     atol: float | None = None
@@ -24,7 +25,7 @@ class Options(NamedTuple):
 
     @property
     def sets_bound(self) -> bool:
-        return bool(self.exact) or any(set_ is not None for set_ in (self.rtol, self.atol, self.ulps, self.preset))
+        return bool(self.exact) or any(option is not None for option in (self.rtol, self.atol, self.ulps, self.preset))
 
     def given(self) -> dict[str, Any]:
         return {name: option for name, option in self._asdict().items() if option is not None}
@@ -43,20 +44,20 @@ def parse_options(given: Mapping[str, object]) -> Options:
     return Options(**parsed)
 
 
-def _refusal(name: str, wanted: str, given: object) -> OptionError:
+def _invalid(name: str, wanted: str, given: object) -> OptionError:
     advice = "; write it without quotes" if isinstance(given, str) and name != "preset" else ""
     return OptionError(f"{name} must be {wanted}, not {given!r}{advice}")
 
 
 def _amount(name: str, given: object) -> float:
     if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= float(given) < math.inf:
-        raise _refusal(name, "a finite number that is 0 or more", given)
+        raise _invalid(name, "a finite number that is 0 or more", given)
     return float(given)
 
 
 def _count(name: str, given: object) -> int:
     if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= int(given) <= 2**52:
-        raise _refusal(name, "a whole number from 0 to 2**52", given)
+        raise _invalid(name, "a whole number from 0 to 2**52", given)
     return int(given)
 
 
@@ -64,19 +65,19 @@ def _outliers(name: str, given: object) -> int | float:
     if isinstance(given, Integral):
         return _count(name, given)
     if not isinstance(given, Real) or not 0 <= float(given) < 1:
-        raise _refusal(name, "a count like 3, or a share below 1 like 0.001", given)
+        raise _invalid(name, "a count like 3, or a share below 1 like 0.001", given)
     return float(given)
 
 
 def _switch(name: str, given: object) -> bool:
     if not isinstance(given, bool):
-        raise _refusal(name, "true or false", given)
+        raise _invalid(name, "true or false", given)
     return given
 
 
 def _preset(name: str, given: object) -> str:
     if not isinstance(given, str) or given.lower() not in ("default", "torch"):
-        raise _refusal(name, '"torch" or "default"', given)
+        raise _invalid(name, '"torch" or "default"', given)
     return given.lower()
 
 
@@ -93,7 +94,7 @@ OPTION_NAMES = tuple(_PARSERS)
 
 
 class Layer(NamedTuple):
-    """Options, where they were set, and for a rule the leaves that it selects."""
+    """A set of options and where it was given. For a rule, `dtype` and `path` select the leaves that it applies to."""
 
     options: Options
     source: str

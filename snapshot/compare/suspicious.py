@@ -1,4 +1,4 @@
-"""New goldens that look like a bug being recorded."""
+"""Find signs that a new golden records a bug."""
 
 import re
 from collections import Counter
@@ -15,34 +15,37 @@ from snapshot.values.tree import Leaf, Value, child
 
 Sign = Literal["empty", "repeats", "nan", "infinite", "constant"]
 
-_TEXT_LOOKED_AT = 20_000  # characters at the end of a text
-_TEXTS_LOOKED_AT = 10_000  # of an array
+_MAX_CHARACTERS = 20_000  # Only this many characters at the end of a text are examined.
+_MAX_TEXTS = 10_000  # Only this many texts of an array are examined.
 # An error may have no message. A top list holds -inf wherever fewer tokens were allowed than it is long.
 _EXEMPT = {"error": ("message",), "generation": ("top_tokens", "top_logprobs")}
 
 
 @dataclass(frozen=True)
 class Suspicion:
-    path: str  # of the first leaf that shows the sign
+    path: str  # The path of the first leaf that shows the sign.
     sign: Sign
-    others: int = 0  # how many more do
+    others: int = 0  # How many other leaves show it.
 
 
 def suspicions(old: Value | None, new: Value) -> list[Suspicion]:
-    """The signs that `new` shows and `old` did not. A first golden may be constant, and may hold masks of -inf."""
+    """Return the signs that `new` shows and `old` did not.
+
+    A first golden may be constant, and may hold masks of -inf.
+    """
     before = {leaf.path: leaf for leaf in old.leaves} if old else {}
     exempt = {child(leaf.path, part) for leaf in new.leaves for part in _EXEMPT.get(leaf.kind, ())}
     found: dict[Sign, list[str]] = {}
     for leaf in new.leaves:
         earlier = before.get(leaf.path)
         if leaf.path not in exempt and (earlier is None or earlier.digest != leaf.digest):
-            signs = _text_signs(earlier, leaf) if leaf.kind in ("text", "text_array") else _signs(earlier, leaf)
+            signs = _text_signs(earlier, leaf) if leaf.kind in ("text", "text_array") else _number_signs(earlier, leaf)
             for sign in signs:
                 found.setdefault(sign, []).append(leaf.path)
     return [Suspicion(paths[0], sign, len(paths) - 1) for sign, paths in found.items()]
 
 
-def _signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
+def _number_signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
     now, was = statistics_of(new), statistics_of(old) if old else None
     if now is None:
         return
@@ -54,7 +57,11 @@ def _signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
         return
 
     def grew(before: int, after: int) -> bool:
-        """Padding and masks grow with an array, so of another shape it counts only whether there are any, or all."""
+        """Return whether a count of NaNs or infinities has grown suspiciously.
+
+        Padding and masks grow with an array. So if the shape has changed, it counts only when there were none before,
+        or when they now fill the array.
+        """
         return after > before if old.shape == new.shape else (after and not before) or after == new.length > 0
 
     if grew(was.nans, now.nans):
@@ -66,11 +73,11 @@ def _signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
 
 
 def _is_constant(leaf: Leaf) -> bool:
-    """Of the finite elements."""
+    """Return whether all finite elements are equal."""
     statistics = statistics_of(leaf)
     if statistics and statistics.low != statistics.high:
         return False
-    if leaf.kind not in COMPLEX_PARTS:  # whose statistics are of the magnitudes
+    if leaf.kind not in COMPLEX_PARTS:  # The statistics of complex numbers cover only their magnitudes.
         return True
     seen: set[complex] = set()
     for block in leaf.numbers():
@@ -89,7 +96,7 @@ def _text_signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
 
 
 def _texts(leaf: Leaf) -> list[str]:
-    return [text[-_TEXT_LOOKED_AT:] for text in islice(leaf.array().flat, _TEXTS_LOOKED_AT)]
+    return [text[-_MAX_CHARACTERS:] for text in islice(leaf.array().flat, _MAX_TEXTS)]
 
 
 def _count_signs(texts: Sequence[str]) -> Counter[Sign]:
@@ -105,7 +112,10 @@ def _text_sign(text: str) -> Sign | None:
 
 
 def _ends_in_loop(units: Sequence[str], least: int) -> bool:
-    """A model that has fallen into a loop stays in it. The loop must be a third of the text, or very long."""
+    """Return whether the words or characters end in a loop that is a third of the text, or very long.
+
+    Only the end matters, because a model that has fallen into a loop stays in it.
+    """
     for period in range(1, min(len(units) // 3, 32) + 1):
         run = next((n for n in range(period, len(units)) if units[~n] != units[~(n - period)]), len(units))
         if run >= max(least, 3 * period) and (3 * run >= len(units) or run >= 10 * least):

@@ -1,4 +1,4 @@
-"""Which tolerance holds for a leaf."""
+"""Choose the tolerance for a leaf."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,11 +21,11 @@ _LOGPROB_ATOL_FULL = 1e-3
 class Calibrated:
     """What tolerances.toml holds for one array on the running setup."""
 
-    origin: str  # the file
-    bound: Deviation | None = None  # None if the golden has been recorded again since
+    origin: str  # The file that it was read from.
+    bound: Deviation | None = None  # None if the golden has been recorded again since the calibration.
     same_setup: bool = False
-    measured: Deviation | None = None  # None if there was no noise
-    under: str = ""  # the run with the largest error
+    measured: Deviation | None = None  # None if there was no noise.
+    under: str = ""  # The run with the largest error.
 
     @property
     def source(self) -> str:
@@ -40,25 +40,25 @@ class Tolerance:
     rtol: float = 0.0
     atol: float = 0.0
     ulps: int | None = None
-    exact: bool = False  # also tells 0.0 from -0.0
+    exact: bool = False  # An exact tolerance also tells 0.0 from -0.0.
     outliers: int | float = 0
-    rms: float | None = None  # also bounds the root mean square of |actual - golden| / (|golden| + scale)
+    rms: float | None = None  # A further bound, on the root mean square of |actual - golden| / (|golden| + scale).
     scale: float = 0.0
     calibrated: Calibrated | None = None
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Everything that bears on the tolerances of one golden."""
+    """Everything that decides the tolerances of one golden."""
 
-    layers: tuple[Layer, ...] = ()  # the first that is set wins
-    dtype: str = ""  # the key's
-    calibration: Callable[[Leaf], Calibrated | None] | None = None  # asked only if no layer sets a bound
-    preset: Layer | None = None  # the project's, which stands in for the default
+    layers: tuple[Layer, ...] = ()  # The first layer that sets an option wins.
+    dtype: str = ""  # The dtype in the golden's key.
+    calibration: Callable[[Leaf], Calibrated | None] | None = None  # Called only if no layer sets a bound.
+    preset: Layer | None = None  # The project's preset, which replaces the default.
 
     def for_floats(self, golden: Leaf) -> Tolerance:
         dtype = coarser(golden.kind, self.dtype)
-        layer, outliers = _first_set(self._selecting(golden))
+        layer, outliers = _deciding_layer(self._layers_for(golden))
         if layer and not layer.options.preset:
             return _from_layer(layer, outliers)
         statistics = statistics_of(golden)
@@ -75,15 +75,15 @@ class Policy:
         plain = Tolerance(source, rtol, atol, outliers=outliers, scale=scale, calibrated=calibrated)
         if not calibrated or not (bound := calibrated.bound):
             return plain
-        if is_torch:  # a project that chose this table keeps all that it passes
+        if is_torch:  # Whatever passes torch's preset must still pass after calibration.
             rtol, atol = max(rtol, bound.largest), max(atol, bound.largest * scale)
         else:
             rtol, atol = bound.largest, bound.largest * scale
-        rms = None if is_torch or outliers else bound.rms  # an allowed outlier may be of any size
+        rms = None if is_torch or outliers else bound.rms  # An allowed outlier may be of any size.
         return replace(plain, source=calibrated.source, rtol=rtol, atol=atol, rms=rms)
 
     def for_logprobs(self, golden: Leaf) -> Tolerance:
-        layer, outliers = _first_set(self._selecting(golden))
+        layer, outliers = _deciding_layer(self._layers_for(golden))
         if layer and not layer.options.preset:
             return _from_layer(layer, outliers)
         calibrated = self.calibration(golden) if self.calibration and not layer else None
@@ -93,19 +93,19 @@ class Policy:
         return Tolerance(source, atol=atol, outliers=outliers, calibrated=calibrated)
 
     def for_integers(self, golden: Leaf, *, beside_floats: bool) -> Tolerance:
-        """An atol that may have been meant for floats never applies."""
-        meant = [
+        """Return the tolerance for integers. An atol that may have been meant for floats never applies."""
+        integer_layers = [
             layer
-            for layer in self._selecting(golden)
+            for layer in self._layers_for(golden)
             if layer.options.exact is not None or ("int" in (layer.dtype or "") if layer.is_rule else not beside_floats)
         ]
-        layer, outliers = _first_set(meant)
+        layer, outliers = _deciding_layer(integer_layers)
         if layer is None or not layer.options.atol or (beside_floats and not layer.is_rule):
             return Tolerance("integers are exact", outliers=outliers)
         return Tolerance(layer.source, atol=layer.options.atol, outliers=outliers)
 
     def near_tie(self, generation: Leaf) -> float | None:
-        for layer in self._selecting(generation):
+        for layer in self._layers_for(generation):
             if layer.options.near_tie is not None or layer.options.exact:
                 return layer.options.near_tie
         return None
@@ -116,22 +116,22 @@ class Policy:
             return _LOGPROB_ATOL["bfloat16"]
         return _LOGPROB_ATOL.get(self.dtype, _LOGPROB_ATOL_FULL)
 
-    def _selecting(self, leaf: Leaf) -> list[Layer]:
+    def _layers_for(self, leaf: Leaf) -> list[Layer]:
         return [layer for layer in self.layers if selects(layer, leaf.path, leaf.kind, self.dtype)]
 
 
 def selects(layer: Layer, path: str, kind: str, key_dtype: str) -> bool:
-    """Whether a rule's `path` and `dtype` fit a leaf."""
+    """Return whether a rule's `path` and `dtype` match a leaf."""
     if layer.path is not None and not matches(layer.path, path):
         return False
     if layer.dtype is None or (key_dtype and matches(layer.dtype, key_dtype)):
         return True
-    # Floats computed in a coarser dtype than they are held in go by the coarser one.
+    # Floats that were computed in a coarser dtype than they are held in are matched by the coarser one.
     return matches(layer.dtype, coarser(kind, key_dtype) if kind in FLOATS else kind)
 
 
-def _first_set(layers: list[Layer]) -> tuple[Layer | None, int | float]:
-    """The layer that sets the bound, and the outliers that it or an earlier layer allows."""
+def _deciding_layer(layers: list[Layer]) -> tuple[Layer | None, int | float]:
+    """Return the first layer that sets a bound, and the outliers that it or an earlier layer allows."""
     outliers = None
     inexact = False
     for layer in layers:
@@ -154,11 +154,14 @@ def default_rtol(dtype: str) -> float:
 
 
 def _default_steps(dtype: str) -> float:
-    """The k of the default. Full precision gathers rounding errors; half precision is rounded once, at the end."""
+    """Return the default rtol as a multiple of the dtype's eps.
+
+    Full precision accumulates rounding errors, while half precision is rounded once, at the end.
+    """
     bits = FLOATS[dtype].mantissa_bits
     if bits > FLOATS["float32"].mantissa_bits:
-        # It gathers as many steps as float32, but is what solvers use, whose errors grow with the condition
-        # number. There is room: one rounding to float32 on the way is still some 100,000 times as much.
+        # float64 accumulates as many steps as float32, but solvers use it, and their errors grow with the condition
+        # number. This is still strict: one rounding to float32 on the way is some 100,000 times as large.
         return 1024.0
     if bits > FLOATS["float16"].mantissa_bits:
         return 256.0

@@ -18,7 +18,7 @@ from snapshot.values.tree import Leaf, Value, is_inside
 
 @dataclass(frozen=True)
 class Verdict:
-    """One difference for each leaf that is not bit-identical, whether it passes or not."""
+    """The result of a comparison: one difference for each leaf that is not bit-identical, whether it passes or not."""
 
     differences: tuple[Difference, ...] = ()
 
@@ -35,16 +35,16 @@ def compare(golden: Value, actual: Value, policy: Policy) -> Verdict:
     if golden.digest == actual.digest:
         return Verdict()
     g, a = golden.leaves[0], actual.leaves[0]
-    if g.kind in FLOATS and _same_form(g, a):  # one array, the usual case, needs no walk
+    if g.kind in FLOATS and _same_form(g, a):  # The usual case is a single array, which needs no walk.
         return Verdict((_leaf_difference(g, a, policy, beside_floats=True),))
-    return Verdict(_within_one_count(list(_differences(golden, actual, policy))))
+    return Verdict(_limit_total_outliers(list(_differences(golden, actual, policy))))
 
 
 def _differences(golden: Value, actual: Value, policy: Policy) -> Iterator[Difference]:
     goldens = {leaf.path: leaf for leaf in golden.leaves}
     actuals = {leaf.path: leaf for leaf in actual.leaves}
     beside_floats = any(leaf.kind in FLOATS for leaf in golden.leaves)
-    settled: list[str] = []  # subtrees whose root has been reported
+    reported: list[str] = []  # The subtrees whose root has been reported.
     skipping: str | None = None
     for g in golden.leaves:
         if skipping is not None and is_inside(g.path, skipping):
@@ -54,7 +54,7 @@ def _differences(golden: Value, actual: Value, policy: Policy) -> Iterator[Diffe
             tolerance = _tolerance(g, policy, beside_floats) if a and a.kind == g.kind else None
             yield StructureDifference(g.path, g, a, tolerance=tolerance)
             if a is not None and g.kind == a.kind == "sequence":
-                continue  # the items that both have are still worth comparing
+                continue  # The items that both sides have are still worth comparing.
         elif g.kind == "generation":
             yield from generation_differences(g, goldens, actuals, policy)
         else:
@@ -62,23 +62,23 @@ def _differences(golden: Value, actual: Value, policy: Policy) -> Iterator[Diffe
                 yield _leaf_difference(g, a, policy, beside_floats)
             continue
         skipping = g.path
-        settled.append(g.path)
-    yield from _added(actual, goldens, set(settled))
+        reported.append(g.path)
+    yield from _added(actual, goldens, set(reported))
 
 
 def _same_form(golden: Leaf, actual: Leaf) -> bool:
-    # A mapping's length shows as the keys that came and went.
+    # A change in a mapping's length is reported as added and removed keys instead.
     return golden.kind == actual.kind and (golden.shape == actual.shape or golden.kind == "mapping")
 
 
-def _added(actual: Value, goldens: dict[str, Leaf], settled: set[str]) -> Iterator[Difference]:
+def _added(actual: Value, goldens: dict[str, Leaf], reported: set[str]) -> Iterator[Difference]:
     skipping: str | None = None
     for a in actual.leaves:
         if skipping is not None and is_inside(a.path, skipping):
             continue
         if a.path not in goldens:
             yield StructureDifference(a.path, None, a)
-        if a.path not in goldens or a.path in settled:
+        if a.path not in goldens or a.path in reported:
             skipping = a.path
 
 
@@ -96,8 +96,11 @@ def _tolerance(golden: Leaf, policy: Policy, beside_floats: bool) -> Tolerance:
     return Tolerance("only numbers have a tolerance")
 
 
-def _within_one_count(differences: list[Difference]) -> tuple[Difference, ...]:
-    """A count of outliers is for the whole value. Else outliers=1 would pass any mapping of scalars."""
+def _limit_total_outliers(differences: list[Difference]) -> tuple[Difference, ...]:
+    """Apply a count of outliers to the whole value, not to each leaf.
+
+    Otherwise outliers=1 would pass any mapping of scalars.
+    """
 
     def counted(difference: Difference) -> int:
         if isinstance(difference, ArrayDifference) and isinstance(difference.tolerance.outliers, int):

@@ -1,1 +1,1 @@
-"""Hardware ids, their detection, the order of lookup, and provenance."""
+"""Detect and name hardware, choose whose goldens it may use, and record the setup."""

@@ -1,4 +1,4 @@
-"""The CPU's id: the kernels in use, not the chip."""
+"""Identify the CPU. Its id names the kernels in use, not the chip."""
 
 import os
 import platform
@@ -37,7 +37,7 @@ def _numpy_level(features: Mapping[str, bool]) -> str:
         return "sse4"
     if not features.get("X86_V4", features.get("AVX512_SKX")):
         return "avx2"
-    if features.get("AVX512_SPR"):  # numpy has no flag for AMX, which came with Sapphire Rapids
+    if features.get("AVX512_SPR"):  # numpy has no flag for AMX, which came with Sapphire Rapids.
         return "amx"
     return "avx512bf16" if features.get("AVX512BF16") else "avx512"
 
@@ -63,5 +63,5 @@ def cpu_name() -> str:
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

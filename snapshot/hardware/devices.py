@@ -1,4 +1,4 @@
-"""From the device that a test names to the hardware that it is."""
+"""Find out which hardware is behind the device that a test names."""
 
 import os
 import re
@@ -14,10 +14,10 @@ from snapshot.hardware.ids import BACKENDS, backend_of, parse_id
 
 _T = TypeVar("_T")
 
-# Each has a module of this name in probes/.
+# Each framework has a module of the same name in probes/.
 _FRAMEWORKS = ("torch", "jax", "tensorflow")
 # The back ends that a device's name can stand for. torch calls ROCm devices cuda.
-_MEANINGS = {backend: (backend,) for backend in BACKENDS} | {
+_BACKENDS_BY_DEVICE = {backend: (backend,) for backend in BACKENDS} | {
     "cuda": ("cuda", "rocm"),
     "gpu": ("cuda", "rocm", "xpu", "mps"),
     "xla": ("tpu",),
@@ -25,7 +25,7 @@ _MEANINGS = {backend: (backend,) for backend in BACKENDS} | {
 
 
 class AbsentDeviceError(OptionError):
-    """A device that this machine does not have."""
+    """Raised for a device that this machine does not have."""
 
 
 class Device(NamedTuple):
@@ -38,28 +38,28 @@ class Device(NamedTuple):
 
 class Hardware(NamedTuple):
     id: str
-    name: str = ""  # of an accelerator, as its driver gives it
+    name: str = ""  # An accelerator's name, as its driver reports it.
 
 
 class Probe(Protocol):
     def identify(self, backend: str, number: int | None) -> Hardware | None:
-        """None if the framework has no such device."""
+        """Return the hardware behind a device, or None if the framework has no such device."""
 
     def started(self) -> Device | None:
-        """An accelerator that the framework has begun to use. Asking must not start one."""
+        """Return an accelerator that the framework has begun to use, if any. This must not start one."""
 
     def flags(self) -> dict[str, str]:
-        """The math flags that are not at their default."""
+        """Return the math flags that are not at their default."""
 
 
 def parse_device(device: object) -> Device:
-    """From text like cuda:1 or /GPU:0, or a device object of torch, jax or TensorFlow."""
+    """Parse text like cuda:1 or /GPU:0, or a device object of torch, jax or TensorFlow."""
     if hasattr(device, "platform"):
         device = f"{device.platform}:{getattr(device, 'local_hardware_id', 0) or 0}"
     text = str(getattr(device, "name", device)).strip().lower()
     found = re.search(r"(?:^|[/:])([a-z]+)(?::(\d+))?$", text)
-    if not found or found[1] not in _MEANINGS:
-        raise unknown("device", found[1] if found else text, _MEANINGS)
+    if not found or found[1] not in _BACKENDS_BY_DEVICE:
+        raise unknown("device", found[1] if found else text, _BACKENDS_BY_DEVICE)
     return Device(found[1], int(found[2]) if found[2] else None)
 
 
@@ -80,15 +80,18 @@ def _from_environment(variable: str, parse: Callable[[str], _T]) -> _T | None:
 
 
 def identify(device: Device | None, named: str | None) -> Hardware:
-    """The hardware behind a device, or behind none. `named` stands, unless it is of another backend."""
-    if named and (device is None or backend_of(named) in _MEANINGS[device.kind]):
+    """Return the hardware behind a device, or the CPU if there is no device.
+
+    The hardware id `named` takes precedence, unless it belongs to a different backend than the device.
+    """
+    if named and (device is None or backend_of(named) in _BACKENDS_BY_DEVICE[device.kind]):
         return Hardware(named)
     if device is None or device.kind == "cpu":
         return Hardware(cpu_id())
     if not any(probes()) and (installed := next(filter(find_spec, _FRAMEWORKS), None)):
-        import_module(installed)  # a test that names an accelerator may import its framework late
+        import_module(installed)  # A test that names an accelerator may not have imported its framework yet.
     for probe in probes():
-        for backend in _MEANINGS[device.kind]:
+        for backend in _BACKENDS_BY_DEVICE[device.kind]:
             if hardware := probe.identify(backend, device.number):
                 return hardware
     raise AbsentDeviceError(
@@ -98,7 +101,7 @@ def identify(device: Device | None, named: str | None) -> Hardware:
 
 
 class Machine:
-    """Tells which device a value counts for, and which hardware that is on this machine."""
+    """Decides which device a value belongs to, and which hardware that device is on this machine."""
 
     def __init__(self, configured: Device | None) -> None:
         self._configured = configured
@@ -119,7 +122,7 @@ def started_accelerator() -> Device | None:
 
 
 def probes() -> Iterator[Probe]:
-    """One for each framework that has been imported."""
+    """Yield a probe for each framework that has been imported."""
     for name in _FRAMEWORKS:
         if sys.modules.get(name):
             yield cast(Probe, import_module(f"snapshot.hardware.probes.{name}"))

@@ -1,7 +1,7 @@
 """The setup that a golden was recorded under.
 
-It must not depend on what earlier tests imported. So versions are those installed, threads come from the
-environment, and a math flag is recorded only when it is off its default, as it cannot be before an import.
+It must not depend on what earlier tests imported. So versions are those of the installed packages, and threads come
+from the environment. A math flag is recorded only when it differs from its default, which it cannot before an import.
 """
 
 import os

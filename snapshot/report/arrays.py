@@ -1,4 +1,4 @@
-"""How an array differs, in lines for a terminal."""
+"""Describe how an array differs, in lines for a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -18,9 +18,9 @@ _TEXT_SHOWN = 80
 def array_lines(difference: ArrayDifference, measured: Measured, inputs: Mapping[str, Value]) -> Iterator[str]:
     yield _count_line(difference, measured)
     yield from rms_lines(difference.tolerance, measured)
-    beside = {name: _input_leaf(value, difference.actual) for name, value in inputs.items()}
-    yield from (f"  {line}" for line in _elements(difference.golden.kind, measured.worst, beside))
-    for name, leaf in beside.items():
+    input_leaves = {name: _input_leaf(value, difference.actual) for name, value in inputs.items()}
+    yield from (f"  {line}" for line in _element_table(difference.golden.kind, measured.worst, input_leaves))
+    for name, leaf in input_leaves.items():
         if leaf is None:
             yield f"input {visible(name)}: {_brief(inputs[name].leaves[0])}"
     if measured.max_error is not None:
@@ -43,7 +43,7 @@ def _count_line(difference: ArrayDifference, measured: Measured) -> str:
 
 
 def _percent(count: int, total: int) -> str:
-    """Without an exponent, and 100% only for all."""
+    """Format a percentage without an exponent. It reads 100% only if `count` equals `total`."""
     share = 100 * count / total
     digits = np.format_float_positional(share, 3, unique=False, fractional=False, trim="-")
     return "over 99.9%" if count < total and share > 99.9 else f"{digits}%"
@@ -60,7 +60,7 @@ def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
     return f"would pass with {ways}"
 
 
-def _elements(kind: str, elements: Sequence[Element], inputs: Mapping[str, Leaf | None]) -> list[str]:
+def _element_table(kind: str, elements: Sequence[Element], inputs: Mapping[str, Leaf | None]) -> list[str]:
     columns = {
         "index": [str(list(element.index)) for element in elements],
         **{
@@ -68,16 +68,16 @@ def _elements(kind: str, elements: Sequence[Element], inputs: Mapping[str, Leaf 
             for name, leaf in inputs.items()
             if leaf
         },
-        "golden": [_beside(kind, element.golden, element.actual) for element in elements],
-        "actual": [_beside(kind, element.actual, element.golden) for element in elements],
+        "golden": [_cell_text(kind, element.golden, element.actual) for element in elements],
+        "actual": [_cell_text(kind, element.actual, element.golden) for element in elements],
         "abs": ["" if element.error is None else f"{element.error:.3g}" for element in elements],
         "ulps": ["" if element.ulps is None else f"{element.ulps:,}" for element in elements],
     }
     return table([[head, *cells] for head, cells in columns.items() if any(cells)])
 
 
-def _beside(kind: str, element: object, other: object) -> str:
-    """A long text is cut so that it shows where it leaves the other."""
+def _cell_text(kind: str, element: object, other: object) -> str:
+    """Return an element as text. A long text is cut so that it shows where it starts to differ from `other`."""
     if isinstance(element, str) and isinstance(other, str):
         shared = len(shared_start(element, other))
         if shared >= _TEXT_SHOWN:
@@ -86,7 +86,10 @@ def _beside(kind: str, element: object, other: object) -> str:
 
 
 def _input_leaf(value: Value, failing: Leaf) -> Leaf | None:
-    """The part of an input that lines up with a failing array: at its path or the root, and of its shape."""
+    """Return the leaf of an input that lines up with a failing array, if there is one.
+
+    It must be at the same path or at the root, and broadcast to the array's shape.
+    """
     fitting = [
         leaf
         for leaf in value.leaves

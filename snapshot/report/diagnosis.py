@@ -1,4 +1,4 @@
-"""The "looks like" line of an array that has changed."""
+"""Write the "looks like" line of an array that has changed."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The differences of one value, in lines for a terminal. Failures and reviews share it."""
+"""Describe the differences of one value, in lines for a terminal. Both failures and reviews use this."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,8 +13,8 @@ from snapshot.text import quoted, visible
 from snapshot.values.describe import form_of
 from snapshot.values.tree import CONTAINERS, Value
 
-_IN_FULL = 50
-_NAMED = 50
+_MAX_SHOWN_IN_FULL = 50
+_MAX_NAMED = 50
 _SIGNS = {
     "empty": "the text is now empty",
     "repeats": "the text now repeats itself",
@@ -25,7 +25,7 @@ _SIGNS = {
 
 
 def differences_lines(shown: Sequence[Explained], inputs: Mapping[str, Value] | None = None) -> Iterator[str]:
-    for one in shown[:_IN_FULL]:
+    for one in shown[:_MAX_SHOWN_IN_FULL]:
         first, *rest = leaf_lines(one, inputs or {})
         if one.diagnosis:
             rest.append(f"looks like: {diagnosis_text(one.diagnosis)}")
@@ -34,13 +34,13 @@ def differences_lines(shown: Sequence[Explained], inputs: Mapping[str, Value] | 
             yield from (f"  {line}" for line in rest)
         else:
             yield from (first, *rest)
-    if more := shown[_IN_FULL:]:
-        paths = ", ".join(visible(one.difference.path) for one in more[:_NAMED])
-        yield f"and {len(more):,} more: {paths}{', ...' if len(more) > _NAMED else ''}"
+    if more := shown[_MAX_SHOWN_IN_FULL:]:
+        paths = ", ".join(visible(one.difference.path) for one in more[:_MAX_NAMED])
+        yield f"and {len(more):,} more: {paths}{', ...' if len(more) > _MAX_NAMED else ''}"
 
 
 def path_text(path: str) -> str:
-    """As a rule's `path` spells it."""
+    """Return a leaf's path, spelled as in a rule's `path`."""
     item = re.fullmatch(r"\[(\d+)\]", path)
     return f"{path} (item {item[1]})" if item else visible(path)
 
@@ -80,7 +80,7 @@ def structure_text(difference: StructureDifference) -> str:
 
 
 def error_lines(golden: Value, actual: Value) -> Iterator[str]:
-    """What was raised, where only one side is an error."""
+    """Describe the exception if only one of the two sides raised one."""
     for name, value, other in (("golden", golden, actual), ("actual", actual, golden)):
         if value.label == "error" != other.label:
             texts = {leaf.path: leaf.text() for leaf in value.leaves if leaf.kind == "text"}

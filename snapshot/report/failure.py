@@ -1,4 +1,4 @@
-"""The message of a failing test: what differs, by how much, against which golden, and what to run next."""
+"""Write the message of a failing test: what differs, by how much, against which golden, and what to run next."""
 
 import shlex
 from collections import Counter
@@ -21,10 +21,10 @@ _CHECKS_IN_FULL = 30
 class Heading(NamedTuple):
     """The check that a message is about."""
 
-    line: str  # like tests/test_model.py:12
+    line: str  # For example tests/test_model.py:12.
     key: Key
     hardware: str
-    label: str  # the value's own dtype
+    label: str  # The value's own dtype.
 
     def __str__(self) -> str:
         return visible(f"{self.line}: {self.key.name} [{self.key.dtype or self.label}]")
@@ -103,7 +103,10 @@ def move_command(old: str, new: str) -> str:
 def message(
     problems: Sequence[Sequence[str]], node: str, why_not_recorded: str | None, moves: Sequence[tuple[str, str]] = ()
 ) -> str:
-    """`why_not_recorded` is why the test's values will not be pending, if they will not."""
+    """Join a test's problems into its failure message.
+
+    `why_not_recorded` says why the test's values will not be pending, or is None if they will be.
+    """
     lines = [line for problem in problems[:_CHECKS_IN_FULL] for line in problem]
     lines += [problem[0] for problem in problems[_CHECKS_IN_FULL:]]
     lines += [

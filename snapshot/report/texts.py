@@ -1,4 +1,4 @@
-"""How a text or a generation differs, in lines for a terminal."""
+"""Describe how a text or a generation differs, in lines for a terminal."""
 
 import difflib
 import re
@@ -9,9 +9,9 @@ from snapshot.compare.arrays import rounded_up
 from snapshot.compare.differences import Choice, Divergence, TextDifference
 from snapshot.text import counted, quoted, shared_start
 
-_CONTEXT = 60  # characters
+_CONTEXT = 60  # In characters.
 _DIFF_LINES = 30
-_DIFF_WINDOW = 200  # lines from the first difference on, since difflib is quadratic
+_DIFF_WINDOW = 200  # Only this many lines from the first difference on are compared, since difflib is quadratic.
 
 
 def text_lines(difference: TextDifference) -> Iterator[str]:
@@ -25,7 +25,7 @@ def text_lines(difference: TextDifference) -> Iterator[str]:
         for sign, text in (("- golden", golden), ("+ actual", actual)):
             yield f"  {sign} {'...' if start else ''}{quoted(text[start:], 4 * _CONTEXT)}"
     else:
-        while len(was) > 2 < len(now) and was[-2:] == now[-2:]:  # difflib is lost among many equal lines
+        while len(was) > 2 < len(now) and was[-2:] == now[-2:]:  # Many equal lines confuse difflib.
             del was[-1], now[-1]
         lines = list(islice(difflib.unified_diff(was[:_DIFF_WINDOW], now[:_DIFF_WINDOW], n=1), 3, None))
         for line in lines[:_DIFF_LINES]:
@@ -60,7 +60,10 @@ def divergence_lines(divergence: Divergence) -> Iterator[str]:
 
 
 def _shared_words(golden: str, actual: str) -> str:
-    """Two different tokens often begin with the same letters, which are then no part of what is shared."""
+    """Return the start that two texts share, without a partly shared last word.
+
+    Two different tokens often begin with the same letters, which should not be shown as shared.
+    """
     shared = shared_start(golden, actual)
     goes_on = any(text[len(shared) : len(shared) + 1].isalnum() for text in (golden, actual))
     begun = re.search(r"\s(\w+)\Z", shared[-_CONTEXT:]) if goes_on else None

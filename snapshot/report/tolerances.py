@@ -1,4 +1,4 @@
-"""Tolerances in words."""
+"""Put tolerances into words."""
 
 from collections.abc import Iterator
 
@@ -11,18 +11,18 @@ from snapshot.values.deviation import Deviation
 
 
 def tolerance_text(tolerance: Tolerance) -> str:
-    """Like: rtol=0.016 atol=1e-05 (pyproject.toml, rule 2)."""
+    """Return a tolerance and its source, like "rtol=0.016 atol=1e-05 (pyproject.toml, rule 2)"."""
     bounds = [f"{name}={bound:.3g}" for name in ("rtol", "atol", "rms") if (bound := getattr(tolerance, name))]
     if tolerance.ulps is not None:
         bounds.append(f"ulps={tolerance.ulps}")
     words = bounds or ["exact=True" if tolerance.exact else "a tolerance of 0"]
     if tolerance.outliers:
         words.append(f"outliers={tolerance.outliers}")
-    basis = f"; {_basis(tolerance.calibrated)}" if tolerance.calibrated else ""
+    basis = f"; {_calibration_text(tolerance.calibrated)}" if tolerance.calibrated else ""
     return visible(f"{' '.join(words)} ({tolerance.source}{basis})")
 
 
-def _basis(calibrated: Calibrated) -> str:
+def _calibration_text(calibrated: Calibrated) -> str:
     if calibrated.bound is None:
         return f"{calibrated.origin} is for an earlier golden, so run `snapshot calibrate` again"
     if calibrated.measured is None:
@@ -31,12 +31,12 @@ def _basis(calibrated: Calibrated) -> str:
 
 
 def deviation_text(deviation: Deviation) -> str:
-    """Like: 0.075 with RMS 0.011."""
+    """Return a deviation as text, like "0.075 with RMS 0.011"."""
     return f"{deviation.largest:.3g}" + ("" if deviation.rms is None else f" with RMS {deviation.rms:.3g}")
 
 
 def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
-    """A line if the errors together exceed a calibrated bound, which they can with no element outside."""
+    """Yield a line if the errors together exceed a calibrated bound, which can happen with no element outside."""
     if measured.rms is not None and tolerance.rms is not None and measured.rms > tolerance.rms:
         yield (
             f"together the errors are too large: their RMS is {measured.rms:.3g} of |golden| + scale, "
@@ -45,7 +45,7 @@ def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
 
 
 def options_text(options: Options) -> str:
-    """As they are typed in a call."""
+    """Return the options as they are typed in a call."""
     return ", ".join(f"{name}={given!r}".removesuffix(".0") for name, given in options.given().items())
 
 

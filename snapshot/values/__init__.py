@@ -1,1 +1,1 @@
-"""User objects as one flat tree of plain leaves."""
+"""Turn a user's object into a flat list of plain leaves."""

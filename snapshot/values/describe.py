@@ -1,4 +1,7 @@
-"""Leaves and their elements in a few words. The same on every machine, since listings are committed."""
+"""Describe leaves and their elements in a few words.
+
+The words are the same on every machine, because listings are committed.
+"""
 
 from typing import Any
 
@@ -13,14 +16,14 @@ _ARRAY_NOUNS = {"text_array": "text", "bytes_array": "bytes", "bigint": "large i
 
 
 def form_of(leaf: Leaf) -> str:
-    """Like: float32 (2, 3)."""
+    """Return the kind and shape of a leaf in words, like "float32 (2, 3)"."""
     if leaf.kind in ("mapping", "sequence"):
         return f"a {leaf.kind} of {counted(sum(leaf.shape), 'item')}"
     return _NOUNS.get(leaf.kind) or f"{_ARRAY_NOUNS.get(leaf.kind, leaf.kind)} {leaf.shape or 'scalar'}"
 
 
 def element_text(kind: str, element: Any, limit: int | None = None) -> str:
-    """With the fewest digits that still tell it from every other number of its dtype."""
+    """Return an element as text. A float gets the fewest digits that tell it from every other number of its dtype."""
     if isinstance(element, str):
         return quoted(element, limit)
     if isinstance(element, np.complexfloating):

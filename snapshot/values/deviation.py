@@ -1,4 +1,4 @@
-"""How far one array lies from another, in two numbers that do not depend on its size or unit."""
+"""Measure how far one array is from another, in two numbers that do not depend on its size or unit."""
 
 import math
 from collections.abc import Iterable
@@ -12,24 +12,27 @@ from snapshot.values.tree import Leaf
 
 
 class Deviation(NamedTuple):
-    """The largest and the root mean square of |actual - golden| / (|golden| + scale), measured or allowed.
+    """The maximum and the root mean square of |actual - golden| / (|golden| + scale), as measured or as allowed.
 
-    For log-probabilities, of |actual - golden| itself.
+    For log-probabilities, the error is just |actual - golden|.
     """
 
     largest: float
-    rms: float | None = None  # None where it is not measured or not bounded
+    rms: float | None = None  # None if it is not measured or has no bound.
 
 
 def widest(deviations: Iterable[Deviation]) -> Deviation | None:
-    """The largest of each figure. None if there are none."""
+    """Return the maximum of each field over the deviations, or None if there are none."""
     if not (found := list(deviations)):
         return None
     return Deviation(max(one.largest for one in found), max((one.rms for one in found if one.rms), default=None))
 
 
 def deviation(golden: Leaf, actual: Leaf, *, absolute: bool = False) -> Deviation | None:
-    """Of two floating arrays of one shape. None if a NaN or an infinity is on one side only."""
+    """Measure the deviation between two float arrays of the same shape.
+
+    Return None if a NaN or an infinity is on one side only.
+    """
     statistics = statistics_of(golden)
     assert statistics
     largest = squares = 0.0
@@ -45,7 +48,7 @@ def deviation(golden: Leaf, actual: Leaf, *, absolute: bool = False) -> Deviatio
                 wide = np.promote_types(g.dtype, np.float64)
                 was = g[moved].astype(wide)
                 errors = np.abs(a[moved] - was) / (1 if absolute else np.abs(was) + statistics.scale)
-                errors[np.isnan(errors)] = np.inf  # the subtraction overflowed
+                errors[np.isnan(errors)] = np.inf  # The subtraction overflowed.
                 largest, squares = max(largest, float(errors.max())), squares + float(np.square(errors).sum())
     return Deviation(largest, None if absolute else math.sqrt(squares / max(finite_count(golden), 1)))
 
@@ -56,7 +59,7 @@ def finite_count(leaf: Leaf) -> int:
 
 
 class RunningRms:
-    """The `rms` of a deviation, gathered from blocks in their own precision and with reused buffers."""
+    """Accumulates the `rms` of a deviation block by block, in the blocks' own precision and with reused buffers."""
 
     def __init__(self, golden: Leaf, scale: float) -> None:
         self._count = max(finite_count(golden), 1)
@@ -65,7 +68,7 @@ class RunningRms:
         self._buffers: tuple[Array, Array] | None = None
 
     def add(self, golden: Array, actual: Array) -> None:
-        """Call this under np.errstate(all="ignore")."""
+        """Add a pair of blocks. Call this under np.errstate(all="ignore")."""
         if self._buffers is None:
             self._buffers = np.empty_like(golden), np.empty_like(golden.real)
         difference, errors = (buffer[: golden.size] for buffer in self._buffers)
@@ -74,7 +77,7 @@ class RunningRms:
         errors += self._scale
         np.divide(np.abs(difference) if golden.dtype.kind == "c" else difference, errors, out=errors)
         squares = float(np.einsum("i,i", errors, errors))
-        if not math.isfinite(squares):  # what is not finite is judged element by element
+        if not math.isfinite(squares):  # Skip non-finite errors, which are judged element by element.
             squares = float(np.square(errors[np.isfinite(errors)], dtype=np.float64).sum())
         self._squares += squares
 

@@ -1,4 +1,4 @@
-"""One name for each dtype, however a framework spells it. Imports no numpy."""
+"""Give each dtype one name, however a framework spells it. This module does not import numpy."""
 
 import re
 import sys
@@ -10,7 +10,7 @@ from snapshot.text import matches
 
 class FloatFormat(NamedTuple):
     mantissa_bits: int
-    min_exponent: int  # of the smallest normal number
+    min_exponent: int  # The exponent of the smallest normal number.
 
     @property
     def eps(self) -> float:
@@ -71,13 +71,13 @@ _AMBIGUOUS = {
     "float8": "float8_e4m3fn or float8_e5m2",
     "fp8": "float8_e4m3fn or float8_e5m2",
 }
-_PYTHON: dict[type, str] = {float: "float64", int: "int64", complex: "complex128"}
+_PYTHON_TYPES: dict[type, str] = {float: "float64", int: "int64", complex: "complex128"}
 
 
 def dtype_name(dtype: object) -> str:
-    """The name of a dtype given as text, or as an object of numpy, torch, jax or TensorFlow."""
-    if isinstance(dtype, type) and dtype in _PYTHON:
-        return _PYTHON[dtype]
+    """Return the name of a dtype given as text, or as an object of numpy, torch, jax or TensorFlow."""
+    if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
+        return _PYTHON_TYPES[dtype]
     spelled = _spelling(dtype).strip().rpartition(".")[2]
     if TIME.fullmatch(spelled):
         return spelled
@@ -90,7 +90,7 @@ def dtype_name(dtype: object) -> str:
 
 
 def dtype_pattern(given: str) -> str:
-    """A pattern with *, like float8*, that fits some dtype."""
+    """Normalise a pattern such as float8*, and check that it matches at least one dtype."""
     pattern = given.strip().rpartition(".")[2].lower()
     if not any(matches(pattern, name) for name in (*_NAMES, "datetime64", "timedelta64")):
         raise unknown("dtype", given, _NAMES)
@@ -105,12 +105,12 @@ def _spelling(dtype: object) -> str:
         dtype = numpy.dtype(dtype)
     if isinstance(dtype, type):
         return dtype.__name__.rstrip("_")
-    # numpy counts the width of a string into its dtype's name, as in str96.
+    # numpy includes the width of a string in the dtype's name, as in str96.
     return re.sub(r"^(str|bytes)\d+$", r"\1", str(getattr(dtype, "name", dtype)))
 
 
 def coarser(first: str, second: str) -> str:
-    """Of two dtypes, the floating one with the larger eps; `first` if neither is floating."""
+    """Return the float dtype with the larger eps, or `first` if neither dtype is a float."""
     if second in FLOATS and (first not in FLOATS or FLOATS[second].eps > FLOATS[first].eps):
         return second
     return first

@@ -1,4 +1,4 @@
-"""Turn a user's object into a Value, or refuse it with its path and type."""
+"""Turn a user's object into a Value, or raise an error that names the path and type of the unsupported part."""
 
 import dataclasses
 import json
@@ -23,27 +23,30 @@ _SCALARS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, 
 
 
 class Raised(NamedTuple):
-    """An error in the place of a value."""
+    """An exception that is checked in place of a value."""
 
     type: str
     message: str
 
 
 def flatten(obj: object) -> tuple[Value, str | None]:
-    """The value, and the accelerator that holds it, if any. The leaves view the user's memory."""
+    """Return the value, and the accelerator that holds it, if any. The leaves are views of the user's memory."""
     if type(obj) is np.ndarray and (kind := kind_of(obj.dtype)) and obj.nbytes <= MAX_BYTES:
         return value_of([leaf_of("", kind, obj)]), None
-    walk = _Walk()
-    walk.visit(obj, "", 0)
+    collector = _LeafCollector()
+    collector.visit(obj, "", 0)
     leaves = [
         container(path, kind, shape) if array is None else leaf_of(path, kind, array, shape)
-        for path, kind, shape, array in walk.found
+        for path, kind, shape, array in collector.found
     ]
-    return value_of(leaves), walk.device
+    return value_of(leaves), collector.device
 
 
-class _Walk:
-    """Collects first and digests later, so that a value over a limit is refused quickly."""
+class _LeafCollector:
+    """Collects the leaves of an object.
+
+    Digests are computed afterwards, so that a value over a limit is refused quickly.
+    """
 
     def __init__(self) -> None:
         self.found: list[tuple[str, str, tuple[int, ...], Array | None]] = []
@@ -53,7 +56,7 @@ class _Walk:
 
     def visit(self, obj: Any, path: str, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise _refusal(path, f"it has more than {MAX_DEPTH} levels of nesting, or holds itself")
+            raise _unsupported(path, f"it has more than {MAX_DEPTH} levels of nesting, or holds itself")
         if obj is None:
             self._add(path, "none", (), None)
         elif isinstance(obj, str):
@@ -82,20 +85,20 @@ class _Walk:
         else:
             name = f"{type(obj).__module__}.{type(obj).__qualname__}".removeprefix("builtins.")
             advice = "convert it to arrays, numbers, text, or mappings and sequences of these"
-            raise _refusal(path, f"its type {name} is not supported; {advice}")
+            raise _unsupported(path, f"its type {name} is not supported; {advice}")
 
     def _add(self, path: str, kind: str, shape: tuple[int, ...], array: Array | None) -> None:
         self._leaves += 1
         if self._leaves > MAX_LEAVES:
-            raise _refusal("", f"it has more than {MAX_LEAVES:,} leaves; stack them into arrays")
+            raise _unsupported("", f"it has more than {MAX_LEAVES:,} leaves; stack them into arrays")
         if array is not None:
-            self._make_room(array.nbytes)
+            self._check_size(array.nbytes)
             self._bytes += array.nbytes
         self.found.append((path, kind, shape, array))
 
-    def _make_room(self, nbytes: int) -> None:
+    def _check_size(self, nbytes: int) -> None:
         if self._bytes + nbytes > MAX_BYTES:
-            raise _refusal("", f"it is larger than {MAX_BYTES >> 30} GiB; check it in parts")
+            raise _unsupported("", f"it is larger than {MAX_BYTES >> 30} GiB; check it in parts")
 
     def _children(
         self, kind: str, shape: tuple[int, ...], children: Iterable[tuple[str, Any]], path: str, depth: int
@@ -104,7 +107,7 @@ class _Walk:
         before = len(self.found)
         for inner, obj in children:
             self.visit(obj, inner, depth + 1)
-        if len(self.found) == before:  # an empty container counts as a leaf
+        if len(self.found) == before:  # An empty container counts as a leaf.
             self._add(*self.found.pop())
 
     def _fields(
@@ -115,19 +118,19 @@ class _Walk:
             named = isinstance(key, str) and _FIELD.fullmatch(key)
             inner = child(path, named[0]) if named else f"{path}[{_key_text(key, path)}]"
             if inner in children:
-                raise _refusal(inner, "two keys of its mapping are written alike; rename one")
+                raise _unsupported(inner, "two keys of its mapping are written alike; rename one")
             children[inner] = obj
         self._children(kind, shape, ((inner, children[inner]) for inner in sorted(children)), path, depth)
 
     def _tensor(self, adapter: Adapter, obj: Any, path: str, depth: int) -> None:
         try:
-            self._make_room(adapter.nbytes(obj))
+            self._check_size(adapter.nbytes(obj))
             self.device = self.device or adapter.device(obj)
             plain = adapter.to_host(obj)
         except UnsupportedValueError:
             raise
-        except Exception as error:  # each framework has errors of its own for tracers and freed buffers
-            raise _refusal(path, f"its {type(obj).__name__} has no data to read: {error}") from error
+        except Exception as error:  # Each framework raises its own errors for tracers and freed buffers.
+            raise _unsupported(path, f"its {type(obj).__name__} has no data to read: {error}") from error
         if isinstance(plain, Bits):
             self._add(path, plain.kind, plain.array.shape, plain.array)
         else:
@@ -135,12 +138,12 @@ class _Walk:
 
     def _array(self, obj: Array | np.generic, path: str, depth: int) -> None:
         array = np.asarray(obj)
-        self._make_room(array.nbytes)
+        self._check_size(array.nbytes)
         if array.dtype.names is not None:
             fields = [(name, np.asanyarray(obj)[name]) for name in array.dtype.names]
             self._fields("record", array.shape, fields, path, depth)
         elif isinstance(obj, np.ma.MaskedArray):
-            # What lies under the mask is no part of the value.
+            # The data under the mask is not part of the value.
             data, mask = array.copy(), np.ma.getmaskarray(obj)
             data[mask] = np.zeros((), data.dtype)
             self._fields("masked", array.shape, [("data", data), ("mask", mask)], path, depth)
@@ -149,7 +152,7 @@ class _Walk:
         elif array.dtype.kind in "USTOV":
             self._objects(array, path, depth)
         else:
-            raise _refusal(path, f"its dtype {array.dtype} is not supported; cast it to a standard one")
+            raise _unsupported(path, f"its dtype {array.dtype} is not supported; cast it to a standard one")
 
     def _objects(self, array: Array, path: str, depth: int) -> None:
         if not array.ndim:
@@ -167,12 +170,16 @@ class _Walk:
         self._add(path, kind, shape, np.frombuffer(to_json(items), BYTE))
 
     def _sequence(self, items: Sequence[Any], path: str, depth: int) -> None:
-        if not self._as_one_array(items, path):
+        if not self._try_as_one_array(items, path):
             children = ((f"{path}[{index}]", item) for index, item in enumerate(items))
             self._children("sequence", (len(items),), children, path, depth)
 
-    def _as_one_array(self, items: Sequence[Any], path: str) -> bool:
-        """Add nested lists of one shape and one type of number. Integers among floats must stay exact."""
+    def _try_as_one_array(self, items: Sequence[Any], path: str) -> bool:
+        """Add nested lists as one array if they are rectangular and hold one type of number.
+
+        Return whether it did. Lists that mix integers and floats are not converted, because the integers must stay
+        exact.
+        """
         shape = [len(items)]
         first = items[0] if len(items) else None
         while isinstance(first, list | tuple) and first and len(shape) < 32:
@@ -181,7 +188,7 @@ class _Walk:
         scalar = float if isinstance(first, float) else type(first)
         if scalar not in _SCALARS and not isinstance(first, np.number | np.bool_):
             return False
-        self._make_room(math.prod(shape) * 8)
+        self._check_size(math.prod(shape) * 8)
         for size in shape[1:]:
             if not all(isinstance(row, list | tuple) and len(row) == size for row in items):
                 return False
@@ -211,16 +218,16 @@ def _key_text(key: object, path: str) -> str:
         return "b" + _key_text(key.decode("latin-1"), path)
     if key is None or isinstance(key, str | int | float):
         return json.dumps(key, ensure_ascii=False)
-    raise _refusal(path, f"it has a key of type {type(key).__name__}; use text, numbers or tuples of these")
+    raise _unsupported(path, f"it has a key of type {type(key).__name__}; use text, numbers or tuples of these")
 
 
 def _as_array(obj: Any, path: str) -> Array:
     try:
         return cast(Array, np.asanyarray(obj))
     except Exception as error:
-        raise _refusal(path, f"its {type(obj).__name__} gives no array: {error}") from error
+        raise _unsupported(path, f"its {type(obj).__name__} gives no array: {error}") from error
 
 
-def _refusal(path: str, reason: str) -> UnsupportedValueError:
+def _unsupported(path: str, reason: str) -> UnsupportedValueError:
     place = f" at {visible(path[:200])}" if path else ""
     return UnsupportedValueError(f"cannot store the value{place}: {reason}")

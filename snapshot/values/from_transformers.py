@@ -1,4 +1,4 @@
-"""Read what `generate()` of transformers returns. It uses the tensors' methods, and imports no framework."""
+"""Read the output of `generate()` in transformers, using only the tensors' methods and importing no framework."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,14 +12,14 @@ class _Row(NamedTuple):
     """The new tokens of one sequence."""
 
     tokens: list[int]
-    sources: list[int]  # for each step, the row of the scores that its token was chosen from
-    may_end_in_padding: bool = False  # its last token both ends a sequence and pads one
+    sources: list[int]  # For each step, the row of the scores that its token was chosen from.
+    may_end_in_padding: bool = False  # The last token could be an end token or padding.
 
 
 def sequences_of(
     output: Any, tokenizer: Any, sampled: bool | None, prompt_length: int | None, top: int
 ) -> Iterator[dict[str, Any]]:
-    """The arguments of a Generation, for each sequence."""
+    """Yield the arguments of a Generation for each sequence."""
     sequences = getattr(output, "sequences", output)
     if getattr(sequences, "ndim", None) != 2 or not len(sequences) or "int" not in str(sequences.dtype):
         raise OptionError(
@@ -28,27 +28,31 @@ def sequences_of(
         )
     if not hasattr(tokenizer, "decode"):
         raise OptionError(f"from_transformers needs the model's tokenizer, not a {type(tokenizer).__name__}")
-    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # of a processor
-    # The scores are the logits after penalties, temperature and masks: what each choice was made from.
+    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A processor wraps its tokenizer.
+    # Tokens are chosen from the scores, which are the logits after penalties, temperature and masks.
     scores = getattr(output, "scores", None) or getattr(output, "logits", None) or ()
     beams = getattr(output, "beam_indices", None)
     if beams is None:
-        rows = _rows(sequences.tolist(), _start(output, sequences.shape[1], len(scores), prompt_length), tokenizer)
+        rows = _rows(
+            sequences.tolist(), _first_new_token(output, sequences.shape[1], len(scores), prompt_length), tokenizer
+        )
     else:
         rows = _beam_rows(sequences.tolist(), beams.tolist())
     if sampled is None:
-        sampled = _is_warped(output) or (beams is None and any(_passes_over_best(row, scores) for row in rows))
+        sampled = _has_sampling_filters(output) or (
+            beams is None and any(_chose_other_than_best(row, scores) for row in rows)
+        )
     for row in rows:
         tokens = row.tokens
-        if scores and row.may_end_in_padding and not _could_be_chosen(row, scores, sampled):
+        if scores and row.may_end_in_padding and not _last_token_is_possible(row, scores, sampled):
             tokens = tokens[:-1]
         text = tokenizer.decode(tokens, skip_special_tokens=True)
         numbers = _logprobs(tokens, row.sources, scores, top) if scores else {}
         yield {"text": text, "tokens": tokens, "sampled": sampled, **numbers}
 
 
-def _start(output: Any, length: int, steps: int, prompt_length: int | None) -> int | None:
-    """Where the new tokens begin, if that is known."""
+def _first_new_token(output: Any, length: int, steps: int, prompt_length: int | None) -> int | None:
+    """Return the index of the first new token, or None if it is unknown."""
     if prompt_length is not None and (prompt_length > length or (steps and prompt_length != length - steps)):
         found = f"{steps} of them are new" if steps else "the prompt is among them"
         raise OptionError(f"prompt_length={prompt_length} cannot be: a sequence has {length} tokens, and {found}")
@@ -59,26 +63,29 @@ def _start(output: Any, length: int, steps: int, prompt_length: int | None) -> i
 
 
 def _rows(sequences: list[list[int]], start: int | None, tokenizer: Any) -> list[_Row]:
-    """Only padding is cut, so what follows an end token still counts where generate() went on."""
+    """Return the new tokens of each sequence without padding.
+
+    Tokens after an end token are kept if generate() continued past it.
+    """
     pad, end = getattr(tokenizer, "pad_token_id", None), getattr(tokenizer, "eos_token_id", None)
     new = [tokens[start:] for tokens in sequences]
     lengths = [_unpadded_length(tokens, pad, end) for tokens in new]
-    went_on = start is not None and any(end in row[:length][:-1] for row, length in zip(new, lengths, strict=True))
+    ran_past_end = start is not None and any(end in row[:length][:-1] for row, length in zip(new, lengths, strict=True))
     # Nothing is padding if generate() did not stop at the end token, or if even the longest sequence would have some.
-    if went_on or max(lengths) < len(new[0]):
+    if ran_past_end or max(lengths) < len(new[0]):
         lengths = [len(tokens) for tokens in new]
     rows = []
     for number, (tokens, length) in enumerate(zip(new, lengths, strict=True)):
         kept = tokens[:length]
         if start is None:
             kept = list(dropwhile(lambda token: token == (end if pad is None else pad), kept))
-        doubtful = len(new) > 1 and length > 1 and tokens[-1] == end and not went_on
-        rows.append(_Row(kept, [number] * len(kept), doubtful))
+        may_end_in_padding = len(new) > 1 and length > 1 and tokens[-1] == end and not ran_past_end
+        rows.append(_Row(kept, [number] * len(kept), may_end_in_padding))
     return rows
 
 
 def _unpadded_length(tokens: list[int], pad: int | None, end: int | None) -> int:
-    run = len(tokens)  # where the last run of equal tokens begins
+    run = len(tokens)  # The index where the last run of equal tokens begins.
     while run and tokens[run - 1] == tokens[-1]:
         run -= 1
     if tokens[-1:] == [end]:
@@ -92,8 +99,8 @@ def _beam_rows(sequences: list[list[int]], beams: list[list[int]]) -> list[_Row]
     return [_Row(tokens[start : start + len(row)], row) for tokens, row in zip(sequences, sources, strict=True)]
 
 
-def _is_warped(output: Any) -> bool:
-    """Whether top-k, top-p or a temperature was applied, which generate() does only to sample."""
+def _has_sampling_filters(output: Any) -> bool:
+    """Return whether top-k, top-p or a temperature was applied, which generate() does only when sampling."""
     scores, logits = getattr(output, "scores", None), getattr(output, "logits", None)
     if not scores:
         return False
@@ -101,20 +108,24 @@ def _is_warped(output: Any) -> bool:
         return True
     if not logits:
         return False
-    # A penalty moves few scores and normalising moves all alike; a temperature moves each by another amount.
+    # A penalty moves few scores, and normalising moves all equally. A temperature moves each by a different amount.
     moved = scores[0][0] - logits[0][0]
     moved = moved[moved.isfinite()]
     return bool(moved.numel() and (moved - moved.median()).abs().median() > 1e-3)
 
 
-def _passes_over_best(row: _Row, scores: Sequence[Any]) -> bool:
+def _chose_other_than_best(row: _Row, scores: Sequence[Any]) -> bool:
+    """Return whether any step chose a token other than the one with the best score."""
     certain = row.tokens[: len(row.tokens) - row.may_end_in_padding]
     steps = zip(scores, row.sources, certain, strict=False)
     return any(step[source, token] < step[source].max() for step, source, token in steps)
 
 
-def _could_be_chosen(row: _Row, scores: Sequence[Any], sampled: bool) -> bool:
-    """Of the last token. It is padding if another stopping rule had ended the sequence."""
+def _last_token_is_possible(row: _Row, scores: Sequence[Any], sampled: bool) -> bool:
+    """Return whether the scores allow the row's last token to have been chosen.
+
+    If not, that token is padding, added after another stopping rule had ended the sequence.
+    """
     step = scores[len(row.tokens) - 1][row.sources[-1]]
     return not (step[row.tokens[-1]].isneginf() if sampled else step[row.tokens[-1]] < step.max())
 
@@ -126,6 +137,6 @@ def _logprobs(tokens: list[int], sources: list[int], scores: Sequence[Any], top:
         best = logprobs.topk(min(top, len(logprobs)))
         found["logprobs"].append(float(logprobs[token]))
         found["top_logprobs"].append(best.values.tolist())
-        # Which of the masked tokens would fill a short list is arbitrary.
+        # A short list is filled up with arbitrary masked tokens, so store -1 for those.
         found["top_tokens"].append(best.indices.masked_fill(best.values == -math.inf, -1).tolist())
     return found

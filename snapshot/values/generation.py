@@ -28,7 +28,7 @@ PARTS = ("text", "seed", "sampled", *_LISTS)
 
 @dataclass(frozen=True)
 class Generation:
-    """One generated sequence. The lists have one entry for each token; arrays and tensors do as well.
+    """One generated sequence. Each list has one entry for each token, and may be given as an array or a tensor.
 
     Text and tokens must equal the golden's. Log-probabilities are compared as numbers, up to the first
     token that diverges. `top_tokens` and `top_logprobs` hold the likeliest candidates at each step.
@@ -47,14 +47,14 @@ class Generation:
         if not isinstance(self.text, str):
             raise OptionError(f"a Generation's text must be a str, not {type(self.text).__name__}")
         if self.seed is not None:
-            object.__setattr__(self, "seed", _whole("a Generation's seed", self.seed))
+            object.__setattr__(self, "seed", _whole_number("a Generation's seed", self.seed))
         if self.sampled not in (True, False):
             raise OptionError(f"a Generation's sampled must be True or False, not {self.sampled!r}")
         lengths = {}
         for field, (element, axes) in _LISTS.items():
             if (given := getattr(self, field)) is not None:
                 try:
-                    object.__setattr__(self, field, _plain(given, element, axes))
+                    object.__setattr__(self, field, _to_lists(given, element, axes))
                 except (TypeError, ValueError) as error:
                     wanted = "list of " * axes + ("floats" if element is float else "integers")
                     raise OptionError(f"a Generation's {field} must be a {wanted}: {error}") from None
@@ -79,20 +79,20 @@ class Generation:
         prompt_length: int | None = None,
         top: int = 5,
     ) -> list[Self]:
-        """One for each sequence of `model.generate(..., return_dict_in_generate=True, output_scores=True)`.
+        """Read each sequence of `model.generate(..., return_dict_in_generate=True, output_scores=True)`.
 
-        Each has the new tokens up to its end, without prompt or padding, and the `top` candidates of each step.
+        Each Generation holds the new tokens, without prompt or padding, and the `top` candidates of each step.
         `sampled` is inferred from the scores unless it is given. An output without scores or logits gives text
         and tokens only, and those of a decoder-only model include the prompt unless `prompt_length` is given.
         """
         if prompt_length is not None:
-            prompt_length = _whole("prompt_length", prompt_length, least=0)
-        found = sequences_of(output, tokenizer, sampled, prompt_length, _whole("top", top, least=1))
+            prompt_length = _whole_number("prompt_length", prompt_length, least=0)
+        found = sequences_of(output, tokenizer, sampled, prompt_length, _whole_number("top", top, least=1))
         return [cls(**fields, seed=seed) for fields in found]
 
     def parts(self) -> dict[str, object]:
-        """What is stored of it."""
-        import numpy as np
+        """Return the fields that are stored, with the lists as arrays."""
+        import numpy as np  # Imported here so that creating a Generation does not load numpy.
 
         parts: dict[str, object] = {"text": self.text, "sampled": bool(self.sampled)}
         if self.seed is not None:
@@ -104,16 +104,16 @@ class Generation:
         return parts
 
 
-def _whole(name: str, given: object, least: int | None = None) -> int:
+def _whole_number(name: str, given: object, least: int | None = None) -> int:
     if isinstance(given, bool) or not isinstance(given, Integral) or (least is not None and int(given) < least):
         raise OptionError(f"{name} must be a whole number{'' if least is None else f' from {least} on'}, not {given!r}")
     return int(given)
 
 
-def _plain(given: Any, element: Callable[[Any], Any], axes: int) -> Any:
+def _to_lists(given: Any, element: Callable[[Any], Any], axes: int) -> Any:
     if isinstance(given, str):
         raise TypeError("it has text")
     if not axes:
         return element(given)
     items = given.tolist() if hasattr(given, "tolist") else given
-    return [_plain(item, element, axes - 1) for item in items]
+    return [_to_lists(item, element, axes - 1) for item in items]

@@ -1,4 +1,4 @@
-"""What the index records of an array, from one pass over it."""
+"""Compute, in one pass, the statistics that a store's index records for an array."""
 
 import math
 import sys
@@ -8,18 +8,18 @@ import numpy as np
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf, Statistics
 
-_SAMPLE = 1 << 14
-# Masks such as -1e4, -1e9 or the dtype's limit, perhaps with a score added: a narrow cluster of large
-# magnitudes, far from all the others.
+_SAMPLE_SIZE = 1 << 14
+# A mask is a number such as -1e4, -1e9 or the dtype's limit, perhaps with a score added. It shows as a narrow
+# cluster of large magnitudes, far from all the others.
 _MASK_FROM, _MASK_WIDTH, _MASK_GAP = 9000.0, 4.0, 32.0
 
 
 def statistics_of(leaf: Leaf) -> Statistics | None:
-    """None for a leaf that holds no numbers."""
+    """Return the statistics of a leaf, or None if it holds no numbers."""
     if leaf.statistics or not leaf.is_numeric:
         return leaf.statistics
-    stride = leaf.length // _SAMPLE + 1
-    while stride > 1 and math.gcd(stride, leaf.length) > 1:  # else it would meet the same columns only
+    stride = leaf.length // _SAMPLE_SIZE + 1
+    while stride > 1 and math.gcd(stride, leaf.length) > 1:  # A common factor would sample only some columns.
         stride += 1
     lows, highs, samples = [], [], []
     mean, finite, nans = 0.0, 0, 0
@@ -32,19 +32,22 @@ def statistics_of(leaf: Leaf) -> Statistics | None:
                 nans += int(np.count_nonzero(np.isnan(block)))
                 real = real[good]
             if real.size:
-                lows.append(_plain(real.min()))
-                highs.append(_plain(real.max()))
+                lows.append(_json_number(real.min()))
+                highs.append(_json_number(real.max()))
                 mean += float(np.divide(real, leaf.length, dtype=np.float64).sum())
                 finite += real.size
     if not finite:
         return Statistics(None, None, None, 0.0, nans, leaf.length - nans)
-    rounded = float(f"{_plain(np.float64(mean * (leaf.length / finite))):.6g}")
-    scale = _typical(np.concatenate(samples))
+    rounded = float(f"{_json_number(np.float64(mean * (leaf.length / finite))):.6g}")
+    scale = _typical_magnitude(np.concatenate(samples))
     return Statistics(min(lows), max(highs), rounded, scale, nans, leaf.length - finite - nans)
 
 
 def _real(block: Array) -> Array:
-    """Real numbers that JSON can hold. Every step is exactly rounded, so every CPU gives the same."""
+    """Convert a block to real numbers that JSON can hold.
+
+    Every step is exactly rounded, so every CPU gives the same result.
+    """
     if block.dtype.kind == "c":
         a, b = np.abs(block.real), np.abs(block.imag)
         large = np.maximum(a, b)
@@ -57,13 +60,13 @@ def _real(block: Array) -> Array:
     return block
 
 
-def _plain(number: np.generic) -> float:
+def _json_number(number: np.generic) -> float:
     plain: float = number.item()
-    return max(-sys.float_info.max, min(plain, sys.float_info.max)) + 0  # adding turns -0.0 into 0.0
+    return max(-sys.float_info.max, min(plain, sys.float_info.max)) + 0  # Adding 0 turns -0.0 into 0.0.
 
 
-def _typical(magnitudes: Array) -> float:
-    """The lower median of the distinct, finite, non-zero magnitudes that are no mask."""
+def _typical_magnitude(magnitudes: Array) -> float:
+    """Return the lower median of the distinct, finite, non-zero magnitudes, leaving out masks."""
     distinct = np.unique(magnitudes[(magnitudes > 0) & (magnitudes < np.inf)])
     while distinct.size:
         first = int(np.searchsorted(distinct, distinct[-1] / _MASK_WIDTH))

@@ -1,4 +1,4 @@
-"""The stored form of each kind of leaf, and the way between it and numbers.
+"""Convert each kind of leaf to its stored form, and from that form back to numbers.
 
 The stored form is little-endian and in C order. Digests are taken of it, so equal numbers have equal
 digests whatever their layout or framework.
@@ -14,7 +14,7 @@ from snapshot.values.dtypes import FLOATS, INTEGERS, REALS, TIME
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
-# Kinds whose stored form is a run of bytes: UTF-8, the bytes themselves, or a JSON list of strings.
+# These kinds are stored as bytes: UTF-8, the bytes themselves, or a JSON list of strings.
 ENCODED = frozenset({"text", "bytes", "text_array", "bytes_array", "bigint"})
 BYTE = np.dtype("u1")
 
@@ -31,7 +31,7 @@ _WIDENED = {
 
 @cache
 def kind_of(dtype: np.dtype[Any]) -> str | None:
-    """The kind of leaf that an array of numbers, booleans or times makes; None for any other array."""
+    """Return the kind of leaf for a dtype of numbers, booleans or times, or None for any other dtype."""
     name = dtype.name
     if _X87 and dtype.type in (np.longdouble, np.clongdouble):
         return "float80" if dtype.type is np.longdouble else "complex160"
@@ -40,7 +40,7 @@ def kind_of(dtype: np.dtype[Any]) -> str | None:
 
 @cache
 def stored_dtype(kind: str) -> np.dtype[Any]:
-    """Raises ValueError for a kind that this machine has no dtype for."""
+    """Return the dtype that a kind is stored as. Raise ValueError if this machine has no such dtype."""
     if kind in ENCODED:
         return BYTE
     if kind in _WIDENED:
@@ -57,11 +57,14 @@ def stored_dtype(kind: str) -> np.dtype[Any]:
 
 @cache
 def converter(kind: str, dtype: np.dtype[Any]) -> Callable[[Array], Array] | None:
-    """What turns a flat, contiguous block of `dtype` into the stored form; None if it has that form."""
+    """Return a function that converts a flat, contiguous block of `dtype` to the stored form.
+
+    Return None if such a block is already in that form.
+    """
     stored = stored_dtype(kind)
     if kind in _TINY_FLOATS:
         return lambda block: _widening_table(kind)[block.view(BYTE)]
-    if kind == "bool":  # a view of other bytes can hold a True that is not 1
+    if kind == "bool":  # A view of other bytes can hold a True that is not 1.
         return lambda block: block.view(BYTE) != 0
     if kind in ("float80", "complex160"):
         return lambda block: _without_padding(block.astype(stored))
@@ -73,7 +76,7 @@ def converter(kind: str, dtype: np.dtype[Any]) -> Callable[[Array], Array] | Non
 
 
 def numbers(kind: str, block: Array) -> Array:
-    """A stored block in a dtype that numpy computes with quickly, without loss."""
+    """Convert a stored block, without loss, to a dtype that numpy computes with quickly."""
     if kind == "bfloat16":
         return np.left_shift(block, 16, dtype=np.uint32).view(np.float32)
     return block.astype(np.float32) if kind == "float16" else block
@@ -81,7 +84,7 @@ def numbers(kind: str, block: Array) -> Array:
 
 @cache
 def _widening_table(kind: str) -> Array:
-    """The float32 for each byte. A NaN keeps its byte in the low bits, so that no bit is lost."""
+    """Return the float32 for each possible byte. A NaN keeps its byte in the low bits, so that no bit is lost."""
     import ml_dtypes
 
     codes = np.arange(256, dtype=BYTE)
@@ -93,6 +96,6 @@ def _widening_table(kind: str) -> Array:
 
 
 def _without_padding(block: Array) -> Array:
-    """x87 numbers fill 10 bytes of their 16, and the rest is whatever the memory held."""
+    """Zero the padding of x87 numbers. They fill 10 of their 16 bytes, and the rest is whatever the memory held."""
     block.view(BYTE).reshape(-1, np.dtype(np.longdouble).itemsize)[:, 10:] = 0
     return block

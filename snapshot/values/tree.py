@@ -14,36 +14,36 @@ from snapshot.text import decode, encode
 from snapshot.values.dtypes import FLOATS, INTEGERS
 from snapshot.values.stored_form import ENCODED, Array, converter, numbers, stored_dtype
 
-# Elements in a block: a golden, an actual and two scratch blocks of float32 fit a core's cache.
+# The number of elements in a block. A golden, an actual and two scratch blocks of float32 fit in a core's cache.
 BLOCK = 1 << 15
 MAX_DEPTH = 64
 MAX_LEAVES = 100_000
 MAX_BYTES = 8 << 30
 
-# Kinds that hold no data of their own.
+# These kinds hold no data of their own.
 CONTAINERS = frozenset({"mapping", "sequence", "masked", "record", "generation", "error", "none"})
 
 
 class Source(Protocol):
-    """Where a leaf's data lies, in the stored form and flattened."""
+    """Provides a leaf's data, flattened and in the stored form."""
 
     def read(self, start: int, stop: int) -> Array:
-        """Some elements, not checked against the digest."""
+        """Return a range of elements, without checking them against the digest."""
 
     def blocks(self) -> Iterator[Array]:
-        """All elements, BLOCK at a time. A block is valid until the next is asked for.
+        """Yield all elements, BLOCK at a time. A block is valid only until the next one is requested.
 
-        Data from a file is checked against its digest before the last block is given.
+        Data from a file is checked against its digest before the last block is yielded.
         """
 
 
 class Statistics(NamedTuple):
-    """Of the finite elements; of the magnitudes, for complex ones."""
+    """A summary of an array. It describes the finite elements, and uses the magnitudes of complex ones."""
 
     low: float | None
     high: float | None
     mean: float | None
-    scale: float  # the typical magnitude, which the default tolerance follows
+    scale: float  # The typical magnitude, which the default tolerance is scaled by.
     nans: int
     infinities: int
 
@@ -51,13 +51,13 @@ class Statistics(NamedTuple):
 class Leaf(NamedTuple):
     """An array, a text or a container. A container's children follow it, under longer paths."""
 
-    path: str  # empty at the root, else like layers[3].weights
-    kind: str  # a dtype's name, or one of ENCODED or CONTAINERS
-    shape: tuple[int, ...]  # of a mapping or a sequence: its length
-    length: int  # elements in the stored form
+    path: str  # For example layers[3].weights. It is empty at the root.
+    kind: str  # A dtype's name, or one of ENCODED or CONTAINERS.
+    shape: tuple[int, ...]  # For a mapping or a sequence, this holds its length.
+    length: int  # The number of elements in the stored form.
     digest: str
     source: Source
-    statistics: Statistics | None = None  # of stored numbers
+    statistics: Statistics | None = None  # Set for numbers that come from a store.
 
     @property
     def nbytes(self) -> int:
@@ -72,11 +72,14 @@ class Leaf(NamedTuple):
             yield numbers(self.kind, block)
 
     def numbers_at(self, start: int, stop: int) -> Array:
-        """Some of the flattened numbers, unchecked: for showing, never for a verdict."""
+        """Return a range of the flattened numbers.
+
+        They are not checked against the digest, so use them for display and never for a verdict.
+        """
         return numbers(self.kind, self.source.read(start, stop))
 
     def array(self) -> Array:
-        """All of it in memory. Strings and large integers come as an array of objects."""
+        """Load the whole leaf into memory. Strings and large integers are returned as an array of objects."""
         if self.kind in ENCODED:
             return np.array(self._items(), dtype=object).reshape(self.shape)
         flat = np.frombuffer(self.payload(), stored_dtype(self.kind))
@@ -86,7 +89,7 @@ class Leaf(NamedTuple):
         return b"".join(block.tobytes() for block in self.source.blocks())
 
     def text(self) -> str:
-        """A text, or bytes with one character for each."""
+        """Return the leaf as a string. Bytes are decoded to one character each."""
         return self.payload().decode("latin-1") if self.kind == "bytes" else decode(self.payload())
 
     def _items(self) -> list[Any]:
@@ -109,7 +112,7 @@ class Value(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The dtype that all its data has, else "mixed"."""
+        """The dtype that all of the value's data has, or "mixed" if there is no single one."""
         root = self.leaves[0]
         if root.kind in ("generation", "error") or len(self.leaves) == 1:
             return root.kind
@@ -136,7 +139,7 @@ def is_inside(path: str, parent: str) -> bool:
 
 
 class MemorySource:
-    """An array of any layout and byte order. Only one block of it is ever copied."""
+    """Reads an array of any layout and byte order, copying at most one block at a time."""
 
     __slots__ = ("_array", "_convert")
 
@@ -181,7 +184,7 @@ def container(path: str, kind: str, shape: tuple[int, ...] = ()) -> Leaf:
 
 
 def leaf_of(path: str, kind: str, array: Array, shape: tuple[int, ...] | None = None) -> Leaf:
-    """A leaf that views `array`. `shape` is for encoded kinds, whose array is a run of bytes."""
+    """Return a leaf that is a view of `array`. Pass `shape` for encoded kinds, whose array holds their bytes."""
     source = MemorySource(kind, array)
     if array.size <= BLOCK:
         digest = xxh3_128_hexdigest(source.read(0, array.size))  # type: ignore[arg-type]

@@ -1,4 +1,7 @@
-"""What the change of an array looks like. It never bears on a verdict, and is silent unless the evidence is clear."""
+"""Find what the change of an array looks like.
+
+A diagnosis never affects a verdict, and is given only when the evidence is clear.
+"""
 
 import math
 from dataclasses import dataclass
@@ -35,17 +38,20 @@ Kind = Literal[
 @dataclass(frozen=True)
 class Diagnosis:
     kind: Kind
-    axes: tuple[int, ...] = ()  # transposed: their new order; shifted: the one
-    amount: complex = 0  # the factor, the term, the step of a shift, or the relative size of noise
-    precision: str = ""  # rounded: to what; noise: the format whose rounding is of that size
-    nans: int = 0  # how many more there are
+    axes: tuple[int, ...] = ()  # The new order of the axes if transposed, or the one axis if shifted.
+    amount: complex = 0  # The factor, the offset, the step of a shift, or the relative size of noise.
+    precision: str = ""  # The format that was rounded to, or whose rounding would cause this much noise.
+    nans: int = 0  # How many more there are than in the golden.
     infinities: int = 0
-    partly: bool = False  # it is true of the failing elements, but not of all
-    region: Region | None = None  # that holds all the failing elements; concentrated: nearly all of the error
+    partly: bool = False  # The diagnosis is true of the failing elements, but not of all elements.
+    region: Region | None = None  # Holds all failing elements, or nearly all of the error if "concentrated".
 
 
 def diagnose(difference: Difference) -> Diagnosis | None:
-    """Reads both arrays again, in blocks, so it is for what gets shown."""
+    """Return what a difference looks like, or None if that is unclear.
+
+    This reads both arrays again, in blocks, so call it only for differences that will be shown.
+    """
     if not isinstance(difference, ArrayDifference | StructureDifference):
         return None
     golden, actual, tolerance = difference.golden, difference.actual, difference.tolerance
@@ -57,7 +63,7 @@ def diagnose(difference: Difference) -> Diagnosis | None:
         if golden.shape != actual.shape:
             return _of_other_shape(golden, actual, tolerance)
         found = failing_elements(golden, actual, tolerance)
-        if not found.count:  # a change within tolerance, or one that fails only as a whole
+        if not found.count:  # The change is within tolerance, or fails only as a whole.
             found = failing_elements(golden, actual, Tolerance("any change"))
         return _of_same_shape(golden, actual, tolerance, found) if found.count else None
 
@@ -77,7 +83,7 @@ def _of_same_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance, found: Fail
     at = np.concatenate([found.at, np.setdiff1d(spread, found.at, assume_unique=True)])
     g, a, failing = was[at], now[at], slice(found.at.size)
     slack, errors = slack_of(golden.kind, tolerance, g), distance(g, a)
-    if not errors[failing].all():  # integers or long doubles that float64 cannot tell apart
+    if not errors[failing].all():  # These are integers or long doubles that float64 cannot tell apart.
         return None
     region = region_of(shape, found, at, errors)
 

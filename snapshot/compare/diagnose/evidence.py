@@ -1,4 +1,4 @@
-"""What a diagnosis looks at: one pass over two arrays, and a bounded sample of their elements."""
+"""Gather the evidence for a diagnosis, from one pass over two arrays and a bounded sample of their elements."""
 
 import math
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf
 
-WHOLE = 1 << 17  # an array up to this length is looked at in full
+WHOLE = 1 << 17  # An array up to this length is examined in full.
 _PROBES = 2048
 
 
 class Elements:
-    """A leaf's numbers by flat position, as float64 or complex128."""
+    """Reads a leaf's numbers by flat position, as float64 or complex128."""
 
     def __init__(self, leaf: Leaf) -> None:
         self._leaf = leaf
@@ -31,7 +31,7 @@ class Elements:
 
 
 def probes(length: int) -> Array:
-    """Positions all over an array: each one, or some that are spread so that they meet every kind of column."""
+    """Return the positions to sample: all of a small array, or some of a large one, spread over its columns."""
     if length <= WHOLE:
         return np.arange(length)
     return np.unique((np.arange(_PROBES) * (math.sqrt(5) - 1) / 2 % 1 * length).astype(np.int64))
@@ -44,19 +44,19 @@ def coordinates(at: Array, shape: tuple[int, ...], axis: int) -> Array:
 
 @dataclass(frozen=True)
 class Failing:
-    """Of the elements that are outside the tolerance."""
+    """A summary of the elements that are outside the tolerance."""
 
     count: int
-    at: Array  # all their positions, or in a large array some of them, with the first, the last and the worst
-    spans: dict[int, tuple[int, int]]  # the lowest and highest index, on each axis where that is narrow
-    nans: int  # how many more the actual has
+    at: Array  # Their positions. For a large array, a sample that includes the first, the last and the worst.
+    spans: dict[int, tuple[int, int]]  # The lowest and highest index, for each axis where that range is narrow.
+    nans: int  # How many more the actual has than the golden.
     infinities: int
 
 
 def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failing:
-    """Call this under np.errstate(all="ignore")."""
+    """Find the elements that are outside the tolerance. Call this under np.errstate(all="ignore")."""
     shape, blocks = golden.shape, -(-golden.length // BLOCK)
-    each = BLOCK if golden.length <= WHOLE else max(1, _PROBES // blocks)
+    kept_per_block = BLOCK if golden.length <= WHOLE else max(1, _PROBES // blocks)
     spans = {axis: (size, -1) for axis, size in enumerate(shape) if size > 1}
     count = nans = infinities = 0
     kept: list[Array] = []
@@ -71,7 +71,7 @@ def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failin
         at += number * BLOCK
         count, last = count + at.size, int(at[-1])
         worst = max(worst, (float(np.nan_to_num(error[largest], nan=np.inf)), int(at[largest])))
-        kept.append(at[:: -(-at.size // each)].copy())
+        kept.append(at[:: -(-at.size // kept_per_block)].copy())
         for axis, (low, high) in list(spans.items()):
             along = coordinates(at, shape, axis)
             spans[axis] = low, high = min(low, int(along.min())), max(high, int(along.max()))
@@ -86,7 +86,10 @@ def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failin
 
 
 def _outside(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> tuple[Array, Array]:
-    """Positions and errors. For speed, rounding may decide at a float's bound, as it may not in a verdict."""
+    """Return the positions and errors of the elements outside the tolerance.
+
+    For speed, rounding may decide about a float right at its bound, which a verdict never allows.
+    """
     if kind not in FLOATS:
         judged = judge(kind, golden, actual, tolerance)
         return judged.at[judged.outside], (judged.outside if judged.error is None else judged.error)[judged.outside]
@@ -106,7 +109,7 @@ class Slack:
     atol: float
 
     def holds(self, predicted: Array, actual: Array, gain: float = 1.0) -> bool:
-        """`gain` is the factor by which the explanation has scaled the numbers."""
+        """Return whether the actual matches the prediction. `gain` is the factor that the explanation scales by."""
         error = distance(predicted, actual)
         bound = gain * self.atol + self.rtol * np.abs(np.where(np.isfinite(predicted), predicted, 0))
         return bool((error <= bound).all())
@@ -122,7 +125,7 @@ def slack_of(kind: str, tolerance: Tolerance, golden: Array) -> Slack:
 
 
 def distance(first: Array, second: Array) -> Array:
-    """0 between two NaN or equal infinities, and infinite between any other two that are not both finite."""
+    """Return |second - first|, which is 0 for two NaNs or equal infinities and infinite for other non-finite pairs."""
     same = (first == second) | (np.isnan(first) & np.isnan(second))
     return np.where(same, 0.0, np.nan_to_num(np.abs(second - first), nan=np.inf, posinf=np.inf))
 
@@ -131,4 +134,4 @@ def rms(errors: Array) -> float:
     largest = float(np.abs(errors).max(initial=0))
     if not 0 < largest < math.inf:
         return largest
-    return largest * math.sqrt(np.square(np.abs(errors) / largest).mean())  # the squares themselves may overflow
+    return largest * math.sqrt(np.square(np.abs(errors) / largest).mean())  # Unscaled squares could overflow.

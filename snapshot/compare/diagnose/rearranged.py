@@ -1,4 +1,7 @@
-"""Whether the actual has the golden's numbers in other places. Call these under np.errstate(all="ignore")."""
+"""Test whether the actual has the golden's numbers in other places.
+
+Call these functions under np.errstate(all="ignore").
+"""
 
 import math
 from collections.abc import Iterator
@@ -10,51 +13,51 @@ from snapshot.compare.diagnose.evidence import WHOLE, Elements, Slack, coordinat
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
-_FIRST = 32  # elements on which an explanation is tried before the rest is read
-_EVERY_ORDER = 4  # of more axes than this, only two are swapped at a time
+_TRIED_FIRST = 32  # An explanation is tried on this many elements before the rest is read.
+_MAX_PERMUTED_AXES = 4  # With more axes than this, only swaps of two axes are tried.
 
 
 def transposition(
     shapes: tuple[tuple[int, ...], tuple[int, ...]], golden: Elements, actual: Elements, at: Array, slack: Slack
 ) -> tuple[int, ...] | None:
-    """The axes for numpy.transpose that turn the golden into the actual."""
+    """Return the axes for numpy.transpose that turn the golden into the actual, if there are any."""
     was, now = shapes
     for axes in _orders(len(was)):
         if tuple(was[axis] for axis in axes) != now:
             continue
-        for some in (at[:_FIRST], at):
+        for some in (at[:_TRIED_FIRST], at):
             source = np.zeros_like(some)
             for place, axis in enumerate(axes):
                 source += coordinates(some, now, place) * math.prod(was[axis + 1 :])
             if not slack.holds(predicted := golden[source], found := actual[some]):
                 break
         else:
-            if _varies(found, slack) and (was != now or _gains(predicted, golden[at], found)):
+            if _varies(found, slack) and (was != now or _fits_far_better(predicted, golden[at], found)):
                 return axes
     return None
 
 
 def _orders(count: int) -> Iterator[tuple[int, ...]]:
-    """Swaps of two axes come first, the last two before all."""
+    """Yield the orders of axes to try. Swaps of two axes come first, starting with the last two."""
     for first, second in reversed(list(combinations(range(count), 2))):
         yield tuple({first: second, second: first}.get(axis, axis) for axis in range(count))
-    if count <= _EVERY_ORDER:
+    if count <= _MAX_PERMUTED_AXES:
         yield from (axes for axes in permutations(range(count)) if sum(a != b for a, b in enumerate(axes)) > 2)
 
 
 def shift(
     shape: tuple[int, ...], golden: Elements, actual: Elements, at: Array, slack: Slack
 ) -> tuple[int, int] | None:
-    """The axis and the step, if only one fits. What comes in at the edge may be anything."""
+    """Return the axis and the step of a shift, if exactly one fits. The elements shifted in at the edge are ignored."""
     fitting = []
     for axis, step in ((axis, step) for axis, size in enumerate(shape) if size > 2 for step in (1, -1)):
         inner = at[coordinates(at, shape, axis) != (0 if step > 0 else shape[axis] - 1)]
-        for some in (inner[:_FIRST], inner):
+        for some in (inner[:_TRIED_FIRST], inner):
             if not slack.holds(predicted := golden[some - step * math.prod(shape[axis + 1 :])], found := actual[some]):
                 break
         else:
             in_place = golden[inner]
-            if np.count_nonzero(distance(in_place, found)) >= 3 and _gains(predicted, in_place, found):
+            if np.count_nonzero(distance(in_place, found)) >= 3 and _fits_far_better(predicted, in_place, found):
                 fitting.append((axis, step))
     return fitting[0] if len(fitting) == 1 else None
 
@@ -63,13 +66,16 @@ def _varies(numbers: Array, slack: Slack) -> bool:
     return not slack.holds(numbers[:1], numbers)
 
 
-def _gains(predicted: Array, in_place: Array, actual: Array) -> bool:
-    """Neighbours in smooth data are within the slack of each other, whatever has happened."""
+def _fits_far_better(predicted: Array, in_place: Array, actual: Array) -> bool:
+    """Return whether the prediction fits far better than the unmoved golden does.
+
+    The slack alone is not enough, because neighbours in smooth data are always within it.
+    """
     return 10 * rms(distance(predicted, actual)) < rms(distance(in_place, actual))
 
 
 def is_permuted(golden: Leaf, actual: Leaf, slack: Slack) -> bool:
-    """Large arrays must have the very same numbers."""
+    """Return whether the actual has the golden's numbers in another order. Large arrays must match bit for bit."""
     if golden.length > WHOLE:
         return _unordered_digest(golden) == _unordered_digest(actual)
     was, now = (leaf.numbers_at(0, leaf.length) for leaf in (golden, actual))

@@ -1,4 +1,4 @@
-"""Whether the failing elements of an array keep to one row, one column or a tail."""
+"""Test whether the failing elements of an array are confined to one row, one column or a tail."""
 
 import math
 from dataclasses import dataclass
@@ -8,19 +8,23 @@ import numpy as np
 from snapshot.compare.diagnose.evidence import Failing, coordinates, rms
 from snapshot.values.stored_form import Array
 
-_CHANCE = 0.01  # at most, that scattered elements would share an index
+_MAX_CHANCE = 0.01  # The highest accepted probability that scattered elements share an index by chance.
 
 
 @dataclass(frozen=True)
 class Region:
-    """The lowest and the highest index on some axes. A tail of the flattened array has a shape of one axis."""
+    """The lowest and the highest index on some axes. For a tail of the flattened array, `shape` has one axis."""
 
     shape: tuple[int, ...]
     spans: dict[int, tuple[int, int]]
 
 
 def region_of(shape: tuple[int, ...], found: Failing, at: Array, errors: Array) -> Region | None:
-    """`errors` are those at the positions `at`. The rest of the array must be far better, not just inside the bound."""
+    """Return the region that holds the failing elements, if any.
+
+    `errors` are the errors at the positions `at`. The rest of the array must be far better than the region, not just
+    inside the bound.
+    """
     if found.count < 2 or not (region := _flat_tail(shape, found) or _on_axes(shape, found)):
         return None
     inside = np.ones(at.size, bool)
@@ -31,7 +35,7 @@ def region_of(shape: tuple[int, ...], found: Failing, at: Array, errors: Array) 
 
 
 def dominant_index(shape: tuple[int, ...], at: Array, errors: Array) -> Region | None:
-    """The one row or column with nearly all of the error, as when a normalisation has spread a little of it."""
+    """Return the row or column with nearly all of the error, as when a normalisation has spread a little of it."""
     if at.size < math.prod(shape) or not np.isfinite(errors).all():
         return None
     for axis, size in enumerate(shape):
@@ -55,8 +59,8 @@ def _flat_tail(shape: tuple[int, ...], found: Failing) -> Region | None:
 def _on_axes(shape: tuple[int, ...], found: Failing) -> Region | None:
     spans = {axis: (low, high) for axis, (low, high) in found.spans.items() if high in (low, shape[axis] - 1)}
     share = math.prod((high - low + 1) / shape[axis] for axis, (low, high) in spans.items())
-    if 4 * found.count < 3 * share * math.prod(shape):  # a sparse tail is no tail
+    if 4 * found.count < 3 * share * math.prod(shape):  # Too few of its elements fail to call it a tail.
         spans = {axis: (low, high) for axis, (low, high) in spans.items() if low == high}
-        if math.prod(1 / shape[axis] for axis in spans) ** (found.count - 1) > _CHANCE:
+        if math.prod(1 / shape[axis] for axis in spans) ** (found.count - 1) > _MAX_CHANCE:
             return None
     return Region(shape, spans) if spans else None

@@ -7,7 +7,7 @@ from snapshot.hardware.cpu import cpu_name
 from snapshot.hardware.devices import Device, Hardware
 from snapshot.hardware.ids import cuda_id, named_id, rocm_id
 
-# Under torch.backends, with their defaults.
+# The switches under torch.backends, with their defaults.
 _SWITCHES = {
     "cuda.matmul.allow_fp16_reduced_precision_reduction": True,
     "cuda.matmul.allow_bf16_reduced_precision_reduction": True,
@@ -68,7 +68,7 @@ def _uses_tf32(new: str, old: str) -> bool | None:
 
 
 def _get(dotted: str) -> Any:
-    """None for what this version of torch lacks."""
+    """Return the attribute of torch at a dotted path, or None if this version of torch lacks it."""
     found: Any = sys.modules["torch"]
     for name in dotted.split("."):
         found = getattr(found, name, None)

@@ -1,4 +1,4 @@
-"""Arrays of jax."""
+"""Read jax arrays."""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -28,5 +28,5 @@ def to_host(array: Any) -> object:
 
 
 def seeded(seed: int) -> AbstractContextManager[None]:
-    """jax has no global generator."""
+    """Do nothing, because jax has no global generator."""
     return nullcontext()

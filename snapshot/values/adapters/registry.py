@@ -1,4 +1,4 @@
-"""The frameworks that the tests have imported. This package never imports one itself."""
+"""Find the adapters of the frameworks that the tests have imported. This module never imports a framework itself."""
 
 import random
 import sys
@@ -11,12 +11,12 @@ import numpy as np
 
 from snapshot.values.stored_form import Array
 
-# Each has a module of this name beside this one.
+# Each framework has a module of the same name in this folder.
 _FRAMEWORKS = ("torch", "jax", "tensorflow")
 
 
 class Bits(NamedTuple):
-    """Data of a dtype that plain numpy lacks: its bits, or a wider type that holds it."""
+    """Data of a dtype that plain numpy lacks, held as raw bits or in a wider type."""
 
     kind: str
     array: Array
@@ -26,13 +26,13 @@ class Adapter(Protocol):
     def owns(self, obj: object) -> bool: ...
 
     def nbytes(self, obj: Any) -> int:
-        """The size on the host, without copying anything."""
+        """Return the size that the object will have on the host, without copying anything."""
 
     def device(self, obj: Any) -> str | None:
-        """The accelerator that holds it, like cuda:0."""
+        """Return the accelerator that holds the object, like cuda:0, or None for the CPU."""
 
     def to_host(self, obj: Any) -> object:
-        """Bits, or anything else that can be stored."""
+        """Return the object's data as Bits, or as anything else that can be stored."""
 
     def seeded(self, seed: int) -> AbstractContextManager[None]: ...
 

@@ -1,4 +1,4 @@
-"""Tensors of TensorFlow."""
+"""Read TensorFlow tensors and seed TensorFlow."""
 
 import sys
 from collections.abc import Iterator
@@ -37,6 +37,6 @@ def to_host(tensor: Any) -> object:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """The global seed of TensorFlow has no state that could be read, so it stays set."""
+    """Set TensorFlow's global seed. It stays set afterwards, because the previous state cannot be read."""
     sys.modules["tensorflow"].random.set_seed(seed)
     yield

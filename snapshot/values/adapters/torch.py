@@ -1,4 +1,4 @@
-"""Tensors of torch."""
+"""Read torch tensors and seed torch."""
 
 import sys
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ def seeded(seed: int) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(torch.set_rng_state, torch.get_rng_state())
         for backend in (torch.cuda, getattr(torch, "xpu", None)):
-            if backend and backend.is_initialized():  # asking for the state would start it
+            if backend and backend.is_initialized():  # Asking for the state would initialise the backend.
                 stack.callback(backend.set_rng_state_all, backend.get_rng_state_all())
         if torch.backends.mps.is_available():
             stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
