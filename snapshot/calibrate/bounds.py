@@ -1,4 +1,4 @@
-"""The rule of calibration: which differences count as noise, and which bound a measured noise gives."""
+"""Decide which differences count as noise, and turn measured noise into a bound."""
 
 import math
 from collections.abc import Mapping
@@ -15,27 +15,28 @@ from snapshot.values.deviation import Deviation, deviation, finite_count
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.tree import Leaf, Value, child
 
-# The largest error of a run varies more than its RMS, and both vary much more among few elements.
+# The largest error varies more between runs than the RMS does, and both vary much more in small arrays.
 _LARGEST_MARGIN, _RMS_MARGIN, _FEW_MARGIN = 2.0, 1.5, 4.0
 _FEW = 100
-_RMS_FLOOR = 0.25  # of the default's rtol
+_RMS_FLOOR = 0.25  # As a fraction of the default rtol.
 # An array of zeros in place of the golden deviates by 0.5 or more, so no bound reaches that.
 _TOO_LARGE, _WIDEST = 0.25, 0.45
 _TOO_LARGE_LOGPROB, _WIDEST_LOGPROB = 1.0, 2.0
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One value against another."""
+class Measurement:
+    """The result of measuring one value against another."""
 
-    deviations: dict[str, Deviation] = field(default_factory=dict)  # by path, of the floats that moved
-    # What no bound may cover and no tolerance of the user's does, with its deviation if it has one.
+    # The deviation of each float leaf that moved, by path.
+    deviations: dict[str, Deviation] = field(default_factory=dict)
+    # Differences that are not noise and that the user's tolerances do not allow, each with its deviation if any.
     refused: list[tuple[Difference, Deviation | None]] = field(default_factory=list)
-    overruled: bool = False  # a tolerance that the user set fails it, whatever is calibrated
+    overruled: bool = False  # Whether a tolerance that the user set fails the value, whatever is calibrated.
 
 
-class Gauge:
-    """Measures values against one golden. `dtype` is its key's."""
+class NoiseMeter:
+    """Measures values against one golden. `dtype` is the dtype in the golden's key."""
 
     def __init__(self, golden: Value, dtype: str) -> None:
         self._golden = golden
@@ -47,12 +48,12 @@ class Gauge:
 
     @cached_property
     def _generations(self) -> dict[str, Leaf]:
-        """By the paths of their log-probabilities."""
+        """Map the path of each leaf of log-probabilities to the generation that it belongs to."""
         roots = [leaf for leaf in self._golden.leaves if leaf.kind == "generation"]
         return {child(root.path, part): root for root in roots for part in ("logprobs", "top_logprobs")}
 
-    def read(self, actual: Value, policy: Policy) -> Reading:
-        """`policy` has the user's tolerances. What was calibrated before plays no part."""
+    def read(self, actual: Value, policy: Policy) -> Measurement:
+        """Measure `actual` against the golden. The user's tolerances apply, but earlier calibration does not."""
         deviations, refused, overruled = {}, [], False
         actuals = {leaf.path: leaf for leaf in actual.leaves}
         for difference in compare(self._golden, actual, self._with_bounds(policy, {})).differences:
@@ -65,12 +66,12 @@ class Gauge:
                     continue
             if not difference.passed:
                 refused.append((difference, found))
-        return Reading(deviations, refused, overruled)
+        return Measurement(deviations, refused, overruled)
 
     def _deviation(self, difference: ArrayDifference, actuals: Mapping[str, Leaf]) -> Deviation | None:
         root = self._generations.get(difference.path)
         found = deviation(difference.golden, difference.actual, absolute=root is not None)
-        # A top list is compared both by rank and by token, and a verdict shows only one of the two.
+        # The top log-probabilities are compared both by rank and by token, but a verdict shows only one of the two.
         if root and found and found.largest < math.inf:
             policy = Policy((Layer(Options(atol=found.largest * (1 + 1e-9)), ""),))
             for other in generation_differences(root, self.leaves, actuals, policy):
@@ -87,21 +88,25 @@ class Gauge:
         return found.largest < _WIDEST and (found.rms or 0.0) < _TOO_LARGE
 
     def bound(self, path: str, noise: Deviation | None) -> Deviation:
-        """Twice the largest error and 1.5 times the RMS, but no less than the default and a quarter of it."""
+        """Return the bound for a leaf with this noise.
+
+        It is usually twice the largest error, but at least the default tolerance, and 1.5 times the RMS, but at least a
+        quarter of the default.
+        """
         largest, rms = (noise.largest, noise.rms or 0.0) if noise else (0.0, 0.0)
         if path in self._generations:
             floor = Policy(dtype=self._dtype).logprob_noise
-            return Deviation(_between(floor, _LARGEST_MARGIN * largest, _WIDEST_LOGPROB))
+            return Deviation(_clamped(floor, _LARGEST_MARGIN * largest, _WIDEST_LOGPROB))
         floor = default_rtol(coarser(self.leaves[path].kind, self._dtype))
         if finite_count(self.leaves[path]) < _FEW:
-            return Deviation(_between(floor, _FEW_MARGIN * largest, _WIDEST))
+            return Deviation(_clamped(floor, _FEW_MARGIN * largest, _WIDEST))
         return Deviation(
-            _between(floor, _LARGEST_MARGIN * largest, _WIDEST),
-            _between(_RMS_FLOOR * floor, _RMS_MARGIN * rms, _WIDEST),
+            _clamped(floor, _LARGEST_MARGIN * largest, _WIDEST),
+            _clamped(_RMS_FLOOR * floor, _RMS_MARGIN * rms, _WIDEST),
         )
 
     def explains(self, noise: Mapping[str, Deviation], actual: Value, policy: Policy) -> bool:
-        """Whether the floats of `actual` would pass under `policy` if only that noise had been measured."""
+        """Return whether the floats of `actual` would pass under `policy` if only this noise had been measured."""
         failures = compare(self._golden, actual, self._with_bounds(policy, noise)).failures
         return not any(isinstance(one, ArrayDifference) and one.golden.kind in FLOATS for one in failures)
 
@@ -109,10 +114,10 @@ class Gauge:
         return replace(policy, calibration=lambda leaf: Calibrated("", self.bound(leaf.path, noise.get(leaf.path))))
 
 
-def shown(found: Deviation) -> Deviation:
-    """As it is recorded: short enough to read, and not below what was measured."""
+def rounded_for_record(found: Deviation) -> Deviation:
+    """Round a deviation up for recording, so that it is short to read and never below what was measured."""
     return Deviation(rounded_up(found.largest, 4), rounded_up(found.rms, 4) if found.rms else None)
 
 
-def _between(floor: float, wanted: float, ceiling: float) -> float:
+def _clamped(floor: float, wanted: float, ceiling: float) -> float:
     return max(floor, rounded_up(min(wanted, ceiling), 3))

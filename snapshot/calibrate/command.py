@@ -19,14 +19,14 @@ from snapshot.store.tolerances import read_tolerances, tolerances_origin, tolera
 from snapshot.text import visible
 
 _UNCHANGED = "unchanged settings"
-# It takes two runs to tell a change from chance, and more to measure chance.
+# Two runs are enough to tell a change from random variation. Measuring that variation takes more.
 _REPEATS, _REPEATS_IF_THEY_VARY = 2, 5
 
 
 def calibrate(
     project: Project, environments: Sequence[str], sources: Sequence[Path], pytest_args: Sequence[str]
 ) -> int:
-    """Return the exit code."""
+    """Measure the noise, write the tolerances, and return the exit code."""
     settings = [parse_setting(text) for text in environments] or list(other_settings().items())
     samples, summary = Samples(project), Calibration()
     with ExitStack() as stack:
@@ -50,23 +50,23 @@ def _run(
     samples: Samples,
     stack: ExitStack,
 ) -> tuple[list[str], dict[str, str]]:
-    """The names of the runs, and what to show of those in which tests failed."""
+    """Run the tests under each setting. Return the runs' names, and the output to show for each run that failed."""
     failed: dict[str, str] = {}
-    left_by_first: list[int] = []
+    first_run_count: list[int] = []
 
     def run(origin: Origin, name: str, variables: dict[str, str]) -> None:
         step(name)
         done = stack.enter_context(observed(arguments, variables))
         samples.add(origin, name, done.values)
-        if not left_by_first:
+        if not first_run_count:
             if done.code not in (0, 1) or not samples.by_file:
                 raise OptionError(f"pytest left no values to measure; it ended with:\n{done.tail()}")
-            for file in samples.by_file:  # rather now than after all the runs
+            for file in samples.by_file:  # Report an unreadable tolerances.toml now, not after all the runs.
                 read_tolerances(project.config.goldens, tolerances_path(project.config.goldens, file))
-            left_by_first.append(len(done.values))
+            first_run_count.append(len(done.values))
         if done.code and name not in failed:
-            is_news = _UNCHANGED not in failed or len(done.values) != left_by_first[0]
-            failed[name] = f":\n{done.tail()}" if is_news else ""
+            show_output = _UNCHANGED not in failed or len(done.values) != first_run_count[0]
+            failed[name] = f":\n{done.tail()}" if show_output else ""
 
     with progress(_REPEATS + len(settings)) as step:
         for _ in range(_REPEATS):

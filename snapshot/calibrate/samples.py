@@ -1,4 +1,4 @@
-"""The values of calibration runs, each beside the golden that its hardware would be compared with."""
+"""Pair each value from a calibration run with the golden that its hardware would be compared with."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from snapshot.values.tree import Value
 
 
 class Origin(Enum):
-    REPEAT = auto()  # a run with no setting changed
+    REPEAT = auto()  # A run with no setting changed.
     VARIED = auto()
     ARTIFACT = auto()
 
@@ -23,14 +23,14 @@ class Origin(Enum):
 @dataclass(frozen=True, slots=True)
 class Sample:
     origin: Origin
-    run: str  # empty for an artifact
+    run: str  # The name of the run. It is empty for an artifact.
     hardware: str
-    owner: str | None  # whose golden it has
+    owner: str | None  # The hardware that `golden` belongs to.
     golden: Golden | None
     value: Value
     same_setup: bool
     policy: Policy
-    is_outdated: bool  # its hardware's own golden is no longer the one that it was compared with
+    is_outdated: bool  # Whether its hardware's own golden has changed since the value was compared with it.
 
     @property
     def source(self) -> str:
@@ -42,7 +42,7 @@ class Sample:
 
 
 class Samples:
-    """By test file and key. Of a value that equals its golden, next to nothing is held."""
+    """All samples, by test file and key. A value that equals its golden shares the golden's data to save memory."""
 
     def __init__(self, project: Project) -> None:
         self.by_file: dict[str, dict[Key, list[Sample]]] = defaultdict(lambda: defaultdict(list))

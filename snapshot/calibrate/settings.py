@@ -1,4 +1,4 @@
-"""Environment variables that make this CPU compute as others do."""
+"""Choose environment variables that make this CPU compute as other CPUs do."""
 
 import os
 import re
@@ -10,9 +10,9 @@ from snapshot.errors import OptionError
 from snapshot.hardware.cpu import cores, cpu_id
 from snapshot.hardware.ids import X86_LEVELS
 
-Variables = dict[str, dict[str, str]]  # the variables of each run, by its name
+Variables = dict[str, dict[str, str]]  # The variables of each run, by the run's name.
 
-# Each is for torch's own kernels, oneDNN, MKL and OpenBLAS, as far as they have that level.
+# The variables that limit torch's own kernels, oneDNN, MKL and OpenBLAS to each level, where the library has it.
 _X86 = {
     "avx512bf16": {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE_BF16", "MKL_ENABLE_INSTRUCTIONS": "AVX512_E2"},
     "avx512": {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE", "MKL_ENABLE_INSTRUCTIONS": "AVX512"},
@@ -44,17 +44,19 @@ def other_settings() -> Variables:
 
 
 def kernel_sets(cpu: str, numpy_features: Iterable[str], environment: Mapping[str, str], *, xla: bool) -> Variables:
-    """Only those below the level in use, since kernels for a higher one would crash."""
+    """Return a run for each instruction set below the one in use. Kernels for a higher one would crash."""
     features = list(numpy_features)
     if not cpu.startswith("cpu-x86_64-"):
         variables = _ARM if cpu == "cpu-arm64" else {"ATEN_CPU_CAPABILITY": "default"}
-        return {"generic kernels": variables | _without(features, environment)}
+        return {"generic kernels": variables | _numpy_disabling(features, environment)}
     found = {}
-    # At the lowest level its own set remains, since MKL and OpenBLAS may still be choosing others.
+    # A CPU at the lowest level still gets a run at that level, since MKL and OpenBLAS may be choosing other kernels.
     for level in reversed(X86_LEVELS[: X86_LEVELS.index(cpu.rpartition("-")[2]) or 1]):
         variables = dict(_X86[level])
         if level in _NUMPY_ABOVE:
-            variables |= _without([name for name in features if re.match(_NUMPY_ABOVE[level], name)], environment)
+            variables |= _numpy_disabling(
+                [name for name in features if re.match(_NUMPY_ABOVE[level], name)], environment
+            )
         if xla and level in _XLA:
             variables["XLA_FLAGS"] = f"{environment.get('XLA_FLAGS', '')} --xla_cpu_max_isa={_XLA[level]}".strip()
         found[f"{level} kernels"] = variables
@@ -70,8 +72,8 @@ def thread_counts(cores: int, environment: Mapping[str, str]) -> Variables:
     }
 
 
-def _without(features: list[str], environment: Mapping[str, str]) -> dict[str, str]:
-    if not features or environment.get("NPY_ENABLE_CPU_FEATURES"):  # numpy refuses to have both
+def _numpy_disabling(features: list[str], environment: Mapping[str, str]) -> dict[str, str]:
+    if not features or environment.get("NPY_ENABLE_CPU_FEATURES"):  # numpy refuses to have both variables set.
         return {}
     return {"NPY_DISABLE_CPU_FEATURES": " ".join([environment.get("NPY_DISABLE_CPU_FEATURES", ""), *features]).strip()}
 
@@ -87,9 +89,10 @@ def _can_cap_xla() -> bool:
 
 
 def parse_setting(text: str) -> tuple[str, dict[str, str]]:
-    """The name of a run, which does not depend on the order of its variables, and those."""
+    """Parse one --env option into a run's name and its variables. The name does not depend on their order."""
     words = shlex.shlex(text, posix=True)
-    words.whitespace_split, words.commenters, words.escape = True, "", ""  # a backslash belongs to a path
+    # A backslash is part of a path, not an escape.
+    words.whitespace_split, words.commenters, words.escape = True, "", ""
     try:
         pairs = [word.partition("=") for word in words]
     except ValueError:

@@ -10,7 +10,7 @@ from snapshot.store.model import Key, Place
 from snapshot.store.tolerances_format import Entry
 from snapshot.values.deviation import Deviation
 
-# A bound hides real bugs from about here on, unless the golden's own setup is as noisy.
+# A bound above _WIDE can hide real bugs. It is reported unless the golden's own setup is about as noisy.
 _WIDE, _WIDER_THAN_SAME = 1e-3, 2.0
 
 
@@ -37,20 +37,20 @@ class Calibration:
     noisy: int = 0
     objections: list[Objection] = field(default_factory=list)
     wide: list[tuple[GoldenId, Entry]] = field(default_factory=list)
-    unsteady: list[tuple[GoldenId, Entry]] = field(default_factory=list)  # wide on their own setup
-    without_home_run: list[GoldenId] = field(default_factory=list)
+    unsteady: list[tuple[GoldenId, Entry]] = field(default_factory=list)  # These vary widely on their own setup.
+    without_baseline: list[GoldenId] = field(default_factory=list)
     overruled: list[GoldenId] = field(default_factory=list)
-    written: list[tuple[str, int]] = field(default_factory=list)  # each file, and its entries
+    written: list[tuple[str, int]] = field(default_factory=list)  # Each file's name and its number of entries.
 
-    def note(self, subject: GoldenId, entries: Sequence[Entry], *, has_home_run: bool, is_overruled: bool) -> None:
+    def note(self, subject: GoldenId, entries: Sequence[Entry], *, has_baseline: bool, is_overruled: bool) -> None:
         self.measured += 1
         self.noisy += bool(entries)
         if wide := [one for one in entries if one.other.largest > max(_WIDE, _WIDER_THAN_SAME * one.same.largest)]:
             self.wide.append((subject, max(wide, key=lambda entry: entry.other.largest)))
         if unsteady := [one for one in entries if _is_unsteady(one)]:
             self.unsteady.append((subject, max(unsteady, key=lambda entry: entry.same.largest)))
-        if entries and not has_home_run:
-            self.without_home_run.append(subject)
+        if entries and not has_baseline:
+            self.without_baseline.append(subject)
         if is_overruled:
             self.overruled.append(subject)
 

@@ -1,4 +1,4 @@
-"""What `snapshot calibrate` measured, and what it would not cover."""
+"""Put into words what `snapshot calibrate` measured and what it refused to cover."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -37,7 +37,7 @@ def summary_lines(summary: Calibration, runs: Sequence[str]) -> Iterator[str]:
     )
     yield from _listed(
         "warning: no run had the setup of these goldens, so a change of the code since then has counted as noise:",
-        map(str, summary.without_home_run),
+        map(str, summary.without_baseline),
     )
     yield from _listed(
         "a tolerance in the test or in pyproject.toml wins over calibration, and fails these in some run:",

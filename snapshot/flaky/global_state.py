@@ -1,4 +1,4 @@
-"""The global state that tests most often leave changed, for `snapshot flaky` to name and to put back."""
+"""Read and restore the global state that tests most often leave changed, so that `snapshot flaky` can name it."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ State = dict[str, Any]
 
 class _Setting(NamedTuple):
     module: str
-    get: Callable[[Any], Any]  # gives something that == can compare
+    get: Callable[[Any], Any]  # Its result must be comparable with ==.
     set: Callable[[Any, Any], object]
 
 
@@ -37,7 +37,7 @@ def _set_environment(os: Any, to: Mapping[str, str]) -> None:
     os.environ.update(to)
 
 
-RESEEDED = ("Python's global generator", "numpy's global generator")  # by pytest-randomly, for each test
+RESEEDED = ("Python's global generator", "numpy's global generator")  # pytest-randomly reseeds these for each test.
 _SETTINGS = {
     RESEEDED[0]: _accessors("random", "getstate", "setstate"),
     RESEEDED[1]: _Setting("numpy.random", _numpy_generator, lambda random, to: random.set_state(to)),
@@ -62,11 +62,11 @@ _SETTINGS = {
 
 
 def read() -> State:
-    """Of the modules that have been imported."""
+    """Return the state of those modules that have been imported."""
     state = {}
     for name, setting in _SETTINGS.items():
         if module := sys.modules.get(setting.module):
-            with suppress(Exception):  # a test may have mocked it, or deleted the working directory
+            with suppress(Exception):  # A test may have mocked it, or deleted the working directory.
                 state[name] = setting.get(module)
     return state
 
@@ -77,5 +77,6 @@ def changes_since(before: State) -> State:
 
 def restore(before: State) -> None:
     for name in changes_since(before):
-        with suppress(Exception):  # no finding rests on it: each is confirmed by runs that restore nothing
+        # A failure here is harmless, since every finding is confirmed by runs that restore nothing.
+        with suppress(Exception):
             _SETTINGS[name].set(sys.modules[_SETTINGS[name].module], before[name])

@@ -9,7 +9,7 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
-import numpy.random  # noqa: F401  # numpy loads it late, and its state must be known before the first test
+import numpy.random  # noqa: F401  # numpy imports this lazily, but its state must be read before the first test.
 import pytest
 
 from snapshot.flaky import global_state
@@ -42,7 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if plan["order"] is None:
         options |= {"collectonly": True}
     else:
-        # Only their files are imported, as when a user names these tests. An import can pollute too.
+        # Import only the planned tests' files, as when a user names these tests, since an import can change state too.
         files = dict.fromkeys(file_of(node) for node in plan["order"])
         config.args = [str(config.rootpath / file) for file in files]
         options |= {"collectonly": False, "pyargs": False, "continue_on_collection_errors": True}
@@ -55,8 +55,9 @@ class _PlannedRun:
         self._restoring = restoring
         self._log = log
         self._reports: list[pytest.TestReport] = []
-        self._clean: global_state.State = {}  # what the running test should leave
-        self._outside: dict[object, global_state.State] = {}  # by fixture: what it changed, as it was before
+        self._clean: global_state.State = {}  # The state that the running test should leave behind.
+        # For each fixture, the earlier values of the state that it changed.
+        self._before_fixture: dict[object, global_state.State] = {}
 
     def _write(self, **entry: Any) -> None:
         with self._log.open("a", encoding="ascii") as log:
@@ -64,7 +65,7 @@ class _PlannedRun:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """Here every other plugin has had its say on the order."""
+        """Apply the planned order. By now, every other plugin has finished reordering the tests."""
         if self._order is not None:
             items = {node_of(item): item for item in session.items}
             session.items[:] = [items[node] for node in self._order if node in items]
@@ -80,10 +81,10 @@ class _PlannedRun:
             changed = [name for name in changed if name not in global_state.RESEEDED]
         if self._restoring:
             global_state.restore(self._clean)
-        worst = min(self._reports, key=lambda report: _WORST_FIRST.index(_word(report)), default=None)
+        worst = min(self._reports, key=lambda report: _WORST_FIRST.index(_outcome_name(report)), default=None)
         self._write(
             node=node_of(item),
-            outcome=_word(worst) if worst else "skipped",
+            outcome=_outcome_name(worst) if worst else "skipped",
             error=_error(worst) if worst else "",
             uses=[use for report in self._reports if (outcome := outcome_of(report)) for use in outcome.uses],
             changed=changed,
@@ -95,28 +96,28 @@ class _PlannedRun:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
-        """What a fixture sets for many tests stays set for as long as the fixture lives."""
+        """Keep the state that a fixture sets for many tests from being restored while the fixture lives."""
         if not self._restoring or fixturedef.scope == "function":
             return (yield)
         before = global_state.read()
         result = yield
         changes = global_state.changes_since(before)
-        self._outside[fixturedef] = {name: before[name] for name in changes}
+        self._before_fixture[fixturedef] = {name: before[name] for name in changes}
         self._clean |= changes
         return result
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
-        self._clean |= self._outside.pop(fixturedef, {})
+        self._clean |= self._before_fixture.pop(fixturedef, {})
 
 
-def _word(report: pytest.TestReport) -> str:
+def _outcome_name(report: pytest.TestReport) -> str:
     if report.skipped:
         return "xfailed" if hasattr(report, "wasxfail") else "skipped"
-    return "passed" if report.passed else "failed"  # as is a try that gets repeated
+    return "passed" if report.passed else "failed"  # An attempt that gets rerun also counts as failed.
 
 
 def _error(report: pytest.TestReport) -> str:
-    if _word(report) != "failed":
+    if _outcome_name(report) != "failed":
         return ""
     crash = getattr(report.longrepr, "reprcrash", None)
     return str(crash.message if crash else report.longrepr).strip().partition("\n")[0]

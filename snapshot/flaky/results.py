@@ -8,7 +8,7 @@ from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.values.tree import Value
 
-Order = tuple[str, ...]  # of pytest's node ids
+Order = tuple[str, ...]  # pytest's node ids, in the order in which they run.
 
 
 class Subject(NamedTuple):
@@ -22,55 +22,57 @@ class Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Checked:
-    statuses: tuple[str, ...]  # against the recorded golden, for each use of the name
-    value: Value | None = None  # None if it is one that is never recorded, like a known divergence
+    statuses: tuple[str, ...]  # How each check of this name compared with the recorded golden.
+    value: Value | None = None  # None for a value that is never recorded, such as a known divergence.
     policy: Callable[[], Policy] = Policy
 
 
 @dataclass(frozen=True)
 class RunResult:
-    """One test in one process."""
+    """The result of one test in one process."""
 
-    order: Order  # the tests of that process
-    outcome: str  # a mismatch with a golden does not count here
+    order: Order  # All tests of that process.
+    outcome: str  # A mismatch with a golden does not count as a failure here.
     checks: Mapping[Subject, Checked] = field(default_factory=dict)
     error: str = ""
-    changed: tuple[str, ...] = ()  # the global state that it left changed
+    changed: tuple[str, ...] = ()  # The global state that the test left changed.
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Without culprits it is nondeterministic, and the two samples are any that differ.
+    """A result that varies, with the other tests that cause it (the culprits).
 
-    With them, `first` ran without the culprits and `second` with them.
+    If there are culprits, `first` ran without them and `second` with them. If there are none, the result is
+    nondeterministic, and `first` and `second` are any two runs that differ.
     """
 
     subject: Subject
     first: RunResult
     second: RunResult
     culprits: Order = ()
-    # The culprits change a steady result, by running or by being imported; or they steady a random one.
+    # The culprits change a stable result by running ("changes") or by being imported ("imports"), or they make a random
+    # result repeatable ("steadies").
     effect: Literal["changes", "imports", "steadies"] = "changes"
-    changed: tuple[str, ...] = ()  # by the culprits
+    changed: tuple[str, ...] = ()  # The global state that the culprits left changed.
 
 
 @dataclass(frozen=True)
 class Study:
-    samples: Mapping[str, RunResult]  # in the order of collection
+    samples: Mapping[str, RunResult]  # One result for each test, in the order of collection.
     findings: tuple[Finding, ...]
-    moved: tuple[Finding, ...]  # within their tolerance
+    moved: tuple[Finding, ...]  # Values that varied, but within their tolerance.
     runs: int
 
     @property
     def broken(self) -> list[str]:
-        """The tests that cannot be judged, since they never got to their end."""
+        """Return the tests that cannot be judged because they never ran to their end."""
         found = {finding.subject.node for finding in self.findings}
         judged = ("passed", "skipped", "xfailed")
         return [node for node, sample in self.samples.items() if sample.outcome not in judged and node not in found]
 
 
 def verdict_between(subject: Subject, first: RunResult, second: RunResult) -> Verdict:
-    """As if the first value were the golden of the second. It is empty unless both have a value."""
+    """Compare the second run's value with the first as its golden. The verdict is empty unless both have a value."""
     one, other = first.checks.get(subject), second.checks.get(subject)
     if not (one and other and one.value and other.value) or one.value.digest == other.value.digest:
         return Verdict()
@@ -78,7 +80,7 @@ def verdict_between(subject: Subject, first: RunResult, second: RunResult) -> Ve
 
 
 def differ(subject: Subject, first: RunResult, second: RunResult) -> bool:
-    """Two values that are near each other still differ if only one matches the recorded golden."""
+    """Return whether two runs differ. Values that are close still differ if only one matches the recorded golden."""
     one, other = first.checks.get(subject), second.checks.get(subject)
     return (
         first.outcome != second.outcome

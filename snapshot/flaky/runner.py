@@ -21,13 +21,13 @@ from snapshot.store.pending import Pending
 
 
 class OrderedRuns:
-    """Collects the tests when it is made. The values of every run can be read until `stack` closes."""
+    """Runs tests in given orders, after collecting them once. Every run's values can be read until `stack` closes."""
 
     def __init__(self, arguments: Sequence[str], stack: ExitStack, step: Callable[[str], None]) -> None:
         self._arguments = arguments
         self._stack = stack
         self._step = step
-        self._values: dict[tuple[Subject, str], Pending] = {}  # by digest
+        self._values: dict[tuple[Subject, str], Pending] = {}  # Indexed by subject and digest.
         step("collecting")
         observation, collected, _ = self._start(None, False)
         if observation.code or not collected["tests"]:
@@ -40,9 +40,9 @@ class OrderedRuns:
     def run(self, order: Order, restoring: bool, purpose: str) -> dict[str, RunResult]:
         self._step(purpose)
         samples: dict[str, RunResult] = {}
-        while order:  # more than once if a test ends its process
+        while order:  # This repeats only if a test ends its process.
             observation, collected, entries = self._start(order, restoring)
-            values = self._kept(observation.values)
+            values = self._deduplicated(observation.values)
             for entry in entries:
                 checks = self._checks(entry["node"], entry["uses"], values)
                 samples[entry["node"]] = RunResult(
@@ -66,8 +66,8 @@ class OrderedRuns:
             raise SnapshotError(f"pytest ran no tests; check its arguments and its output:\n{observation.tail()}")
         return observation, entries[0], entries[1:]
 
-    def _kept(self, values: list[Pending]) -> dict[Subject, Pending]:
-        """Most values are the same in every run. One copy of each is enough, on disk and in memory."""
+    def _deduplicated(self, values: list[Pending]) -> dict[Subject, Pending]:
+        """Return a run's values, keeping one copy of each on disk and in memory, since most runs give the same."""
         kept = {}
         for value in values:
             key = value.golden.key
@@ -91,10 +91,10 @@ class OrderedRuns:
         }
 
     def _policy(self, value: Pending) -> Policy:
-        """Return the policy of the test. Where it has no golden yet, it would get one from this setup."""
+        """Return the test's policy. If it has no golden yet, assume one recorded on this setup."""
         found = self.project.lookup.recorded(value.place, value.golden.key)
         policy = self.project.recorded_policy(value.recorded, found or value.recorded, value.node)
-        # A calibrated bound is found by the recorded numbers, which neither of two runs need have given.
+        # A calibrated bound is looked up by the recorded leaf, which may differ from the leaves of both runs.
         leaves = {leaf.path: leaf for leaf in found.golden.value.leaves} if found else {}
         bound_of = policy.calibration
         return replace(policy, calibration=lambda leaf: bound_of(leaves.get(leaf.path, leaf)) if bound_of else None)

@@ -1,4 +1,4 @@
-"""The search of `snapshot flaky`: survey the tests in a few orders, then explain each result that varied."""
+"""The search of `snapshot flaky`: run the tests in a few orders, then explain each result that varied."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,22 +14,22 @@ from snapshot.text import encode
 # Takes an order, whether to restore global state after each test, and the run's purpose in words.
 Runner = Callable[[Order, bool, str], Mapping[str, RunResult]]
 
-# Runs with and without a culprit before it is named. A coin toss passes them once in 128 times.
+# How many runs with and without a culprit it takes to name it. A coin toss passes them once in 128 times.
 _REPEATS = 4
-_MOST_CULPRITS = 4  # beyond that, the tests that remain are named together
+_MOST_CULPRITS = 4  # After this many are found, the remaining candidates are named together.
 
 
 def study(tests: Order, runner: Runner, *, shuffles: int, alone: bool) -> Study:
     search = _Search(tests, runner)
-    samples = search.survey(shuffles, alone)
+    samples = search.run_orders(shuffles, alone)
     suspects = [subject for node in tests for subject, _ in _varying(node, samples[node], differ)]
-    found = search.plainly_random(suspects)
+    found = search.find_nondeterministic(suspects)
     for subject in suspects:
         if subject not in found and (finding := search.explain(subject, samples[subject.node])):
             found[subject] = finding
             if finding.culprits:
                 found |= search.confirm(finding, [other for other in suspects if other not in found])
-    # Suspects that were cleared are each near the result alone, if not near one another.
+    # A suspect without a finding is close to its result when run alone, though its runs may not be close to each other.
     cleared = {subject.node: [search.alone(subject.node)] for subject in suspects if subject not in found}
     moved = [
         Finding(subject, *pair)
@@ -57,7 +57,10 @@ def _varying(
 
 
 def shuffled(tests: Order, seed: int) -> Order:
-    """The same on every machine. A file's tests stay together, or each would load its module's fixtures anew."""
+    """Shuffle the tests in the same way on every machine.
+
+    A file's tests stay together, since otherwise each would set up its module's fixtures again.
+    """
 
     def rank(text: str) -> int:
         return xxh3_64_intdigest(encode(text), seed)
@@ -65,16 +68,16 @@ def shuffled(tests: Order, seed: int) -> Order:
     return tuple(sorted(tests, key=lambda node: (rank(file_of(node)), rank(node))))
 
 
-def fewest(candidates: Order, holds: Callable[[Order], bool]) -> Order:
-    """Bisect for a few that are enough, given that all are and none are not."""
+def bisect_culprits(candidates: Order, reproduces: Callable[[Order], bool]) -> Order:
+    """Bisect for a few candidates that reproduce the effect, given that all together do and an empty set does not."""
     needed: Order = ()
     while candidates and len(needed) < _MOST_CULPRITS:
         too_few, enough = 0, len(candidates)
         while enough - too_few > 1:
             middle = (too_few + enough) // 2
-            too_few, enough = (too_few, middle) if holds(candidates[:middle] + needed) else (middle, enough)
+            too_few, enough = (too_few, middle) if reproduces(candidates[:middle] + needed) else (middle, enough)
         candidates, needed = candidates[: enough - 1], (candidates[enough - 1], *needed)
-        if holds(needed):
+        if reproduces(needed):
             return needed
     return candidates + needed
 
@@ -88,7 +91,7 @@ class _Search:
         self.runs = 0
 
     def _run(self, order: Order, nth: int = 0, *, restoring: bool = False) -> Mapping[str, RunResult]:
-        """The nth run of an order, which is made once."""
+        """Return the results of the nth run of an order, running it only if that has not been done yet."""
         done = self._done[order, restoring]
         while len(done) <= nth:
             done.append(self._runner(order, restoring, self._purpose))
@@ -98,8 +101,12 @@ class _Search:
     def alone(self, node: str, nth: int = 0) -> RunResult:
         return self._run((node,), nth)[node]
 
-    def survey(self, shuffles: int, alone: bool) -> dict[str, list[RunResult]]:
-        """Two orders put each test before and after each other. The groups are for polluters on both sides of it."""
+    def run_orders(self, shuffles: int, alone: bool) -> dict[str, list[RunResult]]:
+        """Run the tests in several orders, and return each test's results.
+
+        Running forwards and in reverse puts each test before and after every other. Running each file or test alone
+        finds a test that has polluters on both sides of it.
+        """
         tests = self._tests
         groups: dict[str, list[str]] = defaultdict(list)
         for node in tests:
@@ -118,8 +125,8 @@ class _Search:
                 samples[node].append(sample)
         return samples
 
-    def plainly_random(self, suspects: Sequence[Subject]) -> dict[Subject, Finding]:
-        """Those that vary in one order, also when the tests that do not are left out."""
+    def find_nondeterministic(self, suspects: Sequence[Subject]) -> dict[Subject, Finding]:
+        """Return the suspects that vary between two runs in the same order, and still do without the other tests."""
         self._purpose = "the tests that vary by themselves"
         found: dict[Subject, Finding] = {}
         order = self._tests
@@ -133,7 +140,7 @@ class _Search:
         return found
 
     def explain(self, subject: Subject, samples: Sequence[RunResult]) -> Finding | None:
-        """None if no ordinary run differs from the test alone."""
+        """Find out why a subject varies. Return None if no ordinary run differs from the test run alone."""
         node = subject.node
         self._purpose = f"bisecting for {node}"
         alone, again = self.alone(node), self.alone(node, 1)
@@ -150,17 +157,17 @@ class _Search:
         def arranged(others: Order) -> Order:
             return tuple(filter({node, *others}.__contains__, seen.order))
 
-        def holds(others: Order, nth: int = 0) -> bool:
+        def reproduces(others: Order, nth: int = 0) -> bool:
             order = arranged(others)
             if is_random:
                 return not differ(subject, self._run(order)[node], self._run(order, 1)[node])
             return differ(subject, alone, self._run(order, nth)[node])
 
         random = Finding(subject, alone, again if is_random else seen)
-        # The survey's own run must not count as the proof that it can be repeated.
-        if not candidates or not holds(candidates, nth=arranged(candidates) == seen.order):
+        # The run that first showed the difference must not count as proof that it can be repeated.
+        if not candidates or not reproduces(candidates, nth=arranged(candidates) == seen.order):
             return None if self._comes_from_restoring(subject, alone, seen) else random
-        culprits = fewest(candidates, holds)
+        culprits = bisect_culprits(candidates, reproduces)
         finding = replace(random, culprits=culprits, effect="steadies" if is_random else "changes")
         is_elsewhere = file_of(node) not in map(file_of, culprits)
         if is_elsewhere and not is_random and differ(subject, alone, self._run((node, *culprits))[node]):
@@ -168,13 +175,16 @@ class _Search:
         return self.confirm(finding, [subject]).get(subject, random)
 
     def _comes_from_restoring(self, subject: Subject, alone: RunResult, seen: RunResult) -> bool:
-        """Restoring undoes what a cached loader set once for all tests, which no ordinary run does."""
+        """Return whether the difference is caused only by restoring global state.
+
+        Restoring undoes what a cached loader set once for all tests, which no ordinary run does.
+        """
         if not any(run[subject.node] is seen for run in self._done[seen.order, True]):
             return False
         return differ(subject, alone, self._run(seen.order, 1, restoring=True)[subject.node])
 
     def confirm(self, known: Finding, suspects: Sequence[Subject]) -> dict[Subject, Finding]:
-        """The suspects on which the same culprits have the same effect. One group of runs serves them all."""
+        """Return the suspects on which the same culprits have the same effect. They share one set of runs."""
         culprits = known.culprits
         self._purpose = f"with and without {culprits[-1]}"
         suspects = [one for one in suspects if one.node not in culprits]
@@ -185,7 +195,7 @@ class _Search:
 
         def fits(subject: Subject) -> bool:
             clean, polluted = ([run[subject.node] for run in runs] for runs in (without, with_))
-            if known.effect == "steadies":  # a value that ever repeats by itself could do so by chance
+            if known.effect == "steadies":  # A value that ever repeats without the culprits could do so by chance.
                 return all(differ(subject, *pair) for pair in combinations(clean, 2)) and steady(subject, polluted)
             return steady(subject, clean) and all(differ(subject, clean[0], one) for one in polluted)
 

@@ -1,4 +1,4 @@
-"""What `snapshot flaky` found, in lines for a terminal."""
+"""Put the findings of `snapshot flaky` into lines for a terminal."""
 
 import os
 import shlex

@@ -25,7 +25,7 @@ def move(config: Config, old: str, new: str) -> None:
 
 
 def _plan(config: Config, old: str, new: str) -> Plan:
-    """Plan the first reading of OLD under which something is filed."""
+    """OLD can be read in several ways. Return the plan for the first that has goldens or pending values."""
     (old_path, old_test), (new_path, new_test) = split_node(old), split_node(new)
     olds, news = _paths(config, old_path), _paths(config, new_path)
     for base, path in olds.items():
@@ -35,8 +35,8 @@ def _plan(config: Config, old: str, new: str) -> Plan:
             (reading, plan_move(config.goldens, config.pending, with_filed_ids(typed, reading)))
             for reading in filed_ids(old_test)
         ]
-        if found := [(reading, plan) for reading, plan in plans if plan.sources or plan.carried]:
-            # Of test_p[long-float32], the word that is the goldens' own dtype is the one to leave out.
+        if found := [(reading, plan) for reading, plan in plans if plan.sources or plan.moved_pending]:
+            # In an id like test_p[long-float32], prefer to leave out the word that is the goldens' own dtype.
             _, plan = min(found, key=lambda pair: pair[0].dtype not in (None, *pair[1].dtypes))
             _refuse_mistakes(plan.rename)
             return plan

@@ -1,4 +1,4 @@
-"""File goldens under a new name. Each is written there before it leaves the old one, so a kill loses none."""
+"""Move goldens to a new name. Each is written there before the old one is removed, so a killed move loses none."""
 
 import os
 from collections import defaultdict
@@ -19,46 +19,46 @@ from snapshot.store.tolerances import move_tolerances, read_tolerances, toleranc
 
 
 @dataclass(frozen=True)
-class Departure:
-    """A store, and the keys that leave it."""
+class SourceStore:
+    """A store, and the keys that move out of it."""
 
     path: Path
-    place: Place  # that it records: not that of `path`, if it was moved by hand
+    place: Place  # The place recorded in the store. It does not match `path` if the file was moved by hand.
     target: Place
     keys: dict[Key, Key]
-    digests: dict[Key, str | None]  # by the new key
+    digests: dict[Key, str | None]  # Indexed by the new key.
 
 
 @dataclass
 class Plan:
     rename: Rename
-    sources: list[Departure] = field(default_factory=list)
-    pending: list[Pending] = field(default_factory=list)  # all that lie under either name
+    sources: list[SourceStore] = field(default_factory=list)
+    pending: list[Pending] = field(default_factory=list)  # All pending values under the old or the new name.
 
     @property
     def dtypes(self) -> set[str]:
         return {key.dtype for source in self.sources for key in source.keys} | {
-            value.golden.key.dtype for value in self.carried
+            value.golden.key.dtype for value in self.moved_pending
         }
 
     @property
-    def carried(self) -> list[Pending]:
+    def moved_pending(self) -> list[Pending]:
         rename = self.rename
         return [value for value in self.pending if rename.file(value.place.file) and rename.test(value.golden.key.test)]
 
 
 def plan_move(goldens: Path, pending: Path, rename: Rename) -> Plan:
-    """Changes nothing."""
+    """Work out what a move would do, without changing any file."""
     folders = [folder_of(path).as_posix() for path in (rename.old_path, rename.new_path)]
     plan = Plan(rename, list(_sources(goldens, rename, folders)))
     for path in pending_files(pending):
         if any(f"/{folder}/" in f"/{path.relative_to(pending).as_posix()}" for folder in folders):
-            with suppress(StoreError):  # it cannot be accepted under either name
+            with suppress(StoreError):  # An unreadable file cannot be accepted under either name.
                 plan.pending += read_pending_file(path)
     return plan
 
 
-def _sources(goldens: Path, rename: Rename, folders: list[str]) -> Iterator[Departure]:
+def _sources(goldens: Path, rename: Rename, folders: list[str]) -> Iterator[SourceStore]:
     for path in all_stores(goldens):
         file = f"{path.parent.relative_to(goldens).as_posix()}.py"
         is_near = any(path.parent == goldens / folder for folder in folders)
@@ -69,20 +69,25 @@ def _sources(goldens: Path, rename: Rename, folders: list[str]) -> Iterator[Depa
                 continue
             target = Place(new_file, store.place.hardware)
             if rename.old_test or store.pending is not None or path != store_path(goldens, target):
-                open_store(goldens, path).close()  # refuses one that is not in its place
+                open_store(goldens, path).close()  # This raises if the store is not at its proper path.
             held = store.keys()
             if keys := {key: key._replace(test=test) for key in held if (test := rename.test(key.test))}:
-                yield Departure(path, store.place, target, keys, {new: store.digest(key) for key, new in keys.items()})
+                yield SourceStore(
+                    path, store.place, target, keys, {new: store.digest(key) for key, new in keys.items()}
+                )
 
 
 def carry_out(goldens: Path, pending: Path, plan: Plan) -> None:
-    """The caller holds the lock, and did when it planned. Running it again finishes a move that was killed."""
-    by_target: dict[Place, list[Departure]] = defaultdict(list)
+    """Carry out a plan. Running the move again finishes one that was killed.
+
+    The caller must have held the lock since it made the plan.
+    """
+    by_target: dict[Place, list[SourceStore]] = defaultdict(list)
     for source in plan.sources:
         by_target[source.target].append(source)
     _refuse_overwriting(goldens, by_target)
     clear_unfinished(goldens)
-    # First, since once a golden has moved nothing would lead to its entry.
+    # Move the tolerances first: once a golden has moved, a second try could not find its entry.
     move_tolerances(goldens, _calibrated_moves(goldens, plan.sources))
     for target, sources in by_target.items():
         _write(goldens, target, sources)
@@ -93,13 +98,16 @@ def carry_out(goldens: Path, pending: Path, plan: Plan) -> None:
 
 
 def _place_at(path: Path) -> Place:
-    """A source may have become its own target: it was moved by hand, or the file system ignores case."""
+    """Return the place that the store at `path` records now.
+
+    A source may have become its own target, if it was moved by hand or the file system ignores case.
+    """
     with Store.open(path) as store:
         return store.place
 
 
-def _resident(goldens: Path, target: Place, sources: list[Departure]) -> Store | None:
-    """The store that is at the target, unless all of it is about to be moved there."""
+def _existing_store(goldens: Path, target: Place, sources: list[SourceStore]) -> Store | None:
+    """Open the store at the target. Return None if there is none, or if it is itself a source that moves whole."""
     path = store_path(goldens, target)
     if not os.path.lexists(path):
         return None
@@ -110,16 +118,16 @@ def _resident(goldens: Path, target: Place, sources: list[Departure]) -> Store |
     return open_store(goldens, path)
 
 
-def _refuse_overwriting(goldens: Path, by_target: dict[Place, list[Departure]]) -> None:
-    """The same value under the new name is no obstacle, unless it is leaving too."""
+def _refuse_overwriting(goldens: Path, by_target: dict[Place, list[SourceStore]]) -> None:
+    """Raise if the move would overwrite a golden. An equal value under the new name is fine, unless it moves too."""
     leaving = {(source.place, key) for sources in by_target.values() for source in sources for key in source.keys}
     taken = []
     for target, sources in by_target.items():
         held: dict[Key, str | None] = {}
-        if resident := _resident(goldens, target, sources):
-            with resident:
-                keys = resident.keys()
-                held = {key: resident.digest(key) for key in keys}
+        if existing := _existing_store(goldens, target, sources):
+            with existing:
+                keys = existing.keys()
+                held = {key: existing.digest(key) for key in keys}
         for source in sources:
             for key, digest in source.digests.items():
                 if held.setdefault(key, digest) != digest or (target, key) in leaving:
@@ -132,11 +140,11 @@ def _refuse_overwriting(goldens: Path, by_target: dict[Place, list[Departure]]) 
         )
 
 
-def _write(goldens: Path, target: Place, sources: list[Departure]) -> None:
+def _write(goldens: Path, target: Place, sources: list[SourceStore]) -> None:
     with ExitStack() as opened:
         merged: dict[Key, Golden] = {}
-        if resident := _resident(goldens, target, sources):
-            merged = {golden.key: golden for golden in opened.enter_context(resident).goldens()}
+        if existing := _existing_store(goldens, target, sources):
+            merged = {golden.key: golden for golden in opened.enter_context(existing).goldens()}
         for source in sources:
             store = opened.enter_context(Store.open(source.path, source.path.relative_to(goldens.parent).as_posix()))
             for key, new in source.keys.items():
@@ -147,8 +155,8 @@ def _write(goldens: Path, target: Place, sources: list[Departure]) -> None:
             opened.close()
 
 
-def _calibrated_moves(goldens: Path, sources: list[Departure]) -> dict[tuple[Place, Key], tuple[Place, Key]]:
-    """Only of goldens that still have an entry, so that a second try keeps what the first one moved."""
+def _calibrated_moves(goldens: Path, sources: list[SourceStore]) -> dict[tuple[Place, Key], tuple[Place, Key]]:
+    """Return the moves of the goldens that still have a tolerance entry, so a second try keeps what the first moved."""
     files = {place.file for source in sources for place in (source.place, source.target)}
     calibrated = {
         (Place(file, entry.hardware), entry.key)
@@ -164,12 +172,12 @@ def _calibrated_moves(goldens: Path, sources: list[Departure]) -> dict[tuple[Pla
 
 
 def _move_pending(folder: Path, plan: Plan) -> None:
-    rename, carried = plan.rename, plan.carried
+    rename, moved_pending = plan.rename, plan.moved_pending
     by_file: dict[Path | None, list[Pending]] = defaultdict(list)
-    for value in carried:
+    for value in moved_pending:
         file, key = rename.file(value.place.file), value.golden.key
         test, name = rename.test(key.test), rename.test(split_node(value.node)[1])
-        # Without the new node id, no later run could clear the value. The next run leaves it afresh.
+        # Drop a value whose new node id is unknown, since no later run could clear it. The next run writes it again.
         if file and test and name:
             golden = replace(value.golden, key=key._replace(test=test))
             by_file[value.path].append(
@@ -179,4 +187,4 @@ def _move_pending(folder: Path, plan: Plan) -> None:
         write_pending(folder, values)
     arrived = {(source.target.file, key) for source in plan.sources for key in source.digests}
     found = [value for value in plan.pending if not value.replaces and (value.place.file, value.golden.key) in arrived]
-    drop(carried + found, plan.pending)
+    drop(moved_pending + found, plan.pending)

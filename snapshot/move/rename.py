@@ -1,4 +1,4 @@
-"""An old and a new node id, and what becomes of the ids under the old one."""
+"""Map the files and test ids under an old node id to those under a new one."""
 
 from dataclasses import dataclass, replace
 
@@ -8,24 +8,24 @@ from snapshot.text import visible
 
 @dataclass(frozen=True)
 class Rename:
-    old_path: str  # a test file or a folder, from the project's root
-    old_test: str  # a class, a function or a test with its parameters; empty for all
+    old_path: str  # A test file or a folder, relative to the project's root.
+    old_test: str  # A class, a function or a test with its parameters. Empty means every test.
     new_path: str
     new_test: str
-    is_exact: bool = False  # It names one test, and nothing under it, even where the ids have no parameters.
+    is_exact: bool = False  # Whether it names one test and nothing under it, even if the ids have no parameters.
 
     def file(self, file: str) -> str | None:
-        """What a test file becomes; None if it is not concerned."""
+        """Return the new path of a test file, or None if the rename does not affect it."""
         if file == self.old_path:
             return self.new_path
         if self.old_test or not file.startswith(f"{self.old_path}/"):
             return None
         if self.new_path.startswith(f"{self.old_path}/") and file.startswith(f"{self.new_path}/"):
-            return None  # it has arrived
+            return None  # It is already under the new name.
         return self.new_path + file.removeprefix(self.old_path)
 
     def test(self, test: str) -> str | None:
-        """What a test id in such a file becomes."""
+        """Return the new id of a test in an affected file, or None if the rename does not affect it."""
         if not self.old_test:
             return test
         if self.old_test in (test, visible(test)):
@@ -37,7 +37,7 @@ class Rename:
             and self.new_test.startswith(f"{self.old_test}::")
             and is_under(test, self.new_test)
         ):
-            return None  # it has arrived
+            return None  # It is already under the new name.
         return self.new_test + test.removeprefix(self.old_test)
 
 

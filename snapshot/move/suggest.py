@@ -1,4 +1,4 @@
-"""Recognise a rename: the value whose golden is missing is the golden of a test that is gone."""
+"""Recognise a rename: a value that has no golden equals the golden of a test that is gone."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ from snapshot.prune.file_tests import FileTests, is_absent
 from snapshot.store.model import Key, Place, all_stores
 from snapshot.store.reader import open_store
 
-_Content = tuple[str, str, str]  # digest, name and dtype: what a move keeps
-_Test = tuple[str, str]  # file and id
+_Content = tuple[str, str, str]  # The digest, name and dtype, which a move does not change.
+_Test = tuple[str, str]  # The test file and the test id.
 
 
 class MoveFinder:
-    """The indexes are read once, at the first missing golden. After that a question costs a look-up."""
+    """Suggests moves. It reads the stores' indexes once, at the first missing golden, so later calls are cheap."""
 
     def __init__(self, lookup: Lookup, collected: CollectedTests) -> None:
         self._lookup = lookup
@@ -29,12 +29,12 @@ class MoveFinder:
         self._orphans = cache(self._find_orphans)
 
     def move_for(self, place: Place, key: Key, digest: str) -> tuple[str, str] | None:
-        """The arguments of the `snapshot move` that would give this key a golden."""
+        """Return the arguments of the `snapshot move` that would give this key a golden, or None."""
         content = digest, key.name, key.dtype
         if content not in self._index(place.hardware):
             return None
         orphans = self._orphans(place.hardware, content)
-        found = next((orphans[likeness] for likeness in _likenesses(key.test) if likeness in orphans), None)
+        found = next((orphans[match_key] for match_key in _match_keys(key.test) if match_key in orphans), None)
         return found and self._widest(found, (place.file, key.test))
 
     def _read_index(self, hardware: str) -> dict[_Content, list[_Test]]:
@@ -53,12 +53,15 @@ class MoveFinder:
         return None if is_absent(path) else FileTests(path, self._collected_tests.cases(file) or [])
 
     def _find_orphans(self, hardware: str, content: _Content) -> dict[tuple[str, str], _Test]:
-        """Many goldens can have one content, so they are filed by what a renamed test may share with them."""
+        """Return the tests that are gone and whose golden has this content.
+
+        There can be many, so they are indexed by the parts of the id that a renamed test may have kept.
+        """
         found: dict[tuple[str, str], _Test] = {}
         for file, test in self._index(hardware)[content]:
             if self._is_orphan(file, test):
-                for likeness in _likenesses(test):
-                    found.setdefault(likeness, (file, test))
+                for match_key in _match_keys(test):
+                    found.setdefault(match_key, (file, test))
         return found
 
     def _is_orphan(self, file: str, test: str) -> bool:
@@ -70,7 +73,7 @@ class MoveFinder:
         return tests.lacks(function) and (bool(tests.cases) or not tests.definitions.makes_names)
 
     def _widest(self, old: _Test, new: _Test) -> tuple[str, str]:
-        """Leave out the ends that the two share, as long as all that is under the rest is gone."""
+        """Return the widest move: drop the endings that both ids share, while all tests under the rest are gone."""
         olds, news = _prefixes(*old), _prefixes(*new)
         tests = self._tests(old[0])
         while len(olds) > 1 < len(news) and olds[-1].removeprefix(olds[-2]) == news[-1].removeprefix(news[-2]):
@@ -81,8 +84,8 @@ class MoveFinder:
         return olds[-1], news[-1]
 
 
-def _likenesses(test: str) -> Iterator[tuple[str, str]]:
-    """The closest first."""
+def _match_keys(test: str) -> Iterator[tuple[str, str]]:
+    """Yield the parts of a test id that may survive a rename, the most specific first."""
     function = without_parameters(test)
     yield "id", test
     yield "method", test[len(function.rpartition("::")[0]) :].removeprefix("::")
@@ -91,7 +94,7 @@ def _likenesses(test: str) -> Iterator[tuple[str, str]]:
 
 
 def _prefixes(file: str, test: str) -> list[str]:
-    """The node ids of the file, the classes, the function and the test."""
+    """Return the node ids of the file, the classes, the function and the test."""
     function = without_parameters(test)
     found = [file, *(f"{file}::{name}" for name in with_classes(function))]
     return found if function == test else [*found, f"{file}::{test}"]

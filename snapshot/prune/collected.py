@@ -1,4 +1,4 @@
-"""Which tests each file has, as pytest collected them and before anything selected among them."""
+"""Record which tests pytest collected in each file, before any were deselected."""
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator
@@ -13,20 +13,20 @@ from snapshot.runs.items import declared_device, file_of_item, function_of, test
 class CollectedTest(NamedTuple):
     """One collected test."""
 
-    nodeid: str  # as in its reports
-    function: str  # with its classes, whatever id a marker gives it
-    id: str  # that its goldens are filed under
-    device: str  # the kind that its marker or its parameter names, else empty
+    nodeid: str  # The node id that its reports have.
+    function: str  # The function's name with its classes, even if a marker gives the test another id.
+    id: str  # The test id that its goldens are filed under.
+    device: str  # The kind of device that its marker or parameter names, or empty.
 
 
 class _Unfinished(Exception):
-    """A collector failed, was skipped, or was never asked."""
+    """A collector failed, was skipped, or never ran."""
 
 
 class CollectedTests:
     def __init__(self, config: pytest.Config) -> None:
         # Under --lf, pytest reports the files that it passes over as collected and empty.
-        self._is_truthful = not config.getoption("lf", False)
+        self._reports_are_complete = not config.getoption("lf", False)
         self._children: dict[pytest.Collector, list[pytest.Item | pytest.Collector] | None] = {}
         self._files: dict[str, list[pytest.File]] = defaultdict(list)
 
@@ -37,11 +37,11 @@ class CollectedTests:
         report = yield
         if isinstance(collector, pytest.File):
             self._files[file_of_item(collector)].append(collector)
-        self._children[collector] = list(report.result) if report.passed and self._is_truthful else None
+        self._children[collector] = list(report.result) if report.passed and self._reports_are_complete else None
         return report
 
     def cases(self, file: str) -> list[CollectedTest] | None:
-        """None unless all of the file was collected cleanly. For use once collection is over."""
+        """Return a file's tests, or None unless the whole file was collected cleanly. Call it after collection ends."""
         if file not in self._files:
             return None
         try:

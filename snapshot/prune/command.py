@@ -19,7 +19,7 @@ from snapshot.text import counted, visible
 
 
 class _Listener:
-    """A pytest plugin that notes how the project stood before the tests, and what they showed to be unused."""
+    """A pytest plugin that notes the project's state before the tests, and which goldens they show to be unused."""
 
     config: Config
     before: dict[Path, Stamp]

@@ -1,20 +1,21 @@
-"""What a test file's source could define on another machine, where its conditions turn out differently."""
+"""Find the tests that a file could define on another machine, where its conditions may turn out differently."""
 
 import ast
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_MAKERS = ("globals", "setattr", "exec")
+_NAME_CREATING_CALLS = ("globals", "setattr", "exec")
 
 
 @dataclass
 class Definitions:
-    """Names are like TestLayer::test_forward."""
+    """The names that a test file's source defines, such as TestLayer::test_forward."""
 
-    names: set[str] = field(default_factory=set)  # of functions, and the ids that markers give
-    opaque: set[str] = field(default_factory=set)  # imported, assigned or inheriting: they may hold any test
-    makes_names: bool = False  # it computes names, which its source does not show
+    names: set[str] = field(default_factory=set)  # Function names, and the ids that markers give.
+    # Names that may hold any test: imports, assignments, and classes with bases or decorators.
+    opaque: set[str] = field(default_factory=set)
+    makes_names: bool = False  # Whether the file creates names that its source does not show.
 
 
 def definitions_in(path: Path) -> Definitions:
@@ -26,7 +27,7 @@ def definitions_in(path: Path) -> Definitions:
         return Definitions(makes_names=True)
     found = Definitions()
     _gather(tree, "", found)
-    found.makes_names |= b"getfixture(" in source  # doctests, which are collected only on request
+    found.makes_names |= b"getfixture(" in source  # This indicates doctests, which are collected only on request.
     return found
 
 
@@ -56,7 +57,7 @@ def _gather(parent: ast.AST, prefix: str, found: Definitions) -> None:
 
 def _note_call(node: ast.AST, found: Definitions) -> None:
     match node:
-        case ast.Call(func=ast.Name(id=name)) if name in _MAKERS:
+        case ast.Call(func=ast.Name(id=name)) if name in _NAME_CREATING_CALLS:
             found.makes_names = True
         case ast.Call(func=ast.Attribute(attr="golden") | ast.Name(id="golden")):
             for keyword in node.keywords:

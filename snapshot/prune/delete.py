@@ -1,4 +1,4 @@
-"""Take goldens out of their stores."""
+"""Delete unused goldens from their stores."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from snapshot.store.pending import Pending
 from snapshot.store.reader import open_store
 from snapshot.store.tolerances import move_tolerances
 
-# Changes whenever a file is replaced.
+# A file's inode, size and modification time. It changes whenever the file is replaced.
 Stamp = tuple[int, int, int]
 
 
@@ -21,7 +21,10 @@ def stamps(goldens: Path) -> dict[Path, Stamp]:
 
 
 def renamed(goldens: Path, unused: Unused, left: Iterable[Pending]) -> dict[str, str]:
-    """Test files with a golden whose test is gone, and whose value a test that lacks one has left: that test's id."""
+    """Find likely renames: a test without a golden left the same value as the golden of a test that is gone.
+
+    Return the node id of the new test for each test file that has such a golden.
+    """
     lacking = {(one.golden.value.digest, *one.golden.key[1:]): one.node for one in left if one.replaces is None}
     found: dict[str, str] = {}
     for place, reasons in unused.goldens.items() if lacking else ():
@@ -33,21 +36,21 @@ def renamed(goldens: Path, unused: Unused, left: Iterable[Pending]) -> dict[str,
 
 
 def delete_unused(goldens: Path, unused: Unused, before: Mapping[Path, Stamp]) -> tuple[int, list[StoreError]]:
-    """Gives how many were deleted, and an error for each store that stays. The caller holds the lock.
+    """Return how many goldens were deleted, and an error for each store left as it was. The caller holds the lock.
 
     `before` is from the start of the run: a store written since may hold goldens of tests that the run never saw.
     """
     now, deleted, errors = stamps(goldens), 0, []
     clear_unfinished(goldens)
-    settled = {}
+    unchanged = {}
     for place, keys in unused.goldens.items():
         if now.get(path := store_path(goldens, place)) == before.get(path):
-            settled[place] = keys
+            unchanged[place] = keys
         else:
             errors.append(StoreError(f"{path} was written while the tests ran; run `snapshot prune` again"))
-    # First, since once a golden is gone nothing would lead to its entry.
-    move_tolerances(goldens, {(place, key): None for place, keys in settled.items() for key in keys})
-    for place, keys in settled.items():
+    # Remove the tolerances first: once a golden is gone, a second try could not find its entry.
+    move_tolerances(goldens, {(place, key): None for place, keys in unchanged.items() for key in keys})
+    for place, keys in unchanged.items():
         try:
             remove_goldens(goldens, place, keys)
             deleted += len(keys)

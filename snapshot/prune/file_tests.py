@@ -33,21 +33,21 @@ class FileTests:
         return {name for function in self.definitions.names for name in with_classes(function)}
 
     def may_hold(self, name: str) -> bool:
-        """Whether a class or a function of this name is still there."""
+        """Return whether the file may still have a class or a function of this name."""
         return not self.lacks(name) or name in self._collected or name in self._defined
 
     def lacks(self, function: str) -> bool:
-        """Whether it was not collected, and the source does not hold it under a condition either."""
+        """Return whether the function is gone: it was not collected, and the source cannot define it conditionally."""
         if function in self.by_function:
             return False
-        if function in self._collected:  # it is filed under a marker's id now
+        if function in self._collected:  # Its goldens are now filed under a marker's id.
             return True
         hidden = [name for name in with_classes(function) if name not in self._collected]
         return function not in self.definitions.names and self.definitions.opaque.isdisjoint(hidden)
 
 
 def is_absent(path: Path) -> bool:
-    """A link that leads nowhere, or a folder that cannot be read, does not show that a file is gone."""
+    """Return whether a file is certainly gone. A broken link or an unreadable folder does not prove that."""
     try:
         path.lstat()
     except (FileNotFoundError, NotADirectoryError):

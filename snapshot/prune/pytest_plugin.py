@@ -37,11 +37,11 @@ class RunEvidence:
         self._config = config
         self._is_pruning = IS_PRUNING in config.stash
         self._is_wanted = self._is_pruning or (counts and _may_be_full(config, settings.goldens))
-        self._collected_tests: str | None = None  # of a worker: they all collect the same
+        self._collected_tests: str | None = None  # Sent by one xdist worker. They all collect the same tests.
         self._collection_failed = False
         self._called: set[str] = set()
         self._ended: set[str] = set()
-        self._spoiled: set[str] = set()
+        self._not_passed: set[str] = set()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -56,12 +56,12 @@ class RunEvidence:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not report.passed or hasattr(report, "wasxfail"):
-            self._spoiled.add(report.nodeid)
+            self._not_passed.add(report.nodeid)
         if report.when in ("call", "teardown"):
             (self._called if report.when == "call" else self._ended).add(report.nodeid)
 
     def is_enough(self) -> bool:
-        """Whether to look for unused goldens: after a full run, and after any run of `snapshot prune`."""
+        """Return whether to look for unused goldens: after a full run, and after any run of `snapshot prune`."""
         if not self._is_wanted or self._is_pruning:
             return self._is_pruning
         all_ran = all(case.nodeid in self._ended for cases in self._collected.values() for case in cases)
@@ -79,8 +79,8 @@ class RunEvidence:
             self._passed(outcomes),
             lambda file: any((config.rootpath / file).is_relative_to(path) for path in paths),
         )
-        is_news = unused.count and not self._is_pruning
-        return [f"{counted(unused.count, 'unused golden')}: see `snapshot prune`"] if is_news else []
+        should_mention = unused.count and not self._is_pruning
+        return [f"{counted(unused.count, 'unused golden')}: see `snapshot prune`"] if should_mention else []
 
     @cached_property
     def _collected(self) -> dict[str, list[CollectedTest]]:
@@ -93,12 +93,12 @@ class RunEvidence:
         by_test = defaultdict(list)
         for (nodeid, _), outcome in outcomes.items():
             by_test[nodeid].append(outcome)
-        passed = (self._called & self._ended) - self._spoiled
+        passed = (self._called & self._ended) - self._not_passed
         return {nodeid: by_test[nodeid] for nodeid in passed if all(one.complete for one in by_test[nodeid])}
 
 
 def _paths(config: pytest.Config) -> list[Path]:
-    """Where pytest was told to look, spelled from its rootdir."""
+    """Return the paths that pytest was told to search, each starting with its rootdir."""
     root, found = config.rootpath.resolve(), []
     for argument in config.args:
         path = (config.invocation_params.dir / argument.partition("::")[0]).resolve()
@@ -110,7 +110,7 @@ def _paths(config: pytest.Config) -> list[Path]:
 
 
 def _may_be_full(config: pytest.Config, goldens: Path) -> bool:
-    """Whether there are stores, and the command line leaves out the tests of none."""
+    """Return whether there are stores and the command line selects the tests of all of them."""
     if any(config.getoption(name, None) for name in _SELECTING) or any("::" in given for given in config.args):
         return False
     paths = [config.rootpath] if config.args_source == pytest.Config.ArgsSource.TESTPATHS else _paths(config)

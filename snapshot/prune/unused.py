@@ -1,4 +1,4 @@
-"""Which goldens a run shows to be unused. Whatever did not run, or did not pass, shows nothing."""
+"""Find the goldens that a run shows to be unused. A test that did not run or did not pass proves nothing."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from snapshot.prune.file_tests import FileTests, is_absent
 from snapshot.runs.outcome import Outcome
 from snapshot.store.model import Key, Place, all_stores
 
-# For each test that passed, what it did with goldens: nothing, if it has stopped using the fixture.
+# What each passing test did with goldens. The list is empty if it no longer uses the fixture.
 Passed = Mapping[str, Sequence[Outcome]]
 # What is gone: the test file, the test, one of its parameters, or the check of that name.
 Reason = Literal["file", "test", "parameter", "name"]
@@ -25,7 +25,7 @@ Reason = Literal["file", "test", "parameter", "name"]
 @dataclass
 class Unused:
     goldens: dict[Place, dict[Key, Reason]] = field(default_factory=dict)
-    errors: list[StoreError] = field(default_factory=list)  # one for each store that could not be judged
+    errors: list[StoreError] = field(default_factory=list)  # One for each store that could not be judged.
 
     @property
     def count(self) -> int:
@@ -35,7 +35,11 @@ class Unused:
 def find_unused(
     lookup: Lookup, collected: Mapping[str, list[CollectedTest]], passed: Passed, in_scope: Callable[[str], bool]
 ) -> Unused:
-    """`collected` has the files that were collected whole; `in_scope` tells which absent files count."""
+    """Return the unused goldens.
+
+    `collected` holds the files that were collected completely. `in_scope` says whether a missing file lies under the
+    paths that pytest searched.
+    """
     config = lookup.config
     machine = Machine(config.device)
     evidence_of = cache(lambda file: _FileEvidence(machine, FileTests(config.root / file, collected[file]), passed))
@@ -85,7 +89,10 @@ class _FileEvidence:
         return None
 
     def _unchecked(self, cases: list[CollectedTest], keys: list[Key], hardware: str) -> list[Key]:
-        """`cases` share an id, so they differ in device or dtype, and any of them may check any name."""
+        """Return the keys that these tests certainly no longer check.
+
+        The tests share an id, so they differ only in device or dtype, and any of them may check any name.
+        """
         used = {
             (use.name, use.dtype)
             for case in cases
@@ -96,11 +103,11 @@ class _FileEvidence:
         left = [key for key in keys if key[1:] not in used]
         if not left or hardware not in self._ran_on(cases):
             return []
-        is_certain = all(case.nodeid in self._passed or _is_elsewhere(case, hardware) for case in cases)
+        is_certain = all(case.nodeid in self._passed or _is_for_other_device(case, hardware) for case in cases)
         return left if is_certain else []
 
     def _ran_on(self, cases: Iterable[CollectedTest]) -> set[str]:
-        """The hardware on which these tests passed."""
+        """Return the hardware on which these tests passed."""
         found = set()
         for case in cases:
             if case.nodeid in self._passed:
@@ -114,6 +121,6 @@ class _FileEvidence:
         return set()
 
 
-def _is_elsewhere(case: CollectedTest, hardware: str) -> bool:
-    """Whether a test is for the other side of the line between the CPU and accelerators."""
+def _is_for_other_device(case: CollectedTest, hardware: str) -> bool:
+    """Return whether the test is for an accelerator while `hardware` is a CPU, or the other way round."""
     return bool(case.device) and (case.device == "cpu") != hardware.startswith("cpu")

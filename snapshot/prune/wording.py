@@ -1,4 +1,4 @@
-"""What `snapshot prune` found. Nothing is left out, since all of it may be deleted."""
+"""List what `snapshot prune` found. The list is never shortened, since everything on it may be deleted."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""One golden's change, weighed for a reviewer."""
+"""Describe how one golden changed and by how much, so that changes can be ranked for review."""
 
 import math
 from collections.abc import Mapping
@@ -23,10 +23,10 @@ KINDS: tuple[Kind, ...] = ("changed", "removed", "added")
 
 @dataclass(frozen=True)
 class Weight:
-    """How far a value moved. The path and the summary are of the leaf that moved most."""
+    """How far a value moved. `path` and `summary` describe the leaf that moved most."""
 
     passed: bool
-    ratio: float  # the largest error as a multiple of its tolerance; infinite where no tolerance would do
+    ratio: float  # The largest error as a multiple of its tolerance. It is infinite if no tolerance would allow it.
     max_error: float | None
     path: str
     summary: str
@@ -41,30 +41,30 @@ class Details:
 
 @dataclass(frozen=True)
 class Change:
-    """Plain data, which outlives the stores that it came from."""
+    """One golden's change. It is plain data, so it stays valid after its stores are closed."""
 
     kind: Kind
     place: Place
     key: Key
     dtype: str
-    record: Mapping[str, object]  # for JSON
+    record: Mapping[str, object]  # The golden's fields in the JSON report.
     digest: str
     form: str
-    weight: Weight | None  # None where there is nothing to compare with
+    weight: Weight | None  # None if there is nothing to compare with.
     flags: tuple[Suspicion, ...]
-    not_updated: tuple[str, ...] = ()  # hardware whose own golden for this key stayed
+    not_updated: tuple[str, ...] = ()  # Other hardware whose own golden for this key did not change.
     notes: tuple[str, ...] = ()
     details: Details | None = None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A change with its two sides. They can be read until their source gives the next comparison."""
+    """A change with its old and new goldens, which can be read only until the next comparison is produced."""
 
     change: Change
     old: Golden | None
     new: Golden | None
-    differences: tuple[Explained, ...]  # the largest first
+    differences: tuple[Explained, ...]  # The largest comes first.
 
 
 def compared(
@@ -79,7 +79,7 @@ def compared(
     not_updated: tuple[str, ...] = (),
     notes: tuple[str, ...] = (),
 ) -> Comparison:
-    """`owner` is the hardware of `old`, where that is not the hardware of `place`."""
+    """Compare two goldens. Pass `owner` if `old` belongs to other hardware than that of `place`."""
     golden = new or old
     assert golden
     weighed: list[tuple[Weight, Explained]] = []
@@ -89,7 +89,7 @@ def compared(
         policy = project.recorded_policy(Recorded(place, new), Recorded(old_place, old), node)
         weighed = [(_weigh(one), one) for one in explain(compare(old.value, new.value, policy).differences)]
         weighed.sort(key=lambda pair: (pair[0].passed, -pair[0].ratio))
-        weight = _together([weight for weight, _ in weighed], same=old.value.digest == new.value.digest)
+        weight = _combined_weight([weight for weight, _ in weighed], same=old.value.digest == new.value.digest)
     flags = tuple(suspicions(old.value if old else None, new.value)) if new else ()
     record, form = golden_record(place, golden), form_of(golden.value.leaves[0])
     change = Change(
@@ -102,7 +102,7 @@ Rank = tuple[bool, float, float, int, str, Key, str, str]
 
 
 def rank(change: Change) -> Rank:
-    """A sort key: suspicious changes first, then the largest against their tolerance."""
+    """Return a sort key that puts suspicious changes first, then the largest relative to their tolerance."""
     ratio, error = (change.weight.ratio, change.weight.max_error) if change.weight else (-1.0, 0.0)
     size = -ratio, -math.inf if error is None else -error
     file, hardware = change.place
@@ -123,7 +123,7 @@ def _weigh(shown: Explained) -> Weight:
     return Weight(difference.passed, measured.ratio, measured.max_error, difference.path, summary)
 
 
-def _together(weights: list[Weight], *, same: bool) -> Weight:
+def _combined_weight(weights: list[Weight], *, same: bool) -> Weight:
     if not weights:
         return Weight(True, 0.0, 0.0, "", "the same value" if same else "differs only in what is not compared")
     worst, more = weights[0], len(weights) - 1

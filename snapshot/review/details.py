@@ -1,4 +1,4 @@
-"""What is said of a change beyond its one line."""
+"""Build the details that a report shows below the heading of a change."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +27,7 @@ def detailed(comparison: Comparison, figures: tuple[Figure, ...] = ()) -> Change
 
 
 def _looks_like(largest: Explained) -> str:
-    """Only the largest difference gives the hint, so that noise in another leaf cannot vouch for it."""
+    """Return the hint for the largest difference only, so that noise in another leaf cannot make it look harmless."""
     if isinstance(divergence := largest.difference, Divergence):
         return "a near tie, which noise can flip" if divergence.is_near_tie and not divergence.moved_before else ""
     return diagnosis_text(largest.diagnosis) if largest.diagnosis else ""
@@ -39,7 +39,7 @@ def _lines(comparison: Comparison) -> Iterator[str]:
         yield from differences_lines(comparison.differences)
         yield from error_lines(old.value, new.value)
         yield from provenance_lines(old.provenance, new.provenance)
-        if old.options != new.options:  # the change is weighed by the new ones
+        if old.options != new.options:  # The change is measured with the new options.
             was, now = (recorded_options_text(side) or "none" for side in (old, new))
             yield f"the test's options were {was}, now {now}"
     elif golden := old or new:

@@ -87,7 +87,7 @@ def _compare(project: Project, selection: Selection, against: Against) -> tuple[
 
 
 def _warn_of_unknown_hardware(project: Project, selection: Selection) -> None:
-    """Or a misspelt id would read as "nothing has changed there"."""
+    """Warn if --hardware matches no store, since a misspelt id would look like hardware without changes."""
     known = sorted({path.stem for path in all_stores(project.config.goldens)})
     if known and not any(map(selection.takes_hardware, known)):
         warn(f"warning: --hardware fits no store; there are goldens for {', '.join(known)}")
@@ -104,7 +104,7 @@ def _with_progress(comparisons: Iterator[Comparison]) -> Iterator[Comparison]:
 
 
 def _format(name: str) -> tuple[Callable[[Diff], str], Callable[[Comparison], Change], int]:
-    """How to write the report, how to make a change's details, and for how many changes."""
+    """Return a format's renderer, its function that adds details to a change, and how many changes get details."""
     if name == "text":
         return text.text_report, detailed, text.ROOM
     if name == "markdown":
@@ -115,4 +115,4 @@ def _format(name: str) -> tuple[Callable[[Diff], str], Callable[[Comparison], Ch
         from snapshot.review.formats import html  # It needs the html extra.
     except ModuleNotFoundError as error:
         raise SnapshotError(f"--format html needs {error.name}; run: pip install 'golden-snapshot[html]'") from None
-    return html.html_report, html.illustrated, html.ROOM
+    return html.html_report, html.with_figures, html.ROOM

@@ -1,4 +1,4 @@
-"""What the HTML report draws, as plain data. An array of any size is read once, in blocks."""
+"""Compute the figures of the HTML report as plain data. An array of any size is read once, in blocks."""
 
 import difflib
 import math
@@ -17,28 +17,29 @@ from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf, Value, child
 
-SHADES = 63  # of a heatmap; the number itself stands for NaN and infinity
-BLANK = SHADES + 1  # a cell without an element
+SHADES = 63  # A heatmap has this many shades, from 0. The next index, SHADES, marks NaN and infinity.
+BLANK = SHADES + 1  # Marks a cell that has no element.
 
 _ROWS, _COLUMNS = 48, 64
 _BARS = 24
-_LEAST_EXPONENT, _EXPONENTS = -1073, 2098  # that np.frexp gives for a float64
-_ARRAYS, _TEXTS = 2, 4  # for one change
-_CONTEXT, _WINDOW = 200, 1200  # characters before and from the first difference, since difflib is quadratic
+_LEAST_EXPONENT, _EXPONENTS = -1073, 2098  # The range of exponents that np.frexp gives for a float64.
+_ARRAYS, _TEXTS = 2, 4  # The most figures of each kind for one change.
+# How many characters are compared before and from the first difference. They are limited because difflib is quadratic.
+_CONTEXT, _WINDOW = 200, 1200
 _TOKENS = 200
 _MASK_FROM, _MASK_GAP = 9000.0, 1000.0
 
 
 @dataclass(frozen=True)
 class Heatmap:
-    shades: Array  # two axes of uint8
+    shades: Array  # A 2-D array of uint8.
     low: float
     high: float
 
 
 @dataclass(frozen=True)
 class Bar:
-    """The errors from `low` up to `high`."""
+    """A histogram bar that counts the errors from `low` up to `high`, within and outside tolerance."""
 
     low: float
     high: float
@@ -59,7 +60,7 @@ class ArrayFigure:
 @dataclass(frozen=True)
 class TextFigure:
     path: str
-    of_ids: bool  # a generation's token ids, rather than the words of a text
+    of_ids: bool  # Whether it shows a generation's token ids rather than the words of a text.
     runs: tuple[tuple[Literal["same", "gone", "new"], str], ...]
     cut_before: bool
     cut_after: bool
@@ -80,7 +81,7 @@ def figures_of(golden: Value, actual: Value, differences: Sequence[Difference]) 
 
 
 def _array_figure(difference: ArrayDifference) -> ArrayFigure:
-    """A cell of the heatmaps shows the element that moved most in it, so that no outlier is averaged away."""
+    """Build the heatmaps and histogram. Each cell shows its element that moved most, so no outlier is averaged away."""
     leaf = difference.golden
     rows, columns = _as_matrix(leaf)
     height, width = min(rows, _ROWS), min(columns, _COLUMNS)
@@ -103,7 +104,7 @@ def _array_figure(difference: ArrayDifference) -> ArrayFigure:
             shown = np.flatnonzero(error == largest[cell])
             was[cell[shown]], now[cell[shown]] = _real(g[shown]), _real(a[shown])
             start += g.size
-        padding = largest < 0  # the end of a wrapped vector's last row
+        padding = largest < 0  # The unused end of a wrapped vector's last row.
         low, high = _colour_range(np.concatenate([was, now]), leaf)
         worst = float(largest[np.isfinite(largest)].max(initial=0))
         maps = [(was, low, high), (now, low, high), (largest, 0.0, worst)]
@@ -114,7 +115,7 @@ def _array_figure(difference: ArrayDifference) -> ArrayFigure:
 
 
 def _as_matrix(leaf: Leaf) -> tuple[int, int]:
-    """The last axis runs across. A long vector is wrapped like a text."""
+    """Return the rows and columns to draw. The last axis gives the columns, and a long vector wraps like text."""
     sizes = [size for size in leaf.shape if size > 1]
     columns = sizes[-1] if len(sizes) > 1 or leaf.length <= 16 else math.ceil(math.sqrt(leaf.length * _COLUMNS / _ROWS))
     return -(-leaf.length // columns), columns
@@ -125,7 +126,7 @@ def _real(block: Array) -> Array:
 
 
 def _colour_range(cells: Array, leaf: Leaf) -> tuple[float, float]:
-    """Without mask values such as -1e9, beside which all others would get one colour."""
+    """Return the range to colour. Mask values such as -1e9 are left out, or all other values would get one colour."""
     statistics = statistics_of(leaf)
     limit = max(_MASK_FROM, _MASK_GAP * statistics.scale) if statistics and statistics.scale else math.inf
     usual = cells[np.abs(cells) < limit]
@@ -133,13 +134,14 @@ def _colour_range(cells: Array, leaf: Leaf) -> tuple[float, float]:
 
 
 def _heatmap(cells: Array, low: float, high: float) -> Heatmap:
-    share = np.nan_to_num((cells / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)  # halved, or the span may overflow
+    # The numbers are halved so that the span cannot overflow.
+    share = np.nan_to_num((cells / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
     shades = np.where(np.isfinite(cells), np.ceil(share * (SHADES - 1)), SHADES)
     return Heatmap(shades.astype(np.uint8), low, high)
 
 
 def _bars(counts: Array) -> tuple[Bar, ...]:
-    """`counts` has a row for each power of two."""
+    """Group the counts into histogram bars. `counts` has a row for each power of two."""
     used = np.flatnonzero(counts.any(axis=1))
     if not used.size:
         return ()

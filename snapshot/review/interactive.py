@@ -20,12 +20,13 @@ from snapshot.store.pending import Pending, read_pending
 from snapshot.text import counted
 
 _CHOICES = {"a": "accept", "r": "reject", "s": "skip", "q": "quit"}
-# A decision is about the value that was shown, whichever run has left it by the time that it is applied.
+# Identifies a value by place, key and digest. A decision applies to the value that was shown, even if a later run has
+# written it again.
 _Shown = tuple[Place, Key, str]
 
 
 def review(project: Project, selection: Selection, *, force: bool) -> int:
-    """Return the exit code."""
+    """Ask about each selected pending value, apply the decisions, and return the exit code."""
     if is_nothing_pending(project):
         return 0
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
@@ -48,10 +49,10 @@ def review(project: Project, selection: Selection, *, force: bool) -> int:
 
 
 def _apply(project: Project, decisions: dict[_Shown, str], force: bool) -> int:
-    """Apply all decisions before printing anything, so that a lost terminal costs none of them."""
+    """Apply all decisions before printing anything, so that none is lost if the terminal has closed."""
 
     def choose() -> Choices:
-        # An unreadable file can only have come after the review began.
+        # Any unreadable file appeared after the review began, so no decision is about it.
         waiting = read_pending(project.config.pending, skip_unreadable=True)
         accepted, rejected = (
             [value for value in waiting if decisions.get(_shown(value)) == choice] for choice in ("accept", "reject")
@@ -70,7 +71,7 @@ def _apply(project: Project, decisions: dict[_Shown, str], force: bool) -> int:
 
 
 def _ask(changes: Sequence[Change], decisions: dict[_Shown, str]) -> None:
-    """No lock is held and no file is open meanwhile, so tests can run."""
+    """Ask about each change and fill in `decisions`. No lock or file is held meanwhile, so tests can run."""
     prompt = ", ".join(f"[{click.style(key, bold=True)}]{word[1:]}" for key, word in _CHOICES.items())
     with key_presses() as keys:
         for number, change in enumerate(changes, 1):

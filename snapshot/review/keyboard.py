@@ -1,4 +1,4 @@
-"""Single key presses from the terminal."""
+"""Read single key presses from the terminal."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
-# What arrows and function keys send. Their last letter must not count as a key.
+# The escape sequences that arrow and function keys send. Their last letter must not count as a key.
 _SEQUENCE = re.compile(rb"\x1b(\[[0-?]*[ -/]*[@-~]|O.|.)?", re.DOTALL)
 
 if sys.platform == "win32":
@@ -24,9 +24,9 @@ else:
 
     @contextmanager
     def key_presses() -> Iterator[Iterator[str]]:
-        """They end with Ctrl-D or with the terminal. Being hung up on or terminated is like Ctrl-C.
+        """Yield the keys pressed until Ctrl-D or until the terminal closes. SIGHUP and SIGTERM act like Ctrl-C.
 
-        click.getchar switches the terminal for each key, which drops the keys that were typed ahead.
+        click.getchar is not used because it switches the terminal's mode for each key, which drops keys typed ahead.
         """
         terminal = sys.stdin.fileno()
         settings = termios.tcgetattr(terminal)
@@ -35,7 +35,7 @@ else:
         try:
             yield _read(terminal)
         finally:
-            # A closing terminal hangs up more than once, and what was decided has yet to be saved.
+            # Ignore SIGHUP from here on: a closing terminal sends several, and the decisions are not saved yet.
             for one, handler in (handlers | {signal.SIGHUP: signal.SIG_IGN}).items():
                 signal.signal(one, handler)
             with suppress(termios.error):

@@ -1,4 +1,4 @@
-"""What a golden's change means for the other hardware of its project."""
+"""Work out how a golden's change affects the project's other hardware."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -12,22 +12,22 @@ from snapshot.review.phrases import some
 from snapshot.store.model import Golden, Key, Place
 from snapshot.store.reader import Store
 
-Digests = Mapping[str, str]  # of one key, by the hardware that has a golden of its own
+Digests = Mapping[str, str]  # The digests of one key, for each hardware that has its own golden.
 
 
 @dataclass(frozen=True)
 class Effects:
-    owner: str | None  # whose golden this hardware used before, if not its own
+    owner: str | None  # The hardware whose golden was borrowed before the change, if any.
     not_updated: tuple[str, ...]
     notes: tuple[str, ...]
 
 
-class Neighbours:
+class OtherHardware:
     def __init__(self, project: Project, known: Iterable[str]) -> None:
-        """`known` is all hardware that the project has a store for, since each may run any test."""
+        """`known` lists all hardware that the project has a store for, since any of it may run any test."""
         self._project = project
         self._known = sorted(set(known))
-        # Thousands of goldens share a few sets of hardware.
+        # These are cached because thousands of goldens share a few sets of hardware.
         self._lender = cache(self._find_lender)
         self._borrowing = cache(self._find_borrowing)
 
@@ -64,7 +64,7 @@ class Neighbours:
 def open_siblings(
     project: Project, file: str, skipped: Iterable[str], stack: ExitStack
 ) -> tuple[dict[str, Store], tuple[str, ...]]:
-    """A test file's other stores, and a note of those that cannot be read: they are not what is under review."""
+    """Open a test file's other stores. Unreadable ones get a note, not an error, since they are not under review."""
     stores, unreadable = {}, []
     for hardware in sorted(set(project.lookup.recorded_hardware(file)).difference(skipped)):
         try:
@@ -87,7 +87,7 @@ def golden_in(store: Store | None, key: Key) -> Golden | None:
 
 
 def differing_keys(old: Store | None, new: Store | None) -> list[Key]:
-    """From the digests alone."""
+    """Return the keys that were changed, added or removed. Only digests are read."""
     if not old or not new:
         return only.keys() if (only := old or new) else []
     before, after = old.keys(), new.keys()

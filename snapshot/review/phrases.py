@@ -12,7 +12,7 @@ _NAMED = 8
 
 
 def cut(text: str, width: int) -> str:
-    """The middle goes, since names that are long tend to differ at their ends."""
+    """Shorten the text by removing its middle, since long names tend to differ at their ends."""
     return text if len(text) <= width else f"{text[: width * 2 // 3]}...{text[-(width // 3 - 3) :]}"
 
 
@@ -30,7 +30,7 @@ def label(kind: Kind, labels: Mapping[Kind, str] | None) -> str:
 
 
 def counts_text(changes: Iterable[Change], labels: Mapping[Kind, str] | None) -> str:
-    """Like: 3 changed, 1 added."""
+    """Return text like "3 changed, 1 added"."""
     counts = Counter(change.kind for change in changes)
     return ", ".join(f"{counts[kind]:,} {label(kind, labels)}" for kind in KINDS if counts[kind])
 
@@ -43,7 +43,7 @@ def by_hardware(changes: Iterable[Change]) -> dict[str, list[Change]]:
 
 
 def weights_text(changes: Sequence[Change]) -> str:
-    """Like: 1 suspicious, 2 outside tolerance, 5 within."""
+    """Return text like "1 suspicious, 2 outside tolerance, 5 within tolerance"."""
     passed = Counter(change.weight.passed for change in changes if change.weight)
     suspicious = sum(bool(change.flags) for change in changes)
     counts = {"suspicious": suspicious, "outside tolerance": passed[False], "within tolerance": passed[True]}
@@ -51,14 +51,14 @@ def weights_text(changes: Sequence[Change]) -> str:
 
 
 def not_updated(changes: Iterable[Change]) -> dict[str, str]:
-    """For each hardware, how many of its goldens stayed while they changed elsewhere."""
+    """Return, for each hardware, how many of its goldens stayed the same while they changed on other hardware."""
     behind = {(hardware, change.place.file, change.key) for change in changes for hardware in change.not_updated}
     counts = Counter(hardware for hardware, *_ in behind)
     return {hardware: counted(count, "golden") for hardware, count in sorted(counts.items())}
 
 
 def size_text(change: Change) -> str:
-    """Against its tolerance. Empty if there is nothing to compare with."""
+    """Describe a change's size relative to its tolerance. Return "" if there is nothing to compare with."""
     if change.weight is None:
         return ""
     ratio = change.weight.ratio
@@ -81,7 +81,7 @@ def flags_text(change: Change) -> str:
 
 
 def remarks(change: Change) -> Iterator[str]:
-    """What the change means for other hardware and other goldens."""
+    """Yield notes on what the change means for other hardware and other goldens."""
     if change.not_updated:
         yield f"not updated on {some(change.not_updated)}"
     yield from map(visible, change.notes)

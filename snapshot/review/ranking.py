@@ -11,22 +11,26 @@ from snapshot.review.phrases import golden_title
 
 @dataclass(frozen=True)
 class Sides:
-    """What is compared with what. A report calls the old side the golden, and the new side the actual."""
+    """The names of the two sides of a diff. A report calls the old side "golden" and the new side "actual"."""
 
     old: str
     new: str
-    labels: Mapping[Kind, str] | None = None  # where added, removed and changed would mislead
-    scope: str = ""  # ends the sentence that names the sides
+    labels: Mapping[Kind, str] | None = None  # Words to use where "added", "removed" and "changed" would mislead.
+    scope: str = ""  # Appended to the sentence that names the sides.
 
 
 @dataclass(frozen=True)
 class Diff:
     sides: Sides
-    changes: list[Change]  # in order; those with details come first
+    changes: list[Change]  # Sorted by rank. Those with details come first.
 
 
 def collect(sides: Sides, found: Iterable[Comparison], detail: Callable[[Comparison], Change], room: int) -> Diff:
-    """Details cost more than ranks and need the stores open, so they are made for the first `room` so far."""
+    """Rank the changes, and give details to the first `room` of them.
+
+    Details are costly and need the stores open, so they are made as each change arrives, and only if it ranks among the
+    first `room` seen so far.
+    """
     first: list[tuple[Rank, int, Change]] = []
     rest: list[Change] = []
     for number, comparison in enumerate(found):
@@ -37,11 +41,11 @@ def collect(sides: Sides, found: Iterable[Comparison], detail: Callable[[Compari
                 rest.append(replace(first.pop()[2], details=None))
         else:
             rest.append(comparison.change)
-    return Diff(sides, list(_with_moves([*(change for *_, change in first), *sorted(rest, key=rank)])))
+    return Diff(sides, list(_with_rename_notes([*(change for *_, change in first), *sorted(rest, key=rank)])))
 
 
-def _with_moves(changes: list[Change]) -> Iterator[Change]:
-    """A renamed test is one golden removed and another added. Saying so spares the reviewer both."""
+def _with_rename_notes(changes: list[Change]) -> Iterator[Change]:
+    """Add a note where a removed and an added golden have the same value, as they do after a test is renamed."""
     alike: dict[tuple[str, str], list[Change]] = defaultdict(list)
     for change in changes:
         if change.kind != "changed":

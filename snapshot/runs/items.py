@@ -33,12 +33,12 @@ def _from_root(path: Path, root: Path) -> str:
 
 
 def line_text(config: pytest.Config, filename: str, line: int) -> str:
-    """Like tests/test_model.py:12, from the folder where pytest was started."""
+    """Return a location like tests/test_model.py:12, relative to the folder where pytest was started."""
     return f"{filename.removeprefix(f'{config.invocation_params.dir}{os.sep}')}:{line}"
 
 
 def node_of(item: pytest.Item) -> str:
-    """pytest's node id, without the group that xdist appends."""
+    """Return pytest's node id, without the group that xdist appends."""
     return "::".join([file_of_item(item), *_classes(item), item.name])
 
 
@@ -77,9 +77,10 @@ def _classes(item: pytest.Item) -> list[str]:
 
 
 def _axes_among(parameters: Mapping[str, Any]) -> set[str]:
-    """Return which of `device` and `dtype` leave the test id.
+    """Return which of `device` and `dtype` are left out of the test id.
 
-    One whose value is not a device or a dtype stays, or tests that differ only in it would share their goldens.
+    A parameter whose value is not really a device or a dtype stays in the id. Otherwise, tests that differ only in that
+    parameter would share their goldens.
     """
     return {axis for axis in AXES if parameters.get(axis) is not None and axis_value(axis, parameters[axis])}
 
@@ -109,7 +110,7 @@ def _words_without(item: pytest.Function, axes: set[str]) -> list[str]:
 
 
 def _parameter_groups(item: pytest.Function) -> list[list[str]]:
-    """The parameters that were given together, in the order of their ids."""
+    """Return the groups of parameters that were given together, in the order of their ids."""
     together: dict[str, list[str]] = {}
     for marker in item.iter_markers("parametrize"):
         given = marker.args[0] if marker.args else marker.kwargs["argnames"]

@@ -15,20 +15,23 @@ from snapshot.text import visible_lines
 
 @dataclass(frozen=True)
 class Observation:
-    """A mismatch fails no test here. A test that fails for another reason, or is skipped, leaves no value."""
+    """The result of a pytest run in which a mismatch with a golden fails no test.
+
+    A test that fails for another reason, or is skipped, leaves no value.
+    """
 
     values: list[Pending]
-    code: int  # pytest's; negative if a signal ended it
+    code: int  # pytest's exit code. It is negative if a signal ended the process.
     output: str
 
     def tail(self, lines: int = 30) -> str:
-        """The end of the output, fit for a terminal."""
+        """Return the end of the output, made safe to print in a terminal."""
         return visible_lines("\n".join(self.output.rstrip().splitlines()[-lines:]))
 
 
 @contextmanager
 def observed(arguments: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[Observation]:
-    """`environment` is added to this process's. The values can be read until the context ends."""
+    """Run pytest with `environment` added to this process's. The values can be read until the context ends."""
     with tempfile.TemporaryDirectory(prefix="snapshot-observe-") as scratch:
         options = f"--goldens-observe={scratch}", "--color=no"
         done = subprocess.run(
@@ -44,5 +47,5 @@ def observed(arguments: Sequence[str], environment: Mapping[str, str] | None = N
 
 
 def exit_code(pytest_code: int) -> int:
-    """Translate pytest's exit code. Failed or interrupted tests are findings, and the rest is unusable input."""
+    """Translate pytest's exit code: 0 for success, 1 for failed or interrupted tests, and 2 for unusable input."""
     return 0 if pytest_code == 0 else 1 if pytest_code in (1, 2) else 2

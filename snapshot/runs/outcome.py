@@ -28,10 +28,10 @@ class Outcome:
     node: str
     file: str
     test: str
-    complete: bool = False  # It ran to its end, skipped no part, and failed in nothing but mismatches.
+    complete: bool = False  # Whether it ran to its end, skipped no part, and had no failures other than mismatches.
     uses: list[Use] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # The pending files that it wrote.
-    left: int = 0  # How many values those hold.
+    left: int = 0  # How many values those files hold.
     stale: list[str] = field(default_factory=list)  # The known divergences that it no longer shows.
     moves: list[tuple[str, str]] = field(default_factory=list)  # Likely renames that no failure has mentioned.
     problems: list[str] = field(default_factory=list)  # Why values were not written.

@@ -1,4 +1,4 @@
-"""Changes as one page that needs no network. Only this module needs the `html` extra."""
+"""Render changes as one HTML page that works offline. Only this module needs the `html` extra."""
 
 import base64
 import hashlib
@@ -22,7 +22,7 @@ from snapshot.review.figures import BLANK, SHADES, ArrayFigure, Bar, Heatmap, Te
 from snapshot.review.ranking import Diff
 from snapshot.text import counted, visible, visible_lines
 
-ROOM = 2_500  # changes with details
+ROOM = 2_500  # How many changes get details.
 
 _LISTED = 10_000
 _PICTURE_BYTES = 32 << 20
@@ -34,11 +34,11 @@ _COLOURS = {"value": "viridis", "error": "inferno"}
 class _Entry:
     change: Change
     texts: list[TextFigure]
-    arrays: list[tuple[ArrayFigure, list[str]]]  # each with the addresses of its three heatmaps
+    arrays: list[tuple[ArrayFigure, list[str]]]  # Each comes with the data URLs of its three heatmaps.
     lacks_pictures: bool
 
 
-def illustrated(comparison: Comparison) -> Change:
+def with_figures(comparison: Comparison) -> Change:
     old, new = comparison.old, comparison.new
     differences = [one.difference for one in comparison.differences]
     return detailed(comparison, figures_of(old.value, new.value, differences) if old and new else ())
@@ -102,7 +102,10 @@ def _ramp(palette: bytes) -> str:
 
 
 def _picture(heatmap: Heatmap, palette: bytes) -> str:
-    """A pixel for each cell, through matplotlib's own Pillow: a figure for each would take minutes."""
+    """Return a PNG data URL with one pixel for each cell.
+
+    It uses Pillow, which comes with matplotlib, because a matplotlib figure for each heatmap would take minutes.
+    """
     image, out = Image.fromarray(heatmap.shades), io.BytesIO()
     image.putpalette(palette)
     image.save(out, "png", transparency=BLANK)
@@ -110,18 +113,18 @@ def _picture(heatmap: Heatmap, palette: bytes) -> str:
 
 
 def _states(change: Change) -> list[str]:
-    """The first gives a change its colour."""
+    """Return the states of a change. The first one decides its colour."""
     weighed = [] if change.weight is None else ["within" if change.weight.passed else "outside"]
     return ["suspicious"] * bool(change.flags) + weighed + ["behind"] * bool(change.not_updated)
 
 
 def _gauge(ratio: float) -> int:
-    """Percent of a bar that runs from a hundredth of the tolerance to a million times it."""
+    """Return how full the gauge is, in percent. Its log scale runs from 0.01 to a million times the tolerance."""
     return round(100 * (math.log10(min(max(ratio, 0.015), 1e6)) + 2) / 8)
 
 
 def _outlines(bars: tuple[Bar, ...]) -> dict[str, object]:
-    """A histogram as two SVG paths, one over the other. On a log scale one outlier among millions still shows."""
+    """Return a histogram as two overlaid SVG paths. Its log scale keeps one outlier among millions visible."""
     tallest = max(bar.within + bar.outside for bar in bars)
 
     def path(counts: Iterable[int]) -> str:
@@ -138,5 +141,5 @@ def _outlines(bars: tuple[Bar, ...]) -> dict[str, object]:
 
 
 def _spelled(text: str, changed: bool) -> str:
-    """A line break that came or went is shown as well as made."""
+    """Make text printable. In changed text, a line break is also spelled out so that it can be seen."""
     return visible_lines(text).replace("\n", "\\n\n") if changed else visible_lines(text)

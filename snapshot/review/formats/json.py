@@ -1,4 +1,4 @@
-"""Changes for programs."""
+"""Render changes as JSON."""
 
 import json
 import math
@@ -12,7 +12,7 @@ def json_report(diff: Diff) -> str:
 
 
 def _record(change: Change) -> dict[str, object]:
-    """Programs rely on these keys."""
+    """Return the JSON object for one change. Other programs rely on these keys."""
     weight = change.weight
     error = weight.max_error if weight else None
     return {

@@ -1,4 +1,4 @@
-"""Changes for a comment or a job summary on GitHub."""
+"""Render changes as Markdown for a comment or a job summary on GitHub."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,14 +8,14 @@ from snapshot.review.change import Change
 from snapshot.review.ranking import Diff
 from snapshot.text import counted, visible
 
-ROOM = 100  # rows
+ROOM = 100  # The most rows in the table.
 
-# GitHub takes 65,536 characters. These are bytes, and leave room for the closing lines and a bot's own.
+# GitHub allows 65,536 characters. These limits are in bytes, and leave room for the closing lines and a bot's text.
 _BYTES, _TABLE_BYTES = 62_000, 36_000
 _DETAIL_LINES, _WIDTH = 40, 200
-# Words, numbers and stops that Markdown and GitHub make nothing of.
+# Matches text that neither Markdown nor GitHub treats specially.
 _PLAIN = re.compile(r"(?!.*gh-\d)(?:[a-z0-9 ,;%()+='-]|[.:] |(?<=\d)[._]\d)*", re.ASCII | re.IGNORECASE)
-# Markdown goes on inside an inline tag, but not inside a block of HTML.
+# The characters to escape. Markdown is still parsed inside an inline tag, but not inside a block of HTML.
 _INLINE = r"[^\w ,()=+%/-]|(?<![^\W_])_|_(?![^\W_])"
 _IN_BLOCKS = r"[&<>`|@#]|(?<=\])\("
 
@@ -28,8 +28,8 @@ def markdown_report(diff: Diff) -> str:
     rows = _fitting((_row(change, diff) for change in shown), _TABLE_BYTES)
     table = "\n| golden | hardware | change | what moved |\n| --- | --- | --- | --- |\n" + "".join(rows) + "\n"
     room = _BYTES - len((head + table).encode())
-    folds = _fitting((_fold(change, diff) for change in shown[: len(rows)]), room)
-    return head + table + "".join(folds) + "".join(f"{line}\n" for line in _left_out(diff, len(rows), len(folds)))
+    blocks = _fitting((_details_block(change, diff) for change in shown[: len(rows)]), room)
+    return head + table + "".join(blocks) + "".join(f"{line}\n" for line in _left_out(diff, len(rows), len(blocks)))
 
 
 def _fitting(pieces: Iterable[str], room: int) -> list[str]:
@@ -75,7 +75,7 @@ def _row(change: Change, diff: Diff) -> str:
     return f"| {' | '.join('<br>'.join(filter(None, cell)) for cell in cells)} |\n"
 
 
-def _fold(change: Change, diff: Diff) -> str:
+def _details_block(change: Change, diff: Diff) -> str:
     lines = [*phrases.remarks(change), *(change.details.lines if change.details else ())] or [
         phrases.summary_text(change)
     ]
@@ -87,28 +87,28 @@ def _fold(change: Change, diff: Diff) -> str:
     return f"<details><summary>{kind} <code>{title}</code></summary>\n\n<pre>{body}</pre>\n\n</details>\n\n"
 
 
-def _left_out(diff: Diff, rows: int, folds: int) -> Iterator[str]:
+def _left_out(diff: Diff, rows: int, blocks: int) -> Iterator[str]:
     parts = []
     if rest := diff.changes[rows:]:
         totals = filter(None, [phrases.counts_text(rest, diff.sides.labels), phrases.weights_text(rest)])
         parts.append(f"{counted(len(rest), 'more change')} ({_text('; '.join(totals))})")
-    if folds < rows:
-        parts.append(f"the details of the last {counted(rows - folds, 'row')}")
+    if blocks < rows:
+        parts.append(f"the details of the last {counted(rows - blocks, 'row')}")
     if parts:
         yield f"**Left out** to fit a comment: {' and '.join(parts)}. `snapshot diff` with `--format text` lists all."
 
 
 def _text(text: str) -> str:
-    """Our own words, which become code if anything of a user's has got among them."""
+    """Return the text as it is if it is plain. Otherwise it may hold a user's text, so format it as code."""
     return phrases.cut(text, 2 * _WIDTH) if _PLAIN.fullmatch(text) else _code(text)
 
 
 def _code(text: str) -> str:
-    """GitHub finds no mention, issue or link in code. Entities hide what would end a span or a cell."""
+    """Format text as code, where GitHub makes no mentions or links. Escape whatever would end the span or the cell."""
     text = phrases.cut(visible(text), _WIDTH)
     if not re.search(r"[<>`|@\\]", text):
         return f"`{text}`"
-    # The tag after @ keeps an e-mail address from being put together again.
+    # The <wbr> after @ stops GitHub from turning an e-mail address into a link.
     return f"<code>{_escaped(text, _INLINE).replace('&#64;', '&#64;<wbr>')}</code>"
 
 

@@ -1,4 +1,4 @@
-"""Changes for a terminal."""
+"""Render changes as text for a terminal."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,7 +7,7 @@ from snapshot.review.change import Change, Kind
 from snapshot.review.ranking import Diff
 from snapshot.text import Styled, counted, visible
 
-ROOM = 50  # changes in full; the others get a line each
+ROOM = 50  # How many changes are shown in full. The others get one line each.
 
 
 def text_report(diff: Diff) -> str:
@@ -29,7 +29,7 @@ def _head(change: Change, labels: Mapping[Kind, str] | None) -> str:
 
 
 def report_lines(diff: Diff) -> Iterator[str]:
-    """The totals come last, where a terminal leaves them in view."""
+    """Yield the lines of the report. The totals come last, so that they stay in view in a terminal."""
     changes, labels = diff.changes, diff.sides.labels
     old, new = visible(diff.sides.old), visible(diff.sides.new)
     if not changes:

@@ -1,1 +1,1 @@
-"""The pairs of goldens that can be compared: a commit's, the pending values, and two kinds of hardware."""
+"""Find the pairs of goldens to compare: against a commit, against pending values, or across hardware."""

@@ -1,4 +1,4 @@
-"""The goldens of one hardware against those of another."""
+"""Compare the goldens of one hardware with those of another."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ def across_sides(first: str, second: str) -> Sides:
 
 
 def across_comparisons(project: Project, first: str, second: str, selection: Selection) -> Iterator[Comparison]:
-    """Only what each has recorded itself: a borrowed golden says nothing of the borrower's numbers."""
+    """Compare only what each hardware recorded itself, since a borrowed golden says nothing about the borrower."""
     goldens = project.config.goldens
     folders: dict[Path, dict[str, Path]] = defaultdict(dict)
     for path in all_stores(goldens):

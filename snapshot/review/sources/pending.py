@@ -1,4 +1,4 @@
-"""Pending values against the goldens that they would replace."""
+"""Compare pending values with the goldens that they would replace."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,23 +7,23 @@ from contextlib import ExitStack
 from snapshot.project import Project
 from snapshot.review.change import Change, Comparison, compared
 from snapshot.review.details import detailed
-from snapshot.review.other_hardware import Neighbours, digests, golden_in, open_siblings
+from snapshot.review.other_hardware import OtherHardware, digests, golden_in, open_siblings
 from snapshot.selection import Selection
 from snapshot.store.model import Key, Place, all_stores
 from snapshot.store.pending import Pending
 
 _OUTDATED = "its golden has changed since it was recorded, so `snapshot accept` takes it only with --force"
-_RIVALS = "another value is pending for the same golden"
+_ALSO_PENDING = "another value is pending for the same golden"
 
 
 def pending_changes(project: Project, values: Iterable[Pending]) -> Iterator[tuple[Pending, Change]]:
-    """Every value with its change in full, by test file."""
+    """Yield every value with its detailed change, grouped by test file."""
     values = list(values)
     return ((value, detailed(comparison)) for value, comparison in _comparisons(project, values, values))
 
 
 def pending_comparisons(project: Project, values: list[Pending], selection: Selection) -> Iterator[Comparison]:
-    """Without repeats, and without values that are goldens already."""
+    """Yield a comparison for each selected value. Duplicates and values that equal their own golden are skipped."""
     chosen = {
         (value.place, value.golden.key, value.golden.value.digest): value
         for value in values
@@ -44,7 +44,7 @@ def _comparisons(
     by_file: dict[str, list[Pending]] = defaultdict(list)
     for value in chosen:
         by_file[value.place.file].append(value)
-    neighbours = Neighbours(project, (path.stem for path in all_stores(project.config.goldens)))
+    other_hardware = OtherHardware(project, (path.stem for path in all_stores(project.config.goldens)))
     for file, values in sorted(by_file.items()):
         with ExitStack() as stack:
             own = {value.place.hardware for value in values}.intersection(project.lookup.recorded_hardware(file))
@@ -57,10 +57,10 @@ def _comparisons(
                 place, new, hardware = value.place, value.golden, value.place.hardware
                 before, others = digests(stores, new.key), waiting[file, new.key]
                 after = before | {other: min(found) for other, found in others.items()} | {hardware: new.value.digest}
-                effects = neighbours.effects(hardware, before, after)
+                effects = other_hardware.effects(hardware, before, after)
                 notes = effects.notes + unknown
                 notes += (_OUTDATED,) if before.get(hardware) not in (value.replaces, new.value.digest) else ()
-                notes += (_RIVALS,) if len(others[hardware]) > 1 else ()
+                notes += (_ALSO_PENDING,) if len(others[hardware]) > 1 else ()
                 comparison = compared(
                     project,
                     "changed" if hardware in before else "added",

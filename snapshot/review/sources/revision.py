@@ -1,4 +1,4 @@
-"""The working tree against a commit."""
+"""Compare the goldens in the working tree with those of a commit."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -8,7 +8,7 @@ from snapshot.git.revision import Revision
 from snapshot.project import Project
 from snapshot.review.change import Comparison, Kind, compared
 from snapshot.review.other_hardware import (
-    Neighbours,
+    OtherHardware,
     differing_keys,
     digests,
     golden_in,
@@ -20,15 +20,20 @@ from snapshot.store.reader import Store
 
 
 def revision_comparisons(project: Project, revision: Revision, selection: Selection) -> Iterator[Comparison]:
-    neighbours = Neighbours(project, revision.hardware)
+    other_hardware = OtherHardware(project, revision.hardware)
     for folder, changed in revision.changed.items():
         if any(map(selection.takes_hardware, changed)):
             with ExitStack() as stack:
-                yield from _in_folder(project, revision, folder, selection, neighbours, stack)
+                yield from _in_folder(project, revision, folder, selection, other_hardware, stack)
 
 
 def _in_folder(
-    project: Project, revision: Revision, folder: str, selection: Selection, neighbours: Neighbours, stack: ExitStack
+    project: Project,
+    revision: Revision,
+    folder: str,
+    selection: Selection,
+    other_hardware: OtherHardware,
+    stack: ExitStack,
 ) -> Iterator[Comparison]:
     before: dict[str, Store] = {}
     after: dict[str, Store] = {}
@@ -58,7 +63,7 @@ def _in_folder(
         old, new = golden_in(before.get(hardware), key), golden_in(after.get(hardware), key)
         if (golden := new or old) and selection.takes(place, golden):
             kind: Kind = "changed" if old and new else "added" if new else "removed"
-            effects = neighbours.effects(hardware, digests(before, key), digests(after, key))
+            effects = other_hardware.effects(hardware, digests(before, key), digests(after, key))
             old = before[effects.owner].golden(key) if effects.owner else old
             notes = effects.notes + unknown
             yield compared(
