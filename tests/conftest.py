@@ -1,11 +1,14 @@
-from pathlib import Path
-
 import pytest
 
 from support.forked import CAN_FORK, Forked
 from support.scratch import Scratch
 
-_SLOW_FOLDERS = [Path(__file__).with_name(name) for name in ("frameworks", "faults", "scale")]
+_SLOW = (
+    *("tests/frameworks/", "tests/faults/", "tests/scale/"),
+    # These start many processes that cannot be forked: through a shell, through pip, or from a command itself.
+    *("tests/calibrate/test_command.py", "tests/flaky/test_command.py"),
+    *("tests/test_docs.py::test_examples_run", "tests/test_install.py", "tests/test_pull_request.py"),
+)
 
 
 @pytest.fixture
@@ -23,5 +26,5 @@ def fresh_project(tmp_path):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent in _SLOW_FOLDERS:
+        if item.nodeid.startswith(_SLOW):
             item.add_marker(pytest.mark.slow)

@@ -13,7 +13,7 @@ from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.project import Project
 from snapshot.store.files import LFS_HINT_BYTES, clear_unfinished, saving
-from snapshot.store.model import Golden, Key, Place, hardware_in, measured_afresh, store_path
+from snapshot.store.model import Golden, Key, Place, hardware_in, store_path, with_fresh_statistics
 from snapshot.store.pending import Pending
 from snapshot.store.reader import open_store
 from snapshot.text import to_json
@@ -91,7 +91,7 @@ def _put_into_store(
         redundant: list[Pending] = []
         for key, candidates in sorted(by_key.items()):
             given, *others = _ranked(candidates, current.get(key))
-            best = replace(given, golden=measured_afresh(given.golden))
+            best = replace(given, golden=with_fresh_statistics(given.golden))
             match _decide(best, others, current.get(key), project, force):
                 case "write":
                     chosen.append((given, best))

@@ -13,7 +13,7 @@ from snapshot.errors import SnapshotError
 from snapshot.project import Project
 from snapshot.runs.outcome import Outcome
 from snapshot.store.model import Key, Place
-from snapshot.store.pending import Pending, read_pending_file, write_again
+from snapshot.store.pending import Pending, copy_pending, read_pending_file
 from snapshot.text import counted
 
 
@@ -25,7 +25,7 @@ def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: boo
     try:
         values = [value for outcome in outcomes for file in outcome.files for value in read_pending_file(Path(file))]
         if stopped:
-            write_again(folder, values)
+            copy_pending(folder, values)
             return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]
         values, problems = _without_shared_keys(values, outcomes)
         if not values:
@@ -34,7 +34,7 @@ def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: boo
         lines += acceptance_lines(result)
         problems += problem_lines(result)
         settled = set(map(id, result.settled))
-        write_again(folder, [value for value in values if id(value) not in settled])
+        copy_pending(folder, [value for value in values if id(value) not in settled])
     except SnapshotError as error:
         problems.append(str(error))
     return lines, problems

@@ -53,7 +53,7 @@ class Recorded(NamedTuple):
         return self.place.hardware == hardware and self.golden.provenance == provenance
 
 
-def measured_afresh(golden: Golden) -> Golden:
+def with_fresh_statistics(golden: Golden) -> Golden:
     """Return the golden with its statistics recomputed from its data.
 
     Statistics set the default tolerance, so those read from a file cannot be trusted.

@@ -108,7 +108,7 @@ def read_pending(folder: Path, *, skip_unreadable: bool = False) -> list[Pending
     return values
 
 
-def write_again(folder: Path, values: Iterable[Pending]) -> None:
+def copy_pending(folder: Path, values: Iterable[Pending]) -> None:
     """Write values that were read from pending files into `folder`, grouped as they were."""
     by_file: dict[Path | None, list[Pending]] = defaultdict(list)
     for value in values:

@@ -1,4 +1,4 @@
-"""`snapshot flaky` through real processes. The search itself is tested in tests/compare/test_pollution.py."""
+"""`snapshot flaky` through real processes. The search itself is tested in test_search.py."""
 
 import os
 import shlex
