@@ -71,7 +71,7 @@ class FiledId(NamedTuple):
 
     test: str
     dtype: str | None  # The dtype named in the node id, if this reading treats a word as one.
-    left_out: tuple[str, ...]  # The words that were taken for the device and the dtype, in the order of AXES.
+    left_out: frozenset[int]  # The positions of the words that were taken for the device and the dtype.
 
 
 def filed_ids(test: str) -> list[FiledId]:
@@ -89,7 +89,7 @@ def filed_ids(test: str) -> list[FiledId]:
     for device, dtype in product(*places):
         kept = [word for at, word in enumerate(words) if at not in (device, dtype)]
         name = None if dtype is None or is_numbered("dtype", words[dtype]) else dtype_name(words[dtype])
-        left_out = tuple(words[at] for at in (device, dtype) if at is not None)
+        left_out = frozenset(at for at in (device, dtype) if at is not None)
         found.append(FiledId(with_parameter_words(without_parameters(test), kept), name, left_out))
     return sorted(found, key=lambda reading: len(reading.left_out))
 

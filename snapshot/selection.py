@@ -122,7 +122,8 @@ class _Expression:
         path, test = split_node(term)
         files = set(paths_meant(path, self._root).values()) if path.endswith(".py") else set()
         if ".py::" not in term:
-            texts = {term.lower(), term.lower().replace("\\", "/")}
+            # A backslash between two names may be that of a Windows path.
+            texts = {term.lower(), re.sub(r"(?<=\w)\\(?=\w)", "/", term.lower())}
             return lambda golden: (
                 golden.file in files or any(text in word.lower() for text in texts for word in golden.words)
             )

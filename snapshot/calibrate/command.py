@@ -40,7 +40,7 @@ def calibrate(
         say(*summary_lines(summary, [*runs, *map(str, sources)]))
     for run, tail in failed.items():
         say(f"{visible(f'tests failed with {run}')}, and their values are not measured{tail}")
-    return 1 if summary.objections or failed else 0
+    return 1 if summary.exclusions or failed else 0
 
 
 def _run(

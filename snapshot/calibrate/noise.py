@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from snapshot.calibrate.bounds import Measurement, NoiseMeter, rounded_for_record
 from snapshot.calibrate.samples import Origin, Sample
-from snapshot.calibrate.summary import Calibration, GoldenId, Objection
+from snapshot.calibrate.summary import Calibration, Exclusion, GoldenId
 from snapshot.compare.tolerance import Policy
 from snapshot.hardware.ids import backend_of
 from snapshot.store.model import Key
@@ -40,14 +40,14 @@ def _usable_groups(file: str, key: Key, samples: list[Sample], summary: Calibrat
     for sample in samples:
         subject = GoldenId(file, key, sample.owner or sample.hardware)
         if sample.is_outdated:
-            summary.objections.append(Objection(subject, "outdated", sample.source))
+            summary.exclusions.append(Exclusion(subject, "outdated", sample.source))
         elif sample.owner:
             by_owner[sample.owner].append(sample)
         elif sample.origin is not Origin.VARIED or not any(other.owner for other in samples):
-            summary.objections.append(Objection(subject, "missing", sample.source))
+            summary.exclusions.append(Exclusion(subject, "missing", sample.source))
     repeats = [sample for sample in samples if sample.origin is Origin.REPEAT]
     groups = [_GoldenSamples(GoldenId(file, key, owner), found, repeats) for owner, found in sorted(by_owner.items())]
-    unchanged = [group for group in groups if group.examine(summary.objections)]
+    unchanged = [group for group in groups if group.examine(summary.exclusions)]
     # A change that shows with unchanged settings affects every other setting too, so nothing is calibrated.
     return [] if any(group.has_repeats and group not in unchanged for group in groups) else unchanged
 
@@ -76,7 +76,7 @@ class _GoldenSamples:
     def is_overruled(self) -> bool:
         return any(measurement.overruled for _, measurement in self._usable)
 
-    def examine(self, objections: list[Objection]) -> bool:
+    def examine(self, exclusions: list[Exclusion]) -> bool:
         """Set aside the samples that differ by more than noise. Return False if the golden must not be calibrated."""
         measurements: dict[tuple[str, str, bool], Measurement] = {}
         can_calibrate = True
@@ -86,7 +86,7 @@ class _GoldenSamples:
                     self._meter.read(sample.value, sample.policy) if sample.differs else Measurement()
                 )
             if refused := measurements[cache_key].refused:
-                objections.append(Objection(self.subject, "refused", sample.source, *refused[0]))
+                exclusions.append(Exclusion(self.subject, "refused", sample.source, *refused[0]))
                 can_calibrate = (
                     can_calibrate and sample.origin is not Origin.REPEAT and not _among(sample, self.baseline_runs)
                 )
@@ -96,16 +96,16 @@ class _GoldenSamples:
         # must not count as such variation.
         has_same_setup = any(sample.same_setup for sample in self.baseline_runs)
         peers = [self._repeats, self.baseline_runs] if has_same_setup else [self._repeats + self.baseline_runs]
-        if not can_calibrate or self._is_change(self.baseline_runs, peers, objections):
+        if not can_calibrate or self._is_change(self.baseline_runs, peers, exclusions):
             return False
         from_artifacts = [
             sample for sample, _ in self._usable if sample.origin is Origin.ARTIFACT and sample.same_setup
         ]
-        if self._is_change(from_artifacts, [from_artifacts, self.baseline_runs], objections):
+        if self._is_change(from_artifacts, [from_artifacts, self.baseline_runs], exclusions):
             self._usable = [pair for pair in self._usable if not _among(pair[0], from_artifacts)]
         return bool(self._usable)
 
-    def _is_change(self, baseline_runs: list[Sample], peers: list[list[Sample]], objections: list[Objection]) -> bool:
+    def _is_change(self, baseline_runs: list[Sample], peers: list[list[Sample]], exclusions: list[Exclusion]) -> bool:
         """Return whether all baseline runs are farther from the golden than runs in a group are from each other."""
         if not baseline_runs or not all(sample.differs for sample in baseline_runs):
             return False
@@ -114,7 +114,7 @@ class _GoldenSamples:
             return False
         if not any(self._meter.explains(spread, sample.value, sample.policy) for sample in baseline_runs):
             moved = widest(self._meter.read(baseline_runs[0].value, baseline_runs[0].policy).deviations.values())
-            objections.append(Objection(self.subject, "changed", baseline_runs[0].source, deviation=moved))
+            exclusions.append(Exclusion(self.subject, "changed", baseline_runs[0].source, deviation=moved))
         return True
 
     def _spread(self, runs: Sequence[Sample]) -> Iterator[tuple[str, Deviation]]:

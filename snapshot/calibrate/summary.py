@@ -23,7 +23,7 @@ class GoldenId(NamedTuple):
         return full_title(Place(self.file, self.hardware), self.key)
 
 
-class Objection(NamedTuple):
+class Exclusion(NamedTuple):
     subject: GoldenId
     cause: Literal["missing", "outdated", "changed", "refused"]
     source: str
@@ -35,7 +35,7 @@ class Objection(NamedTuple):
 class Calibration:
     measured: int = 0
     noisy: int = 0
-    objections: list[Objection] = field(default_factory=list)
+    exclusions: list[Exclusion] = field(default_factory=list)
     wide: list[tuple[GoldenId, Entry]] = field(default_factory=list)
     unsteady: list[tuple[GoldenId, Entry]] = field(default_factory=list)  # These vary widely on their own setup.
     without_baseline: list[GoldenId] = field(default_factory=list)

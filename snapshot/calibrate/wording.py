@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from snapshot.calibrate.summary import Calibration, GoldenId, Objection
+from snapshot.calibrate.summary import Calibration, Exclusion, GoldenId
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference
 from snapshot.report.differences import structure_text
 from snapshot.report.tolerances import deviation_text
@@ -44,13 +44,13 @@ def summary_lines(summary: Calibration, runs: Sequence[str]) -> Iterator[str]:
         map(str, summary.overruled),
     )
     sources: dict[tuple[GoldenId, str], dict[str, None]] = {}
-    for objection in summary.objections:
-        sources.setdefault((objection.subject, _objection_text(objection)), {})[objection.source] = None
+    for exclusion in summary.exclusions:
+        sources.setdefault((exclusion.subject, _exclusion_text(exclusion)), {})[exclusion.source] = None
     yield from _listed(
         "not calibrated:",
         (visible(f"{subject}, in {'; '.join(found)}: {text}") for (subject, text), found in sources.items()),
     )
-    if any(objection.cause == "refused" for objection in summary.objections):
+    if any(exclusion.cause == "refused" for exclusion in summary.exclusions):
         yield "no bound may cover that: mend the code, or record it with `snapshot update` where it differs"
 
 
@@ -64,19 +64,19 @@ def _at(path: str) -> str:
     return f" at {visible(path)}" if path else ""
 
 
-def _objection_text(objection: Objection) -> str:
-    amount = f" by {deviation_text(objection.deviation)}" if objection.deviation else ""
-    if objection.cause == "missing":
+def _exclusion_text(exclusion: Exclusion) -> str:
+    amount = f" by {deviation_text(exclusion.deviation)}" if exclusion.deviation else ""
+    if exclusion.cause == "missing":
         return "it has no golden to be compared with; record one with `snapshot update` or `snapshot accept`"
-    if objection.cause == "outdated":
+    if exclusion.cause == "outdated":
         return "its golden has changed since that run; give the artifact of a newer one"
-    if objection.cause == "changed":
+    if exclusion.cause == "changed":
         return (
             f"it has moved{amount}, more than runs differ from each other, so this is a change and not noise; "
             "mend the code, or record it with `snapshot update --all`"
         )
-    assert objection.difference
-    return _refusal_text(objection.difference, amount) + _at(objection.difference.path)
+    assert exclusion.difference
+    return _refusal_text(exclusion.difference, amount) + _at(exclusion.difference.path)
 
 
 def _refusal_text(difference: Difference, amount: str) -> str:

@@ -10,7 +10,7 @@ from snapshot.move.command import move
 def command(old: str, new: str) -> None:
     """Follow a renamed folder, file, class or test, on all hardware.
 
-    OLD and NEW are pytest's node ids. No golden is overwritten.
+    OLD and NEW are pytest's node ids. A test moves with all its devices and dtypes. No golden is overwritten.
 
     \b
     Examples:

@@ -1,12 +1,14 @@
 """Carry out `snapshot move`."""
 
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from snapshot.config import Config
 from snapshot.errors import OptionError
 from snapshot.move.relocate import Plan, carry_out, plan_move
-from snapshot.move.rename import Rename, with_filed_ids
-from snapshot.node_ids import filed_ids, paths_meant, split_node
+from snapshot.move.rename import Rename, only_id, with_filed_ids
+from snapshot.node_ids import FiledId, filed_ids, parameter_words, paths_meant, split_node
 from snapshot.output import say
 from snapshot.store.files import locked
 from snapshot.store.model import is_inner_path
@@ -19,7 +21,8 @@ def move(config: Config, old: str, new: str) -> None:
         carry_out(config.goldens, config.pending, plan)
     moved = counted(sum(len(source.keys) for source in plan.sources), "golden")
     hardware = ", ".join(sorted({source.place.hardware for source in plan.sources}))
-    say(visible(f"moved {moved} to {new}" + (f" on {hardware}" if hardware else "")))
+    target = "::".join(filter(None, (plan.rename.new_path, plan.rename.new_test)))
+    say(visible(f"moved {moved} to {target}" + (f" on {hardware}" if hardware else "")))
     if not (config.root / plan.rename.new_path).exists():
         say(visible(f"{plan.rename.new_path} does not exist; until it does, `snapshot prune` finds them unused"))
 
@@ -31,19 +34,29 @@ def _plan(config: Config, old: str, new: str) -> Plan:
     for base, path in olds.items():
         new_path = max(news.items(), key=lambda one: ((config.root / one[1]).exists(), one[0] == base))[1]
         typed = Rename(path, old_test, new_path, new_test or old_test)
-        plans = [
-            (reading, plan_move(config.goldens, config.pending, with_filed_ids(typed, reading)))
-            for reading in filed_ids(old_test)
-        ]
-        if found := [(reading, plan) for reading, plan in plans if plan.sources or plan.moved_pending]:
-            # In an id like test_p[long-float32], prefer to leave out the word that is the goldens' own dtype.
-            _, plan = min(found, key=lambda pair: pair[0].dtype not in (None, *pair[1].dtypes))
-            _refuse_mistakes(plan.rename)
-            return plan
+        if reading := _reading_with_goldens(config, typed):
+            rename = with_filed_ids(typed, reading)
+            _refuse_mistakes(rename)
+            return plan_move(config.goldens, config.pending, rename)
     raise OptionError(
         f"no golden is filed under {old}; `snapshot list` shows the ids. "
         "A test with id= in its golden marker is filed under that id"
     )
+
+
+def _reading_with_goldens(config: Config, typed: Rename) -> FiledId | None:
+    """Return the id that the goldens of OLD are filed under."""
+    found = defaultdict(list)
+    for reading in filed_ids(typed.old_test):
+        trial = replace(typed, old_test=reading.test, is_exact=bool(parameter_words(typed.old_test)))
+        plan = plan_move(config.goldens, config.pending, trial)
+        if plan.sources or plan.moved_pending:
+            # In an id like test_p[long-float32], prefer to leave out the word that is the goldens' own dtype.
+            found[reading.dtype not in (None, *plan.dtypes), len(reading.left_out)].append(reading)
+    if not found:
+        return None
+    only_id(typed.old_test, best := found[min(found)])
+    return best[-1]
 
 
 def _paths(config: Config, given: str) -> dict[Path, str]:

@@ -1,8 +1,10 @@
 """Map the files and test ids under an old node id to those under a new one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from snapshot.node_ids import FiledId, filed_ids, is_under
+from snapshot.errors import OptionError
+from snapshot.node_ids import FiledId, filed_ids, is_under, parameter_words
 from snapshot.text import visible
 
 
@@ -12,7 +14,7 @@ class Rename:
     old_test: str  # A class, a function or a test with its parameters. Empty means every test.
     new_path: str
     new_test: str
-    is_exact: bool = False  # Whether it names one test and nothing under it, even if the ids have no parameters.
+    is_exact: bool = False  # OLD was typed with parameters, so the other cases of its function stay.
 
     def file(self, file: str) -> str | None:
         """Return the new path of a test file, or None if the rename does not affect it."""
@@ -42,13 +44,23 @@ class Rename:
 
 
 def with_filed_ids(rename: Rename, old: FiledId) -> Rename:
-    """Turn a rename between node ids as pytest prints them into one between the ids that goldens are filed under.
+    """Turn a rename between node ids as pytest prints them into one between the ids that goldens are filed under."""
+    old_words, new_words = parameter_words(rename.old_test), parameter_words(rename.new_test)
+    readings = filed_ids(rename.new_test)
+    if len(old_words) == len(new_words):  # The device and the dtype stand where they stood.
+        readings = [new for new in readings if new.left_out <= old.left_out]
+    else:  # A word that was a plain parameter stays one.
+        plain = set(parameter_words(old.test))
+        readings = [new for new in readings if plain.isdisjoint(new_words[at] for at in new.left_out)]
+    most = max(len(new.left_out) for new in readings)
+    new_test = only_id(rename.new_test, (new for new in readings if len(new.left_out) == most))
+    return replace(rename, old_test=old.test, new_test=new_test, is_exact=bool(old_words))
 
-    The new id loses as many words as the old one did, and the very same words if it has them.
-    """
 
-    def distance(new: FiledId) -> tuple[int, int]:
-        return -len(set(new.left_out) & set(old.left_out)), abs(len(new.left_out) - len(old.left_out))
-
-    new = min(filed_ids(rename.new_test), key=distance)
-    return replace(rename, old_test=old.test, new_test=new.test, is_exact="[" in rename.old_test)
+def only_id(typed: str, readings: Iterable[FiledId]) -> str:
+    """Return the test id that all the readings give, and refuse to guess if they give several."""
+    first, *others = sorted({reading.test for reading in readings})
+    if others:
+        choices = " or ".join([first, *others])
+        raise OptionError(f"{typed} may stand for {choices}; write the one that you mean, without device and dtype")
+    return first

@@ -38,7 +38,7 @@ Recompute = Callable[[], object]
 
 
 class Problem(NamedTuple):
-    """A reason to fail the test. Recording mends a missing or differing golden, and nothing that is unusable."""
+    """A reason to fail the test. An update excuses a missing or differing golden, but never an unusable value."""
 
     lines: list[str]
     status: Status
@@ -100,7 +100,7 @@ class Checks:
         self.skipped_a_part = False  # A subtest was skipped or a check was refused.
         self.judge: Judge | None = None
         # The judge must see every value that may be recorded, and every one that a known divergence may cover.
-        self._judges_all = run.mode.everything or any(matches(rule.test, self.test.node) for rule in run.config.known)
+        self._judges_all = run.mode.records_all or any(matches(rule.test, self.test.node) for rule in run.config.known)
         self._has_axes = not parameters_of(item).keys().isdisjoint(AXES)
         self._unnamed = 0
         self._closed = False

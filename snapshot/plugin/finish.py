@@ -36,15 +36,15 @@ class Attempt:
         self._run = run_of(item.config)
         self._item = item
         self.checks = Checks(self._run, item)
-        self._mishap: str | None = None  # The first thing that went wrong apart from the checks.
+        self._other_failure: str | None = None  # The first thing that went wrong apart from the checks.
         self._problems: list[Problem] = []
         self._unreported: list[Problem] = []  # Those that no report has shown yet.
         self._raised: BaseException | None = None  # The last error that this class raised.
         self._reports: list[tuple[pytest.TestReport, str]] = []  # Each with the outcome that it had at first.
         if is_retry:
-            self._mishap = "it was retried"
+            self._other_failure = "it was retried"
         elif item.config.getoption("setuponly", False):
-            self._mishap = "it was not run"
+            self._other_failure = "it was not run"
 
     def after_call(self) -> None:
         if self.checks.uncompared:
@@ -68,7 +68,7 @@ class Attempt:
                 self._unreported = []
             self._note_xfail_marker()
         elif not report.passed or hasattr(report, "wasxfail"):
-            self._note_mishap("it was skipped" if report.skipped else "it failed for another reason too")
+            self._note_other_failure("it was skipped" if report.skipped else "it failed for another reason too")
             if not is_subtest:
                 self._add_problems_to(report)
         self._reports.append((report, report.outcome))
@@ -76,10 +76,10 @@ class Attempt:
     def finish(self) -> Outcome:
         checks = self.checks
         if any(report.outcome not in (first, "passed") for report, first in self._reports):
-            self._note_mishap("another plugin failed it")
+            self._note_other_failure("another plugin failed it")
         outcome = Outcome(checks.test.node, checks.test.file, checks.test.id, uses=checks.uses)
         decision = self._decide() if checks.judge or self._problems else None
-        refusal = decision.refusal if decision else self._mishap
+        refusal = decision.refusal if decision else self._other_failure
         outcome.complete = not refusal and not checks.skipped_a_part
         outcome.moves = list(dict.fromkeys(problem.move for problem in self._unreported if problem.move))
         if outcome.complete:
@@ -95,20 +95,20 @@ class Attempt:
         return outcome
 
     def _carry_out(self, decision: "Decision", outcome: Outcome) -> None:
-        if self._run.mode.everything or any(use.status in ("missing", "differs") for use in outcome.uses):
+        if self._run.mode.records_all or any(use.status in ("missing", "differs") for use in outcome.uses):
             outcome.problems += decision.copy_errors
-        if decision.refusal and self._unreported and self._run.mode.excuses:  # No failure has said it.
+        if decision.refusal and self._unreported and self._run.mode.mismatch_passes:  # No failure has said it.
             outcome.problems.append(f"nothing is recorded for {outcome.node}: {decision.refusal}")
         by_place: dict[Place, list[Pending]] = defaultdict(list)
         for value in decision.values:
             by_place[value.place].append(value)
-        outcome.files = [str(self._run.leave(values)) for values in by_place.values()]
-        outcome.left = len(decision.values)
+        outcome.files = [str(self._run.write_pending(values)) for values in by_place.values()]
+        outcome.value_count = len(decision.values)
 
     def _decide(self) -> "Decision":
         from snapshot.plugin.record import decide
 
-        return decide(self.checks.test.node, self._mishap, self._problems, self.checks.ensure_judge().candidates)
+        return decide(self.checks.test.node, self._other_failure, self._problems, self.checks.ensure_judge().candidates)
 
     def _take_new_problems(self) -> list[Problem]:
         checks = self.checks
@@ -123,7 +123,7 @@ class Attempt:
         if not self._take_new_problems():
             return
         self._note_xfail_marker()
-        if not self._run.mode.excuses or self._decide().refusal:
+        if not self._run.mode.mismatch_passes or self._decide().refusal:
             self._raised = Mismatch(self._message(self._unreported))
             raise self._raised
 
@@ -145,12 +145,12 @@ class Attempt:
         why_not = decision.refusal or next(iter(decision.copy_errors), None)
         return failure.message([problem.lines for problem in problems], self.checks.test.node, why_not, moves)
 
-    def _note_mishap(self, mishap: str) -> None:
-        self._mishap = self._mishap or mishap
+    def _note_other_failure(self, other_failure: str) -> None:
+        self._other_failure = self._other_failure or other_failure
 
     def _note_xfail_marker(self) -> None:
         if self._is_marked_xfail():
-            self._note_mishap("it is marked xfail")
+            self._note_other_failure("it is marked xfail")
 
     def _is_marked_xfail(self) -> bool:
         return not self._item.config.getoption("runxfail", True) and evaluate_xfail_marks(self._item) is not None

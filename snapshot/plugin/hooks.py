@@ -9,7 +9,7 @@ import pytest
 from snapshot.config import load_config
 from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import named_device, named_hardware
-from snapshot.plugin import per_test
+from snapshot.plugin import phases
 from snapshot.plugin.mode import CONFIG, MODE, mode_of
 from snapshot.plugin.summary import RunSummary
 from snapshot.prune.collected import COLLECTED, CollectedTests
@@ -21,7 +21,7 @@ _OTHER_OWNER = pytest.StashKey[str]()  # The plugin that has the fixture name `s
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
-    pluginmanager.register(per_test, "golden_snapshot_per_test")
+    pluginmanager.register(phases, "golden_snapshot_phases")
     # This module gets the `snapshot` fixture once all plugins are known. It is registered now so that a conftest
     # comes after it, since of two fixtures with one name the later wins.
     pluginmanager.register(ModuleType(_SHORT_NAME), _SHORT_NAME)
@@ -67,7 +67,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         if is_fixture and not name.endswith("conftest.py"):  # A conftest overrides ours in pytest's usual way.
             session.config.stash[_OTHER_OWNER] = name
             return
-    vars(manager.get_plugin(_SHORT_NAME))["snapshot"] = pytest.fixture(name="snapshot")(per_test.provide_snapshot)
+    vars(manager.get_plugin(_SHORT_NAME))["snapshot"] = pytest.fixture(name="snapshot")(phases.provide_snapshot)
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:

@@ -93,7 +93,7 @@ class Judge:
     def _differs(self, check: Check, verdict: Verdict) -> Problem:
         assert check.golden and check.owner
         lines = [failure.differs(self._heading(check), check.owner)]
-        if not self._mode.excuses:
+        if not self._mode.mismatch_passes:
             shown = explain(verdict.failures)
             lines += failure.details(check.golden, check.value, shown, check.provenance, _inputs(check.settings))
         # After a skipped part of the test, an unnamed check may have been given the number of another.
@@ -115,7 +115,7 @@ class Judge:
                 self.candidates.copy_errors.append(failure.large_and_used_twice(check.key.name))
         elif not (verdict := compare(first, check.value, self._policy(check))).passed:
             # If the first value passed and this one did not, its own failure shows the same numbers already.
-            is_shown = wanted and not candidate.is_wanted and not self._mode.excuses
+            is_shown = wanted and not candidate.is_wanted and not self._mode.mismatch_passes
             shown = [] if is_shown else explain(verdict.failures)
             first_line = self._line_text(candidate.check.line)
             candidate.disagreements.append(failure.disagreement(self._heading(check), first_line, shown))

@@ -11,8 +11,8 @@ from snapshot.config import Config
 
 class Mode(NamedTuple):
     destination: Path  # The folder where tests leave their values.
-    excuses: bool = False  # A mismatch that is left there does not fail its test.
-    everything: bool = False  # Values that pass are left there too.
+    mismatch_passes: bool = False  # A mismatch that is left there does not fail its test.
+    records_all: bool = False  # Values that pass are left there too.
     accepts: bool = False  # The values are accepted at the end of the run.
     observes: bool = False  # `calibrate` or `flaky` studies the values, so the project's pending folder is left alone.
 
@@ -25,13 +25,13 @@ def mode_of(config: pytest.Config) -> Mode:
     """Read the mode from the command line."""
     option, pending = config.option, config.stash[CONFIG].pending
     if option.goldens_observe:
-        return Mode(option.goldens_observe.absolute(), excuses=True, everything=True, observes=True)
+        return Mode(option.goldens_observe.absolute(), mismatch_passes=True, records_all=True, observes=True)
     if not option.goldens_update:
         if option.goldens_all or option.goldens_pending:
             raise pytest.UsageError("--goldens-all and --goldens-pending go with --goldens-update")
         return Mode(pending)
     if option.goldens_pending:
-        return Mode(pending, excuses=True, everything=option.goldens_all)
+        return Mode(pending, mismatch_passes=True, records_all=option.goldens_all)
     if hasattr(config, "workerinput"):
         # A folder for each worker: two that run the same test must not clear each other's values.
         destination = Path(config.workerinput["goldens_destination"], config.workerinput["workerid"])
@@ -39,4 +39,4 @@ def mode_of(config: pytest.Config) -> Mode:
         scratch = tempfile.TemporaryDirectory(prefix="snapshot-update-")
         config.add_cleanup(scratch.cleanup)
         destination = Path(scratch.name)
-    return Mode(destination, excuses=True, everything=option.goldens_all, accepts=True)
+    return Mode(destination, mismatch_passes=True, records_all=option.goldens_all, accepts=True)

@@ -39,7 +39,7 @@ class Candidates:
 
     def wants(self, *, passed: bool) -> bool:
         """Whether a check asks for its name to be recorded."""
-        return not passed or self._mode.everything
+        return not passed or self._mode.records_all
 
     def of(self, check: Check) -> Candidate | None:
         return self._by_key.get((check.place, check.key))
@@ -49,7 +49,7 @@ class Candidates:
         # A value that passes matters only if a later one of its name fails. That is rare, so a large one is copied
         # only under update.
         if self.wants(passed=passed) or (
-            not check.is_identical() and (self._mode.excuses or check.value.nbytes <= IN_MEMORY)
+            not check.is_identical() and (self._mode.mismatch_passes or check.value.nbytes <= IN_MEMORY)
         ):
             self.ensure_copy(candidate, check.value)
         return candidate
@@ -80,13 +80,13 @@ class Decision(NamedTuple):
     copy_errors: Sequence[str] = ()  # Why it cannot, through no fault of its own.
 
 
-def decide(node: str, mishap: str | None, problems: Iterable[Problem], candidates: Candidates) -> Decision:
+def decide(node: str, other_failure: str | None, problems: Iterable[Problem], candidates: Candidates) -> Decision:
     """Decide what a test records. It is all of the values that it wants, or none.
 
-    `mishap` says how the test ended if that was not by passing or by mismatches alone, like "it was skipped".
+    `other_failure` says how the test ended if that was not by passing or by mismatches alone, like "it was skipped".
     """
-    if mishap:
-        return Decision([], mishap)
+    if other_failure:
+        return Decision([], other_failure)
     if any(problem.status == "unusable" for problem in problems):
         return Decision([], "a value cannot be recorded")
     if candidates.copy_errors:

@@ -46,7 +46,7 @@ class Run:
 
         return MoveFinder(self.lookup, self._collected)
 
-    def leave(self, values: Sequence[Pending]) -> Path:
+    def write_pending(self, values: Sequence[Pending]) -> Path:
         """Write one test's values for one hardware."""
         path = write_pending(self.mode.destination, values)
         self._leftovers_of(values[0].place.file)[0].add(path)

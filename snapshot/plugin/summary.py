@@ -60,11 +60,11 @@ class RunSummary:
         except KeyboardInterrupt:
             self._lines.append("interrupted: each store is whole, old or new; run this again")
             session.exitstatus = pytest.ExitCode.INTERRUPTED
-        if self._problems and self._mode.excuses and session.exitstatus == pytest.ExitCode.OK:
+        if self._problems and self._mode.mismatch_passes and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _settle(self, config: pytest.Config, outcomes: list[Outcome]) -> None:
-        self._lines = list(_summary(outcomes, self._mode.excuses))
+        self._lines = list(_summary(outcomes, self._mode.mismatch_passes))
         self._problems = list(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems))
         if self._mode.accepts:
             from snapshot.accept.update import finish_update
@@ -75,7 +75,7 @@ class RunSummary:
             lines, problems = finish_update(run.project, outcomes, stopped=self._interrupted)
             self._lines += lines
             self._problems += problems
-        elif (left := sum(outcome.left for outcome in outcomes)) and not self._mode.observes:
+        elif (left := sum(outcome.value_count for outcome in outcomes)) and not self._mode.observes:
             self._lines.append(
                 f"{counted(left, 'value')} pending: see `snapshot diff --pending`, "
                 "then `snapshot accept`, `snapshot reject` or `snapshot review`"
@@ -84,7 +84,7 @@ class RunSummary:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for line in self._lines:
             terminalreporter.write_line(visible(line), yellow=isinstance(line, Styled))
-        is_error = self._mode.excuses
+        is_error = self._mode.mismatch_passes
         label = "error" if is_error else "warning: values are not pending"
         for line in listed([f"{label}: {problem}" for problem in self._problems]):
             terminalreporter.write_line(visible(line), red=is_error, yellow=not is_error)

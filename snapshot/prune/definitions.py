@@ -5,6 +5,8 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from snapshot.node_ids import without_parameters
+
 _NAME_CREATING_CALLS = ("globals", "setattr", "exec")
 
 
@@ -63,6 +65,6 @@ def _note_call(node: ast.AST, found: Definitions) -> None:
             for keyword in node.keywords:
                 match keyword:
                     case ast.keyword(arg="id", value=ast.Constant(value=str(given))):
-                        found.names.add(given.partition("[")[0])
+                        found.names.add(without_parameters(given))
                     case ast.keyword(arg="id"):
                         found.makes_names = True

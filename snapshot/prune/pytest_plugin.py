@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from snapshot.config import Config
+from snapshot.node_ids import file_of
 from snapshot.prune.collected import COLLECTED, CollectedTest
 from snapshot.runs.outcome import Outcome, packed, unpacked
 from snapshot.text import counted
@@ -101,7 +102,7 @@ def _paths(config: pytest.Config) -> list[Path]:
     """Return the paths that pytest was told to search, each starting with its rootdir."""
     root, found = config.rootpath.resolve(), []
     for argument in config.args:
-        path = (config.invocation_params.dir / argument.partition("::")[0]).resolve()
+        path = (config.invocation_params.dir / file_of(argument)).resolve()
         if root.is_relative_to(path):
             found.append(config.rootpath)
         elif path.is_relative_to(root):

@@ -13,7 +13,7 @@ from snapshot.report.tolerances import recorded_options_text
 from snapshot.review.change import Change, Comparison, Details
 from snapshot.review.figures import Figure
 from snapshot.review.phrases import cut
-from snapshot.store.listing import block_lines
+from snapshot.store.listing import value_lines
 from snapshot.text import visible
 
 _PREVIEW_LINES = 12
@@ -43,7 +43,7 @@ def _lines(comparison: Comparison) -> Iterator[str]:
             was, now = (recorded_options_text(side) or "none" for side in (old, new))
             yield f"the test's options were {was}, now {now}"
     elif golden := old or new:
-        lines = [line.removeprefix("  ") for line in islice(block_lines(golden), 1, _PREVIEW_LINES + 2)]
+        lines = list(islice(value_lines(golden.value), _PREVIEW_LINES + 1))
         yield from lines[:_PREVIEW_LINES]
         if lines[_PREVIEW_LINES:]:
             yield "... and more"

@@ -106,13 +106,13 @@ def _with_progress(comparisons: Iterator[Comparison]) -> Iterator[Comparison]:
 def _format(name: str) -> tuple[Callable[[Diff], str], Callable[[Comparison], Change], int]:
     """Return a format's renderer, its function that adds details to a change, and how many changes get details."""
     if name == "text":
-        return text.text_report, detailed, text.ROOM
+        return text.text_report, detailed, text.SHOWN_IN_FULL
     if name == "markdown":
-        return markdown.markdown_report, detailed, markdown.ROOM
+        return markdown.markdown_report, detailed, markdown.SHOWN_IN_FULL
     if name == "json":
         return json_report, detailed, 0
     try:
         from snapshot.review.formats import html  # It needs the html extra.
     except ModuleNotFoundError as error:
         raise SnapshotError(f"--format html needs {error.name}; run: pip install 'golden-snapshot[html]'") from None
-    return html.html_report, html.with_figures, html.ROOM
+    return html.html_report, html.with_figures, html.SHOWN_IN_FULL

@@ -31,7 +31,7 @@ class Outcome:
     complete: bool = False  # Whether it ran to its end, skipped no part, and had no failures other than mismatches.
     uses: list[Use] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # The pending files that it wrote.
-    left: int = 0  # How many values those files hold.
+    value_count: int = 0  # How many values those files hold.
     stale: list[str] = field(default_factory=list)  # The known divergences that it no longer shows.
     moves: list[tuple[str, str]] = field(default_factory=list)  # Likely renames that no failure has mentioned.
     problems: list[str] = field(default_factory=list)  # Why values were not written.

@@ -13,7 +13,7 @@ from snapshot.text import quoted, visible
 from snapshot.values.describe import element_text, form_of
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import ENCODED
-from snapshot.values.tree import CONTAINERS, Leaf, Statistics
+from snapshot.values.tree import CONTAINERS, Leaf, Statistics, Value
 
 HEAD_LINE = re.compile(r"# (.+) on (\S+)\. Derived from \2\.h5; do not edit\.")
 TITLE_LINE = re.compile(r"== (.*)  [0-9a-f]+")
@@ -46,12 +46,16 @@ def block(golden: Golden) -> str:
 def block_lines(golden: Golden, *, whole: bool = False) -> Iterator[str]:
     """Yield the lines of one golden. With `whole`, list every element, however many there are."""
     yield f"== {title(golden.key)}  {golden.value.digest[:12]}"
-    for leaf in golden.value.leaves:
-        head = f"  {visible(leaf.path)}: {form_of(leaf)}" if leaf.path else f"  {form_of(leaf)}"
+    yield from (f"  {line}" for line in value_lines(golden.value, whole=whole))
+
+
+def value_lines(value: Value, *, whole: bool = False) -> Iterator[str]:
+    for leaf in value.leaves:
+        head = f"{visible(leaf.path)}: {form_of(leaf)}" if leaf.path else form_of(leaf)
         statistics = statistics_of(leaf)
         yield f"{head}  {_summary(statistics)}" if statistics and leaf.length > 1 else head
         if leaf.kind not in CONTAINERS:
-            yield from (f"    {line}" for line in _content(leaf, whole))
+            yield from (f"  {line}" for line in _content(leaf, whole))
 
 
 def _summary(statistics: Statistics) -> str:

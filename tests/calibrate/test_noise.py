@@ -49,7 +49,7 @@ class Bench:
         )
         write_tolerances(self.goldens, self.path, self.entries)
         self.text = "\n".join(summary_lines(summary, []))
-        return [finding.cause for finding in summary.objections]
+        return [finding.cause for finding in summary.exclusions]
 
     def passes(self, was, now, hardware=NEW):
         policy = Project(load_config(self.root)).policy(Place(FILE, hardware), KEY, "", [], lambda: hardware == OLD)

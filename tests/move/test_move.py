@@ -203,3 +203,30 @@ def test_a_plain_parameter_that_looks_like_a_dtype_moves_that_test_alone(project
         0, "moved 1 golden "
     )
     assert {key[1] for key in recorded(project)} == {"test_p[huge]", "test_p[short]", "test_p[tiny]"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "filed"),
+    [
+        ("test_p[tiny-float32]", "test_p[half-float64]", "test_p[half]"),
+        ("test_p[long-float32]", "test_z[long]", "test_z[long]"),
+        ("test_d[float32]", "test_z[float32-cpu]", "test_z"),
+    ],
+)
+def test_the_new_id_loses_only_its_device_and_dtype(project, old, new, filed):
+    record(project, A, ["test_p[tiny]", "test_p[long]", "test_d"], HARDWARE[:1])
+    command(project, "move", f"{A}::{old}", f"{A}::{new}").expect(0, f"moved 1 golden to {A}::{filed} on")
+    assert filed in {key[1] for key in recorded(project)}
+
+
+def test_an_id_that_may_stand_for_two_tests_is_refused_and_the_filed_id_moves_every_dtype(project):
+    dtypes = ["float32", "float16"]
+    goldens = [golden(1.0, test=f"test_cast[{source}]", dtype=dtype) for source in dtypes for dtype in dtypes]
+    save(project.root / "goldens", goldens, Place(A, HARDWARE[0]))
+    files = project.files()
+    command(project, "move", f"{A}::test_cast[float32-float16]", f"{A}::test_z[float32-float16]").expect(
+        2, "test_cast[float16] or test_cast[float32]"
+    )
+    assert project.files() == files
+    command(project, "move", f"{A}::test_cast[float32]", f"{A}::test_z[float32]").expect(0, "moved 2 goldens")
+    assert {key[1] for key in recorded(project)} == {"test_cast[float16]", "test_z[float32]"}

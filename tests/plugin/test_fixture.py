@@ -137,7 +137,8 @@ def test_identical_values_need_no_comparison_and_no_rewriting(fresh_project):
             snapshot.check([1.0])
             if "PLAIN" in os.environ:
                 assert not {"snapshot.compare.verdict", "snapshot.report.failure"} & set(sys.modules)
-                assert "@pytest_ar" not in vars(sys.modules["snapshot.plugin.fixture"])
+                ours = [name for name in sys.modules if name.startswith("snapshot.plugin.")]
+                assert len(ours) > 5 and not [name for name in ours if "@pytest_ar" in vars(sys.modules[name])]
     """)
     fresh_project.update()
     # As after an ordinary install, where pytest finds the plugin by itself and marks its package for rewriting.

@@ -166,7 +166,7 @@ def test_two_thousand_changes(visit, project):
 
 
 def test_a_page_that_would_be_too_large_says_what_it_left_out(project, monkeypatch):
-    for name, limit in {"_PICTURE_BYTES": 1, "ROOM": 2, "_LISTED": 3}.items():
+    for name, limit in {"_PICTURE_BYTES": 1, "SHOWN_IN_FULL": 2, "_LISTED": 3}.items():
         monkeypatch.setattr(f"snapshot.review.formats.html.{name}", limit)
     record(start(project), **dict.fromkeys("abcde", X))
     commit(project)

@@ -22,7 +22,7 @@ from snapshot.review.figures import BLANK, SHADES, ArrayFigure, Bar, Heatmap, Te
 from snapshot.review.ranking import Diff
 from snapshot.text import counted, visible, visible_lines
 
-ROOM = 2_500  # How many changes get details.
+SHOWN_IN_FULL = 2_500  # How many changes get details.
 
 _LISTED = 10_000
 _PICTURE_BYTES = 32 << 20

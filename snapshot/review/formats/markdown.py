@@ -8,7 +8,7 @@ from snapshot.review.change import Change
 from snapshot.review.ranking import Diff
 from snapshot.text import counted, visible
 
-ROOM = 100  # The most rows in the table.
+SHOWN_IN_FULL = 100  # The most rows in the table.
 
 # GitHub allows 65,536 characters. These limits are in bytes, and leave room for the closing lines and a bot's text.
 _BYTES, _TABLE_BYTES = 62_000, 36_000

@@ -7,7 +7,7 @@ from snapshot.review.change import Change, Kind
 from snapshot.review.ranking import Diff
 from snapshot.text import Styled, counted, visible
 
-ROOM = 50  # How many changes are shown in full. The others get one line each.
+SHOWN_IN_FULL = 50  # How many changes are shown in full. The others get one line each.
 
 
 def text_report(diff: Diff) -> str:
