@@ -4,7 +4,7 @@ It is here, not in `report`, because every write of a store writes it too.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from snapshot.store.model import Golden, Key, Place
 from snapshot.text import quoted, visible
 from snapshot.values.describe import element_text, form_of
 from snapshot.values.statistics import statistics_of
+from snapshot.values.steps import is_trace, steps_of
 from snapshot.values.stored_form import ENCODED
-from snapshot.values.tree import CONTAINERS, Leaf, Statistics, Value
+from snapshot.values.tree import CONTAINERS, Leaf, Statistics, Value, value_of
 
 HEAD_LINE = re.compile(r"# (.+) on (\S+)\. Derived from \2\.h5; do not edit\.")
 TITLE_LINE = re.compile(r"== (.*)  [0-9a-f]+")
@@ -50,12 +51,22 @@ def block_lines(golden: Golden, *, whole: bool = False) -> Iterator[str]:
 
 
 def value_lines(value: Value, *, whole: bool = False) -> Iterator[str]:
-    for leaf in value.leaves:
-        head = f"{visible(leaf.path)}: {form_of(leaf)}" if leaf.path else form_of(leaf)
-        statistics = statistics_of(leaf)
-        yield f"{head}  {_summary(statistics)}" if statistics and leaf.length > 1 else head
+    leaves: Sequence[Leaf] = value.leaves
+    if is_trace(value) and not whole:  # It may have thousands of steps, so each but the result gets one line.
+        *steps, result = steps_of(value)
+        yield _head(leaves[0])
+        yield from (f"{_head(one.leaves[0])}  {value_of(one.leaves).digest[:12]}" for one in steps)
+        leaves = result.leaves
+    for leaf in leaves:
+        yield _head(leaf)
         if leaf.kind not in CONTAINERS:
             yield from (f"  {line}" for line in _content(leaf, whole))
+
+
+def _head(leaf: Leaf) -> str:
+    head = f"{visible(leaf.path)}: {form_of(leaf)}" if leaf.path else form_of(leaf)
+    statistics = statistics_of(leaf)
+    return f"{head}  {_summary(statistics)}" if statistics and leaf.length > 1 else head
 
 
 def _summary(statistics: Statistics) -> str:

@@ -10,7 +10,7 @@ from snapshot.hardware.ids import is_id
 from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import Value
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The newest that this release reads. A store gets the oldest version that can hold it.
 
 
 class Place(NamedTuple):

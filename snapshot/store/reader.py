@@ -21,8 +21,9 @@ from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, 
 from snapshot.store.schema import MAX_INDEX, check_leaves, check_options, check_types
 from snapshot.store.source import EncodedSource, FileSource
 from snapshot.text import decode
+from snapshot.values.steps import distinct_bytes, is_trace
 from snapshot.values.stored_form import ENCODED, kind_of
-from snapshot.values.tree import CONTAINERS, MAX_BYTES, Leaf, Statistics, container, value_of
+from snapshot.values.tree import CONTAINERS, MAX_BYTES, Leaf, Statistics, Value, container, value_of
 
 LFS_POINTER = b"version https://git-lfs"
 RESTORE = "restore it from git, or delete it and run `snapshot update`"
@@ -100,7 +101,7 @@ class Store:
             value = value_of(leaves)
             if value.digest != self._digests[row]:
                 raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
-            self._count_bytes(row, value.nbytes)
+            self._count_bytes(row, value)
             options = tuple(map(dict, details["options"]))
             check_options(options)
             return Golden(key, value, self._setups[details["setup"]], options)
@@ -123,14 +124,15 @@ class Store:
     def damaged(self, cause: str) -> StoreError:
         return StoreError(f"{self.origin} is damaged: {cause}; {self._advice}")
 
-    def _count_bytes(self, row: int, nbytes: int) -> None:
+    def _count_bytes(self, row: int, value: Value) -> None:
         """Count a value's size against the size of the file.
 
         Otherwise leaves could share their data, and a small file could cost any amount of time and disk space.
         """
-        if nbytes > MAX_BYTES:
+        if (nbytes := value.nbytes) > MAX_BYTES:
             raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
         if row not in self._rows_read:
+            nbytes = distinct_bytes(value.leaves) if is_trace(value) else nbytes
             if nbytes > self._bytes_left:
                 raise ValueError("its index describes more data than the file holds")
             self._bytes_left -= nbytes

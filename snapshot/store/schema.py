@@ -6,9 +6,11 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, pairwise
 
+from snapshot.values.dtypes import FLOATS
 from snapshot.values.generation import PARTS
+from snapshot.values.steps import steps_of
 from snapshot.values.stored_form import ENCODED
-from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, child, is_inside
+from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, Value, child, is_inside
 
 MAX_INDEX = 1 << 30  # In bytes. This is enough for several million leaves.
 
@@ -56,6 +58,8 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
         _check_leaf(leaf)
     if len(leaves) > 1 or leaves[0].kind == "generation":
         _check_tree(leaves)
+    if leaves[0].kind == "trace":
+        _check_trace(leaves)
 
 
 def _check_leaf(leaf: Leaf) -> None:
@@ -105,3 +109,15 @@ def _check_generation(parts: dict[str, Leaf]) -> None:
     tops = {parts[part].shape if part in parts else None for part in ("top_tokens", "top_logprobs")}
     if "text" not in parts or not forms.items() <= _GENERATION.items() or len(steps) > 1 or len(tops) > 1:
         raise ValueError("a generation in it is malformed")
+
+
+def _check_trace(leaves: Sequence[Leaf]) -> None:
+    steps = steps_of(Value(tuple(leaves), ""))
+    well_formed = (
+        leaves[0].shape == (len(steps) - 1,)
+        and sum(len(one.leaves) for one in steps) == len(leaves) - 1
+        and len({one.step.identity for one in steps}) == len(steps)
+        and all(one.leaves[0].path == one.step.path and one.step.precision in ("", *FLOATS) for one in steps)
+    )
+    if not well_formed:
+        raise ValueError("a trace in it is malformed")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -10,12 +10,13 @@ from xxhash import xxh3_128_hexdigest
 
 from snapshot.errors import StoreError
 from snapshot.store.hdf5 import MAX_RANK, Layout, lay_out
-from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place
+from snapshot.store.model import Golden, Key, Place
 from snapshot.store.schema import MAX_INDEX
 from snapshot.text import to_json
 from snapshot.values.statistics import statistics_of
+from snapshot.values.steps import is_trace
 from snapshot.values.stored_form import BYTE, ENCODED
-from snapshot.values.tree import BLOCK, CONTAINERS, Leaf
+from snapshot.values.tree import BLOCK, CONTAINERS, Leaf, Value
 
 # A dataset costs about 0.1 ms to create or open, however small. So where a store has this many small arrays
 # of one dtype and shape, they are the rows of one dataset.
@@ -29,7 +30,7 @@ def write_store(
 
     Data that comes from another store is checked against its digest as it is copied.
     """
-    layout_counts = Counter(_layout(leaf) for golden in goldens for leaf in golden.value.leaves)
+    layout_counts = Counter(_layout(leaf) for golden in goldens for leaf in _stored_leaves(golden.value))
     datasets: dict[str, Layout] = {}
     stacks: dict[Layout, str] = {}
     rows: Counter[str] = Counter()
@@ -56,7 +57,11 @@ def write_store(
     lines = []
     for golden in goldens:
         setup = setups.setdefault(tuple(sorted(golden.provenance.items())), len(setups))
-        leaves = [describe(golden.key, leaf) for leaf in golden.value.leaves]
+        if is_trace(golden.value):
+            shared = {leaf.content: describe(golden.key, leaf)[1:] for leaf in _stored_leaves(golden.value)}
+            leaves = [[leaf.path, *shared[leaf.content]] for leaf in golden.value.leaves]
+        else:
+            leaves = [describe(golden.key, leaf) for leaf in golden.value.leaves]
         lines.append(to_json({"setup": setup, "options": golden.options, "leaves": leaves}))
     index = {
         **place._asdict(),
@@ -69,7 +74,8 @@ def write_store(
         raise StoreError(f"the goldens of {place.file} have too many leaves for one store; split the test file")
     datasets |= {name: Layout("bytes", (len(text),)) for name, text in texts.items()}
     digests = {f"{name}_digest": np.bytes_(xxh3_128_hexdigest(text)) for name, text in texts.items()}
-    offsets = lay_out(out, {"format_version": np.int64(FORMAT_VERSION), **digests}, datasets)
+    version = 2 if any(is_trace(golden.value) for golden in goldens) else 1
+    offsets = lay_out(out, {"format_version": np.int64(version), **digests}, datasets)
 
     for name, text in texts.items():
         out.seek(offsets[name])
@@ -80,6 +86,11 @@ def write_store(
             position = out.seek(offsets[name] + start)
         for block in leaf.source.blocks():
             position += out.write(block.view(BYTE).data)
+
+
+def _stored_leaves(value: Value) -> Iterable[Leaf]:
+    """Return the leaves whose data is written. Identical leaves of a trace share theirs."""
+    return {leaf.content: leaf for leaf in value.leaves}.values() if is_trace(value) else value.leaves
 
 
 def _layout(leaf: Leaf) -> Layout:

@@ -17,6 +17,8 @@ _ARRAY_NOUNS = {"text_array": "text", "bytes_array": "bytes", "bigint": "large i
 
 def form_of(leaf: Leaf) -> str:
     """Return the kind and shape of a leaf in words, like "float32 (2, 3)"."""
+    if leaf.kind == "trace":
+        return f"a trace of {counted(sum(leaf.shape), 'step')}"
     if leaf.kind in ("mapping", "sequence"):
         return f"a {leaf.kind} of {counted(sum(leaf.shape), 'item')}"
     return _NOUNS.get(leaf.kind) or f"{_ARRAY_NOUNS.get(leaf.kind, leaf.kind)} {leaf.shape or 'scalar'}"

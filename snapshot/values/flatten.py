@@ -115,8 +115,7 @@ class _LeafCollector:
     ) -> None:
         children: dict[str, Any] = {}
         for key, obj in items:
-            named = isinstance(key, str) and _FIELD.fullmatch(key)
-            inner = child(path, named[0]) if named else f"{path}[{_key_text(key, path)}]"
+            inner = key_path(path, key)
             if inner in children:
                 raise _unsupported(inner, "two keys of its mapping are written alike; rename one")
             children[inner] = obj
@@ -205,6 +204,12 @@ class _LeafCollector:
             self._encoded(path, "bigint", shape, [hex(item) for item in items])
         else:
             self._array(array, path, 0)
+
+
+def key_path(path: str, key: object) -> str:
+    """Return the path of a mapping's item."""
+    named = isinstance(key, str) and _FIELD.fullmatch(key)
+    return child(path, named[0]) if named else f"{path}[{_key_text(key, path)}]"
 
 
 def _key_text(key: object, path: str) -> str:

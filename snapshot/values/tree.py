@@ -21,7 +21,7 @@ MAX_LEAVES = 100_000
 MAX_BYTES = 8 << 30
 
 # These kinds hold no data of their own.
-CONTAINERS = frozenset({"mapping", "sequence", "masked", "record", "generation", "error", "none"})
+CONTAINERS = frozenset({"mapping", "sequence", "masked", "record", "generation", "error", "trace", "none"})
 
 
 class Source(Protocol):
@@ -62,6 +62,11 @@ class Leaf(NamedTuple):
     @property
     def nbytes(self) -> int:
         return 0 if self.kind in CONTAINERS else self.length * stored_dtype(self.kind).itemsize
+
+    @property
+    def content(self) -> tuple[str, tuple[int, ...], str]:
+        """What is equal in two leaves that hold the same data."""
+        return self.kind, self.shape, self.digest
 
     @property
     def is_numeric(self) -> bool:
@@ -117,6 +122,8 @@ class Value(NamedTuple):
         if root.kind in ("generation", "error") or len(self.leaves) == 1:
             return root.kind
         kinds = {leaf.kind for leaf in self.leaves} - CONTAINERS
+        if root.kind == "trace":  # Its token ids and its text would make nearly every trace "mixed".
+            kinds = kinds & FLOATS.keys() or kinds
         return kinds.pop() if len(kinds) == 1 else "mixed"
 
 

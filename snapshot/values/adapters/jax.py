@@ -27,6 +27,19 @@ def to_host(array: Any) -> object:
     return np.asarray(array)
 
 
+def like(array: Any, numbers: Any) -> object:
+    jax = sys.modules["jax"]
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        result = jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(array))
+    else:
+        result = jax.numpy.asarray(numbers, array.dtype)
+    return jax.device_put(result, array.sharding) if array.committed else result
+
+
+def compiler(array: Any) -> str | None:
+    return "jax.jit, jax.grad or another transformation" if isinstance(array, sys.modules["jax"].core.Tracer) else None
+
+
 def seeded(seed: int) -> AbstractContextManager[None]:
     """Do nothing, because jax has no global generator."""
     return nullcontext()

@@ -34,6 +34,12 @@ class Adapter(Protocol):
     def to_host(self, obj: Any) -> object:
         """Return the object's data as Bits, or as anything else that can be stored."""
 
+    def like(self, obj: Any, numbers: Array) -> object:
+        """Return `numbers` in the type, dtype and device of `obj`. Gradients of the result flow on to `obj`."""
+
+    def compiler(self, obj: Any) -> str | None:
+        """Return what is compiling or transforming the code that made `obj`, if anything is."""
+
     def seeded(self, seed: int) -> AbstractContextManager[None]: ...
 
 

@@ -35,6 +35,19 @@ def to_host(tensor: Any) -> object:
     return tensor.numpy() if tensor.dtype == tf.string else tensor.__array__()
 
 
+def like(tensor: Any, numbers: Any) -> object:
+    tf = sys.modules["tensorflow"]
+    if not isinstance(tensor, tf.Tensor | tf.Variable):
+        return tensor
+    with tf.device(tensor.device):
+        golden = tf.constant(numbers.astype(tensor.dtype.as_numpy_dtype))
+        return tf.custom_gradient(lambda _: (golden, lambda gradient: gradient))(tf.convert_to_tensor(tensor))
+
+
+def compiler(tensor: Any) -> str | None:
+    return None if sys.modules["tensorflow"].executing_eagerly() else "tf.function"
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Set TensorFlow's global seed. It stays set afterwards, because the previous state cannot be read."""

@@ -52,6 +52,25 @@ def _quantized(tensor: Any) -> dict[str, object]:
     }
 
 
+def like(tensor: Any, numbers: Any) -> object:
+    torch = sys.modules["torch"]
+    if tensor.layout != torch.strided:
+        return tensor
+    source = torch.from_numpy(numbers)
+    if type(tensor) is torch.Tensor and tensor.is_contiguous() and not tensor.requires_grad:
+        return source.to(tensor.device, tensor.dtype)
+    result = tensor.clone()  # A clone keeps the strides, and hands gradients back unchanged.
+    result.detach().copy_(source)
+    return result
+
+
+def compiler(tensor: Any) -> str | None:
+    torch = sys.modules["torch"]
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return "torch.func"
+    return "torch.jit.trace" if torch.jit.is_tracing() else None
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     torch = sys.modules["torch"]

@@ -1,0 +1,88 @@
+"""A trace as a value: a root of kind "trace", whose children are its steps in the order that they ran.
+
+The path of a step is like <h.3>, or <h.3#2> for the second of several calls. <h.3@float16> says that the step was
+computed in float16 although it holds wider floats. What the traced function returned is the last step, "result".
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from snapshot.values.tree import Leaf, Value, container, value_of
+
+RESULT = "result"
+
+_PATH = re.compile(r"<([^<>#@]+)(?:#([1-9][0-9]{0,8}))?(?:@(\w+))?>")
+
+
+class Step(NamedTuple):
+    name: str
+    call: int | None = None  # The number of the call, from 1. It is None if the name has only one call.
+    precision: str = ""
+
+    @property
+    def identity(self) -> tuple[str, int]:
+        """What makes it the same step in another run."""
+        return self.name, self.call or 1
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}#{self.call}" if self.call else self.name
+
+    @property
+    def path(self) -> str:
+        escaped = self._replace(name=re.sub("[%<>#@]", lambda found: quote(found[0]), self.name))
+        return f"<{escaped.title}@{self.precision}>" if self.precision else f"<{escaped.title}>"
+
+
+class StepValue(NamedTuple):
+    step: Step
+    leaves: Sequence[Leaf]  # Their paths begin with the step's.
+
+
+def is_trace(value: Value) -> bool:
+    return value.leaves[0].kind == "trace"
+
+
+def split_step(path: str) -> tuple[Step | None, str]:
+    """Return the step that a path lies in, if it lies in one, and the rest of the path."""
+    if not path.startswith("<") or not (found := _PATH.match(path)):
+        return None, path
+    name, call, precision = found.groups()
+    return Step(unquote(name), int(call) if call else None, precision or ""), path[found.end() :].removeprefix(".")
+
+
+def step_of(path: str) -> Step | None:
+    return split_step(path)[0]
+
+
+def steps_of(trace: Value) -> list[StepValue]:
+    found: list[tuple[Step, list[Leaf]]] = []
+    for leaf in trace.leaves[1:]:
+        if found and leaf.path.startswith(found[-1][1][0].path):
+            found[-1][1].append(leaf)
+        elif step := step_of(leaf.path):
+            found.append((step, [leaf]))
+    return [StepValue(*one) for one in found]
+
+
+def placed(step: Step, leaves: Iterable[Leaf]) -> StepValue:
+    """Return a step that holds the leaves of a value, or those of another step."""
+    root = step.path
+
+    def path_of(leaf: Leaf) -> str:
+        inner = split_step(leaf.path)[1]
+        return root + inner if not inner or inner[0] == "[" else f"{root}.{inner}"
+
+    return StepValue(step, [leaf._replace(path=path_of(leaf)) for leaf in leaves])
+
+
+def trace_of(steps: Sequence[StepValue]) -> Value:
+    """The last of `steps` is the result, which the shape of the root does not count."""
+    return value_of([container("", "trace", (len(steps) - 1,)), *(leaf for one in steps for leaf in one.leaves)])
+
+
+def distinct_bytes(leaves: Iterable[Leaf]) -> int:
+    """Return the size of leaves in a trace, where identical ones are stored once."""
+    return sum({leaf.content: leaf.nbytes for leaf in leaves}.values())
