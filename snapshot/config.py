@@ -13,23 +13,12 @@ from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, parse_device
 from snapshot.hardware.ids import BACKENDS, is_id
+from snapshot.roots import PENDING, find_root, second_roots
 from snapshot.text import matches, visible
 from snapshot.values.dtypes import dtype_name, dtype_pattern
 
-PENDING = "goldens-pending"
-
 _KEYS = ("dir", "device", "borrow", "fallback", "preset", "tolerance", "known")
 _SELECTORS = ("dtype", "hardware", "test", "name", "path", "setup")
-# The files that make a folder pytest's rootdir, each with the text that it must contain to count.
-_ROOT_FILES = {
-    "pytest.toml": b"",
-    ".pytest.toml": b"",
-    "pytest.ini": b"",
-    ".pytest.ini": b"",
-    "pyproject.toml": b"tool.pytest",
-    "tox.ini": b"[pytest]",
-    "setup.cfg": b"[tool:pytest]",
-}
 _T = TypeVar("_T")
 
 
@@ -187,18 +176,9 @@ def _rule(entry: Mapping[str, object], source: str) -> Rule:
 
 
 def find_config() -> Config:
-    return load_config(find_root(Path.cwd()))
+    """Return the configuration for a command that runs in the current folder."""
+    from snapshot.output import warn  # A pytest run has no need of click.
 
-
-def find_root(start: Path) -> Path:
-    """Return the rootdir that pytest would choose. If no file marks one, use the nearest folder with goldens."""
-    folders = [start, *start.parents]
-    for folder in folders:
-        for name, text in _ROOT_FILES.items():
-            if (folder / name).is_file() and text in (folder / name).read_bytes():
-                return folder
-    for names in (["pyproject.toml"], ["setup.py"], ["goldens", PENDING]):
-        for folder in folders:
-            if any((folder / name).exists() for name in names):
-                return folder
-    return start
+    root = find_root(Path.cwd())
+    warn(*map(visible, second_roots(root)))
+    return load_config(root)

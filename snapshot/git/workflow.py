@@ -6,8 +6,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from snapshot.config import PENDING, read_toml
+from snapshot.config import read_toml
 from snapshot.errors import OptionError
+from snapshot.roots import PENDING
 
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _REQUIREMENTS = (
