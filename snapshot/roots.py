@@ -3,8 +3,10 @@
 That is pytest's rootdir, unless the rootdir is only a subfolder of a project with goldens.
 """
 
+import os
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ _ROOT_FILES = {
     "tox.ini": b"[pytest]",
     "setup.cfg": b"[tool:pytest]",
 }
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 def find_root(start: Path) -> Path:
@@ -32,7 +35,35 @@ def root_for(rootdir: Path) -> Path:
     return rootdir if _is_root(rootdir) else next(_roots_above(rootdir), rootdir)
 
 
-def second_roots(root: Path, files: Iterable[str] = ()) -> Iterator[str]:
+@lru_cache
+def file_name(path: Path, root: Path) -> str:
+    """Return the name that a test file's goldens are filed under. An installed file gets the name of its source."""
+    for folder in path.parents:
+        if folder == root:
+            break
+        if folder.name in _INSTALLED and (source := _source_of(path.relative_to(folder), root)):
+            return source.relative_to(root).as_posix()
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def _source_of(module: Path, root: Path) -> Path | None:
+    """Return the one file that a module was installed from, such as src/pkg/test_it.py for pkg/test_it.py."""
+    folders = [root]
+    for _ in range(4):
+        if found := [folder / module for folder in folders if (folder / module).is_file()]:
+            return found[0] if len(found) == 1 else None
+        folders = [inner for folder in folders for inner in folder.glob("[!.]*/") if _may_hold_sources(inner)]
+    return None
+
+
+def _may_hold_sources(folder: Path) -> bool:
+    if not os.access(folder, os.X_OK):
+        return False
+    is_environment = any((folder / name).exists() for name in ("pyvenv.cfg", "conda-meta"))
+    return not is_environment and folder.name not in ("build", "node_modules", *_INSTALLED)
+
+
+def second_roots(root: Path, files: Collection[str] = ()) -> Iterator[str]:
     """Yield a warning for each other root under which the same tests are filed in other runs."""
     for outer in _roots_above(root):
         if (theirs := outer / str((_table(outer) or {}).get("dir", "goldens")) / root.relative_to(outer)).is_dir():
@@ -41,7 +72,12 @@ def second_roots(root: Path, files: Iterable[str] = ()) -> Iterator[str]:
                 "keep one of the two sets of goldens"
             )
     for folder in sorted({root / parent for file in files for parent in Path(file).parents[:-1]}):
-        if _is_root(folder) and _is_project(folder):
+        if folder.name in _INSTALLED:
+            yield (
+                f"warning: tests ran from {folder}, and {root} has no single source for them, "
+                "so they do not share the goldens of a run from the source; start pytest in the folder of their project"
+            )
+        elif folder.is_relative_to(root) and _is_project(folder) and _is_root(folder):
             yield (
                 f"warning: the root is {root}, but {folder} has goldens or [tool.snapshot] of its own, "
                 "which this run did not use; run its tests apart, or remove those"

@@ -70,7 +70,7 @@ class MoveFinder:
             return True
         if function in tests.by_function:
             return test not in tests.by_id
-        return tests.lacks(function) and (bool(tests.cases) or not tests.definitions.makes_names)
+        return not tests.mentions(function)
 
     def _widest(self, old: _Test, new: _Test) -> tuple[str, str]:
         """Return the widest move: drop the endings that both ids share, while all tests under the rest are gone."""

@@ -11,9 +11,11 @@ from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import named_device, named_hardware
 from snapshot.plugin import phases
 from snapshot.plugin.mode import CONFIG, MODE, mode_of
+from snapshot.plugin.root_warnings import RootWarnings
 from snapshot.plugin.summary import RunSummary
 from snapshot.prune.collected import COLLECTED, CollectedTests
 from snapshot.prune.pytest_plugin import RunEvidence, WorkerEvidence
+from snapshot.runs.items import root_of
 from snapshot.text import visible
 
 _SHORT_NAME = "golden_snapshot_short_name"
@@ -43,7 +45,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "golden(**options, id=None): options for the snapshot checks of a test")
     try:
-        settings = config.stash[CONFIG] = load_config(config.rootpath)
+        settings = config.stash[CONFIG] = load_config(root_of(config))
         named_hardware(), named_device()  # A mistake in either variable should stop the run at once.
     except SnapshotError as error:
         raise pytest.UsageError(visible(str(error))) from None
@@ -55,6 +57,7 @@ def pytest_configure(config: pytest.Config) -> None:
     else:
         register(evidence := RunEvidence(config, settings, counts=not mode.observes), "golden_snapshot_evidence")
         register(RunSummary(config, evidence), "golden_snapshot_summary")
+        register(RootWarnings(settings.root), "golden_snapshot_roots")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,5 +1,6 @@
 """Record which tests pytest collected in each file, before any were deselected."""
 
+import filecmp
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from snapshot.errors import OptionError
-from snapshot.runs.items import declared_device, file_of_item, function_of, test_id_of
+from snapshot.runs.items import declared_device, file_of_item, function_of, root_of, test_id_of
 
 
 class CollectedTest(NamedTuple):
@@ -42,15 +43,15 @@ class CollectedTests:
 
     def cases(self, file: str) -> list[CollectedTest] | None:
         """Return a file's tests, or None unless the whole file was collected cleanly. Call it after collection ends."""
-        if file not in self._files:
+        if file not in self._files or not all(_is_current(collector, file) for collector in self._files[file]):
             return None
         try:
             return [_case(item) for collector in self._files[file] for item in self._items(collector)]
         except (_Unfinished, OptionError):
             return None
 
-    def all_cases(self) -> dict[str, list[CollectedTest]]:
-        return {file: cases for file in self._files if (cases := self.cases(file)) is not None}
+    def all_cases(self) -> dict[str, list[CollectedTest] | None]:
+        return {file: self.cases(file) for file in self._files}
 
     def _items(self, collector: pytest.Collector) -> Iterator[pytest.Item]:
         if (children := self._children.get(collector)) is None:
@@ -60,6 +61,12 @@ class CollectedTests:
                 yield child
             else:
                 yield from self._items(child)
+
+
+def _is_current(collector: pytest.File, file: str) -> bool:
+    """Return whether what was collected is the project's file, or an installed copy that is up to date."""
+    source = root_of(collector.config) / file
+    return collector.path == source or (source.is_file() and filecmp.cmp(collector.path, source, shallow=False))
 
 
 def _case(item: pytest.Item) -> CollectedTest:

@@ -12,7 +12,9 @@ from snapshot.prune.delete import Stamp, delete_unused, renamed, stamps
 from snapshot.prune.pytest_plugin import IS_PRUNING, UNUSED
 from snapshot.prune.unused import Unused
 from snapshot.prune.wording import unused_lines
+from snapshot.runs.items import root_of
 from snapshot.runs.observe import exit_code
+from snapshot.selection import Selection
 from snapshot.store.files import locked
 from snapshot.store.pending import Pending, pending_files, read_pending
 from snapshot.text import counted, visible
@@ -30,7 +32,7 @@ class _Listener:
         config.stash[IS_PRUNING] = True
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        self.config = load_config(session.config.rootpath)
+        self.config = load_config(root_of(session.config))
         self.before = stamps(self.config.goldens)
         self._pending_before = set(pending_files(self.config.pending))
 
@@ -42,17 +44,19 @@ class _Listener:
         return [value for value in values if value.path not in self._pending_before]
 
 
-def prune(pytest_args: Sequence[str], *, delete: bool) -> int:
+def prune(pytest_args: Sequence[str], *, delete: bool, hardware: tuple[str, ...] = ()) -> int:
     """Run the tests, list or delete the unused goldens, and return the exit code."""
     listener = _Listener()
     code = pytest.main(list(pytest_args), plugins=[listener])
     if (unused := listener.unused) is None:
         warn("the tests did not run to their end, so nothing is pruned")
         return exit_code(code) or 2
+    if hardware:
+        unused = unused.named(Selection(hardware=hardware).takes_hardware)
     say(*unused_lines(unused))
     errors = unused.errors
     if not unused.goldens:
-        say("no unused goldens")
+        say(visible(f"no unused goldens{' on ' if hardware else ''}{', '.join(hardware)}"))
     elif delete:
         errors = errors + _delete(listener, unused)
     else:

@@ -1,13 +1,14 @@
 """The tests of one file, by the ids that goldens are filed under."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from snapshot.node_ids import with_classes, without_parameters
 from snapshot.prune.collected import CollectedTest
-from snapshot.prune.definitions import Definitions, definitions_in
 
 
 class FileTests:
@@ -21,29 +22,32 @@ class FileTests:
             self.by_function[without_parameters(case.id)].append(case)
 
     @cached_property
-    def definitions(self) -> Definitions:
-        return definitions_in(self._path)
-
-    @cached_property
     def _collected(self) -> set[str]:
         return {name for case in self.cases for name in with_classes(case.function)}
 
     @cached_property
-    def _defined(self) -> set[str]:
-        return {name for function in self.definitions.names for name in with_classes(function)}
+    def _text(self) -> str:
+        with suppress(OSError):
+            return self._path.read_text("utf-8", errors="replace")
+        return ""
 
     def may_hold(self, name: str) -> bool:
-        """Return whether the file may still have a class or a function of this name."""
-        return not self.lacks(name) or name in self._collected or name in self._defined
+        """Return whether a class or a function was collected, or the file still mentions it."""
+        return name in self.by_function or name in self._collected or self.mentions(name)
 
-    def lacks(self, function: str) -> bool:
-        """Return whether the function is gone: it was not collected, and the source cannot define it conditionally."""
-        if function in self.by_function:
-            return False
-        if function in self._collected:  # Its goldens are now filed under a marker's id.
-            return True
-        hidden = [name for name in with_classes(function) if name not in self._collected]
-        return function not in self.definitions.names and self.definitions.opaque.isdisjoint(hidden)
+    def mentions(self, name: str) -> bool:
+        """Return whether the file's text has a name that was not collected, as one under a false `if` would be.
+
+        Generated tests are mostly named after a template with an ending, so test_add also stands for test_add_1_cuda.
+        """
+        hidden = next((part for part in with_classes(name) if part not in self._collected), "")
+        classes, separator, last = hidden.rpartition("::")
+        stems = [last[: cut.start()] for cut in re.finditer("_|$", last)]
+        return any(
+            re.search(rf"\b{re.escape(stem)}_?\b", self._text)
+            for stem in stems
+            if stem not in ("", "test") and classes + separator + stem not in self._collected
+        )
 
 
 def is_absent(path: Path) -> bool:

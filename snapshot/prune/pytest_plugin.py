@@ -11,6 +11,7 @@ import pytest
 from snapshot.config import Config
 from snapshot.node_ids import file_of
 from snapshot.prune.collected import COLLECTED, CollectedTest
+from snapshot.runs.items import root_of
 from snapshot.runs.outcome import Outcome, packed, unpacked
 from snapshot.text import counted
 
@@ -65,8 +66,8 @@ class RunEvidence:
         """Return whether to look for unused goldens: after a full run, and after any run of `snapshot prune`."""
         if not self._is_wanted or self._is_pruning:
             return self._is_pruning
-        all_ran = all(case.nodeid in self._ended for cases in self._collected.values() for case in cases)
-        return bool(self._collected) and all_ran and not self._collection_failed
+        all_ran = all(case.nodeid in self._ended for cases in self._collected.values() for case in cases or ())
+        return any(cases is not None for cases in self._collected.values()) and all_ran and not self._collection_failed
 
     def conclude(self, outcomes: Mapping[tuple[str, str], Outcome], lookup: "Lookup") -> list[str]:
         """Find the unused goldens, and return the lines for pytest's summary."""
@@ -78,17 +79,17 @@ class RunEvidence:
             lookup,
             self._collected,
             self._passed(outcomes),
-            lambda file: any((config.rootpath / file).is_relative_to(path) for path in paths),
+            lambda file: any((root_of(config) / file).is_relative_to(path) for path in paths),
         )
         should_mention = unused.count and not self._is_pruning
         return [f"{counted(unused.count, 'unused golden')}: see `snapshot prune`"] if should_mention else []
 
     @cached_property
-    def _collected(self) -> dict[str, list[CollectedTest]]:
+    def _collected(self) -> dict[str, list[CollectedTest] | None]:
         if self._collected_tests is None:
             return self._config.stash[COLLECTED].all_cases()
         sent = unpacked(self._collected_tests)
-        return {file: [CollectedTest(*case) for case in cases] for file, cases in sent.items()}
+        return {file: cases and [CollectedTest(*case) for case in cases] for file, cases in sent.items()}
 
     def _passed(self, outcomes: Mapping[tuple[str, str], Outcome]) -> dict[str, list[Outcome]]:
         by_test = defaultdict(list)
@@ -99,14 +100,14 @@ class RunEvidence:
 
 
 def _paths(config: pytest.Config) -> list[Path]:
-    """Return the paths that pytest was told to search, each starting with its rootdir."""
-    root, found = config.rootpath.resolve(), []
+    """Return the paths that pytest was told to search, each starting with the root."""
+    root, found = root_of(config).resolve(), []
     for argument in config.args:
         path = (config.invocation_params.dir / file_of(argument)).resolve()
         if root.is_relative_to(path):
-            found.append(config.rootpath)
+            found.append(root_of(config))
         elif path.is_relative_to(root):
-            found.append(config.rootpath / path.relative_to(root))
+            found.append(root_of(config) / path.relative_to(root))
     return found
 
 
@@ -115,7 +116,7 @@ def _may_be_full(config: pytest.Config, goldens: Path) -> bool:
     if any(config.getoption(name, None) for name in _SELECTING) or any("::" in given for given in config.args):
         return False
     paths = [config.rootpath] if config.args_source == pytest.Config.ArgsSource.TESTPATHS else _paths(config)
-    covered = [goldens / str(path.relative_to(config.rootpath)).removesuffix(".py") for path in paths]
+    covered = [goldens / str(path.relative_to(root_of(config))).removesuffix(".py") for path in paths]
     is_covered = False
     for store in goldens.glob("*/**/*.h5"):
         if not (is_covered := any(store.is_relative_to(folder) for folder in covered)):

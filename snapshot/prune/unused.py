@@ -1,10 +1,13 @@
-"""Find the goldens that a run shows to be unused. A test that did not run or did not pass proves nothing."""
+"""Find the goldens that a run shows to be unused. A test that did not run or did not pass proves nothing.
+
+Another machine may generate other tests from the same file, so a run speaks only for the hardware that it has.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal
 
 from snapshot.errors import OptionError, StoreError
@@ -22,42 +25,82 @@ Passed = Mapping[str, Sequence[Outcome]]
 Reason = Literal["file", "test", "parameter", "name"]
 
 
+Goldens = dict[Place, dict[Key, Reason]]
+
+
 @dataclass
 class Unused:
-    goldens: dict[Place, dict[Key, Reason]] = field(default_factory=dict)
+    goldens: Goldens = field(default_factory=dict)
+    doubtful: Goldens = field(default_factory=dict)  # No test here uses these, but one elsewhere may.
+    moves: dict[str, str] = field(default_factory=dict)  # For a file that is gone, the name that it may have now.
     errors: list[StoreError] = field(default_factory=list)  # One for each store that could not be judged.
 
     @property
     def count(self) -> int:
         return sum(map(len, self.goldens.values()))
 
+    def named(self, takes_hardware: Callable[[str], bool]) -> "Unused":
+        """Return only the goldens of the hardware that the user named, with the doubtful ones counted as unused."""
+        places = [place for place in self.goldens | self.doubtful if takes_hardware(place.hardware)]
+        goldens = {place: self.goldens.get(place, {}) | self.doubtful.get(place, {}) for place in places}
+        return replace(self, goldens=goldens, doubtful={})
+
 
 def find_unused(
-    lookup: Lookup, collected: Mapping[str, list[CollectedTest]], passed: Passed, in_scope: Callable[[str], bool]
+    lookup: Lookup, collected: Mapping[str, list[CollectedTest] | None], passed: Passed, in_scope: Callable[[str], bool]
 ) -> Unused:
     """Return the unused goldens.
 
-    `collected` holds the files that were collected completely. `in_scope` says whether a missing file lies under the
-    paths that pytest searched.
+    `collected` has None for a file that was not collected completely. `in_scope` says whether a missing file lies under
+    the paths that pytest searched.
     """
-    config = lookup.config
-    machine = Machine(config.device)
-    evidence_of = cache(lambda file: _FileEvidence(machine, FileTests(config.root / file, collected[file]), passed))
-    unused = Unused()
+    config, unused = lookup.config, Unused()
+    stores: dict[Place, list[Key]] = {}
     for path in all_stores(config.goldens):
         try:
             place, keys = lookup.keys_in(path)
+            stores[place] = list(keys)
         except StoreError as error:
             unused.errors.append(error)
-            continue
-        found: dict[Key, Reason] = {}
-        if place.file in collected:
-            found = evidence_of(place.file).unused(place, keys)
+    machine = Machine(config.device)
+    tests = {file: FileTests(config.root / file, cases or []) for file, cases in collected.items()}
+    evidence_of = cache(lambda file: _FileEvidence(machine, tests[file], passed))
+    here = cache(lambda: _hardware_here(machine, passed))
+
+    for place, keys in stores.items():
+        if collected.get(place.file) is not None:
+            for key, reason in evidence_of(place.file).unused(place, keys).items():
+                may_exist = reason == "test" and tests[place.file].mentions(without_parameters(key.test))
+                is_certain = place.hardware in here() and not may_exist
+                (unused.goldens if is_certain else unused.doubtful).setdefault(place, {})[key] = reason
         elif in_scope(place.file) and is_absent(config.root / place.file):
-            found = dict.fromkeys(keys, "file")
-        if found:
-            unused.goldens[place] = found
+            lacking = {file: one for file, one in tests.items() if Place(file, place.hardware) not in stores}
+            if successor := _successor(keys, lacking):
+                unused.moves[place.file] = successor
+            # The rename of a file that never ran here may leave no sign here.
+            is_certain = not successor and any(Place(place.file, hardware) in stores for hardware in here())
+            (unused.goldens if is_certain else unused.doubtful)[place] = dict.fromkeys(keys, "file")
     return unused
+
+
+def _hardware_here(machine: Machine, passed: Passed) -> set[str]:
+    """Return the hardware that this machine has shown itself to have. Goldens for "any" belong to all machines."""
+    used = {use.hardware for outcomes in passed.values() for outcome in outcomes for use in outcome.uses}
+    return (used | _hardware_of(machine, "")) - {"any"}
+
+
+def _hardware_of(machine: Machine, device: str) -> set[str]:
+    with suppress(OptionError):
+        return {machine.hardware(machine.device(Device(device) if device else None)).id}
+    return set()
+
+
+def _successor(keys: Iterable[Key], files: Mapping[str, FileTests]) -> str | None:
+    """Return the file that has the most of these keys' tests, if it has at least half."""
+    functions = {without_parameters(key.test) for key in keys}
+    held = {file: count for file, tests in files.items() if (count := sum(map(tests.may_hold, functions)))}
+    best = max(held, key=held.__getitem__, default=None)
+    return best if best and 2 * held[best] >= len(functions) else None
 
 
 class _FileEvidence:
@@ -66,7 +109,6 @@ class _FileEvidence:
         self._tests = tests
         self._passed = passed
         self._function_ran_on = cache(lambda function: self._ran_on(tests.by_function[function]))
-        self._file_ran_on = cache(partial(self._ran_on, tests.cases))
 
     def unused(self, place: Place, keys: Iterable[Key]) -> dict[Key, Reason]:
         by_test: dict[str, list[Key]] = defaultdict(list)
@@ -81,12 +123,9 @@ class _FileEvidence:
         return found
 
     def _gone(self, function: str, hardware: str) -> Reason | None:
-        tests = self._tests
-        if function in tests.by_function:
-            return "parameter" if hardware in self._function_ran_on(function) else None
-        if tests.lacks(function) and (not tests.definitions.makes_names or hardware in self._file_ran_on()):
+        if function not in self._tests.by_function:
             return "test"
-        return None
+        return "parameter" if hardware in self._function_ran_on(function) else None
 
     def _unchecked(self, cases: list[CollectedTest], keys: list[Key], hardware: str) -> list[Key]:
         """Return the keys that these tests certainly no longer check.
@@ -112,13 +151,8 @@ class _FileEvidence:
         for case in cases:
             if case.nodeid in self._passed:
                 used = {use.hardware for outcome in self._passed[case.nodeid] for use in outcome.uses}
-                found |= used or self._declared(case)
+                found |= used or _hardware_of(self._machine, case.device)
         return found
-
-    def _declared(self, case: CollectedTest) -> set[str]:
-        with suppress(OptionError):
-            return {self._machine.hardware(self._machine.device(Device(case.device) if case.device else None)).id}
-        return set()
 
 
 def _is_for_other_device(case: CollectedTest, hardware: str) -> bool:

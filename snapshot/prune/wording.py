@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from snapshot.prune.unused import Reason, Unused
+from snapshot.prune.unused import Goldens, Reason, Unused
+from snapshot.report.failure import move_command
 from snapshot.store.listing import title
 from snapshot.store.model import Key
-from snapshot.text import visible
+from snapshot.text import counted, visible
 
 _REASONS: dict[Reason, str] = {
     "file": "its file is gone",
@@ -17,9 +18,20 @@ _REASONS: dict[Reason, str] = {
 
 
 def unused_lines(unused: Unused) -> Iterator[str]:
+    yield from _lines(unused.goldens, _REASONS)
+    if unused.doubtful:
+        yield f"kept {counted(sum(map(len, unused.doubtful.values())), 'golden')} that another machine may still use:"
+        yield from (f"  {line}" for line in _lines(unused.doubtful, _REASONS | {"test": "no such test was found here"}))
+        flags = " ".join(f"--hardware {one}" for one in sorted({place.hardware for place in unused.doubtful}))
+        yield f"if none does, prune there, or delete them with `snapshot prune --yes {flags}`"
+    for old, new in sorted(unused.moves.items()):
+        yield visible(f"if {old} was renamed: {move_command(old, new)}")
+
+
+def _lines(goldens: Goldens, words: dict[Reason, str]) -> Iterator[str]:
     hardware: dict[tuple[str, Key, Reason], list[str]] = defaultdict(list)
-    for place, reasons in sorted(unused.goldens.items()):
+    for place, reasons in sorted(goldens.items()):
         for key, reason in reasons.items():
             hardware[place.file, key, reason].append(place.hardware)
     for (file, key, reason), owners in sorted(hardware.items()):
-        yield f"{visible(file)}::{title(key)} on {', '.join(owners)}: {_REASONS[reason]}"
+        yield f"{visible(file)}::{title(key)} on {', '.join(owners)}: {words[reason]}"

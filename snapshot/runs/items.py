@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +10,9 @@ import pytest
 from snapshot.errors import OptionError
 from snapshot.hardware.devices import Device, parse_device
 from snapshot.node_ids import AXES, axis_value, is_numbered, with_parameter_words, without_parameters
+from snapshot.roots import file_name, root_for
+
+_ROOT = pytest.StashKey[Path]()
 
 
 class Identity(NamedTuple):
@@ -23,13 +25,16 @@ def identity_of(item: pytest.Item) -> Identity:
     return Identity(file_of_item(item), node_of(item), test_id_of(item))
 
 
+def root_of(config: pytest.Config) -> Path:
+    """Return the project's root. A rootdir that the user chose is taken as it is."""
+    if _ROOT not in config.stash:
+        is_chosen = config.getoption("rootdir", None) or config.getoption("inifilename", None)
+        config.stash[_ROOT] = config.rootpath if is_chosen else root_for(config.rootpath)
+    return config.stash[_ROOT]
+
+
 def file_of_item(item: pytest.Item | pytest.Collector) -> str:
-    return _from_root(item.path, item.config.rootpath)
-
-
-@lru_cache
-def _from_root(path: Path, root: Path) -> str:
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+    return file_name(item.path, root_of(item.config))
 
 
 def line_text(config: pytest.Config, filename: str, line: int) -> str:

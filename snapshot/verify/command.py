@@ -23,6 +23,8 @@ def verify(config: Config, *, fix: bool) -> int:
         results += verify_links(config.goldens, config.root)
     for result in results:
         say(*map(visible, listed([*result.mended, *result.findings])))
+    if not stores:
+        say(visible(f"there are no goldens in {config.goldens}"))
     findings = sum(len(result.findings) for result in results)
     whole = counted(sum(result.goldens for result in results), "golden")
     say(f"verified {whole} in {counted(len(stores), 'store')}: {counted(findings, 'finding')}")

@@ -144,15 +144,17 @@ class History:
         self.pending |= left
         passed = self.code.keys() - {slot[:2] for slot in left}
         lacking = {(slot.name, number) for slot, (number, replaces) in left.items() if replaces is None}
-        gone = {slot: number for slot, number in self.goldens.items() if slot[:2] not in self.code}
+        named = self.pick(["*", hardware])
+        chosen = {slot: number for slot, number in self.goldens.items() if named in ("*", slot.hardware)}
+        gone = {slot: number for slot, number in chosen.items() if slot[:2] not in self.code}
         renamed = {slot.file for slot, number in gone.items() if (slot.name, number) in lacking}
-        for slot in [slot for slot in self.goldens if slot.file not in renamed] if flags else ():
+        for slot in [slot for slot in chosen if slot.file not in renamed] if flags else ():
             node = slot[:2]
             if node not in self.code or (
                 node in passed and slot.hardware == hardware and slot.name not in self.code[node]
             ):
                 del self.goldens[slot]
-        self.command(int(bool(left)), "prune", *flags, hardware=hardware)
+        self.command(int(bool(left)), "prune", *flags, f"--hardware={named}", hardware=hardware)
 
     def check(self):
         folder, goldens = self.project.root / "goldens", {}

@@ -4,6 +4,7 @@ import pytest
 
 from snapshot.store.model import Place
 from support.commands import command, recorded, recorded_tests
+from support.optional import require
 from support.plugins import subtests_plugins
 from support.scratch import Scratch
 from support.values import golden, save
@@ -64,7 +65,7 @@ def stale(project):
     gone = ["test_gone out", "test_gone[1] out", "TestOps::test_gone out", "TestGone::test_add out", "test_marked out"]
     record(project, "test_it.py", used + here + gone)
     record(project, "sub/test_deleted.py", ["test_deleted out"])
-    return everywhere(*gone, "test_deleted out") | {f"{key} {HERE}" for key in here}
+    return everywhere("test_deleted out") | {f"{key} {HERE}" for key in here + gone}
 
 
 def test_unused_goldens_are_listed_and_deleted_only_with_yes(project, stale):
@@ -72,7 +73,9 @@ def test_unused_goldens_are_listed_and_deleted_only_with_yes(project, stale):
     project.snapshot("prune", hardware=HERE).expect(
         0,
         f"sub/test_deleted.py::test_deleted out on {HERE}, {NEAR}, {FAR}: its file is gone",
-        f"test_it.py::TestGone::test_add out on {HERE}, {NEAR}, {FAR}: its test is gone",
+        f"test_it.py::TestGone::test_add out on {HERE}: its test is gone",
+        f"  test_it.py::TestGone::test_add out on {NEAR}, {FAR}: no such test was found here",
+        f"`snapshot prune --yes --hardware {NEAR} --hardware {FAR}`",
         f"test_it.py::test_sizes[2] out on {HERE}: its parameter is gone",
         f"test_it.py::test_kept old on {HERE}: its test passed without using it",
         f"{len(stale)} unused goldens: add --yes",
@@ -96,8 +99,15 @@ def test_a_full_run_counts_them(project, stale):
         project.pytest(*arguments, hardware=HERE).expect(0, f"{len(stale)} unused goldens: see `snapshot prune`")
 
 
-def test_collecting_alone_finds_what_is_gone_on_all_hardware(project, stale):
-    assert pruned(project, "--collect-only") == {key for key in stale if key.replace(HERE, FAR) in stale}
+def test_collecting_alone_finds_the_files_and_tests_that_are_gone(project, stale):
+    gone = {key for key in stale if any(word in key.lower() for word in ("gone", "marked", "deleted"))}
+    assert pruned(project, "--collect-only") == gone
+
+
+def test_naming_a_hardware_deletes_what_is_listed_for_it_and_no_other(project, stale):
+    gone = {key for key in stale if any(word in key.lower() for word in ("gone", "marked", "deleted"))}
+    assert pruned(project, "--hardware", "CUDA-*") == {key.replace(HERE, FAR) for key in gone if HERE in key}
+    project.snapshot("prune", "--yes", "--hardware", "rocm", hardware=HERE).expect(0, "no unused goldens on rocm")
 
 
 def test_a_path_keeps_the_goldens_of_absent_files_elsewhere(project, stale):
@@ -151,7 +161,7 @@ def template(tmp_path_factory):
         """,
     )
     # It shows that prune did its work, and gives a full run something to count.
-    record(project, "test_deleted.py", ["test_deleted out"], [FAR])
+    record(project, "test_deleted.py", ["test_deleted out"], [HERE])
     return project
 
 
@@ -182,7 +192,7 @@ def suite(template, project):
 def test_a_partial_run_prunes_nothing_that_is_in_use(suite, how):
     arguments, options, code = PARTIAL[how]
     spared = how in ("node ids", "Ctrl-C", "pytest.exit")
-    assert pruned(suite, *arguments, code=code, **options) == (set() if spared else {f"test_deleted out {FAR}"})
+    assert pruned(suite, *arguments, code=code, **options) == (set() if spared else {f"test_deleted out {HERE}"})
 
 
 @pytest.mark.parametrize("how", ["-k", "node ids", "--ignore", "-x", "a shard", "a subfolder"])
@@ -193,7 +203,7 @@ def test_a_partial_run_counts_nothing(suite, how):
 
 def test_last_failed_prunes_nothing_that_is_in_use(suite):
     suite.pytest("test_a.py", hardware=HERE, FAULT="1 / 0").expect(1)
-    assert pruned(suite, "--lf") == {f"test_deleted out {FAR}"}
+    assert pruned(suite, "--lf") == {f"test_deleted out {HERE}"}
 
 
 def test_a_crash_prunes_nothing_that_is_in_use(suite):
@@ -269,7 +279,7 @@ def test_files_that_were_not_collected_cleanly_keep_their_goldens(project):
     (project.root / "test_link.py").symlink_to("unmounted/test_link.py")
     record(project, "test_link.py", ["test_link out"])
     assert "unused golden" not in project.pytest("--continue-on-collection-errors").expect(1).output
-    assert pruned(project, code=1) == everywhere("test_emptied out")
+    assert pruned(project, code=1) == {f"test_emptied out {HERE}"}
 
 
 def test_tests_that_exist_only_on_other_machines_keep_their_goldens(project):
@@ -301,7 +311,49 @@ def test_tests_that_exist_only_on_other_machines_keep_their_goldens(project):
     )
     record(project, "test_generated.py", ["test_add_cuda out"], [FAR])
     record(project, "test_generated.py", ["test_mul_cpu out"], [HERE])
-    assert pruned(project) == everywhere("test_gone out") | {f"test_mul_cpu out {HERE}"}
+    assert pruned(project) == {f"test_gone out {HERE}", f"test_mul_cpu out {HERE}"}
+
+
+def test_cases_that_a_library_generates_only_on_a_gpu_keep_their_goldens(project):
+    require("parameterized")
+    project.test("""
+        import unittest
+        from parameterized import parameterized
+
+        @pytest.fixture(autouse=True)
+        def attach(request, snapshot):
+            request.instance.check = snapshot.check
+
+        class TestOps(unittest.TestCase):
+            @parameterized.expand(["cpu", "gpu"] if "GPU" in os.environ else ["cpu"])
+            def test_add(self, name):
+                self.check(1, name="out")
+    """)
+    project.update("--all", hardware=HERE, GPU=1)  # The GPU's machine may have the same CPU as the laptop.
+    project.update("--all", hardware=FAR, GPU=1)
+    assert len(recorded(project)) == 4
+    assert pruned(project) == set()
+    assert "unused golden" not in project.pytest(hardware=HERE).expect(0).output
+
+
+@pytest.mark.parametrize(
+    "skip", ["pytest.importorskip('no_such_module')", "pytestmark = pytest.mark.skip", "__test__ = False"]
+)
+def test_a_renamed_file_that_runs_only_on_a_gpu_keeps_its_goldens(project, skip):
+    record(project, "test_old.py", ["test_kernel out"], [FAR])
+    project.test(f"{skip}\ndef test_kernel(snapshot): snapshot.check(1, name='out')", "test_new.py")
+    project.test("pytest.importorskip('no_such_module')", "test_also_skipped.py")
+    files = project.files()
+    project.snapshot("prune", "--yes", hardware=HERE).expect(0, "kept 1", "snapshot move test_old.py test_new.py")
+    assert project.files() == files
+    assert pruned(project, "--ignore=test_new.py") == set()
+
+
+def test_a_renamed_file_that_was_recorded_again_here_keeps_the_goldens_of_other_hardware(project):
+    record(project, "test_old.py", ["test_it out"])
+    project.test("def test_it(snapshot): snapshot.check(2, name='out')", "test_new.py")
+    project.update(hardware=HERE)
+    assert pruned(project) == {f"test_it out {HERE}"}
 
 
 def test_a_check_that_an_option_turns_off_is_unused(project):
@@ -332,7 +384,7 @@ def test_an_unreadable_store_stays_and_the_rest_is_pruned(project):
     record(project, "test_deleted.py", ["test_it out"], [HERE])
     project.write(f"goldens/test_deleted/{FAR}.h5", "version https://git-lfs.github.com/spec/v1")
     project.write("goldens/test_deleted/tolerances.toml", TOLERANCES)
-    project.snapshot("prune", "--yes").expect(2, "deleted 1 unused golden", "not pruned", "LFS pointer")
+    project.snapshot("prune", "--yes", hardware=HERE).expect(2, "deleted 1 unused golden", "not pruned", "LFS pointer")
     assert set(project.files()) == {f"test_deleted/{FAR}.h5"}
 
 
@@ -363,4 +415,4 @@ def test_a_rename_that_the_run_shows_is_not_pruned(project, file):
     )
     assert recorded_tests(project) == {"test_old", "test_on_gpus_only"}
     command(project, "accept").expect(0)
-    assert pruned(project) == everywhere("test_old out", "test_on_gpus_only out")
+    assert pruned(project, "--hardware=*") == everywhere("test_old out", "test_on_gpus_only out")
