@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from snapshot.errors import StoreError
+from snapshot.store.file_names import stored_name
 from snapshot.store.listing import listing
 from snapshot.store.model import Golden, Key, Place, store_path
 from snapshot.store.reader import open_store
@@ -102,7 +103,7 @@ def saving(goldens_dir: Path, place: Place, goldens: Iterable[Golden]) -> Iterat
                 # A full disk may not be reported until fsync, so sync before the listing changes.
                 os.fsync(store.fileno())
                 with replacing(path.with_suffix(".txt")) as text:
-                    text.write(listing(place, ordered).encode())
+                    text.write(listing(place._replace(file=stored_name(place.file)), ordered).encode())
                     yield path
         else:
             yield path

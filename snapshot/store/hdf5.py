@@ -1,24 +1,29 @@
-"""The HDF5 container: contiguous datasets in the root group, and a few attributes.
+"""The HDF5 container: datasets in the root group, and a few attributes.
 
 HDF5 only lays out and parses the file's structure. We read and write the datasets' bytes ourselves, at the offsets that
 it reports. So the bytes are never converted, a flat range of any array takes one read, and a full disk is a plain
 OSError. Nothing outside the file can be read either, since links and external datasets have no offset.
+
+HDF5's own index of a compressed dataset's chunks is written for other programs, and never read here: it is a tree
+without checksums, which a damaged file could turn into a loop. We read a plain table of the chunks instead.
 """
 
 import io
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import product
 from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
-from h5py import h5d, h5f, h5l, h5p, h5s, h5t
+from h5py import h5d, h5f, h5l, h5p, h5s, h5t, h5z
 
-from snapshot.values.stored_form import stored_dtype
+from snapshot.store.chunks import LEVEL, Grid
+from snapshot.store.long_double import bit_fields, element_dtype, is_foreign
+from snapshot.store.sparse_file import SparseFile
 
 MAX_RANK = 32
-_PAGE = 4096
 
 
 class Layout(NamedTuple):
@@ -29,11 +34,27 @@ class Layout(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * stored_dtype(self.kind).itemsize
+        return math.prod(self.shape) * element_dtype(self.kind).itemsize
 
     @property
     def dimensions(self) -> tuple[int, ...]:
         return self.shape if len(self.shape) <= MAX_RANK else (math.prod(self.shape),)
+
+    @property
+    def grid(self) -> Grid:
+        return Grid.of(self.dimensions, element_dtype(self.kind).itemsize)
+
+
+class Packing(NamedTuple):
+    """How a dataset is compressed."""
+
+    shuffle: bool
+    sizes: Sequence[int]  # The packed size of each chunk.
+
+
+def table_of(name: str, layout: Layout) -> tuple[str, Layout]:
+    """Return the dataset that holds the offset and the packed size of each chunk of a compressed one."""
+    return f"{name}.chunks", Layout("int64", (layout.grid.total, 2))
 
 
 @cache
@@ -42,7 +63,9 @@ def _type_of(kind: str) -> Any:
 
     Where HDF5 has no standard type, one is built here, because h5py's choice is configurable and may change.
     """
-    dtype = stored_dtype(kind)
+    if is_foreign(kind):
+        return _long_double_type(kind)
+    dtype = element_dtype(kind)
     if dtype.kind == "c":
         part = dtype.type().real.dtype.newbyteorder("<")
         return h5t.py_create(np.dtype([("r", part), ("i", part)]))
@@ -57,9 +80,29 @@ def _type_of(kind: str) -> Any:
     return bfloat16
 
 
-def lay_out(out: IO[bytes], attributes: Mapping[str, Any], datasets: Mapping[str, Layout]) -> dict[str, int]:
-    """Write everything in a file except its datasets' bytes, and return the offset of each dataset."""
-    structure = _SparseFile()
+def _long_double_type(kind: str) -> Any:
+    """Return the type that h5py gives a kind of long double on a machine that has it."""
+    below, point = bit_fields(kind)
+    real = h5t.IEEE_F64LE.copy()
+    real.set_size(16)
+    real.set_precision(128)
+    real.set_fields(below + 15, below, 15, 0, below)
+    real.set_precision(below + 16)
+    real.set_ebias(16383)
+    real.set_norm(h5t.NORM_IMPLIED if below == point else h5t.NORM_NONE)
+    if kind.startswith("float"):
+        return real
+    pair = h5t.create(h5t.COMPOUND, 32)
+    pair.insert(b"r", 0, real)
+    pair.insert(b"i", 16, real)
+    return pair
+
+
+def lay_out(
+    out: IO[bytes], attributes: Mapping[str, Any], datasets: Mapping[str, Layout], packings: Mapping[str, Packing]
+) -> dict[str, list[int]]:
+    """Write everything in a file except its datasets' bytes. Return the offset of each dataset, or of its chunks."""
+    structure = SparseFile()
     access = h5p.create(h5p.FILE_ACCESS)
     access.set_fileobj_driver(h5py.h5fd.fileobj_driver, structure)
     access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # This is the oldest format with checksums.
@@ -73,53 +116,34 @@ def lay_out(out: IO[bytes], attributes: Mapping[str, Any], datasets: Mapping[str
     with h5py.File(h5f.create(b"store", h5f.ACC_TRUNC, fapl=access, fcpl=creation)) as file:
         file.attrs.update(attributes)
         for name, layout in datasets.items():
-            space = h5s.create_simple(layout.dimensions)
-            dataset = h5d.create(file.id, name.encode(), _type_of(layout.kind), space, dcpl=storage)
-            offsets[name] = dataset.get_offset() if layout.nbytes else 0
+            if name in packings:
+                offsets[name] = _lay_out_chunks(file, name, layout, packings[name])
+            else:
+                dataset = _create(file, name, layout, storage)
+                offsets[name] = [dataset.get_offset() if layout.nbytes else 0]
     structure.copy_to(out)
     return offsets
 
 
-class _SparseFile(io.RawIOBase):
-    """A sparse file in memory."""
+def _create(file: h5py.File, name: str, layout: Layout, storage: Any) -> Any:
+    return h5d.create(file.id, name.encode(), _type_of(layout.kind), h5s.create_simple(layout.dimensions), dcpl=storage)
 
-    def __init__(self) -> None:
-        self._pages: dict[int, bytearray] = {}
-        self._position = self._size = 0
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def truncate(self, size: int | None = None) -> int:
-        self._size = self._position if size is None else size
-        return self._size
-
-    def _pieces(self, buffer: Any) -> Iterable[tuple[memoryview, memoryview]]:
-        rest = memoryview(buffer).cast("B")
-        while rest:
-            number, start = divmod(self._position, _PAGE)
-            piece = memoryview(self._pages.setdefault(number, bytearray(_PAGE)))[start : start + len(rest)]
-            yield piece, rest[: len(piece)]
-            rest = rest[len(piece) :]
-            self._position += len(piece)
-
-    def readinto(self, buffer: Any) -> int:
-        for page, given in self._pieces(buffer):
-            given[:] = page
-        return len(buffer)
-
-    def write(self, buffer: Any) -> int:
-        for page, given in self._pieces(buffer):
-            page[:] = given
-        self._size = max(self._size, self._position)
-        return len(buffer)
-
-    def copy_to(self, out: IO[bytes]) -> None:
-        for number, page in sorted(self._pages.items()):
-            out.seek(number * _PAGE)
-            out.write(page)
-        out.truncate(self._size)
+def _lay_out_chunks(file: h5py.File, name: str, layout: Layout, packing: Packing) -> list[int]:
+    """Reserve room for each chunk by writing zeros, which the sparse file does not keep."""
+    storage = h5p.create(h5p.DATASET_CREATE)
+    storage.set_obj_track_times(False)
+    storage.set_chunk(layout.grid.shape)
+    if packing.shuffle:
+        storage.set_shuffle()
+    storage.set_deflate(LEVEL)
+    dataset = _create(file, name, layout, storage)
+    corners = product(*(range(0, size, step) for size, step in zip(layout.dimensions, layout.grid.shape, strict=True)))
+    for corner, size in zip(corners, packing.sizes, strict=True):
+        dataset.write_direct_chunk(corner, bytes(size))
+    offsets: list[int] = []
+    dataset.chunk_iter(lambda chunk: offsets.append(chunk.byte_offset))
+    return offsets
 
 
 class Container:
@@ -142,17 +166,33 @@ class Container:
 
     def locate(self, name: str, kind: str) -> tuple[int, tuple[int, ...]]:
         """Return the offset and the dimensions of a dataset."""
-        if "/" in name or self._file.id.links.get_info(name.encode()).type != h5l.TYPE_HARD:
-            raise ValueError(f"{name} is a link, and links are not followed")
-        dataset = h5d.open(self._file.id, name.encode())
-        storage = dataset.get_create_plist()
-        if storage.get_layout() != h5d.CONTIGUOUS or storage.get_external_count():
-            raise ValueError(f"{name} is chunked, virtual or stored outside the file")
-        if dataset.get_type() != _type_of(kind):
-            raise ValueError(f"{name} does not hold {kind}")
+        dataset = self._open(name, kind, h5d.CONTIGUOUS)
         shape = dataset.shape
         nbytes = Layout(kind, shape).nbytes
         offset = dataset.get_offset() if nbytes else 0
         if offset is None or offset + nbytes > self._size:
             raise ValueError(f"the data of {name} is not in the file")
         return offset, shape
+
+    def is_shuffled(self, name: str, layout: Layout) -> bool:
+        """Check that a dataset is compressed in the way that we write it, and return whether it is shuffled."""
+        dataset = self._open(name, layout.kind, h5d.CHUNKED)
+        storage = dataset.get_create_plist()
+        if dataset.shape != layout.dimensions or storage.get_chunk() != layout.grid.shape:
+            raise ValueError(f"{name} does not have the shape that the index gives")
+        filters = [storage.get_filter(number)[0] for number in range(storage.get_nfilters())]
+        if filters not in ([h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE]):
+            raise ValueError(f"{name} has other filters than shuffle and gzip")
+        return h5z.FILTER_SHUFFLE in filters
+
+    def _open(self, name: str, kind: str, expected: int) -> Any:
+        if "/" in name or self._file.id.links.get_info(name.encode()).type != h5l.TYPE_HARD:
+            raise ValueError(f"{name} is a link, and links are not followed")
+        dataset = h5d.open(self._file.id, name.encode())
+        storage = dataset.get_create_plist()
+        if storage.get_layout() != expected or storage.get_external_count():
+            other = "chunked" if expected == h5d.CONTIGUOUS else "not compressed"
+            raise ValueError(f"{name} is {other}, virtual or stored outside the file")
+        if dataset.get_type() != _type_of(kind):
+            raise ValueError(f"{name} does not hold {kind}")
+        return dataset

@@ -16,20 +16,23 @@ from xxhash import xxh3_128_hexdigest
 
 from snapshot.errors import StoreError
 from snapshot.hardware.ids import is_id
-from snapshot.store.hdf5 import Container, Layout
+from snapshot.store.compressed import Chunks, CompressedSource, check_packed
+from snapshot.store.file_names import local_name
+from snapshot.store.hdf5 import Container, Layout, table_of
+from snapshot.store.long_double import ForeignLeaf, is_foreign, lacking
 from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, store_path
 from snapshot.store.schema import MAX_INDEX, check_leaves, check_options, check_types
 from snapshot.store.source import EncodedSource, FileSource
 from snapshot.text import decode
-from snapshot.values.steps import distinct_bytes, is_trace
-from snapshot.values.stored_form import ENCODED, kind_of
+from snapshot.values.steps import is_trace
+from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, MAX_BYTES, Leaf, Statistics, Value, container, value_of
 
 LFS_POINTER = b"version https://git-lfs"
 RESTORE = "restore it from git, or delete it and run `snapshot update`"
 
+_PACKED = 8  # Where the entry of a compressed leaf has its packed size.
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_LONG_DOUBLE_KINDS = ("float80", "complex160", "float128", "complex256")  # A machine has at most one pair.
 # The errors that h5py, json and our own unpacking raise on a damaged store.
 _READ_ERRORS = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError, AttributeError, MemoryError)
 
@@ -48,6 +51,7 @@ class Store:
         self._path: Path | None = None
         self._container: Container | None = None
         self._located: dict[tuple[str, str], tuple[int, tuple[int, ...]]] = {}
+        self._chunked: dict[tuple[str, Layout, int], Chunks] = {}
         self._rows_read: set[int] = set()
         self._bytes_left = stream.seek(0, io.SEEK_END)
         try:
@@ -101,7 +105,7 @@ class Store:
             value = value_of(leaves)
             if value.digest != self._digests[row]:
                 raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
-            self._count_bytes(row, value)
+            self._count_bytes(row, value, details["leaves"])
             options = tuple(map(dict, details["options"]))
             check_options(options)
             return Golden(key, value, self._setups[details["setup"]], options)
@@ -109,7 +113,12 @@ class Store:
             raise self.damaged(_cause(error)) from None
 
     def goldens(self) -> list[Golden]:
-        return [self.golden(key) for key in self.keys()]
+        """Return all goldens, those that this machine can only copy included. Refuse a store that has no others."""
+        goldens = [self.golden(key) for key in self.keys()]
+        kinds = [next((leaf.kind for leaf in one.value.leaves if type(leaf) is ForeignLeaf), "") for one in goldens]
+        if kinds and all(kinds):
+            raise lacking(kinds[0], self.origin)
+        return goldens
 
     def detached(self, key: Key) -> Golden:
         """Return a golden that can still be read after the store is closed, by opening its path for each read."""
@@ -124,15 +133,19 @@ class Store:
     def damaged(self, cause: str) -> StoreError:
         return StoreError(f"{self.origin} is damaged: {cause}; {self._advice}")
 
-    def _count_bytes(self, row: int, value: Value) -> None:
+    def _count_bytes(self, row: int, value: Value, entries: list[list[Any]]) -> None:
         """Count a value's size against the size of the file.
 
         Otherwise leaves could share their data, and a small file could cost any amount of time and disk space.
         """
-        if (nbytes := value.nbytes) > MAX_BYTES:
+        if value.nbytes > MAX_BYTES:
             raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
         if row not in self._rows_read:
-            nbytes = distinct_bytes(value.leaves) if is_trace(value) else nbytes
+            sizes = [
+                (leaf.content, entry[_PACKED] if entry[_PACKED:] else leaf.nbytes)
+                for leaf, entry in zip(value.leaves, entries, strict=True)
+            ]
+            nbytes = sum(size for _, size in (set(sizes) if is_trace(value) else sizes))
             if nbytes > self._bytes_left:
                 raise ValueError("its index describes more data than the file holds")
             self._bytes_left -= nbytes
@@ -172,6 +185,7 @@ class Store:
         if len(self._rows) != len(entries) or not is_id(self.place.hardware):
             raise ValueError("its index has a key twice, or no hardware id")
         try:
+            self.place = self.place._replace(file=local_name(self.place.file))
             os.fsencode(folder_of(self.place.file))
         except (StoreError, UnicodeError):
             raise ValueError(f"it names the test file {self.place.file!r}, outside the project") from None
@@ -203,14 +217,17 @@ class Store:
         path, kind, shape, *data = entry
         if kind in CONTAINERS:
             return container(path, kind, tuple(shape))
-        length, digest, dataset, row, statistics = data
-        if kind in _LONG_DOUBLE_KINDS and kind not in map(kind_of, map(np.dtype, "gG")):
-            raise StoreError(f"{self.origin} holds {kind}, which this machine lacks; work on it where it was recorded")
+        length, digest, dataset, row, statistics, *packed = data
         layout = Layout(kind, (length,) if kind in ENCODED else tuple(shape))
         what = f"{key.test} {key.name} {path}".rstrip()
-        source = FileSource(self, partial(self._offset, dataset, row, layout), kind, length, digest, what)
+        if packed:
+            check_packed(layout, row, *packed)
+            chunks = partial(self._chunks, dataset, layout, *packed)
+            source: FileSource = CompressedSource(self, chunks, kind, length, digest, what)
+        else:
+            source = FileSource(self, partial(self._offset, dataset, row, layout), kind, length, digest, what)
         statistics = None if statistics is None else Statistics(*statistics)
-        leaf = Leaf(path, kind, tuple(shape), length, digest, source, statistics)
+        leaf = (ForeignLeaf if is_foreign(kind) else Leaf)(path, kind, tuple(shape), length, digest, source, statistics)
         return leaf._replace(source=EncodedSource(self, leaf, what)) if kind in ENCODED and kind != "bytes" else leaf
 
     def _offset(self, dataset: str, row: int | None, layout: Layout) -> int:
@@ -223,6 +240,18 @@ class Store:
             raise ValueError(f"{dataset} does not have the shape that the index gives")
         except _READ_ERRORS as error:
             raise self.damaged(_cause(error)) from None
+
+    def _chunks(self, dataset: str, layout: Layout, packed: int) -> Chunks:
+        if (dataset, layout, packed) not in self._chunked:
+            with self._reporting_damage():
+                shuffle = self._open_container().is_shuffled(dataset, layout)
+                name, table_layout = table_of(dataset, layout)
+                self._stream.seek(self._offset(name, None, table_layout))
+                table = np.frombuffer(self._stream.read(table_layout.nbytes), "<i8").reshape(table_layout.shape)
+                chunks = Chunks(layout.grid, shuffle, table)
+                chunks.check(dataset, packed, self._stream.seek(0, io.SEEK_END))
+            self._chunked[dataset, layout, packed] = chunks
+        return self._chunked[dataset, layout, packed]
 
 
 def _cause(error: Exception) -> str:

@@ -8,9 +8,10 @@ import numpy as np
 from xxhash import xxh3_128
 
 from snapshot.errors import StoreError
+from snapshot.store.long_double import element_dtype
 from snapshot.store.schema import check_encoded
-from snapshot.values.stored_form import BYTE, Array, stored_dtype
-from snapshot.values.tree import BLOCK, Leaf
+from snapshot.values.stored_form import BYTE, Array
+from snapshot.values.tree import BLOCK, Leaf, Source
 
 
 class Holder(Protocol):
@@ -30,33 +31,35 @@ class FileSource:
         """`offset` is not called until the first read, since finding it can cost more than the verdict."""
         self._holder = holder
         self._offset = offset
-        self._dtype = stored_dtype(kind)
+        self._dtype = element_dtype(kind)
         self._length = length
         self._digest = digest
         self._what = what
 
     def read(self, start: int, stop: int) -> Array:
-        offset = self._offset() + start * self._dtype.itemsize
-        return self._fill(np.empty(stop - start, self._dtype), offset)
+        return self._fill(np.empty(stop - start, self._dtype), start)
 
     def blocks(self) -> Iterator[Array]:
-        offset = self._offset()
         buffer = np.empty(min(self._length, BLOCK), self._dtype)
         hasher = xxh3_128()
         for start in range(0, self._length, BLOCK):
-            block = self._fill(buffer[: self._length - start], offset + start * self._dtype.itemsize)
+            block = self._fill(buffer[: self._length - start], start)
             hasher.update(block.view(BYTE).data)
             if start + BLOCK >= self._length:
                 self._check(hasher)
             yield block
         if not self._length:
+            self._fill(buffer, 0)  # Even an empty leaf must have its dataset.
             self._check(hasher)
 
     def _check(self, hasher: xxh3_128) -> None:
         if hasher.hexdigest() != self._digest:
             raise self._holder.damaged(f"the data of {self._what} does not match its digest")
 
-    def _fill(self, block: Array, offset: int) -> Array:
+    def _fill(self, block: Array, start: int) -> Array:
+        return self._read_into(block, self._offset() + start * self._dtype.itemsize)
+
+    def _read_into(self, block: Array, offset: int) -> Array:
         try:
             with self._holder.stream() as stream:
                 stream.seek(offset)
@@ -82,14 +85,18 @@ class EncodedSource:
         self._what = what
         self._is_checked = False
 
-    def read(self, start: int, stop: int) -> Array:
-        return self._leaf.source.read(start, stop)
-
-    def blocks(self) -> Iterator[Array]:
+    def checked(self) -> Source:
+        """Return the source of the bytes, once they are known to decode."""
         if not self._is_checked:
             try:
                 check_encoded(self._leaf)
             except (ValueError, TypeError, RecursionError):
                 raise self._holder.damaged(f"the data of {self._what} cannot be decoded") from None
             self._is_checked = True
-        return self._leaf.source.blocks()
+        return self._leaf.source
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._leaf.source.read(start, stop)
+
+    def blocks(self) -> Iterator[Array]:
+        return self.checked().blocks()

@@ -46,6 +46,28 @@ def test_a_flip_in_any_byte_is_refused_or_changes_nothing():
         assert read(flipped(data, at)) in (None, whole), at
 
 
+def test_a_flip_in_a_compressed_store_is_refused_or_changes_nothing():
+    data = store_bytes([golden(np.arange(70_000, dtype="f4") % 3)])
+    whole = read(data)
+    assert whole
+    assert len(data) < 10_000
+    for at in range(0, len(data), 3):
+        assert read(flipped(data, at)) in (None, whole), at
+    assert not any(read(data[:size]) for size in range(0, len(data), 97))
+
+
+def test_verify_names_a_damaged_chunk(tmp_path):
+    path = save(tmp_path, [golden({"mask": np.tri(300)})])
+    data = path.read_bytes()
+    with h5py.File(path) as file:
+        table = file["0-test_it-out-mask.chunks"][()].tolist()
+    assert len(table) == 3
+    for offset, size in table:
+        for at in (offset, offset + size // 2, offset + size - 1):
+            path.write_bytes(flipped(data, at))
+            assert "is damaged: the data of test_it out mask" in verify_store(tmp_path, path, fix=True).findings[0]
+
+
 def test_verify_finds_a_flip_in_any_byte_of_a_value(tmp_path):
     path = save(tmp_path, GOLDENS)
     data = path.read_bytes()

@@ -1,6 +1,7 @@
 """Stores and pending files that someone has shaped, with digests that fit. Processes run under a cap."""
 
 import os
+import zlib
 
 import h5py
 import numpy as np
@@ -8,12 +9,16 @@ import pytest
 
 pytest.importorskip("resource")
 
+from snapshot.compare.tolerance import Policy
+from snapshot.compare.verdict import compare
+from snapshot.errors import StoreError
 from snapshot.store.model import Place
 from snapshot.store.pending import Pending, write_pending
+from snapshot.store.reader import Store
 from snapshot.values.tree import MAX_DEPTH, MAX_LEAVES
-from support.doctor import DATASET, DIGEST, KIND, LENGTH, ROW, SHAPE, STATISTICS, doctoring, put
+from support.doctor import DATASET, DIGEST, KIND, LENGTH, PACKED, ROW, SHAPE, STATISTICS, doctoring, put
 from support.faults import capped
-from support.values import PLACE, golden, save
+from support.values import PLACE, golden, save, store_bytes, value
 
 HERE = PLACE.hardware
 RIGHT = np.arange(1.0, 5.0)
@@ -77,6 +82,59 @@ def emptied(store):
     encoded("text", [], b"")(store)
     store.leaf[DIGEST] = digest
 
+
+ZEROS = np.zeros(1 << 14)
+
+
+def compressed(doctor=None, chunk=None, table=None, **options):
+    """Make the leaf a compressed one, as another program might, and then doctor it."""
+
+    def make(store):
+        name, leaf = store.leaf[DATASET], golden(ZEROS).value.leaves[0]
+        del store.file[name]
+        made = store.file.create_dataset(name, data=ZEROS, **{"chunks": ZEROS.shape, "compression": 6, **options})
+        if chunk:
+            made.id.write_direct_chunk((0,), chunk)
+        found = made.id.get_chunk_info(0)
+        store.file[f"{name}.chunks"] = [table or [found.byte_offset, found.size]]
+        store.leaf[SHAPE:] = [leaf.shape, leaf.length, leaf.digest, name, None, [0, 0, 0, 0, 0, 0], found.size]
+        if doctor:
+            doctor(store)
+
+    return make
+
+
+def shared_chunks(store):
+    store.details[0]["leaves"] = [["", "sequence", [1000]], *([f"[{n}]", *store.leaf[KIND:]] for n in range(1000))]
+
+
+def linked_table(store):
+    name = f"{store.leaf[DATASET]}.chunks"
+    del store.file[name]
+    store.file[name] = h5py.SoftLink("index")
+
+
+PACKED_ZEROS = zlib.compress(ZEROS)
+LONG_TEXT = {KIND: "text", SHAPE: [], LENGTH: 17 << 20, STATISTICS: None, PACKED: 1 << 20}
+COMPRESSED = {
+    "a bomb": (compressed(chunk=zlib.compress(bytes(8 << 20))), "unpacks beyond its stated size"),
+    "a short chunk": (compressed(chunk=zlib.compress(ZEROS[1:])), "cannot be unpacked"),
+    "an unfinished chunk": (compressed(chunk=PACKED_ZEROS[:-2]), "cannot be unpacked"),
+    "a stowaway": (compressed(chunk=PACKED_ZEROS + b"more"), "cannot be unpacked"),
+    "other numbers": (compressed(chunk=zlib.compress(ZEROS + 1)), "does not match its digest"),
+    "other chunks": (compressed(chunks=(10_000,), compression=1), "shape"),
+    "another filter": (compressed(compression="lzf"), "other filters"),
+    "before the file": (compressed(table=[-1, len(PACKED_ZEROS)]), "not where its table says"),
+    "after the file": (compressed(table=[2**63 - 1, len(PACKED_ZEROS)]), "not where its table says"),
+    "a vast chunk": (compressed(table=[0, 2**62]), "not where its table says"),
+    "an uncounted chunk": (compressed(table=[0, 1000]), "not where its table says"),
+    "a linked table": (compressed(linked_table), "link"),
+    "shared chunks": (compressed(shared_chunks), "more data than the file holds"),
+    "4 GiB from nothing": (compressed(entry({SHAPE: [2**29], LENGTH: 2**29})), "cannot exist"),
+    "a negative size": (compressed(entry({PACKED: -(10**9)})), "cannot exist"),
+    "a compressed row": (compressed(entry({ROW: 0})), "cannot exist"),
+    "a long text": (compressed(entry(LONG_TEXT)), "cannot exist"),
+}
 
 DOCTORS = {
     "external link": (dataset(lambda file, name, pipe: file.update({name: h5py.ExternalLink(pipe, "data")})), "link"),
@@ -152,8 +210,29 @@ def test_a_doctored_store_passes_nothing_and_verify_names_it(project):
     assert "\x1b" not in run.output + findings
 
 
+@pytest.mark.parametrize("name", COMPRESSED)
+def test_a_doctored_compressed_leaf_is_neither_compared_nor_copied(tmp_path, name):
+    doctor, cause = COMPRESSED[name]
+    with doctoring(path := save(tmp_path, [golden(RIGHT)])) as store:
+        doctor(store)
+    for use in (lambda one: compare(one.value, value(ZEROS + 1e-300), Policy()), lambda one: store_bytes([one])):
+        with Store.open(path) as store, pytest.raises(StoreError, match=f"is damaged: .*{cause}"):
+            use(store.goldens()[0])
+
+
+def test_the_compressed_leaf_is_sound_until_it_is_doctored(tmp_path):
+    with doctoring(path := save(tmp_path, [golden(RIGHT)])) as store:
+        compressed()(store)
+    with Store.open(path) as store:
+        assert np.array_equal(store.goldens()[0].value.leaves[0].array(), ZEROS)
+
+
 def test_a_doctored_pending_file_is_not_accepted(project):
-    doctors = {**DOCTORS, "replaces": (lambda store: store.index["pending"].update(replaces=[[]]), "no pending values")}
+    doctors = {
+        **DOCTORS,
+        "a bomb": COMPRESSED["a bomb"],
+        "replaces": (lambda store: store.index["pending"].update(replaces=[[]]), "no pending values"),
+    }
     for name, (doctor, cause) in doctors.items():
         with doctoring(path := leave(project)) as store:
             doctor(store)

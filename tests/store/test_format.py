@@ -45,6 +45,7 @@ def test_plain_h5py_reads_every_array_without_loss(tmp_path, read, copies):
 def test_plain_h5py_reads_every_number_of_a_small_float(tmp_path, read, name):
     dtype = np.dtype(getattr(ml_dtypes, name))
     array = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
+    np.random.default_rng(0).shuffle(array.view(f"u{dtype.itemsize}"))
     with np.errstate(invalid="ignore"):
         expected = array.astype(np.float32)
     assert np.array_equal(read(save(tmp_path, [golden(array)]))["out"], expected, equal_nan=True)
