@@ -87,7 +87,7 @@ def test_a_store_cut_anywhere_is_refused():
 
 @pytest.mark.parametrize("at", [0, BLOCK, 2 * BLOCK + 4])
 def test_damage_that_makes_a_golden_equal_a_wrong_value_is_no_pass(at):
-    right = np.arange(2 * BLOCK + 5.0)
+    right = np.random.default_rng(0).normal(size=2 * BLOCK + 5)  # Noise is stored as it is.
     wrong = right.copy()
     wrong[at] = -7
     data = store_bytes([golden(right)]).replace(right.tobytes(), wrong.tobytes())
