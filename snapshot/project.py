@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from snapshot.compare.options import Layer, parse_options
@@ -41,9 +41,9 @@ class Project:
             for rule in reversed(self.config.rules)
             if rule.selects(node, key.name, place.hardware, same_setup)
         ]
-        return Policy(
-            (*given, *rules), key.dtype, partial(self._calibrated, place, key, same_setup), self.config.preset
-        )
+        calibration = partial(self._calibrated, place, key, same_setup)
+        twin = _Float32Golden(self.lookup, place, key, same_setup)
+        return Policy((*given, *rules), key.dtype, calibration, self.config.preset, twin.leaf)
 
     def _calibrated(
         self, place: Place, key: Key, same_setup: Callable[[], bool], golden: Leaf, *, any_golden: bool = False
@@ -59,10 +59,7 @@ class Project:
         order = [place.hardware] if is_same else [*self.lookup.order(place.hardware, entries), *sorted(entries)]
         for entry in (entries[hardware] for hardware in order if hardware in entries):
             if any_golden or entry.digest == golden.digest:
-                noise = [noise for noise in entry.noise if noise.same_setup or not is_same]
-                noisiest_source = max(noise, key=lambda noise: noise.measured.largest).source if noise else ""
-                measured = widest(noise.measured for noise in noise)
-                return Calibrated(origin, entry.same if is_same else entry.other, is_same, measured, noisiest_source)
+                return _from_entry(origin, entry, same_setup=is_same)
         nearest = self.lookup.order(place.hardware, self.lookup.recorded_hardware(place.file))[:1]
         return Calibrated(origin) if nearest and nearest[0] in entries else None
 
@@ -94,6 +91,35 @@ class Project:
         same_setup = partial(old.has_setup, place.hardware, golden.provenance)
         policy = self.policy(place, key, node or f"{place.file}::{key.test}", given, same_setup)
         return replace(policy, calibration=partial(self._calibrated, place, key, same_setup, any_golden=any_golden))
+
+
+class _Float32Golden:
+    """The golden that has the same test and name as a half-precision one, and the dtype float32."""
+
+    def __init__(self, lookup: Lookup, place: Place, key: Key, same_setup: Callable[[], bool]) -> None:
+        self._lookup = lookup
+        self._place = place
+        self._key = key
+        self._same_setup = same_setup
+
+    def leaf(self, path: str) -> Leaf | None:
+        return self._leaves.get(path)
+
+    @cached_property
+    def _leaves(self) -> dict[str, Leaf]:
+        found = None if self._same_setup() else self._lookup.recorded(self._place, self._key._replace(dtype="float32"))
+        return {leaf.path: leaf for leaf in found.golden.value.leaves} if found else {}
+
+
+def _from_entry(origin: str, entry: Entry, *, same_setup: bool) -> Calibrated:
+    noise = [noise for noise in entry.noise if noise.same_setup or not same_setup]
+    noisiest_source = max(noise, key=lambda noise: noise.measured.largest).source if noise else ""
+    measured = widest(noise.measured for noise in noise)
+    if same_setup:
+        return Calibrated(origin, entry.same, True, measured, noisiest_source)
+    return Calibrated(
+        origin, entry.other, False, measured, noisiest_source, _from_entry(origin, entry, same_setup=True)
+    )
 
 
 def _recorded_layer(options: Mapping[str, Any]) -> Layer:

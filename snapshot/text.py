@@ -99,3 +99,11 @@ def table(columns: Sequence[Sequence[str]]) -> list[str]:
     """Lay out columns of cells as lines."""
     widths = [max(map(len, column)) for column in columns]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+
+
+def size_text(nbytes: int) -> str:
+    """Return a size like "172 kB"."""
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if nbytes >= size:
+            return f"{nbytes / size:.{int(nbytes < 10 * size)}f} {unit}"
+    return counted(nbytes, "byte")

@@ -6,7 +6,9 @@ from snapshot.accept.acceptance import Acceptance
 from snapshot.report.differences import suspicion_text
 from snapshot.store.listing import full_title
 from snapshot.store.pending import Pending
-from snapshot.text import Styled, counted, listed, visible
+from snapshot.text import Styled, counted, listed, size_text, visible
+from snapshot.values.describe import form_of
+from snapshot.values.steps import distinct_bytes, is_trace
 
 _REASONS = {
     "changed": "its golden has changed since it was recorded; run its test again, or accept with --force",
@@ -29,6 +31,7 @@ def acceptance_lines(result: Acceptance) -> Iterator[str]:
             f"{len(result.added):,} added, {len(result.changed):,} changed"
         )
         yield from listed([f"  changed {pending_title(value)}" for value in result.changed])
+        yield from listed([_trace_size(value) for value in written if is_trace(value.golden.value)])
     elif result.redundant:
         yield f"no golden changed: {counted(len(result.redundant), 'value')} had been accepted before"
     elif result.complete:
@@ -40,6 +43,11 @@ def acceptance_lines(result: Acceptance) -> Iterator[str]:
         yield f"may now be stale: {behind}; run the tests there, and accept the goldens-pending that they leave"
     for path in result.large:
         yield f"{visible(str(path))} is over 50 MiB; consider Git LFS: git lfs track '*.h5' && snapshot init"
+
+
+def _trace_size(pending: Pending) -> str:
+    leaves = pending.golden.value.leaves
+    return f"  {pending_title(pending)} is {form_of(leaves[0])}, {size_text(distinct_bytes(leaves))}"
 
 
 def problem_lines(result: Acceptance) -> Iterator[str]:

@@ -9,10 +9,12 @@ from snapshot.compare.arrays import rounded_up
 from snapshot.compare.differences import ArrayDifference, Difference
 from snapshot.compare.generations import generation_differences
 from snapshot.compare.options import Layer, Options
+from snapshot.compare.step_bound import step_default
 from snapshot.compare.tolerance import Calibrated, Policy, default_rtol
 from snapshot.compare.verdict import compare
 from snapshot.values.deviation import Deviation, deviation, finite_count
-from snapshot.values.dtypes import FLOATS, coarser
+from snapshot.values.dtypes import FLOATS
+from snapshot.values.steps import step_of
 from snapshot.values.tree import Leaf, Value, child
 
 # The largest error varies more between runs than the RMS does, and both vary much more in small arrays.
@@ -33,6 +35,7 @@ class Measurement:
     # Differences that are not noise and that the user's tolerances do not allow, each with its deviation if any.
     refused: list[tuple[Difference, Deviation | None]] = field(default_factory=list)
     overruled: bool = False  # Whether a tolerance that the user set fails the value, whatever is calibrated.
+    beyond_default: frozenset[str] = frozenset()  # The paths whose noise fails without calibration.
 
 
 class NoiseMeter:
@@ -54,7 +57,7 @@ class NoiseMeter:
 
     def read(self, actual: Value, policy: Policy) -> Measurement:
         """Measure `actual` against the golden. The user's tolerances apply, but earlier calibration does not."""
-        deviations, refused, overruled = {}, [], False
+        deviations, refused, overruled, beyond_default = {}, [], False, set()
         actuals = {leaf.path: leaf for leaf in actual.leaves}
         for difference in compare(self._golden, actual, self._with_bounds(policy, {})).differences:
             found = None
@@ -63,10 +66,11 @@ class NoiseMeter:
                     deviations[difference.path] = found
                 if found and self.is_noise(difference.path, found):
                     overruled = overruled or not (difference.passed or difference.tolerance.calibrated)
+                    beyond_default |= set() if difference.passed else {difference.path}
                     continue
             if not difference.passed:
                 refused.append((difference, found))
-        return Measurement(deviations, refused, overruled)
+        return Measurement(deviations, refused, overruled, frozenset(beyond_default))
 
     def _deviation(self, difference: ArrayDifference, actuals: Mapping[str, Leaf]) -> Deviation | None:
         root = self._generations.get(difference.path)
@@ -91,14 +95,22 @@ class NoiseMeter:
         """Return the bound for a leaf with this noise.
 
         It is usually twice the largest error, but at least the default tolerance, and 1.5 times the RMS, but at least a
-        quarter of the default.
+        quarter of the default. For a step of a trace, neither is below that step's default.
         """
         largest, rms = (noise.largest, noise.rms or 0.0) if noise else (0.0, 0.0)
         if path in self._generations:
             floor = Policy(dtype=self._dtype).logprob_noise
             return Deviation(_clamped(floor, _LARGEST_MARGIN * largest, _WIDEST_LOGPROB))
-        floor = default_rtol(coarser(self.leaves[path].kind, self._dtype))
-        if finite_count(self.leaves[path]) < _FEW:
+        dtype, count = Policy(dtype=self._dtype).dtype_of(self.leaves[path]), finite_count(self.leaves[path])
+        if step_of(path):
+            default, _ = step_default(dtype, count)
+            margins = (_FEW_MARGIN, _FEW_MARGIN) if count < _FEW else (_LARGEST_MARGIN, _RMS_MARGIN)
+            return Deviation(
+                _clamped(default.largest, margins[0] * largest, _WIDEST),
+                _clamped(default.rms or 0.0, margins[1] * rms, _WIDEST),
+            )
+        floor = default_rtol(dtype)
+        if count < _FEW:
             return Deviation(_clamped(floor, _FEW_MARGIN * largest, _WIDEST))
         return Deviation(
             _clamped(floor, _LARGEST_MARGIN * largest, _WIDEST),
@@ -111,7 +123,10 @@ class NoiseMeter:
         return not any(isinstance(one, ArrayDifference) and one.golden.kind in FLOATS for one in failures)
 
     def _with_bounds(self, policy: Policy, noise: Mapping[str, Deviation]) -> Policy:
-        return replace(policy, calibration=lambda leaf: Calibrated("", self.bound(leaf.path, noise.get(leaf.path))))
+        def calibrated(leaf: Leaf) -> Calibrated:
+            return Calibrated("", self.bound(leaf.path, noise.get(leaf.path)), measured=noise.get(leaf.path))
+
+        return replace(policy, calibration=calibrated)
 
 
 def rounded_for_record(found: Deviation) -> Deviation:

@@ -12,6 +12,7 @@ from snapshot.hardware.ids import backend_of
 from snapshot.store.model import Key
 from snapshot.store.tolerances_format import Entry, Noise
 from snapshot.values.deviation import Deviation, widest
+from snapshot.values.steps import is_trace, step_of
 
 
 def recalibrated(
@@ -41,6 +42,8 @@ def _usable_groups(file: str, key: Key, samples: list[Sample], summary: Calibrat
         subject = GoldenId(file, key, sample.owner or sample.hardware)
         if sample.is_outdated:
             summary.exclusions.append(Exclusion(subject, "outdated", sample.source))
+        elif sample.origin is Origin.ARTIFACT and sample.owner and sample.differs and is_trace(sample.value):
+            summary.exclusions.append(Exclusion(subject, "free run", sample.source))
         elif sample.owner:
             by_owner[sample.owner].append(sample)
         elif sample.origin is not Origin.VARIED or not any(other.owner for other in samples):
@@ -128,14 +131,18 @@ class _GoldenSamples:
         noise = self._noise()
         renewed = {(self._machine(sample), bool(sample.run)) for sample, _ in self._usable}
         unseen = set(failed) - {sample.run for sample in self._all}
+        needed = {path for _, measurement in self._usable for path in measurement.beyond_default}
         for entry in old:
             if entry.path in meter.leaves and meter.leaves[entry.path].digest == entry.digest:
                 kept = [one for one in entry.noise if (one.machine, bool(one.run)) not in renewed or one.run in unseen]
                 noise[entry.path] += kept
+                needed |= {entry.path} if kept else set()
         for path, found in noise.items():
             if found:
                 same = meter.bound(path, widest(one.measured for one in found if one.same_setup))
                 other = meter.bound(path, widest(one.measured for one in found))
+                if step_of(path) and path not in needed and other == meter.bound(path, None):
+                    continue  # A trace may have thousands of steps, so one that its default covers gets no entry.
                 ordered = tuple(sorted(found, key=lambda one: one[:3]))
                 yield Entry(
                     self.subject.key, self.subject.hardware, path, meter.leaves[path].digest, same, other, ordered

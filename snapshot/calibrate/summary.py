@@ -25,7 +25,7 @@ class GoldenId(NamedTuple):
 
 class Exclusion(NamedTuple):
     subject: GoldenId
-    cause: Literal["missing", "outdated", "changed", "refused"]
+    cause: Literal["missing", "outdated", "free run", "changed", "refused"]
     source: str
     difference: Difference | None = None
     deviation: Deviation | None = None

@@ -70,6 +70,8 @@ def _exclusion_text(exclusion: Exclusion) -> str:
         return "it has no golden to be compared with; record one with `snapshot update` or `snapshot accept`"
     if exclusion.cause == "outdated":
         return "its golden has changed since that run; give the artifact of a newer one"
+    if exclusion.cause == "free run":
+        return "a pending trace comes from a free run, where noise adds up; run `snapshot calibrate` on that hardware"
     if exclusion.cause == "changed":
         return (
             f"it has moved{amount}, more than runs differ from each other, so this is a change and not noise; "

@@ -12,8 +12,9 @@ import numpy as np
 
 from snapshot.compare.elements import Judged, judge, ulps_between
 from snapshot.compare.options import Options
+from snapshot.compare.overall import Overall, overall_of
 from snapshot.compare.tolerance import Tolerance
-from snapshot.values.deviation import RunningRms, finite_count
+from snapshot.values.deviation import finite_count
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import ENCODED, Array
 from snapshot.values.tree import Leaf
@@ -44,18 +45,18 @@ class Measured:
     max_ulps: int | None
     ratio: float  # The largest error as a multiple of what its element was allowed.
     would_pass: tuple[Options, ...]  # Each of these alone would make the arrays pass.
-    rms: float | None = None  # Set if the tolerance bounds it. Arrays can fail on it with no element outside.
+    overall: Overall | None = None  # Set if the tolerance bounds the array as a whole.
 
 
 def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | None:
     """Return how many of the allowed outliers the arrays need to pass, or None if they fail."""
     allowed, used = _allowed_outliers(golden, tolerance), 0
-    running = None if tolerance.rms is None else RunningRms(golden, tolerance.scale)
+    overall = overall_of(golden, tolerance)
     with np.errstate(all="ignore"):
         prefilter = _Prefilter(tolerance) if golden.kind in FLOATS and not tolerance.exact else None
         for g, a in _pairs(golden, actual):
-            if running:
-                running.add(g, a)
+            if overall:
+                overall.add(g, a)
             if prefilter:
                 if (doubtful := prefilter.doubtful(g, a)) is None:
                     continue
@@ -64,7 +65,7 @@ def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | Non
             used += int(np.count_nonzero(judged.outside))
             if used > allowed or _count_not_finite(judged):
                 return None
-    return None if running and running.rms > (tolerance.rms or 0.0) else used
+    return None if overall and overall.ratio > 1 else used
 
 
 def _allowed_outliers(golden: Leaf, tolerance: Tolerance) -> int:
@@ -121,11 +122,11 @@ def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
     differing = outside = not_finite = start = 0
     worst: list[tuple[tuple[bool, float, int], Element]] = []
     largest: list[tuple[Any, float, float, float]] = []
-    running = None if tolerance.rms is None else RunningRms(golden, tolerance.scale)
+    overall = overall_of(golden, tolerance)
     with np.errstate(all="ignore"):
         for g, a in _pairs(golden, actual):
-            if running:
-                running.add(g, a)
+            if overall:
+                overall.add(g, a)
             judged = judge(golden.kind, g, a, tolerance)
             if judged.at.size:
                 differing += judged.at.size
@@ -144,11 +145,8 @@ def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
     error, relative, steps, ratio = map(max, zip(*largest, strict=True))
     max_ulps = int(steps) if golden.kind in FLOATS else None
     would_pass = () if not_finite else _would_pass(error, relative, max_ulps)
-    rms = running.rms if running else None
-    if rms:
-        ratio = max(ratio, rms / tolerance.rms if tolerance.rms else math.inf)
-    ratio = math.inf if not_finite else ratio
-    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, rms)
+    ratio = math.inf if not_finite else max(ratio, overall.ratio if overall else 0.0)
+    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, overall)
 
 
 def _worst(

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from snapshot.compare.arrays import outliers_used
+from snapshot.compare.rounding import Rounding
 from snapshot.compare.tolerance import Tolerance
+from snapshot.values.steps import Step
 from snapshot.values.tree import Leaf
 
 
@@ -17,6 +19,7 @@ class StructureDifference:
     actual: Leaf | None
     passed: bool = False
     tolerance: Tolerance | None = None  # The tolerance that would apply, if only the shape differs.
+    after: Step | None = None  # Set for a step of a trace that ran late: the step that it should have preceded.
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class ArrayDifference:
     passed: bool
     outliers: int = 0  # The number of outliers that it needed to pass.
     beside_floats: bool = False  # The value also holds floats, which limits the options that can loosen its integers.
+    needs_other_setup: bool = False  # It passes, but would not on the setup that recorded the golden.
+    rounding: Rounding | None = None  # Set if it is outside `tolerance`, and a float32 golden has decided.
 
 
 @dataclass(frozen=True)
@@ -72,4 +77,6 @@ Difference: TypeAlias = StructureDifference | TextDifference | ArrayDifference |
 
 def array_difference(golden: Leaf, actual: Leaf, tolerance: Tolerance, beside_floats: bool = False) -> ArrayDifference:
     used = outliers_used(golden, actual, tolerance)
-    return ArrayDifference(golden.path, golden, actual, tolerance, used is not None, used or 0, beside_floats)
+    passed, narrower = used is not None, tolerance.on_same_setup
+    needs_other_setup = passed and narrower is not None and outliers_used(golden, actual, narrower) is None
+    return ArrayDifference(golden.path, golden, actual, tolerance, passed, used or 0, beside_floats, needs_other_setup)

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from snapshot.compare.options import Layer
+from snapshot.compare.paths import path_matches
+from snapshot.compare.step_bound import StepBound, step_default
 from snapshot.text import matches
-from snapshot.values.deviation import Deviation
+from snapshot.values.deviation import Deviation, finite_count
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
 from snapshot.values.statistics import statistics_of
+from snapshot.values.steps import step_of
 from snapshot.values.tree import Leaf
 
 # torch.testing's (rtol, atol). It compares the dtypes that it does not list exactly.
@@ -26,6 +29,7 @@ class Calibrated:
     same_setup: bool = False
     measured: Deviation | None = None  # None if there was no noise.
     under: str = ""  # The run with the largest error.
+    on_same_setup: "Calibrated | None" = None  # What would hold on the golden's own setup, if this is another.
 
     @property
     def source(self) -> str:
@@ -45,6 +49,9 @@ class Tolerance:
     rms: float | None = None  # A further bound, on the root mean square of |actual - golden| / (|golden| + scale).
     scale: float = 0.0
     calibrated: Calibrated | None = None
+    step: StepBound | None = None  # Set for a step of a trace, unless the user gave its tolerance.
+    is_default: bool = False  # Whether it is the default for a value that is not a trace.
+    on_same_setup: "Tolerance | None" = None  # What would hold on the golden's own setup, if that is narrower.
 
 
 @dataclass(frozen=True)
@@ -55,42 +62,58 @@ class Policy:
     dtype: str = ""  # The dtype in the golden's key.
     calibration: Callable[[Leaf], Calibrated | None] | None = None  # Called only if no layer sets a bound.
     preset: Layer | None = None  # The project's preset, which replaces the default.
+    # Finds the leaf at the same path in the float32 golden of the same name, but only on another setup.
+    float32_leaf: Callable[[str], Leaf | None] | None = None
+
+    def dtype_of(self, golden: Leaf) -> str:
+        """Return the dtype that a float leaf was computed in."""
+        step = step_of(golden.path)
+        return coarser(coarser(golden.kind, self.dtype), step.precision if step else "")
 
     def for_floats(self, golden: Leaf) -> Tolerance:
-        dtype = coarser(golden.kind, self.dtype)
         layer, outliers = _deciding_layer(self._layers_for(golden))
         if layer and not layer.options.preset:
             return _from_layer(layer, outliers)
-        statistics = statistics_of(golden)
+        dtype, statistics = self.dtype_of(golden), statistics_of(golden)
         scale = statistics.scale if statistics else 0.0
         preset = layer or self.preset
         is_torch = preset is not None and preset.options.preset == "torch"
         if preset and is_torch:
-            source = f"torch's preset for {dtype}, from {preset.source}"
             rtol, atol = _TORCH.get(COMPLEX_PARTS.get(dtype, dtype), (0.0, 0.0))
+            plain = Tolerance(f"torch's preset for {dtype}, from {preset.source}", rtol, atol)
+        elif step_of(golden.path):
+            (rtol, rms), step = step_default(dtype, finite_count(golden))
+            plain = Tolerance(f"the default for a trace in {dtype}", rtol, rtol * scale, rms=rms, step=step)
         else:
-            source, rtol = f"the default for {dtype}", default_rtol(dtype)
-            atol = rtol * scale
-        calibrated = self.calibration(golden) if self.calibration and not layer else None
-        plain = Tolerance(source, rtol, atol, outliers=outliers, scale=scale, calibrated=calibrated)
-        if not calibrated or not (bound := calibrated.bound):
-            return plain
-        if is_torch:  # Whatever passes torch's preset must still pass after calibration.
-            rtol, atol = max(rtol, bound.largest), max(atol, bound.largest * scale)
-        else:
-            rtol, atol = bound.largest, bound.largest * scale
-        rms = None if is_torch or outliers else bound.rms  # An allowed outlier may be of any size.
-        return replace(plain, source=calibrated.source, rtol=rtol, atol=atol, rms=rms)
+            rtol = default_rtol(dtype)
+            plain = Tolerance(f"the default for {dtype}", rtol, rtol * scale, is_default=True)
+        plain = replace(plain, outliers=outliers, scale=scale)
+
+        def with_bound(bound: Deviation, measured: Deviation | None) -> Tolerance:
+            if is_torch:  # Whatever passes torch's preset must still pass after calibration.
+                return replace(plain, rtol=max(rtol, bound.largest), atol=max(atol, bound.largest * scale))
+            rms = None if outliers and not plain.step else bound.rms  # An allowed outlier may be of any size.
+            step = plain.step and plain.step.with_noise(measured)
+            return replace(plain, rtol=bound.largest, atol=bound.largest * scale, rms=rms, step=step, is_default=False)
+
+        return _calibrated(plain, self._calibration(golden, layer), with_bound)
 
     def for_logprobs(self, golden: Leaf) -> Tolerance:
         layer, outliers = _deciding_layer(self._layers_for(golden))
         if layer and not layer.options.preset:
             return _from_layer(layer, outliers)
-        calibrated = self.calibration(golden) if self.calibration and not layer else None
-        source, atol = "the default for log-probabilities", self.logprob_noise
-        if calibrated and calibrated.bound:
-            source, atol = calibrated.source, calibrated.bound.largest
-        return Tolerance(source, atol=atol, outliers=outliers, calibrated=calibrated)
+        plain = Tolerance("the default for log-probabilities", atol=self.logprob_noise, outliers=outliers)
+        return _calibrated(plain, self._calibration(golden, layer), lambda bound, _: replace(plain, atol=bound.largest))
+
+    def _calibration(self, golden: Leaf, layer: Layer | None) -> Calibrated | None:
+        return self.calibration(golden) if self.calibration and not layer else None
+
+    def precise_golden(self, golden: Leaf, tolerance: Tolerance) -> Leaf | None:
+        """Return the float32 twin of a half-precision leaf, where it may widen the default."""
+        if not (tolerance.is_default and self.float32_leaf and self.dtype in ("float16", "bfloat16")):
+            return None
+        twin = self.float32_leaf(golden.path)
+        return twin if twin and twin.kind in FLOATS and twin.shape == golden.shape else None
 
     def for_integers(self, golden: Leaf, *, beside_floats: bool) -> Tolerance:
         """Return the tolerance for integers. An atol that may have been meant for floats never applies."""
@@ -122,12 +145,22 @@ class Policy:
 
 def selects(layer: Layer, path: str, kind: str, key_dtype: str) -> bool:
     """Return whether a rule's `path` and `dtype` match a leaf."""
-    if layer.path is not None and not matches(layer.path, path):
+    if layer.path is not None and not path_matches(layer.path, path):
         return False
     if layer.dtype is None or (key_dtype and matches(layer.dtype, key_dtype)):
         return True
     # Floats that were computed in a coarser dtype than they are held in are matched by the coarser one.
     return matches(layer.dtype, coarser(kind, key_dtype) if kind in FLOATS else kind)
+
+
+def _calibrated(
+    plain: Tolerance, calibrated: Calibrated | None, with_bound: Callable[[Deviation, Deviation | None], Tolerance]
+) -> Tolerance:
+    if not calibrated or not calibrated.bound:
+        return replace(plain, calibrated=calibrated) if calibrated else plain
+    narrower = _calibrated(plain, calibrated.on_same_setup, with_bound) if calibrated.on_same_setup else None
+    widened = with_bound(calibrated.bound, calibrated.measured)
+    return replace(widened, source=calibrated.source, calibrated=calibrated, on_same_setup=narrower)
 
 
 def _deciding_layer(layers: list[Layer]) -> tuple[Layer | None, int | float]:

@@ -1,19 +1,13 @@
-"""Compare a value with its golden: structure first, then each leaf."""
+"""Compare a value with its golden."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from snapshot.compare.differences import (
-    ArrayDifference,
-    Difference,
-    StructureDifference,
-    TextDifference,
-    array_difference,
-)
-from snapshot.compare.generations import generation_differences
-from snapshot.compare.tolerance import Policy, Tolerance
-from snapshot.values.dtypes import FLOATS, INTEGERS
-from snapshot.values.tree import Leaf, Value, is_inside
+from snapshot.compare.differences import ArrayDifference, Difference
+from snapshot.compare.tolerance import Policy
+from snapshot.compare.traces import TraceComparison
+from snapshot.compare.trees import limit_total_outliers, tree_differences
+from snapshot.values.steps import is_trace, steps_of
+from snapshot.values.tree import Value
 
 
 @dataclass(frozen=True)
@@ -30,88 +24,18 @@ class Verdict:
     def passed(self) -> bool:
         return all(difference.passed for difference in self.differences)
 
+    @property
+    def needs_other_setup(self) -> bool:
+        """Whether some part passes only because its golden is from another setup."""
+        return any(isinstance(one, ArrayDifference) and one.needs_other_setup for one in self.differences)
+
 
 def compare(golden: Value, actual: Value, policy: Policy) -> Verdict:
     if golden.digest == actual.digest:
         return Verdict()
-    g, a = golden.leaves[0], actual.leaves[0]
-    if g.kind in FLOATS and _same_form(g, a):  # The usual case is a single array, which needs no walk.
-        return Verdict((_leaf_difference(g, a, policy, beside_floats=True),))
-    return Verdict(_limit_total_outliers(list(_differences(golden, actual, policy))))
-
-
-def _differences(golden: Value, actual: Value, policy: Policy) -> Iterator[Difference]:
-    goldens = {leaf.path: leaf for leaf in golden.leaves}
-    actuals = {leaf.path: leaf for leaf in actual.leaves}
-    beside_floats = any(leaf.kind in FLOATS for leaf in golden.leaves)
-    reported: list[str] = []  # The subtrees whose root has been reported.
-    skipping: str | None = None
-    for g in golden.leaves:
-        if skipping is not None and is_inside(g.path, skipping):
-            continue
-        a = actuals.get(g.path)
-        if a is None or not _same_form(g, a):
-            tolerance = _tolerance(g, policy, beside_floats) if a and a.kind == g.kind else None
-            yield StructureDifference(g.path, g, a, tolerance=tolerance)
-            if a is not None and g.kind == a.kind == "sequence":
-                continue  # The items that both sides have are still worth comparing.
-        elif g.kind == "generation":
-            yield from generation_differences(g, goldens, actuals, policy)
-        else:
-            if g.digest != a.digest:
-                yield _leaf_difference(g, a, policy, beside_floats)
-            continue
-        skipping = g.path
-        reported.append(g.path)
-    yield from _added(actual, goldens, set(reported))
-
-
-def _same_form(golden: Leaf, actual: Leaf) -> bool:
-    # A change in a mapping's length is reported as added and removed keys instead.
-    return golden.kind == actual.kind and (golden.shape == actual.shape or golden.kind == "mapping")
-
-
-def _added(actual: Value, goldens: dict[str, Leaf], reported: set[str]) -> Iterator[Difference]:
-    skipping: str | None = None
-    for a in actual.leaves:
-        if skipping is not None and is_inside(a.path, skipping):
-            continue
-        if a.path not in goldens:
-            yield StructureDifference(a.path, None, a)
-        if a.path not in goldens or a.path in reported:
-            skipping = a.path
-
-
-def _leaf_difference(golden: Leaf, actual: Leaf, policy: Policy, beside_floats: bool) -> Difference:
-    if golden.kind in ("text", "bytes"):
-        return TextDifference(golden.path, golden.text(), actual.text(), of_bytes=golden.kind == "bytes")
-    return array_difference(golden, actual, _tolerance(golden, policy, beside_floats), beside_floats)
-
-
-def _tolerance(golden: Leaf, policy: Policy, beside_floats: bool) -> Tolerance:
-    if golden.kind in FLOATS:
-        return policy.for_floats(golden)
-    if golden.kind in INTEGERS or golden.kind == "bigint":
-        return policy.for_integers(golden, beside_floats=beside_floats)
-    return Tolerance("only numbers have a tolerance")
-
-
-def _limit_total_outliers(differences: list[Difference]) -> tuple[Difference, ...]:
-    """Apply a count of outliers to the whole value, not to each leaf.
-
-    Otherwise outliers=1 would pass any mapping of scalars.
-    """
-
-    def counted(difference: Difference) -> int:
-        if isinstance(difference, ArrayDifference) and isinstance(difference.tolerance.outliers, int):
-            return difference.outliers
-        return 0
-
-    if not (used := sum(map(counted, differences))):
-        return tuple(differences)
-    return tuple(
-        replace(difference, passed=False)
-        if isinstance(difference, ArrayDifference) and counted(difference) and used > difference.tolerance.outliers
-        else difference
-        for difference in differences
-    )
+    if is_trace(golden) and is_trace(actual):
+        comparison = TraceComparison(golden, policy)
+        for step in steps_of(actual):
+            comparison.add(comparison.differences_of(step))
+        return Verdict(comparison.differences())
+    return Verdict(limit_total_outliers(tree_differences(golden, actual, policy)))

@@ -30,6 +30,8 @@ from snapshot.values.tree import Value
 
 if TYPE_CHECKING:
     from snapshot.plugin.judge import Judge
+    from snapshot.plugin.traces import Traced
+    from snapshot.trace.tracer import Tracer
 
 _PLUGIN_FOLDER = str(Path(__file__).parent)
 
@@ -49,6 +51,7 @@ class Check:
     """A value, and the golden that its key finds. Whatever costs time is worked out on first use."""
 
     store: Store | None = None  # The store that holds the golden.
+    traced: "Traced | None" = None  # Set if the value is a trace.
 
     def __init__(
         self, file: str, key: Key, value: Value, settings: Settings, hardware: Hardware, names_device: bool
@@ -99,6 +102,7 @@ class Checks:
         self.uncompared: dict[int, tuple[object, tuple[str, int]]] = {}  # Each unused snapshot(...), with its line.
         self.skipped_a_part = False  # A subtest was skipped or a check was refused.
         self.judge: Judge | None = None
+        self.tracer: Tracer | None = None  # The trace that is under way.
         # The judge must see every value that may be recorded, and every one that a known divergence may cover.
         self._judges_all = run.mode.records_all or any(matches(rule.test, self.test.node) for rule in run.config.known)
         self._has_axes = not parameters_of(item).keys().isdisjoint(AXES)
@@ -120,21 +124,50 @@ class Checks:
             self._refuse_misuse()
             value, held_on = flatten(obj)
             with self.run.lock:
-                self._look_up_and_judge(self._new_check(value, held_on, settings), again)
+                self._look_up_and_judge(self.new_check(value, held_on, settings), again)
         except SnapshotError as error:
             self._note_refusal(error)
             raise
 
-    def _new_check(self, value: Value, held_on: str | None, settings: Settings) -> Check:
+    def trace(self, make_tracer: Callable[[], "Tracer"], settings: Settings) -> object:
+        from snapshot.plugin.traces import Traced
+
+        try:
+            self._refuse_misuse()
+            self.tracer = tracer = make_tracer()
+            try:
+                Traced(self, tracer, settings).check()
+            finally:
+                self.tracer = None
+        except SnapshotError as error:
+            self._note_refusal(error)
+            raise
+        result, tracer.result = tracer.result, None
+        return result
+
+    def tap(self, value: object, name: str) -> object:
+        if self.tracer is None:
+            self._note_refusal(error := OptionError("tap works only inside the function that snapshot.trace calls"))
+            raise error
+        return self.tracer.tap(value, name)
+
+    def judge_trace(self, check: Check, error: StoreError | None) -> None:
+        """Judge a trace after its first run. `error` says why its golden could not be read, if it could not."""
+        with self.run.lock:
+            self._look_up_and_judge(check, None, error)
+
+    def new_check(self, value: Value, held_on: str | None, settings: Settings) -> Check:
         machine = self.run.machine
         device = machine.device(settings.device or (parse_device(held_on) if held_on else None))
         self._unnamed += settings.name is None
         key = Key(self.test.id, settings.name or f"#{self._unnamed}", settings.dtype)
         return Check(self.test.file, key, value, settings, machine.hardware(device), device is not None)
 
-    def _look_up_and_judge(self, check: Check, again: Recompute | None) -> None:
+    def _look_up_and_judge(self, check: Check, again: Recompute | None, earlier: StoreError | None = None) -> None:
         status: Status = "passed"
         try:
+            if earlier:
+                raise earlier
             check.store = self.run.lookup.find(check.place, check.key)
             if self.judge is None and not self._judges_all and check.is_identical():
                 self.identical.setdefault((check.place, check.key), check)
@@ -176,6 +209,9 @@ class Checks:
             self.problems.append(Problem([visible(f"a check in another thread was refused: {error}")], "unusable"))
 
     def _refuse_misuse(self) -> None:
+        if self.tracer:
+            reason = "it would see goldens in place of the real values, and run more than once"
+            self.tracer.refuse(OptionError(f"a trace cannot hold a check or another trace, since {reason}; use tap"))
         if self._closed:
             raise OptionError(f"this snapshot belongs to {self.test.node}, which has ended; use the running test's")
         if os.getpid() != self._process:

@@ -82,6 +82,9 @@ class Attempt:
         refusal = decision.refusal if decision else self._other_failure
         outcome.complete = not refusal and not checks.skipped_a_part
         outcome.moves = list(dict.fromkeys(problem.move for problem in self._unreported if problem.move))
+        if checks.judge:
+            outcome.other_setups = checks.judge.other_setups
+            outcome.size_notes = [] if refusal else checks.judge.size_notes
         if outcome.complete:
             outcome.stale = [entry.layer.source for entry, diverged in checks.known.items() if not diverged]
         try:

@@ -1,9 +1,10 @@
 """What a test gets as `snapshot`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from numbers import Integral
-from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, overload
+from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
@@ -122,8 +123,7 @@ class Snapshot(Comparable):
         """
         settings = self._checks.settings(options)
         _require_function(fn, "generate(lambda seed: tell_story(seed))")
-        if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**63:
-            raise OptionError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+        _require_seed(seed)
 
         def run() -> _T:
             with seeded(int(seed)):
@@ -132,6 +132,43 @@ class Snapshot(Comparable):
         result = run()
         self._checks.check(result, settings, again=run)
         return result
+
+    def trace(
+        self,
+        fn: Callable[[], _T],
+        model: object = None,
+        *,
+        layers: str | Sequence[str] | None = None,
+        seed: int = 0,
+        **options: Unpack[CheckOptions],
+    ) -> _T:
+        """Seed every global generator, call `fn()`, check each of its steps and its result, and return that.
+
+        A step is a call of a block of the torch `model`, or of a module that `layers` matches, or a `tap`. Each is
+        compared with its golden, which then takes its place, so noise cannot add up and the step that fails is the one
+        that changed. Before a trace is recorded, `fn` is called again, so it must start from the same state each time.
+        """
+        from snapshot.trace.tracer import Tracer
+
+        settings = self._checks.settings(options)
+        _require_function(fn, "trace(lambda: model(x), model)")
+        _require_seed(seed)
+        rng_state = self.rng.bit_generator.state
+
+        def seeded_run() -> AbstractContextManager[None]:
+            self.rng.bit_generator.state = rng_state
+            return seeded(int(seed))
+
+        return cast(_T, self._checks.trace(lambda: Tracer(fn, model, layers, seeded_run), settings))
+
+    def tap(self, value: _T, name: str) -> _T:
+        """Make an array, or a tree of arrays, a step of the running trace. Go on with what this returns.
+
+        That is the golden, in the types, dtypes and devices of `value`, or `value` itself while it is being recorded.
+        """
+        if (tracer := self._checks.tracer) and tracer.is_tap_compiled():
+            return value
+        return cast(_T, self._checks.tap(value, name))
 
 
 class _WithOptions(Comparable):
@@ -151,3 +188,8 @@ class _WithOptions(Comparable):
 def _require_function(fn: object, example: str) -> None:
     if not callable(fn):
         raise OptionError(f"give a function, not a {type(fn).__name__}, like snapshot.{example}")
+
+
+def _require_seed(seed: object) -> None:
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
+        raise OptionError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")

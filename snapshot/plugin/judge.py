@@ -4,11 +4,12 @@ A value is compared with its golden, with the first value of the same name, and,
 second result. record.py then decides from these problems what is recorded.
 """
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from snapshot.compare.explain import explain
+from snapshot.compare.explain import Explained, explain
 from snapshot.compare.tolerance import Policy, selects
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.config import Rule
@@ -18,9 +19,14 @@ from snapshot.plugin.check import Check, Checks, Problem, Recompute
 from snapshot.plugin.options import Settings
 from snapshot.plugin.record import Candidate, Candidates
 from snapshot.report import failure
+from snapshot.report.provenance import provenance_lines, tf32_lines
+from snapshot.report.traces import TraceWords
 from snapshot.runs.items import line_text
 from snapshot.runs.outcome import Status
+from snapshot.store.listing import full_title
+from snapshot.trace.size import size_advice
 from snapshot.values.flatten import flatten
+from snapshot.values.steps import is_trace
 from snapshot.values.tree import Value
 
 
@@ -30,6 +36,8 @@ class Judge:
         self._run = checks.run
         self._mode = checks.run.mode
         self.candidates = Candidates(self._mode)
+        self.other_setups: list[list[str]] = []  # For each check that passed only on another setup, what differs.
+        self.size_notes: list[str] = []
 
     def judge(self, check: Check, again: Recompute | None) -> Status:
         if earlier := self._checks.identical.pop((check.place, check.key), None):
@@ -39,7 +47,9 @@ class Judge:
             return status
         wanted = self.candidates.wants(passed=status == "passed")
         candidate = self.candidates.of(check)
-        if candidate is None:
+        if check.traced and not self._mode.observes:
+            candidate = self._trace_candidate(check, candidate, wanted)
+        elif candidate is None:
             candidate = self.candidates.add(check, passed=status == "passed")
         elif not self._mode.observes:
             self._compare_with_first(check, candidate, wanted)
@@ -53,6 +63,12 @@ class Judge:
         """Note that a store could not be read or, without `error`, that something else ended the check."""
         lines = failure.unusable(self._heading(check), error) if error else failure.unfinished(self._heading(check))
         self._checks.problems.append(Problem(lines, "unusable"))
+
+    def note_broken_off(self, check: Check, verdict: Verdict) -> None:
+        """Note the steps of a trace that had failed when an error ended it, since they often explain the error."""
+        if check.golden and not verdict.passed:
+            words = TraceWords(check.golden.value, explain(verdict.failures))
+            self._checks.problems.append(Problem(failure.broken_off(self._heading(check), words), "unusable"))
 
     def note_uncompared(self) -> None:
         for _, line in self._checks.uncompared.values():
@@ -75,8 +91,14 @@ class Judge:
         if check.is_identical():
             return "passed"
         assert check.golden
-        verdict = compare(check.golden.value, check.value, self._policy(check, check.is_same_setup))
+        if check.traced and is_trace(check.golden.value):
+            verdict = check.traced.verdict
+        else:
+            verdict = compare(check.golden.value, check.value, self.policy(check, check.is_same_setup))
         if verdict.passed:
+            if verdict.needs_other_setup:
+                lent = [f"recorded on {check.owner}"] if check.owner != check.hardware.id else []
+                self.other_setups.append([*lent, *provenance_lines(check.golden.provenance, check.provenance)])
             return "passed"
         if known and (covering := _covering(known, verdict, check)):
             checks.known |= dict.fromkeys(covering, True)
@@ -92,10 +114,11 @@ class Judge:
 
     def _differs(self, check: Check, verdict: Verdict) -> Problem:
         assert check.golden and check.owner
-        lines = [failure.differs(self._heading(check), check.owner)]
+        shown = explain(verdict.failures)
+        trace = TraceWords(check.golden.value, shown) if check.traced and is_trace(check.golden.value) else None
+        lines = [failure.differs(self._heading(check), check.owner, trace)]
         if not self._mode.mismatch_passes:
-            shown = explain(verdict.failures)
-            lines += failure.details(check.golden, check.value, shown, check.provenance, _inputs(check.settings))
+            lines += _details(check, shown, trace)
         # After a skipped part of the test, an unnamed check may have been given the number of another.
         if self._checks.skipped_a_part and check.settings.name is None and check.owner == check.hardware.id:
             return Problem([*lines, failure.RENUMBERED], "unusable")
@@ -113,7 +136,7 @@ class Judge:
         if first is None:
             if wanted:
                 self.candidates.copy_errors.append(failure.large_and_used_twice(check.key.name))
-        elif not (verdict := compare(first, check.value, self._policy(check))).passed:
+        elif not (verdict := compare(first, check.value, self.policy(check))).passed:
             # If the first value passed and this one did not, its own failure shows the same numbers already.
             is_shown = wanted and not candidate.is_wanted and not self._mode.mismatch_passes
             shown = [] if is_shown else explain(verdict.failures)
@@ -122,20 +145,48 @@ class Judge:
         elif wanted:  # This value fails only because its golden is from another setup.
             self.candidates.ensure_copy(candidate, first)
 
+    def _trace_candidate(self, check: Check, first: Candidate | None, wanted: bool) -> Candidate:
+        """What is recorded of a trace comes from a free run. A later trace of the same name must replay that one."""
+        assert check.traced
+        if first is None:
+            return self.candidates.add_trace(check, check.traced.free_run() if wanted else None)
+        if first.copy and is_trace(first.copy):
+            if (verdict := check.traced.replay(first.copy, self.policy(check))).passed:
+                return first
+            shown = explain(verdict.failures[:1])
+        elif wanted or first.is_wanted:
+            shown = []
+        else:
+            return first
+        first.disagreements.append(failure.disagreement(self._heading(check), self._line_text(first.check.line), shown))
+        return first
+
+    def _why_trace_is_unfit(self, check: Check, free_run: Value) -> list[str] | None:
+        assert check.traced
+        if not check.traced.verdict.passed and check.golden and check.golden.value.digest == free_run.digest:
+            return failure.not_repeatable(self._heading(check), None)
+        if not (verdict := check.traced.replay(free_run, self.policy(check))).passed:
+            return failure.not_repeatable(self._heading(check), TraceWords(free_run, explain(verdict.failures)))
+        if advice := size_advice(free_run, check.traced.tracer.modules):
+            self.size_notes.append(f"the trace {full_title(check.place, check.key)} {advice}")
+        return None
+
     def _why_unfit(self, check: Check, candidate: Candidate, again: Recompute | None) -> list[str] | None:
         """Return why a value would make a misleading golden, if it would."""
         if not check.names_device and not named_hardware() and (accelerator := started_accelerator()):
             return failure.no_device(self._heading(check), accelerator.kind)
+        if check.traced and candidate.check is check and candidate.copy:
+            return self._why_trace_is_unfit(check, candidate.copy)
         if not again:
             return None
-        policy = self._policy(check)
+        policy = self.policy(check)
         strict = [layer._replace(options=layer.options._replace(near_tie=None)) for layer in policy.layers]
         # The copy is compared, since `again` may write into the memory that it returned before.
         first = candidate.copy if candidate.check is check and candidate.copy else check.value
         verdict = compare(first, flatten(again())[0], replace(policy, layers=tuple(strict)))
         return None if verdict.passed else failure.not_reproduced(self._heading(check), explain(verdict.failures))
 
-    def _policy(self, check: Check, same_setup: Callable[[], bool] = lambda: True) -> Policy:
+    def policy(self, check: Check, same_setup: Callable[[], bool] = lambda: True) -> Policy:
         node = self._checks.test.node
         return self._run.project.policy(check.place, check.key, node, check.settings.layers, same_setup)
 
@@ -144,6 +195,22 @@ class Judge:
 
     def _line_text(self, line: tuple[str, int]) -> str:
         return line_text(self._checks.item.config, *line)
+
+
+def _details(check: Check, shown: list[Explained], trace: TraceWords | None) -> list[str]:
+    assert check.golden and check.owner
+    inputs, modules = _inputs(check.settings), check.traced and check.traced.tracer.modules
+    if trace:
+        has_parts = bool(modules and modules.has_untraced_parts(trace.first.name))
+        lines = failure.trace_details(trace, inputs, has_untraced_parts=has_parts)
+        may_convolve = bool(modules and modules.has_convolution(trace.first.name))
+    else:
+        lines = failure.details(check.golden.value, check.value, shown, inputs)
+        may_convolve = "torch" in sys.modules and bool(shown[0].diagnosis and shown[0].diagnosis.kind == "noise")
+    setup = list(provenance_lines(check.golden.provenance, check.provenance))
+    if may_convolve and (check.key.dtype or check.value.label) == "float32" and not check.is_same_setup():
+        setup += tf32_lines([(check.hardware.id, check.provenance), (check.owner, check.golden.provenance)])
+    return lines + failure.indented(setup)
 
 
 def _covering(entries: list[Rule], verdict: Verdict, check: Check) -> list[Rule]:

@@ -30,7 +30,7 @@ class Candidate:
 class Candidates:
     def __init__(self, mode: Mode) -> None:
         self._mode = mode
-        self._spool = Spool()
+        self.spool = Spool()
         self._by_key: dict[tuple[Place, Key], Candidate] = {}
         self.copy_errors: list[str] = []
 
@@ -54,9 +54,14 @@ class Candidates:
             self.ensure_copy(candidate, check.value)
         return candidate
 
+    def add_trace(self, check: Check, free_run: Value | None) -> Candidate:
+        """A free run lies in the spool already. A trace that passes has none, and cannot be recorded."""
+        candidate = self._by_key[check.place, check.key] = Candidate(check, free_run)
+        return candidate
+
     def ensure_copy(self, candidate: Candidate, value: Value) -> None:
         try:
-            candidate.copy = candidate.copy or self._spool.keep(value)
+            candidate.copy = candidate.copy or self.spool.keep(value)
         except StoreError as error:
             self.copy_errors.append(str(error))
 
@@ -71,7 +76,7 @@ class Candidates:
 
     def close(self) -> None:
         self._by_key.clear()
-        self._spool.close()
+        self.spool.close()
 
 
 class Decision(NamedTuple):

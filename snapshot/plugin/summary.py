@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import pytest
@@ -80,6 +81,8 @@ class RunSummary:
                 f"{counted(left, 'value')} pending: see `snapshot diff --pending`, "
                 "then `snapshot accept`, `snapshot reject` or `snapshot review`"
             )
+        if self._mode.mismatch_passes:
+            self._lines += listed([note for outcome in outcomes for note in outcome.size_notes])
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for line in self._lines:
@@ -106,6 +109,9 @@ def _summary(outcomes: list[Outcome], updating: bool) -> Iterator[str]:
     lenders = Counter(use.owner for use in uses if use.owner not in (None, use.hardware))
     borrowed = "".join(f"; {count:,} borrowed from {owner}" for owner, count in lenders.most_common())
     yield f"goldens on {', '.join(sorted({use.hardware for use in uses}))}: {counts}{borrowed}"
+    if widened := [reasons for outcome in outcomes for reasons in outcome.other_setups]:
+        yield f"{counted(len(widened), 'check')} passed only by the wider bound for another setup; the goldens were"
+        yield from listed([f"  {reason}" for reason in dict.fromkeys(chain.from_iterable(widened))], 8)
     yield from listed(
         [
             Styled(

@@ -6,7 +6,7 @@ import numpy as np
 
 from snapshot.compare.arrays import Element, Measured
 from snapshot.compare.differences import ArrayDifference
-from snapshot.report.tolerances import options_text, rms_lines, tolerance_text
+from snapshot.report.tolerances import options_text, rms_lines, rounding_text, step_text, tolerance_text
 from snapshot.text import shared_start, table, visible
 from snapshot.values.describe import element_text, form_of
 from snapshot.values.stored_form import ENCODED
@@ -16,8 +16,15 @@ _TEXT_SHOWN = 80
 
 
 def array_lines(difference: ArrayDifference, measured: Measured, inputs: Mapping[str, Value]) -> Iterator[str]:
-    yield _count_line(difference, measured)
-    yield from rms_lines(difference.tolerance, measured)
+    if difference.tolerance.step:
+        yield step_text(difference.tolerance, measured)
+        if not measured.outside:  # No single element stands out.
+            return
+    else:
+        yield _count_line(difference, measured)
+        yield from rms_lines(difference.tolerance, measured)
+    if difference.rounding:
+        yield rounding_text(difference.rounding)
     input_leaves = {name: _input_leaf(value, difference.actual) for name, value in inputs.items()}
     yield from (f"  {line}" for line in _element_table(difference.golden.kind, measured.worst, input_leaves))
     for name, leaf in input_leaves.items():
@@ -52,7 +59,7 @@ def _percent(count: int, total: int) -> str:
 def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
     if measured.not_finite:
         return f"no tolerance would pass: {measured.not_finite:,} of them have a NaN or an infinity on one side"
-    if not measured.would_pass:
+    if not measured.would_pass or difference.tolerance.step:
         return None
     ways = " or ".join(map(options_text, measured.would_pass))
     if measured.max_ulps is None and difference.beside_floats and not difference.tolerance.atol:

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from snapshot.compare.explain import Explained
-from snapshot.hardware.provenance import Provenance
 from snapshot.report.differences import differences_lines, error_lines
-from snapshot.report.provenance import provenance_lines
-from snapshot.store.model import Golden, Key
-from snapshot.text import visible
+from snapshot.report.traces import TraceWords
+from snapshot.store.model import Key
+from snapshot.text import quoted, visible
 from snapshot.values.tree import Value
 
 RENUMBERED = "  a subtest was skipped before it, so this number may be that of another check; give the checks names"
@@ -37,30 +36,50 @@ def missing(heading: Heading, elsewhere: Sequence[str]) -> list[str]:
     return lines
 
 
-def differs(heading: Heading, owner: str) -> str:
+def differs(heading: Heading, owner: str, trace: TraceWords | None = None) -> str:
     borrowed = "" if owner == heading.hardware else f" (borrowed from {owner})"
-    return f"{heading} differs from its golden on {heading.hardware}{borrowed}"
+    how = f"first differs at {trace.origin()}," if trace else "differs from its golden"
+    return f"{heading} {how} on {heading.hardware}{borrowed}"
 
 
-def details(
-    golden: Golden, actual: Value, shown: Sequence[Explained], now: Provenance, inputs: Mapping[str, Value]
-) -> list[str]:
-    lines = [*differences_lines(shown, inputs), *error_lines(golden.value, actual)]
-    return _indented([*lines, *provenance_lines(golden.provenance, now)])
+def details(golden: Value, actual: Value, shown: Sequence[Explained], inputs: Mapping[str, Value]) -> list[str]:
+    return indented([*differences_lines(shown, inputs), *error_lines(golden, actual)])
+
+
+def trace_details(trace: TraceWords, inputs: Mapping[str, Value], *, has_untraced_parts: bool) -> list[str]:
+    lines = [*trace.first_lines(inputs), *trace.other_lines("wrong"), trace.matching_text()]
+    if has_untraced_parts:
+        layers = quoted(f"{trace.first.name}.*")
+        lines.append(f"to look inside it: trace with layers={layers} on the old and the new code")
+    return indented(lines)
+
+
+def broken_off(heading: Heading, trace: TraceWords) -> list[str]:
+    return [f"{heading} first differs at {trace.origin()}, before an error ended it", *indented(trace.first_lines())]
+
+
+def not_repeatable(heading: Heading, trace: TraceWords | None) -> list[str]:
+    how = f"first differs at {trace.origin()}" if trace else "gave the golden"
+    advice = (
+        "fn must start from the same state each time: build or reset the model, the optimizer and the inputs inside "
+        "it, and seed any generator of your own there"
+    )
+    first = list(trace.first_lines())[:1] if trace else []
+    return [f"{heading} is not repeatable: another run with the same seed {how}", *indented([*first, advice])]
 
 
 def disagreement(heading: Heading, first_line: str, shown: Sequence[Explained]) -> list[str]:
     head = f"{heading} does not match the first value of that name ({visible(first_line)})"
     advice = "values that share a name share one golden; mend the one that is wrong, or give each its own name"
     if not shown:
-        return [head, *_indented([advice])]
-    return [f"{head}, shown as the golden", *_indented([*differences_lines(shown), advice])]
+        return [head, *indented([advice])]
+    return [f"{head}, shown as the golden", *indented([*differences_lines(shown), advice])]
 
 
 def not_reproduced(heading: Heading, shown: Sequence[Explained]) -> list[str]:
     head = f"{heading} is not reproducible: a second call with the same seed gave another result"
     advice = "seed every generator that it draws from with the seed that it is given"
-    return [head, *_indented([*differences_lines(shown), advice])]
+    return [head, *indented([*differences_lines(shown), advice])]
 
 
 def no_device(heading: Heading, accelerator: str) -> list[str]:
@@ -118,5 +137,5 @@ def message(
     return "\n".join([*lines, f"to accept: snapshot accept -k {shlex.quote(visible(node))}"])
 
 
-def _indented(lines: Iterable[str]) -> list[str]:
+def indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]

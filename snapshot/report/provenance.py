@@ -1,6 +1,7 @@
 """Put the setup that a golden was recorded under into words."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from snapshot.hardware.provenance import Provenance, differences
 from snapshot.text import visible
@@ -16,3 +17,16 @@ def provenance_lines(recorded: Provenance, now: Provenance) -> Iterator[str]:
             yield visible(f"recorded without {name}, now {is_now}")
         else:
             yield visible(f"recorded with {name} {was}, now {is_now or 'without'}")
+
+
+def tf32_lines(sides: Iterable[tuple[str, Provenance]]) -> Iterator[str]:
+    """Yield a hint if float32 convolutions run in TF32 on either side, which is a hardware with its provenance."""
+    for hardware, setup in sides:
+        family = re.match(r"cuda-sm(\d+)", hardware)
+        is_off = setup.get("TF32 in torch's convolutions") == "off" or setup.get("NVIDIA_TF32_OVERRIDE") == "0"
+        if family and int(family[1]) >= 80 and "torch" in setup and not is_off:
+            yield (
+                f"on {hardware}, cuDNN computes float32 convolutions in TF32 by default, which moves them by about "
+                "0.001 of their size; to rule that out, set torch.backends.cudnn.allow_tf32 = False"
+            )
+            return

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from snapshot.compare.arrays import Measured
 from snapshot.compare.options import Options
+from snapshot.compare.rounding import LARGEST_MARGIN, RMS_MARGIN, Rounding
 from snapshot.compare.tolerance import Calibrated, Tolerance
 from snapshot.store.model import Golden
-from snapshot.text import visible
+from snapshot.text import counted, visible
 from snapshot.values.deviation import Deviation
 
 
@@ -18,8 +19,11 @@ def tolerance_text(tolerance: Tolerance) -> str:
     words = bounds or ["exact=True" if tolerance.exact else "a tolerance of 0"]
     if tolerance.outliers:
         words.append(f"outliers={tolerance.outliers}")
-    basis = f"; {_calibration_text(tolerance.calibrated)}" if tolerance.calibrated else ""
-    return visible(f"{' '.join(words)} ({tolerance.source}{basis})")
+    return visible(f"{' '.join(words)} ({_source_text(tolerance)})")
+
+
+def _source_text(tolerance: Tolerance) -> str:
+    return tolerance.source + (f"; {_calibration_text(tolerance.calibrated)}" if tolerance.calibrated else "")
 
 
 def _calibration_text(calibrated: Calibrated) -> str:
@@ -37,11 +41,38 @@ def deviation_text(deviation: Deviation) -> str:
 
 def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
     """Yield a line if the errors together exceed a calibrated bound, which can happen with no element outside."""
-    if measured.rms is not None and tolerance.rms is not None and measured.rms > tolerance.rms:
+    if measured.overall and tolerance.rms is not None and measured.overall.rms > tolerance.rms:
         yield (
-            f"together the errors are too large: their RMS is {measured.rms:.3g} of |golden| + scale, "
+            f"together the errors are too large: their RMS is {measured.overall.rms:.3g} of |golden| + scale, "
             f"above rms={tolerance.rms:.3g}"
         )
+
+
+def step_text(tolerance: Tolerance, measured: Measured) -> str:
+    """Return how a step of a trace stands against its bounds, like "RMS error 1.4 eps, allowed 0.9 (...)"."""
+    step, overall = tolerance.step, measured.overall
+    assert step and overall and tolerance.rms is not None
+
+    def in_eps(figure: float) -> str:
+        return f"{figure / step.eps:,.0f}" if 100 <= figure / step.eps < 1e6 else f"{figure / step.eps:.3g}"
+
+    parts = [f"RMS error {in_eps(overall.rms)} eps, allowed {in_eps(tolerance.rms)}"]
+    if overall.rms <= tolerance.rms:
+        if step.factor is not None and abs(overall.factor) > step.factor:
+            parts.append(f"but it is {1 + overall.factor:.4g} times the golden, allowed 1 +- {step.factor:.2g}")
+        elif overall.lost_bits:
+            parts.append(f"but it has been rounded to less than {step.dtype}")
+    if measured.outside:
+        parts.append(f"{counted(measured.outside, 'element')} beyond {in_eps(tolerance.rtol)} eps")
+    return visible(f"{'; '.join(parts)} ({_source_text(tolerance)})")
+
+
+def rounding_text(rounding: Rounding) -> str:
+    verb = "which passes" if rounding.passed else "which fails"
+    return (
+        f"it is {rounding.rms:.3g} times as far from the float32 golden as this golden is, and {rounding.largest:.3g} "
+        f"times at its largest, {verb}: another setup is allowed {RMS_MARGIN:g} and {LARGEST_MARGIN:g} times"
+    )
 
 
 def options_text(options: Options) -> str:

@@ -16,6 +16,7 @@ from snapshot.review.figures import Figure
 from snapshot.store.model import Golden, Key, Place, Recorded
 from snapshot.text import counted
 from snapshot.values.describe import form_of
+from snapshot.values.steps import is_trace
 
 Kind = Literal["changed", "removed", "added"]
 KINDS: tuple[Kind, ...] = ("changed", "removed", "added")
@@ -88,7 +89,8 @@ def compared(
         old_place = place._replace(hardware=owner or place.hardware)
         policy = project.recorded_policy(Recorded(place, new), Recorded(old_place, old), node)
         weighed = [(_weigh(one), one) for one in explain(compare(old.value, new.value, policy).differences)]
-        weighed.sort(key=lambda pair: (pair[0].passed, -pair[0].ratio))
+        if not is_trace(old.value):  # In a free run a change spreads and grows, so there the first one leads.
+            weighed.sort(key=lambda pair: (pair[0].passed, -pair[0].ratio))
         weight = _combined_weight([weight for weight, _ in weighed], same=old.value.digest == new.value.digest)
     flags = tuple(suspicions(old.value if old else None, new.value)) if new else ()
     record, form = golden_record(place, golden), form_of(golden.value.leaves[0])
@@ -126,11 +128,12 @@ def _weigh(shown: Explained) -> Weight:
 def _combined_weight(weights: list[Weight], *, same: bool) -> Weight:
     if not weights:
         return Weight(True, 0.0, 0.0, "", "the same value" if same else "differs only in what is not compared")
-    worst, more = weights[0], len(weights) - 1
+    leading, more = weights[0], len(weights) - 1
+    passed = all(weight.passed for weight in weights)
     return Weight(
-        worst.passed,
-        worst.ratio,
+        passed,
+        max(weight.ratio for weight in weights if weight.passed == passed),
         max((weight.max_error for weight in weights if weight.max_error is not None), default=None),
-        worst.path,
-        worst.summary + (f"; {counted(more, 'more difference')}" if more else ""),
+        leading.path,
+        leading.summary + (f"; {counted(more, 'more difference')}" if more else ""),
     )

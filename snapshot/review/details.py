@@ -10,11 +10,13 @@ from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.differences import differences_lines, error_lines
 from snapshot.report.provenance import provenance_lines
 from snapshot.report.tolerances import recorded_options_text
+from snapshot.report.traces import TraceWords
 from snapshot.review.change import Change, Comparison, Details
 from snapshot.review.figures import Figure
 from snapshot.review.phrases import cut
 from snapshot.store.listing import value_lines
 from snapshot.text import visible
+from snapshot.values.steps import is_trace
 
 _PREVIEW_LINES = 12
 _WIDTH = 500
@@ -36,7 +38,12 @@ def _looks_like(largest: Explained) -> str:
 def _lines(comparison: Comparison) -> Iterator[str]:
     old, new = comparison.old, comparison.new
     if old and new:
-        yield from differences_lines(comparison.differences)
+        if is_trace(old.value) and is_trace(new.value) and comparison.differences:
+            trace = TraceWords(old.value, comparison.differences)
+            yield f"first changed at {trace.origin()}"
+            yield from (*trace.first_lines(), *trace.other_lines("changed"), trace.matching_text())
+        else:
+            yield from differences_lines(comparison.differences)
         yield from error_lines(old.value, new.value)
         yield from provenance_lines(old.provenance, new.provenance)
         if old.options != new.options:  # The change is measured with the new options.

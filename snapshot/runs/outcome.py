@@ -35,6 +35,9 @@ class Outcome:
     stale: list[str] = field(default_factory=list)  # The known divergences that it no longer shows.
     moves: list[tuple[str, str]] = field(default_factory=list)  # Likely renames that no failure has mentioned.
     problems: list[str] = field(default_factory=list)  # Why values were not written.
+    # For each check that passed only by a bound for other setups, how this setup differs from its golden's.
+    other_setups: list[list[str]] = field(default_factory=list)
+    size_notes: list[str] = field(default_factory=list)  # What would make its large traces smaller.
 
 
 def attach_outcome(report: pytest.TestReport, outcome: Outcome) -> None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from snapshot.values.statistics import statistics_of
-from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
 
@@ -56,31 +55,3 @@ def deviation(golden: Leaf, actual: Leaf, *, absolute: bool = False) -> Deviatio
 def finite_count(leaf: Leaf) -> int:
     statistics = statistics_of(leaf)
     return math.prod(leaf.shape) - (statistics.nans + statistics.infinities if statistics else 0)
-
-
-class RunningRms:
-    """Accumulates the `rms` of a deviation block by block, in the blocks' own precision and with reused buffers."""
-
-    def __init__(self, golden: Leaf, scale: float) -> None:
-        self._count = max(finite_count(golden), 1)
-        self._scale = scale
-        self._squares = 0.0
-        self._buffers: tuple[Array, Array] | None = None
-
-    def add(self, golden: Array, actual: Array) -> None:
-        """Add a pair of blocks. Call this under np.errstate(all="ignore")."""
-        if self._buffers is None:
-            self._buffers = np.empty_like(golden), np.empty_like(golden.real)
-        difference, errors = (buffer[: golden.size] for buffer in self._buffers)
-        np.subtract(actual, golden, out=difference)
-        np.abs(golden, out=errors)
-        errors += self._scale
-        np.divide(np.abs(difference) if golden.dtype.kind == "c" else difference, errors, out=errors)
-        squares = float(np.einsum("i,i", errors, errors))
-        if not math.isfinite(squares):  # Skip non-finite errors, which are judged element by element.
-            squares = float(np.square(errors[np.isfinite(errors)], dtype=np.float64).sum())
-        self._squares += squares
-
-    @property
-    def rms(self) -> float:
-        return math.sqrt(self._squares / self._count)

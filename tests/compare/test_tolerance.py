@@ -100,7 +100,7 @@ def test_small_errors_everywhere_fail_on_their_rms_across_blocks(project, dtype)
     assert compare(value(was), value(few), policy(project)).passed
     (failure,) = compare(value(was), value(many), policy(project)).failures
     measured = Explained(failure).measured
-    assert (measured.outside, measured.rms) == (0, pytest.approx(0.009 * (4 / 7) ** 0.5, rel=1e-3))
+    assert (measured.outside, measured.overall.rms) == (0, pytest.approx(0.009 * (4 / 7) ** 0.5, rel=1e-3))
     assert measured.ratio > 1
 
 

@@ -1,0 +1,151 @@
+"""Choose the modules of a torch model that are the steps of a trace, and hook into them."""
+
+import difflib
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from snapshot.errors import OptionError
+from snapshot.text import matches
+
+HALF = ("bfloat16", "float16")  # The coarser comes first.
+COMPILED = (
+    "a compiled model cannot be traced, since its modules no longer run one by one; "
+    "trace the plain model, and check the compiled one's output with snapshot.check"
+)
+
+# It takes a module's name, its output and the half precision that it computes in, and returns the output to use.
+OnOutput = Callable[[str, object, str], object]
+
+
+def is_compiling() -> bool:
+    """Whether torch.compile is reading the calling code. It takes the answer for a constant."""
+    torch = sys.modules.get("torch")
+    return torch is not None and hasattr(torch.compiler, "is_compiling") and bool(torch.compiler.is_compiling())
+
+
+class Modules:
+    """The traced modules of one model."""
+
+    def __init__(self, model: Any, layers: object) -> None:
+        self._torch: Any = sys.modules.get("torch")
+        if not self._torch or not isinstance(model, self._torch.nn.Module):
+            raise OptionError(
+                f"model must be a torch.nn.Module, not a {type(model).__name__}; put several models in a "
+                "torch.nn.ModuleDict, and mark the steps of other code with snapshot.tap"
+            )
+        self._model = model
+        self._by_name: dict[str, Any] = dict(model.named_modules())
+        if any(map(self._is_compiled, self._by_name.values())):
+            raise OptionError(COMPILED)
+        if len(self._by_name) == 1:
+            self._by_name = {"model": model}
+        self._by_name.pop("", None)
+        self.blocks = [name for name in self._blocks("", model) if name in self._by_name] or list(self._by_name)
+        self.names = self.blocks if layers is None else self._matching(layers)
+        self.was_compiled = False
+
+    @property
+    def device(self) -> str | None:
+        """The accelerator that holds the model, if one does."""
+        devices = (parameter.device for parameter in self._model.parameters())
+        return next((str(device) for device in devices if device.type not in ("cpu", "meta")), None)
+
+    @contextmanager
+    def hooked(self, on_output: OnOutput) -> Iterator[None]:
+        with ExitStack() as stack:
+            for name in self.names:
+                module = self._by_name[name]
+                hook = partial(self._hook, on_output, name, _half_of(module.parameters()))
+                stack.callback(module.register_forward_hook(_Hook(hook)).remove)
+            yield
+
+    def has_convolution(self, name: str) -> bool:
+        convolution = self._torch.nn.modules.conv._ConvNd
+        return name in self._by_name and any(isinstance(part, convolution) for part in self._by_name[name].modules())
+
+    def has_untraced_parts(self, name: str) -> bool:
+        return any(other.startswith(f"{name}.") for other in self._by_name.keys() - set(self.names))
+
+    def shortened(self, names: list[str]) -> list[str]:
+        """Return the same modules for `layers=`, with the name of a ModuleList in place of all its members."""
+        for name, module in self._by_name.items():
+            members = list(self._callable(name, module))
+            if members != [name] and len(members) > 1 and set(members) <= set(names):
+                names = list(dict.fromkeys(name if one in members else one for one in names))
+        return names
+
+    def _hook(self, on_output: OnOutput, name: str, half: str, output: object) -> object:
+        if is_compiling():  # An error raised here would come out as one of torch's, or be swallowed.
+            self.was_compiled = True
+            return output
+        return on_output(name, output, self._autocast_dtype() or half)
+
+    def _autocast_dtype(self) -> str:
+        torch = self._torch
+        if not torch._C._is_any_autocast_enabled():
+            return ""
+        if not hasattr(torch, "get_autocast_dtype"):  # torch 2.3 and older have one function for each device.
+            dtypes = [torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else torch.get_autocast_cpu_dtype()]
+        else:
+            dtypes = [torch.get_autocast_dtype(on) for on in ("cpu", "cuda", "xpu") if torch.is_autocast_enabled(on)]
+        return next((half for half in HALF if getattr(torch, half) in dtypes), "")
+
+    def _is_compiled(self, module: Any) -> bool:
+        is_wrapped = "_orig_mod" in module._modules or getattr(module, "_compiled_call_impl", None) is not None
+        return is_wrapped or isinstance(module, self._torch.jit.ScriptModule)
+
+    def _blocks(self, name: str, module: Any) -> Iterator[str]:
+        """Yield the members of the outermost ModuleLists and Sequentials, and the childless modules outside them."""
+        is_list = isinstance(module, self._torch.nn.ModuleList | self._torch.nn.Sequential)
+        for part_name, part in _children(name, module):
+            if is_list or next(part.children(), None) is None:
+                yield from self._callable(part_name, part)
+            else:
+                yield from self._blocks(part_name, part)
+
+    def _callable(self, name: str, module: Any) -> Iterator[str]:
+        """A ModuleList or a ModuleDict is never called itself, so it stands for its members."""
+        if type(module).forward is self._torch.nn.Module.forward and "forward" not in vars(module):
+            for part_name, part in _children(name, module):
+                yield from self._callable(part_name, part)
+        else:
+            yield name
+
+    def _matching(self, layers: object) -> list[str]:
+        patterns = [layers] if isinstance(layers, str) else layers
+        if not isinstance(patterns, list | tuple) or not patterns or not all(isinstance(p, str) for p in patterns):
+            raise OptionError(f'layers must be a pattern like "encoder.*", or a list of them, not {layers!r}')
+        chosen = set()
+        for pattern in patterns:
+            named = [name for name in self._by_name if matches(pattern, name)]
+            if not (found := {part for name in named for part in self._callable(name, self._by_name[name])}):
+                ending = [name for name in self._by_name if matches(f"*.{pattern}", name)]
+                near = ending[:3] or difflib.get_close_matches(pattern, self._by_name) or self.blocks[:3]
+                raise OptionError(f"layers={pattern!r} matches no module; the model has {', '.join(near)} and others")
+            chosen |= found
+        return [name for name in self._by_name if name in chosen]
+
+
+class _Hook:
+    """A forward hook that stays the same object in a deep copy of the model, which the traced function may make."""
+
+    def __init__(self, hook: Callable[[object], object]) -> None:
+        self._hook = hook
+
+    def __call__(self, module: object, inputs: object, output: object) -> object:
+        return self._hook(output)
+
+    def __deepcopy__(self, memo: object) -> "_Hook":
+        return self
+
+
+def _children(name: str, module: Any) -> Iterator[tuple[str, Any]]:
+    return ((f"{name}.{own}" if name else own, part) for own, part in module.named_children())
+
+
+def _half_of(parameters: Iterator[Any]) -> str:
+    dtypes = {str(parameter.dtype).removeprefix("torch.") for parameter in parameters}
+    return next((half for half in HALF if half in dtypes), "")

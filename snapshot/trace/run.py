@@ -1,0 +1,141 @@
+"""One run of a traced function.
+
+In a *free* run nothing is replaced, and every step is copied. In a *replay* each step is compared with a golden trace,
+and only a step that fails is copied, so memory holds one step at a time.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
+from snapshot.compare.traces import TraceComparison
+from snapshot.errors import SnapshotError, StoreError, UnsupportedValueError
+from snapshot.store.spool import Spool
+from snapshot.text import visible
+from snapshot.trace.modules import HALF
+from snapshot.trace.outputs import comparable, with_goldens
+from snapshot.values.dtypes import FLOATS, coarser
+from snapshot.values.flatten import flatten
+from snapshot.values.steps import RESULT, Step, StepValue, placed, split_step, trace_of
+from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value
+
+# It is given the accelerator that holds the first step, if one does, and returns None for a free run.
+FindGolden = Callable[[str | None], TraceComparison | None]
+
+
+class TraceRun:
+    def __init__(self, spool: Spool, find_golden: FindGolden, *, copies_all: bool = False) -> None:
+        """`copies_all` makes a replay copy every step, as it was before the golden took its place."""
+        self.comparison: TraceComparison | None = None
+        self.refusal: SnapshotError | None = None  # It is kept, since the traced function may catch it.
+        self.store_error: StoreError | None = None  # The golden could not be read, so the rest of the run is free.
+        self.steps: list[StepValue] = []
+        self._spool = spool
+        self._find_golden = find_golden
+        self._copies_all = copies_all
+        self._copies: dict[object, Source] = {}  # By content, so that identical outputs are copied once.
+        self._calls: Counter[str] = Counter()
+        self._precision = ""  # The coarsest half precision that any module has computed in.
+        self._leaves = self._bytes = 0
+        self._is_over = False
+        self._lock = threading.RLock()  # On a GPU, a checkpointed backward pass calls modules from another thread.
+
+    def tap(self, value: object, name: str) -> object:
+        return self._step(name, value, value, "")
+
+    def module_output(self, name: str, output: object, precision: str) -> object:
+        if self._is_over:  # The function made a copy of the model, hooks included.
+            return output
+        self._precision = coarser(self._precision, precision)
+        return self._step(name, output, comparable(output), precision)
+
+    def finish(self, result: object) -> Value:
+        """Take the result as the last step, and return the trace. Only the steps that were copied can be read."""
+        self._step(RESULT, None, result, self._precision)
+        once = {name for name, calls in self._calls.items() if calls == 1}
+        return trace_of([one if one.step.name in once else _numbered(one) for one in self.steps])
+
+    def close(self) -> None:
+        self._is_over = True
+
+    def _step(self, name: str, output: object, compared: object, precision: str) -> object:
+        with self._lock:
+            try:
+                goldens = self._take(name, compared, precision)
+                return with_goldens(output, goldens) if goldens and output is not None else output
+            except UnsupportedValueError as error:
+                self.refusal = UnsupportedValueError(f"in the step {visible(name)} of the trace, {error}")
+                raise self.refusal from None
+            except StoreError as error:
+                self.store_error, self.comparison = self.store_error or error, None
+                return output
+            except SnapshotError as error:
+                self.refusal = error
+                raise
+
+    def _take(self, name: str, compared: object, precision: str) -> dict[str, Leaf]:
+        """Note a step, and return the golden's leaves that are to take the place of its own, by path."""
+        value, device = flatten(compared)
+        self._check_size(value)
+        self._calls[name] += 1
+        holds_wider = precision in HALF and any(
+            leaf.kind in FLOATS and coarser(leaf.kind, precision) != leaf.kind for leaf in value.leaves
+        )
+        call = self._calls[name] if self._calls[name] > 1 else None
+        actual = placed(Step(name, call, precision if holds_wider else ""), value.leaves)
+        self.steps.append(StepValue(actual.step, [leaf._replace(source=NOTHING) for leaf in actual.leaves]))
+        if len(self.steps) == 1:
+            self.comparison = self._find_golden(device)
+        if self._copies_all or not (self.comparison or self.store_error):
+            self.steps[-1] = StepValue(actual.step, list(map(self._copied, actual.leaves)))
+        if self.comparison is None:
+            return {}
+        differences = self.comparison.differences_of(actual)
+        self.comparison.add(map(self._lasting, filter(_bears_on_verdict, differences)))
+        return _to_hand_on(differences)
+
+    def _check_size(self, value: Value) -> None:
+        self._leaves += len(value.leaves)
+        self._bytes += value.nbytes
+        if self._leaves > MAX_LEAVES or self._bytes > MAX_BYTES:
+            limit = f"{MAX_LEAVES:,} leaves" if self._leaves > MAX_LEAVES else f"{MAX_BYTES >> 30} GiB"
+            raise UnsupportedValueError(f"it has grown beyond {limit}; trace fewer layers, or tap less often")
+
+    def _copied(self, leaf: Leaf) -> Leaf:
+        if leaf.content not in self._copies:
+            self._copies[leaf.content] = self._spool.keep(Value((leaf,), "")).leaves[0].source
+        return leaf._replace(source=self._copies[leaf.content])
+
+    def _lasting(self, difference: Difference) -> Difference:
+        """A failure is worded after the run, when the step's own memory may hold something else."""
+        if isinstance(difference, ArrayDifference | StructureDifference) and difference.actual:
+            actual: Any = difference.actual
+            is_shown = not difference.passed or (isinstance(difference, ArrayDifference) and difference.outliers)
+            return replace(difference, actual=self._copied(actual) if is_shown else actual._replace(source=NOTHING))
+        return difference
+
+
+def _numbered(one: StepValue) -> StepValue:
+    """The first call of a name gets its number only once it is known that there are more."""
+    return one if one.step.call else placed(one.step._replace(call=1), one.leaves)
+
+
+def _bears_on_verdict(difference: Difference) -> bool:
+    if isinstance(difference, ArrayDifference) and (difference.outliers or difference.needs_other_setup):
+        return True
+    return not difference.passed
+
+
+def _to_hand_on(differences: Iterable[Difference]) -> dict[str, Leaf]:
+    found = {}
+    for difference in differences:
+        if isinstance(difference, StructureDifference):
+            return {}
+        if isinstance(difference, ArrayDifference) and (
+            difference.golden.is_numeric or difference.golden.kind == "bool"
+        ):
+            found[split_step(difference.path)[1]] = difference.golden
+    return found

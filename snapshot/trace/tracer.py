@@ -1,0 +1,76 @@
+"""Run a traced function, as often as it takes, from the same seed."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from snapshot.errors import OptionError
+from snapshot.trace.modules import COMPILED, Modules, is_compiling
+from snapshot.trace.outputs import compiler_of
+from snapshot.trace.run import TraceRun
+from snapshot.values.tree import Value
+
+
+class Tracer:
+    def __init__(
+        self,
+        fn: Callable[[], object],
+        model: object,
+        layers: object,
+        seeded: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        if model is None and layers is not None:
+            raise OptionError("layers chooses modules of a model, so give one: trace(fn, model, layers=...)")
+        self.modules = None if model is None else Modules(model, layers)
+        self.result: object = None  # What the latest run returned.
+        self._tap_was_compiled = False
+        self._fn = fn
+        self._seeded = seeded
+        self._run: TraceRun | None = None
+
+    def run(self, run: TraceRun) -> Value:
+        self._run, self.result = run, None
+        try:
+            with self._seeded(), self.modules.hooked(run.module_output) if self.modules else nullcontext():
+                self.result = self._fn()
+        finally:
+            run.close()
+        if run.refusal:
+            raise run.refusal
+        if self._tap_was_compiled:
+            raise _under_compiler("torch.compile")
+        if self.modules and self.modules.was_compiled:
+            raise OptionError(COMPILED)
+        if not run.steps:
+            raise OptionError(
+                "the trace has no steps: fn called no traced module and no snapshot.tap; give the very model that fn "
+                "calls, not compiled, or use snapshot.check for the result alone"
+            )
+        return run.finish(self.result)
+
+    def is_tap_compiled(self) -> bool:
+        """Ask this before `tap`, which torch.compile must not read. The run is then refused at its end."""
+        if not is_compiling():
+            return False
+        self._tap_was_compiled = True
+        return True
+
+    def tap(self, value: object, name: object) -> object:
+        assert self._run
+        if not isinstance(name, str) or not name:
+            self.refuse(OptionError(f'a tap needs a name, like tap(state, "state"), not {name!r}'))
+        if compiler := compiler_of(value):
+            self.refuse(_under_compiler(compiler))
+        return self._run.tap(value, str(name))
+
+    def refuse(self, error: OptionError) -> None:
+        """Raise the error now, and again at the end of the run if the traced function catches it."""
+        assert self._run
+        self._run.refusal = error
+        raise error
+
+
+def _under_compiler(compiler: str) -> OptionError:
+    return OptionError(
+        f"tap cannot be used under {compiler}, where it would not see each call's numbers; "
+        "call it outside, on what the compiled function returns"
+    )

@@ -1,0 +1,240 @@
+"""Traces of torch modules, and taps of each framework. One run judges many cases, since the imports are slow."""
+
+import re
+
+import pytest
+
+from support.optional import require
+from support.scratch import Scratch
+
+require("torch")
+
+SSE4 = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_CBWR": "COMPATIBLE"}
+MODELS = """
+    import copy, torch
+    from torch import nn
+
+    NOISE, BUG = (float(os.environ.get(name, 0)) for name in ("NOISE", "BUG"))
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.up, self.down = nn.Linear(32, 64), nn.Linear(64, 32)
+            self.factor = 1 + NOISE
+
+        def forward(self, x):
+            x = (x + self.down(torch.tanh(self.up(x)))) * self.factor
+            return x, {"choice": x.argmax(-1), "cache": object()}
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.embed, self.head = nn.Conv1d(4, 4, 1), nn.Linear(32, 3)
+            self.h = nn.ModuleList(Block() for _ in range(4))
+            self.h[2].factor += BUG
+
+        def forward(self, x):
+            x = self.embed(x)
+            for block in self.h:
+                x, extra = block(x)
+                assert type(extra["cache"]) is object
+            return self.head(x)
+
+    X = torch.linspace(-1, 1, 256).reshape(2, 4, 32)
+
+    def has_hooks(model):
+        return any(module._forward_hooks for module in model.modules())
+"""
+GOOD = """
+    def test_forward(snapshot):
+        model = Net()
+        out = snapshot.trace(lambda: model(X), model)
+        assert out.shape == (2, 4, 3) and out.requires_grad and not has_hooks(model)
+
+    def test_every_module(snapshot):
+        model = Net()
+        with torch.inference_mode():
+            snapshot.trace(lambda: model(X), model, layers="*")
+
+    def test_gradients(snapshot):
+        model = Net()
+        def run():
+            model.zero_grad()
+            model(X).square().sum().backward()
+            return {name: parameter.grad for name, parameter in model.named_parameters()}
+        traced = copy.deepcopy(snapshot.trace(run, model, layers=["h"]))
+        torch.testing.assert_close(traced, run(), rtol=1e-3, atol=1e-3)
+
+    def test_autocast(snapshot):
+        model = Net()
+        with torch.autocast("cpu", torch.bfloat16):
+            snapshot.trace(lambda: model(X).float() * (1 + 1000 * NOISE), model, layers="head")
+
+    def test_training(snapshot):
+        def run():
+            model = Net()
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+            for _ in range(30):
+                optimizer.zero_grad()
+                model(torch.randn(2, 4, 32)).square().mean().backward()
+                optimizer.step()
+                weights = snapshot.tap(model.state_dict(), "weights")
+                assert hasattr(weights, "_metadata")
+                model.load_state_dict(weights)
+        snapshot.trace(run)
+
+    def test_large(snapshot):
+        torch.manual_seed(0)
+        model = nn.ModuleDict({"h": nn.Sequential(*(nn.Linear(8, 8) for _ in range(3))), "head": nn.Linear(8, 50_000)})
+        snapshot.trace(lambda: model.head(model.h(torch.ones(32, 8))).shape, model)
+"""
+BAD = """
+    def test_no_match(snapshot):
+        snapshot.trace(lambda: 1, Net(), layers=["h.0", "up"])
+
+    def test_compiled(snapshot):
+        snapshot.trace(lambda: 1, torch.compile(Net(), backend="eager"))
+
+    def test_compiled_inside(snapshot):
+        model = nn.Sequential(nn.Linear(32, 3), nn.ReLU())
+        snapshot.trace(lambda: torch.compile(model, backend="eager")(X), model)
+
+    def test_tap_compiled(snapshot):
+        snapshot.trace(lambda: torch.compile(lambda x: snapshot.tap(x + 1, "x") * 2, backend="eager")(X))
+
+    def test_tap_vmap(snapshot):
+        snapshot.trace(lambda: torch.vmap(lambda x: snapshot.tap(x, "x"))(X))
+
+    def test_gradients_pile_up(snapshot):
+        model = Net()
+        def run():
+            model(X).sum().backward()
+            return model.head.bias.grad
+        snapshot.trace(run, model)
+
+    def test_hooks_go_after_an_error(snapshot):
+        model = Net()
+        with pytest.raises(ZeroDivisionError):
+            snapshot.trace(lambda: (model(X), 1 / 0), model)
+        assert not has_hooks(model)
+"""
+
+
+def failures(result):
+    """The message of each failing test, by its name."""
+    parts = re.split(r"^_+ (test_\S+) _+$", result.output.partition("short test summary")[0], flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    project = Scratch(tmp_path_factory.mktemp("traces"))
+    project.test(MODELS + GOOD)
+    project.update(hardware="cuda-sm90-h100").expect(
+        0, "test_forward #1 on cuda-sm90-h100 is a trace of 6 steps", 'has 6.4 MB; layers=["h"] would make it 3.1 kB'
+    )
+    return project
+
+
+def test_noise_does_not_add_up(recorded):
+    recorded.pytest(NOISE=2e-6, hardware="cuda-sm90-h100", **SSE4).expect(0, "6 passed")
+
+
+def test_the_layer_at_fault_is_named(recorded):
+    found = failures(recorded.pytest(NOISE=2e-6, BUG=0.02, hardware="cuda-sm90-h100").expect(1))
+    for text in ("first differs at h.2, step 4 of 6", "scaled by 1.02", "the other 5 steps match", 'layers="h.2.*"'):
+        assert text in found["test_forward"]
+    assert "also wrong" not in found["test_forward"]
+    assert "first differs at h.2, step 10 of 14" in found["test_every_module"]
+    assert "layers=" not in found["test_every_module"]
+    assert "first differs at weights#1, step 1 of 30" in found["test_training"]
+    assert len(found["test_training"].splitlines()) < 40
+
+
+def test_a_failing_convolution_on_a_gpu_names_tf32(project):
+    project.test(
+        MODELS
+        + """
+    @pytest.mark.parametrize("layer", ["embed", "head"])
+    def test_it(snapshot, layer):
+        model = Net()
+        getattr(model, layer).register_forward_hook(lambda module, given, out: out * (1 + NOISE * torch.randn_like(out)))
+        snapshot.trace(lambda: model(X), model)
+    """
+    )
+    project.configure('fallback = { cuda = "cpu" }')
+    project.update()
+    found = failures(project.pytest(NOISE=1e-3, BUG=-1e-3, hardware="cuda-sm90-h100").expect(1))
+    assert "on cuda-sm90-h100, cuDNN computes float32 convolutions in TF32" in found["test_it[embed]"]
+    assert "TF32" not in found["test_it[head]"]
+
+
+def test_bad_use_is_named_and_records_nothing(project):
+    project.test(MODELS + BAD)
+    found = failures(project.snapshot("update").expect(1, "6 failed, 1 passed"))
+    expected = {
+        "test_no_match": "layers='up' matches no module; the model has h.0.up, h.1.up",
+        "test_compiled": "a compiled model cannot be traced",
+        "test_compiled_inside": "a compiled model cannot be traced",
+        "test_tap_compiled": "tap cannot be used under torch.compile",
+        "test_tap_vmap": "tap cannot be used under torch.func",
+        "test_gradients_pile_up": "is not repeatable: another run with the same seed first differs at the result",
+    }
+    for test, text in expected.items():
+        assert text in found[test]
+    assert project.files() == {}
+
+
+def test_tap_hands_on_goldens_of_each_framework_and_is_refused_under_jit(project):
+    require("jax", "tensorflow")
+    project.test("""
+        import jax, jax.numpy as jnp, tensorflow as tf, torch
+
+        X = np.float32([1, 2, 3]) * np.float32(os.environ.get("FACTOR", 1))
+
+        def test_types(snapshot):
+            leaf, variable = torch.tensor(X, requires_grad=True), tf.Variable(X)
+            with tf.GradientTape() as tape:
+                given = [
+                    leaf * 2, torch.tensor(X).bfloat16().expand(2, 3).T, jnp.asarray(X, jnp.bfloat16),
+                    tf.cast(X, tf.bfloat16), variable * 2,
+                ]
+                handed = snapshot.trace(lambda: snapshot.tap(given, "all"), atol=0.1)
+            for was, now in zip(given, handed):
+                assert (type(now), now.dtype, now.shape) == (type(was), was.dtype, was.shape)
+            assert [float(one[2]) for one in (handed[0].detach(), handed[1][:, 0], *handed[2:])] == [6, 3, 3, 3, 6]
+            handed[0].sum().backward()
+            assert leaf.grad.tolist() == tape.gradient(handed[4], variable).numpy().tolist() == [2, 2, 2]
+
+        @pytest.mark.parametrize("jit", [jax.jit, tf.function])
+        def test_jit(snapshot, jit):
+            with pytest.raises(Exception, match="tap cannot be used under (jax.jit|tf.function)"):
+                snapshot.trace(lambda: jit(lambda x: snapshot.tap({"x": x}, "x"))(X))
+    """)
+    project.update()
+    project.pytest(FACTOR=1.01).expect(0, "3 passed")
+
+
+def test_distilgpt2_in_bfloat16_writes_the_same_text_under_other_kernels_and_a_bug_is_named(project):
+    require("transformers")
+    project.test("""
+        import torch
+        from transformers import AutoModelForCausalLM, AutoTokenizer
+
+        @pytest.mark.parametrize("factor", ["1", "BUG"])
+        def test_story(snapshot, factor):
+            tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+            model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", dtype=torch.bfloat16).eval()
+            model.transformer.h[3].register_forward_hook(lambda _, given, out: out * float(os.environ.get(factor, 1)))
+            prompt = tokenizer("The capital of France is", return_tensors="pt")
+            snapshot.trace(lambda: tokenizer.decode(model.generate(**prompt, max_new_tokens=16)[0]), model)
+    """)
+    project.update().expect(0, "a trace of 176 steps")
+    project.pytest(BUG=1.02, **SSE4).expect(
+        1,
+        "1 failed, 1 passed",
+        "first differs at transformer.h.3#1, step 7 of 176",
+        "also wrong: transformer.h.3#2 and 14 later calls",
+        "the other 160 steps match",
+    )
