@@ -141,7 +141,7 @@ def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
     shown = tuple(element for rank, element in worst if rank[0] or not outside)
     counts = math.prod(golden.shape), differing, outside, not_finite
     if not largest:
-        return Measured(*counts, shown, None, None, None, math.inf if outside else 0.0, ())
+        return Measured(*counts, shown, None, None, None, math.inf if outside else 0.0, (), overall)
     error, relative, steps, ratio = map(max, zip(*largest, strict=True))
     max_ulps = int(steps) if golden.kind in FLOATS else None
     would_pass = () if not_finite else _would_pass(error, relative, max_ulps)

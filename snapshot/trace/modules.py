@@ -73,7 +73,7 @@ class Modules:
         """Return the same modules for `layers=`, with the name of a ModuleList in place of all its members."""
         for name, module in self._by_name.items():
             members = list(self._callable(name, module))
-            if members != [name] and len(members) > 1 and set(members) <= set(names):
+            if len(members) > 1 and set(members) <= set(names):
                 names = list(dict.fromkeys(name if one in members else one for one in names))
         return names
 

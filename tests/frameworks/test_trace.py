@@ -86,8 +86,8 @@ GOOD = """
 
     def test_large(snapshot):
         torch.manual_seed(0)
-        model = nn.ModuleDict({"h": nn.Sequential(*(nn.Linear(8, 8) for _ in range(3))), "head": nn.Linear(8, 50_000)})
-        snapshot.trace(lambda: model.head(model.h(torch.ones(32, 8))).shape, model)
+        model = nn.ModuleDict({"h": nn.ModuleList(nn.Linear(8, 8) for _ in range(3)), "head": nn.Linear(8, 50_000)})
+        snapshot.trace(lambda: model.head(nn.Sequential(*model.h)(torch.ones(32, 8))).shape, model)
 """
 BAD = """
     def test_no_match(snapshot):
@@ -159,7 +159,7 @@ def test_a_failing_convolution_on_a_gpu_names_tf32(project):
     @pytest.mark.parametrize("layer", ["embed", "head"])
     def test_it(snapshot, layer):
         model = Net()
-        getattr(model, layer).register_forward_hook(lambda module, given, out: out * (1 + NOISE * torch.randn_like(out)))
+        getattr(model, layer).register_forward_hook(lambda _, given, out: out * (1 + NOISE * torch.randn_like(out)))
         snapshot.trace(lambda: model(X), model)
     """
     )

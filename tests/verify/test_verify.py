@@ -10,8 +10,8 @@ from support.commands import command
 from support.repository import commit, start
 from support.values import golden, save
 
-NUMBERS = np.linspace(1, 2, 100_000, dtype="float32")
-TEXT = "a line\r\nand another " * 5000
+NUMBERS = np.linspace(1, 2, 10_000, dtype="float32")
+TEXT = "a line\r\nand another " * 3000
 
 
 @pytest.fixture
