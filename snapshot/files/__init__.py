@@ -1,0 +1,1 @@
+"""Read and write values as ordinary files, such as .npy and .csv."""
