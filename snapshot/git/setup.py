@@ -34,7 +34,7 @@ def init(config: Config, *, github: bool) -> None:
             out.write(workflow.text.encode())
         say(f"wrote {_shown(workflow.path)}; list your hardware in it, and commit it")
         if not workflow.installs_plugin:
-            say("no requirement says where golden-snapshot comes from: add it to the workflow's install step")
+            say("no requirement or lock file says where golden-snapshot comes from: write the workflow's install step")
     elif workflow:
         say(f"kept {_shown(workflow.path)} as it is; delete it to get a new one")
     warn_if_ignored(repository, config.goldens)

@@ -6,21 +6,15 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from snapshot.config import read_toml
 from snapshot.errors import OptionError
+from snapshot.git.install_step import install_commands
 from snapshot.roots import PENDING
 
-_TEST_GROUPS = ("test", "tests", "testing", "dev")
-_REQUIREMENTS = (
-    "requirements.txt",
-    *(
-        form.format(name)
-        for name in _TEST_GROUPS
-        for form in ("requirements-{}.txt", "{}-requirements.txt", "requirements/{}.txt")
-    ),
-)
-# A requirement that says where this package comes from: a URL, a path, or a table of uv or Poetry.
-_WITH_SOURCE = r"[/=]golden[-_.]snapshot|golden[-_.]snapshot((\[.*?\])? *@|': \{[^}]*'(git|path|url)')"
+_TO_BE_WRITTEN = [
+    "# Replace the last line by what installs your project, and golden-snapshot, which is not on PyPI. For example:",
+    "#   python -m pip install ./vendor/golden_snapshot-*.whl && python -m pip install -e '.[test]'",
+    'echo "::error::Write the install step of this workflow." && exit 1',
+]
 
 _TEMPLATE = """\
 # Written by `snapshot init --github`, which will not overwrite it.
@@ -54,7 +48,7 @@ jobs:
     steps:
       - uses: actions/checkout@v6
         with:
-          fetch-depth: 0 # the summary needs the commit that the branch started from
+          fetch-depth: 0 # for the parents of a pull request's merge commit, and the commit that the branch started from
           lfs: true # the credentials stay, since the summary fetches the stores of that commit
 
       - uses: actions/setup-python@v6
@@ -64,6 +58,19 @@ jobs:
       - name: Install the project and its requirements
         run: |
           <install>
+
+      - name: Use the same kernels on all hosted x86-64 runners, whose CPUs differ
+        if: ${{ runner.environment == 'github-hosted' && runner.arch == 'X64' }}
+        run: |
+          python - >> "$GITHUB_ENV" <<'END'
+          from numpy._core._multiarray_umath import __cpu_dispatch__ as features
+          print("NPY_DISABLE_CPU_FEATURES=" + " ".join(f for f in features if f.startswith(("AVX512", "X86_V4"))))
+          print("ATEN_CPU_CAPABILITY=avx2")
+          print("ONEDNN_MAX_CPU_ISA=AVX2")
+          print("OPENBLAS_CORETYPE=Haswell")
+          print("MKL_CBWR=COMPATIBLE")  # slower, but the only mode that is the same on Intel and AMD
+          print("XLA_FLAGS=--xla_cpu_max_isa=AVX2")  # remove this for jax before 0.5 or TensorFlow before 2.19
+          END
 
       - name: Run the tests
         run: |
@@ -110,47 +117,13 @@ def workflow_of(root: Path, top: Path) -> Workflow:
     folder = root.relative_to(top).as_posix()
     if not folder.isprintable() or re.search(r"\$\{\{|[*?\[]|^[!#~]", folder):
         raise OptionError(f"GitHub would read the folder {folder!r} as an expression or a pattern; rename it")
-    commands, requirements = _install(root)
-    installs_plugin = re.search(_WITH_SOURCE, requirements, re.IGNORECASE) is not None
-    if not installs_plugin:
-        commands.insert(0, "# Install golden-snapshot here, from your wheel, folder or git URL: it is not on PyPI.")
+    commands = install_commands(root, top)
     fields = {
         "folder": json.dumps(folder, ensure_ascii=False),
         "pending": json.dumps(f"{Path(folder, PENDING).as_posix()}/", ensure_ascii=False),
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
-        "install": "\n          ".join(commands),
+        "install": "\n          ".join(commands or _TO_BE_WRITTEN),
     }
     name = "-".join(["goldens", *re.findall(r"\w+", folder)])
     text = re.sub(r"<(\w+)>", lambda field: fields[field[1]], _TEMPLATE)
-    return Workflow(top / ".github" / "workflows" / f"{name}.yml", text, installs_plugin)
-
-
-def _install(root: Path) -> tuple[list[str], str]:
-    """Return the commands that install the project's requirements, and the text that declares them.
-
-    The commands never install golden-snapshot from an index by name, since only the user knows where their copy comes
-    from.
-    """
-    settings = read_toml(root / "pyproject.toml")
-    project, groups = settings.get("project", {}), settings.get("dependency-groups", {})
-    extras = project.get("optional-dependencies", {}) if isinstance(project, dict) else None
-    if not isinstance(extras, dict) or not isinstance(groups, dict):
-        raise OptionError("pyproject.toml: project, its optional-dependencies and dependency-groups must be tables")
-    extras, groups = ({name: table[name] for name in _TEST_GROUPS if name in table} for table in (extras, groups))
-    declared = str([project.get("dependencies"), extras, groups])
-    pip = "python -m pip install"
-    # uv and Poetry can declare a requirement's source where pip does not read it, so pip would search the index.
-    uv = settings.get("tool", {}).get("uv")
-    if uv or (root / "uv.lock").is_file():
-        wanted = "".join([*(f" --extra {name}" for name in extras), *(f" --group {name}" for name in groups)])
-        return [f"{pip} uv", f"uv sync{wanted}", 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'], f"{declared} {uv}"
-    if poetry := settings.get("tool", {}).get("poetry"):
-        wanted = "".join(f" --extras {name}" for name in extras)
-        activate = 'echo "$(poetry env info --path)/bin" >> "$GITHUB_PATH"'
-        return [f"{pip} poetry", f"poetry install{wanted}", activate], f"{declared} {poetry}"
-    files = [name for name in _REQUIREMENTS if (root / name).is_file()]
-    wanted = "".join([*(f" -r {name}" for name in files), *(f" --group {name}" for name in groups)])
-    if project or "build-system" in settings or (root / "setup.py").is_file():
-        wanted += f" -e '.[{','.join(extras)}]'" if extras else " -e ."
-    declared += "".join((root / name).read_text("utf-8", "replace") for name in files)
-    return [f"{pip} --upgrade pip", *([pip + wanted] if wanted else [])], declared
+    return Workflow(top / ".github" / "workflows" / f"{name}.yml", text, bool(commands))

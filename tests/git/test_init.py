@@ -1,5 +1,8 @@
+import sys
+
 import pytest
 
+from snapshot.hardware.cpu import x86_level
 from support.branches import LISTING, STORE, record
 from support.commands import command
 from support.optional import require, require_program
@@ -86,29 +89,39 @@ def test_an_edited_workflow_stays(project):
 PACKAGE = '[project]\nname = "model"\n[project.optional-dependencies]\ndocs = []\ntest = ["golden-snapshot{}"]\n'
 
 
+LOCK = '[[package]]\nname = "golden-snapshot"\n'
+HASHED = f"./vendor/golden_snapshot-0.1.0.whl --hash=sha256:{'0' * 64}"
+
+
 @pytest.mark.parametrize(
-    ("files", "install", "has_source"),
+    ("files", "install"),
     [
-        ({}, "pip install --upgrade pip", False),
-        ({"requirements-dev.txt": "./vendor/golden_snapshot-0.1.0.whl"}, "install -r requirements-dev.txt", True),
-        ({"pyproject.toml": PACKAGE.format("")}, "pip install -e '.[test]'", False),
-        ({"pyproject.toml": PACKAGE.format("[html] @ file:///wheel")}, "pip install -e '.[test]'", True),
-        ({"pyproject.toml": "[dependency-groups]\ndev = []"}, "pip install --group dev", False),
-        ({"pyproject.toml": '[tool.uv.sources]\ngolden-snapshot = { path = "x" }'}, "uv sync", True),
-        ({"pyproject.toml": '[tool.poetry]\nname = "model"'}, "poetry install", False),
+        ({}, None),
+        ({"pyproject.toml": PACKAGE.format("")}, None),
+        ({"requirements.txt": "golden-snapshot  # from https://example.com/golden-snapshot"}, None),
+        ({"pyproject.toml": PACKAGE.format(""), "uv.lock": ""}, None),
+        ({"pyproject.toml": PACKAGE.format("[html] @ file:///wheel")}, "pip install -e '.[test]'"),
+        ({"pyproject.toml": "[dependency-groups]\ndev = ['golden-snapshot @ file:///a']"}, "pip install --group dev"),
+        (
+            {"pyproject.toml": PACKAGE.format(""), "requirements.txt": "", "requirements-dev.txt": HASHED},
+            "-r requirements-dev.txt python -m pip install -r requirements.txt python -m pip install -e '.[test]'",
+        ),
+        ({"pyproject.toml": PACKAGE.format(""), "../uv.lock": LOCK}, "uv sync --locked --all-packages --extra test"),
+        ({"poetry.lock": LOCK}, "poetry install"),
     ],
 )
-def test_the_workflow_installs_what_the_project_declares_and_passes_actionlint(tmp_path, files, install, has_source):
+def test_the_workflow_installs_what_the_project_declares_and_passes_actionlint(tmp_path, files, install):
     actionlint = require_program("actionlint")
     project = Scratch(tmp_path / "clone" / "my #1 project")
     for name, text in files.items():
         project.write(name, text)
     result = command(start(project, cwd=".."), "init", "--github").expect(0)
-    assert ("add it to the workflow's install step" not in result.output) == has_source
+    assert ("write the workflow's install step" in result.output) == (install is None)
     (path,) = (tmp_path / "clone" / ".github" / "workflows").iterdir()
     project.run(actionlint, path).expect(0)
     code = "\n".join(line.partition("# ")[0] for line in path.read_text().splitlines())
-    assert install in code
+    assert (install or "exit 1") in " ".join(code.split())
+    assert ("pip install" in code) == (install is not None)
     assert "golden-snapshot" not in code
     assert 'path: "my #1 project/goldens-pending/"' in code
 
@@ -130,12 +143,31 @@ def test_the_steps_of_the_workflow_do_their_work(project, tmp_path):
     assert steps[-1]["with"]["include-hidden-files"]
 
     summary, bash = tmp_path / "summary.md", require_program("bash")
-    _install, *scripts = [step["run"] for step in steps if "run" in step]
+    _install, _kernels, *scripts = [step["run"] for step in steps if "run" in step]
     for script, code in zip(scripts, [1, 0, 0, 0], strict=True):
         project.run(bash, "-e", "-c", script, X=2.5, BASE="main", GITHUB_STEP_SUMMARY=summary).expect(code)
     assert "changed" in summary.read_text()
     assert "added" in summary.read_text()
     assert list((project.root / steps[-1]["with"]["path"]).rglob("*.h5"))
+
+
+def test_the_workflow_keeps_hosted_runners_at_one_level(project, tmp_path):
+    require("yaml")
+    import yaml
+
+    command(start(project), "init", "--github").expect(0)
+    steps = yaml.safe_load((project.root / WORKFLOW).read_text())["jobs"]["test"]["steps"]
+    assert steps[0]["with"]["fetch-depth"] == 0
+    (step,) = [step for step in steps if "X64" in step.get("if", "")]
+    project.run(require_program("bash"), "-e", "-c", step["run"], GITHUB_ENV=tmp_path / "env").expect(0)
+    variables = dict(line.split("=", 1) for line in (tmp_path / "env").read_text().splitlines())
+    assert {x86_level({"X86_V3": True, "X86_V4": on, "AVX512_SPR": on}, variables) for on in (False, True)} == {"avx2"}
+    # numpy accepts the names, and then has none of those kernels in use.
+    script = "import numpy._core._multiarray_umath as m; print(*filter(m.__cpu_features__.get, m.__cpu_dispatch__))"
+    only_numpy = {"NPY_DISABLE_CPU_FEATURES": variables["NPY_DISABLE_CPU_FEATURES"]}
+    active = project.run(sys.executable, "-W", "error", "-c", script, **only_numpy).expect(0).stdout
+    assert "AVX512" not in active
+    assert "X86_V4" not in active
 
 
 def test_it_warns_if_git_ignores_stores_and_its_advice_mends_that(project):
