@@ -1,7 +1,10 @@
-"""Compare two generations: tokens exactly, and log-probabilities up to the first token that diverges."""
+"""Compare two generations: tokens exactly, and log-probabilities up to and at the first token that diverges."""
 
+import operator
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -41,10 +44,7 @@ def generation_differences(
         elif g and a and part in ("seed", "sampled") and g.digest != a.digest:
             yield array_difference(g, a, Tolerance("a generation's settings are exact"))
     if "tokens" in golden and golden["tokens"].digest != actual["tokens"].digest:
-        divergence = _divergence(root, golden, actual, policy)
-        before = list(_logprob_differences(golden, actual, divergence.step, policy))
-        yield replace(divergence, moved_before=not all(difference.passed for difference in before))
-        yield from before
+        yield from _diverged(_divergence(root, golden, actual, policy), golden, actual, policy)
         return
     if golden["text"].digest != actual["text"].digest:
         yield TextDifference(root.path, golden["text"].text(), actual["text"].text())
@@ -80,6 +80,37 @@ def _divergence(root: Leaf, golden: Parts, actual: Parts, policy: Policy) -> Div
     return Divergence(root.path, *texts, step, *choices, sampled, near, allowed, passed)
 
 
+def _diverged(divergence: Divergence, golden: Parts, actual: Parts, policy: Policy) -> Iterator[Difference]:
+    """Yield a divergence, and the differences of all that can be compared up to and at its token."""
+    steps, leeway, others = divergence.step, 0.0, list[Difference]()
+    if divergence.is_near_tie and _starts_differ(divergence, golden, actual):
+        divergence = replace(divergence, is_near_tie=False, passed=False)
+        others.append(TextDifference(divergence.path, divergence.golden_text, divergence.actual_text))
+    if divergence.is_near_tie:
+        # Both sides chose from the same context. For the choice to flip, the numbers had to move by both margins.
+        steps += 1
+        leeway = 2 * max(divergence.golden.margin or 0, divergence.actual.margin or 0, divergence.near_tie or 0)
+    numbers = list(_logprob_differences(golden, actual, steps, policy, leeway))
+    yield replace(divergence, moved_before=not all(difference.passed for difference in numbers))
+    yield from others + numbers
+
+
+def _starts_differ(divergence: Divergence, golden: Parts, actual: Parts) -> bool:
+    """Return whether the texts differ in a part that must belong to the shared tokens.
+
+    A generation does not say which text each token has. But a token reaches into at most one word, and gives at least
+    one byte, except for a special token that opens the sequence.
+    """
+    texts = [text.encode(errors="surrogatepass") for text in (divergence.golden_text, divergence.actual_text)]
+    shared = sum(1 for _ in takewhile(bool, map(operator.eq, *texts)))
+    for text, side in zip(texts, (golden, actual), strict=True):
+        later_tokens = side["tokens"].shape[0] - divergence.step
+        word_ends = [word.end() for word in re.finditer(rb"\S+", text)]
+        if shared < max([min(divergence.step - 1, len(text)), *word_ends[:-later_tokens]]):
+            return True
+    return False
+
+
 def _margin(side: Parts, step: int, token: int | None) -> float | None:
     if "top_tokens" not in side or "top_logprobs" not in side or step >= side["top_tokens"].shape[0]:
         return None
@@ -87,7 +118,10 @@ def _margin(side: Parts, step: int, token: int | None) -> float | None:
     return float(logprobs.max()) - float(logprobs[candidates.index(token)]) if token in candidates else None
 
 
-def _logprob_differences(golden: Parts, actual: Parts, steps: int | None, policy: Policy) -> Iterator[Difference]:
+def _logprob_differences(
+    golden: Parts, actual: Parts, steps: int | None, policy: Policy, leeway: float = 0.0
+) -> Iterator[Difference]:
+    """Compare the first `steps` steps, or all. At the last of them, a move of up to `leeway` does not count."""
     if steps == 0:
         return
     for part in ("logprobs", "top_logprobs"):
@@ -102,10 +136,17 @@ def _logprob_differences(golden: Parts, actual: Parts, steps: int | None, policy
         if part == "top_logprobs" and "top_tokens" in golden and was.size:
             tokens = golden["top_tokens"].array()[:steps], actual["top_tokens"].array()[:steps]
             versions.append(_by_token(*tokens, was, now))
+        if leeway:
+            versions = [_without_moves(was, version, leeway) for version in versions]
         g = leaf_of(path, "float64", was)
         leaves = [a for version in versions if (a := leaf_of(path, "float64", version)).digest != g.digest]
         if found := [array_difference(g, a, tolerance) for a in leaves]:
             yield min(found, key=lambda difference: difference.passed)
+
+
+def _without_moves(was: Array, now: Array, leeway: float) -> Array:
+    last = np.where(np.isclose(now[-1:], was[-1:], rtol=0, atol=leeway), was[-1:], now[-1:])
+    return np.concatenate([now[:-1], last])
 
 
 def _by_token(golden_tokens: Array, actual_tokens: Array, was: Array, now: Array) -> Array:

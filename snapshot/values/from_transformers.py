@@ -6,6 +6,7 @@ from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from snapshot.errors import OptionError
+from snapshot.values.padding import Batch
 
 
 class _Row(NamedTuple):
@@ -13,7 +14,6 @@ class _Row(NamedTuple):
 
     tokens: list[int]
     sources: list[int]  # For each step, the row of the scores that its token was chosen from.
-    may_end_in_padding: bool = False  # The last token could be an end token or padding.
 
 
 def sequences_of(
@@ -33,21 +33,21 @@ def sequences_of(
     scores = getattr(output, "scores", None) or getattr(output, "logits", None) or ()
     beams = getattr(output, "beam_indices", None)
     if beams is None:
-        rows = _rows(
-            sequences.tolist(), _first_new_token(output, sequences.shape[1], len(scores), prompt_length), tokenizer
-        )
+        start = _first_new_token(output, sequences.shape[1], len(scores), prompt_length)
+        new = sequences[:, start:].tolist()
+        batch = Batch(new, scores, tokenizer, has_prompts=start is None)
+        if sampled is None:
+            sampled = _has_sampling_filters(output) or batch.chose_other_than_best()
+        kept = [tokens[:length] for tokens, length in zip(new, batch.lengths(sampled), strict=True)]
+        if start is None:
+            kept = [_without_left_padding(tokens, tokenizer) for tokens in kept]
+        rows = [_Row(tokens, [number] * len(tokens)) for number, tokens in enumerate(kept)]
     else:
         rows = _beam_rows(sequences.tolist(), beams.tolist())
-    if sampled is None:
-        sampled = _has_sampling_filters(output) or (
-            beams is None and any(_chose_other_than_best(row, scores) for row in rows)
-        )
-    for row in rows:
-        tokens = row.tokens
-        if scores and row.may_end_in_padding and not _last_token_is_possible(row, scores, sampled):
-            tokens = tokens[:-1]
+        sampled = _has_sampling_filters(output) if sampled is None else sampled
+    for tokens, sources in rows:
         text = tokenizer.decode(tokens, skip_special_tokens=True)
-        numbers = _logprobs(tokens, row.sources, scores, top) if scores else {}
+        numbers = _logprobs(tokens, sources, scores, top) if scores else {}
         yield {"text": text, "tokens": tokens, "sampled": sampled, **numbers}
 
 
@@ -62,35 +62,9 @@ def _first_new_token(output: Any, length: int, steps: int, prompt_length: int | 
     return 1 if prompt_length is None and hasattr(output, "encoder_hidden_states") else prompt_length
 
 
-def _rows(sequences: list[list[int]], start: int | None, tokenizer: Any) -> list[_Row]:
-    """Return the new tokens of each sequence without padding.
-
-    Tokens after an end token are kept if generate() continued past it.
-    """
+def _without_left_padding(tokens: list[int], tokenizer: Any) -> list[int]:
     pad, end = getattr(tokenizer, "pad_token_id", None), getattr(tokenizer, "eos_token_id", None)
-    new = [tokens[start:] for tokens in sequences]
-    lengths = [_unpadded_length(tokens, pad, end) for tokens in new]
-    ran_past_end = start is not None and any(end in row[:length][:-1] for row, length in zip(new, lengths, strict=True))
-    # Nothing is padding if generate() did not stop at the end token, or if even the longest sequence would have some.
-    if ran_past_end or max(lengths) < len(new[0]):
-        lengths = [len(tokens) for tokens in new]
-    rows = []
-    for number, (tokens, length) in enumerate(zip(new, lengths, strict=True)):
-        kept = tokens[:length]
-        if start is None:
-            kept = list(dropwhile(lambda token: token == (end if pad is None else pad), kept))
-        may_end_in_padding = len(new) > 1 and length > 1 and tokens[-1] == end and not ran_past_end
-        rows.append(_Row(kept, [number] * len(kept), may_end_in_padding))
-    return rows
-
-
-def _unpadded_length(tokens: list[int], pad: int | None, end: int | None) -> int:
-    run = len(tokens)  # The index where the last run of equal tokens begins.
-    while run and tokens[run - 1] == tokens[-1]:
-        run -= 1
-    if tokens[-1:] == [end]:
-        return run + 1
-    return run if tokens[-1:] == [pad] or tokens[run - 1 : run] == [end] else len(tokens)
+    return list(dropwhile(lambda token: token == (end if pad is None else pad), tokens))
 
 
 def _beam_rows(sequences: list[list[int]], beams: list[list[int]]) -> list[_Row]:
@@ -112,22 +86,6 @@ def _has_sampling_filters(output: Any) -> bool:
     moved = scores[0][0] - logits[0][0]
     moved = moved[moved.isfinite()]
     return bool(moved.numel() and (moved - moved.median()).abs().median() > 1e-3)
-
-
-def _chose_other_than_best(row: _Row, scores: Sequence[Any]) -> bool:
-    """Return whether any step chose a token other than the one with the best score."""
-    certain = row.tokens[: len(row.tokens) - row.may_end_in_padding]
-    steps = zip(scores, row.sources, certain, strict=False)
-    return any(step[source, token] < step[source].max() for step, source, token in steps)
-
-
-def _last_token_is_possible(row: _Row, scores: Sequence[Any], sampled: bool) -> bool:
-    """Return whether the scores allow the row's last token to have been chosen.
-
-    If not, that token is padding, added after another stopping rule had ended the sequence.
-    """
-    step = scores[len(row.tokens) - 1][row.sources[-1]]
-    return not (step[row.tokens[-1]].isneginf() if sampled else step[row.tokens[-1]] < step.max())
 
 
 def _logprobs(tokens: list[int], sources: list[int], scores: Sequence[Any], top: int) -> dict[str, list[Any]]:

@@ -67,8 +67,26 @@ def test_near_tie_never_applies_to_sampled_text():
 
 def test_a_near_tie_does_not_excuse_what_moved_before_it():
     moved = flipped(logprobs=[-0.1, -0.4, -1.0, -0.9])
-    assert "logprobs: 1 of 2 elements" in report(cat(), moved, near_tie=0.05)
+    assert "logprobs: 1 of 3 elements" in report(cat(), moved, near_tie=0.05)
     assert "near_tie alone would not pass" in report(cat(), moved)
+
+
+@pytest.mark.parametrize("text", ["The dog ran off", "A cat ran off", "The  cat ran off", "", "unrelated"])
+def test_a_near_tie_does_not_excuse_other_text_for_the_shared_tokens(text):
+    for pair in ((cat(), flipped(text=text)), (flipped(text=text), cat())):
+        assert "the text differs" in report(*pair, near_tie=0.05)
+        assert "near tie" not in report(*pair, near_tie=0.05)
+
+
+def test_a_near_tie_compares_text_that_has_no_spaces():
+    assert passes(cat(text="猫が座った"), flipped(text="猫が走った"), near_tie=0.05)
+    assert not passes(cat(text="abcd"), flipped(text="xyef"), near_tie=0.05)
+
+
+def test_a_near_tie_does_not_excuse_what_moved_at_its_own_token():
+    less_sure = [[-0.1, -3.0], [-0.2, -2.0], [-4.0, -4.01], [-0.9, -1.5]]
+    assert "top_logprobs: 2 of 6" in report(cat(), flipped(top_logprobs=less_sure), near_tie=0.05)
+    assert "logprobs: 1 of 3" in report(cat(), flipped(logprobs=[-0.1, -0.2, -4.0, -0.9]), near_tie=0.05)
 
 
 def test_a_near_tie_is_wider_in_half_precision():

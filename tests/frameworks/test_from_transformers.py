@@ -129,6 +129,35 @@ def test_a_batch_gives_what_each_prompt_gives_alone(pair, options):
     assert passes(write(PROMPTS), alone)
 
 
+def assert_ends_as_generate_did(model, tokenizer, ends, **options):
+    """generate() ends a sequence at the first of its end tokens, and at no other."""
+    output = generate(model, tokenizer, eos_token_id=ends, **options)
+    rows = output.sequences[:, -len(output.scores) :].tolist()
+    wanted = [row[: next((at + 1 for at, token in enumerate(row) if token in ends), None)] for row in rows]
+    found = Generation.from_transformers(output, tokenizer)
+    assert [one.tokens for one in found] == wanted
+    assert {one.sampled for one in found} == {"do_sample" in options}
+
+
+@pytest.mark.parametrize("ends", [[END], [END, 5], [5, END], [9]])
+@pytest.mark.parametrize("chooses_padding", [False, True])
+def test_greedy_sequences_end_where_generate_ended_them(pair, ends, chooses_padding):
+    def pad_at_times(module, inputs, logits):
+        logits[..., PAD] = logits[..., 2:].max(-1).values + 3 * torch.cos(7 * inputs[0][..., 1]) - 1
+
+    if chooses_padding:  # as an untrained T5 does
+        pair[0].lm_head.register_forward_hook(pad_at_times)
+    # Padding with an ordinary token that the model would repeat anyway gives the output of a run with no end token.
+    for pad in {pair[1].pad_token_id, ends[0] if END in ends else END}:
+        assert_ends_as_generate_did(*pair, ends, pad_token_id=pad)
+
+
+@pytest.mark.parametrize("ends", [[END, 5], [5, END]])
+def test_sampled_sequences_end_at_any_special_end_token(pair, ends):
+    pair[1].add_tokens([WORDS[5]], special_tokens=True)
+    assert_ends_as_generate_did(*pair, ends, do_sample=True)
+
+
 def test_a_tokenizer_without_the_padding_token_of_generate():
     model, tokenizer = model_of("decoder"), tokenizer_with()
     output = generate(model, tokenizer)

@@ -1,5 +1,6 @@
 """`snapshot.generate` seeds the global generator of each framework that is loaded."""
 
+from snapshot.values import keras_seed
 from snapshot.values.adapters.registry import seeded
 from support.optional import require
 
@@ -24,3 +25,22 @@ def test_tensorflow_is_seeded():
             return tf.random.uniform([3]).numpy().tolist()
 
     assert draw(42) == draw(42) != draw(2**63 - 1)
+
+
+def test_keras_is_seeded_and_restored():
+    require("keras")
+    import keras
+
+    def draw():
+        return keras.ops.convert_to_numpy(keras.random.normal([3])).tolist()
+
+    def seeded_draw(seed):
+        with keras_seed.seeded(seed):
+            return draw()
+
+    keras.utils.set_random_seed(1)
+    undisturbed = draw(), draw()
+    keras.utils.set_random_seed(1)
+    first = draw()
+    assert seeded_draw(42) == seeded_draw(42) != seeded_draw(2**63 - 1)
+    assert (first, draw()) == undisturbed
