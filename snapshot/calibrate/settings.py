@@ -34,7 +34,10 @@ _NUMPY_ABOVE = {"avx2": "AVX512|X86_V4", "sse4": "AVX|FMA|F16C|X86_V[34]"}
 _XLA = {"avx2": "AVX2", "sse4": "SSE4_2"}
 # XLA ends the process on a flag that it does not know. These releases know --xla_cpu_max_isa.
 _XLA_SINCE = {"jaxlib": (0, 5), "tensorflow": (2, 19), "tensorflow-cpu": (2, 19), "torch-xla": (2, 7)}
-_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_THREADS = (
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+    *("PJRT_NPROC", "TF_NUM_INTRAOP_THREADS"),  # jax and TensorFlow read none of those above.
+)
 
 
 def other_settings() -> Variables:

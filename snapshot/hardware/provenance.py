@@ -1,7 +1,8 @@
 """The setup that a golden was recorded under.
 
 It must not depend on what earlier tests imported. So versions are those of the installed packages, and threads come
-from the environment. A math flag is recorded only when it differs from its default, which it cannot before an import.
+from the environment. A math flag is recorded only when it differs from its default. Before an import, only the
+environment can make it differ.
 """
 
 import os
@@ -25,7 +26,8 @@ _VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
     *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "ONEDNN_DEFAULT_FPMATH_MODE", "TF_ENABLE_ONEDNN_OPTS"),
     *("MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "NPY_DISABLE_CPU_FEATURES", "OPENBLAS_CORETYPE"),
-    *("DNNL_MAX_CPU_ISA", "NPY_ENABLE_CPU_FEATURES"),
+    *("DNNL_MAX_CPU_ISA", "DNNL_DEFAULT_FPMATH_MODE", "NPY_ENABLE_CPU_FEATURES"),
+    *("PJRT_NPROC", "TF_NUM_INTRAOP_THREADS"),
     *("NVIDIA_TF32_OVERRIDE", "CUBLAS_WORKSPACE_CONFIG"),
 )
 
@@ -40,9 +42,23 @@ def provenance(hardware: Hardware) -> Provenance:
     # Flags that hold a path, such as where to dump, change no result and would name the machine.
     if xla := sorted(flag for flag in os.environ.get("XLA_FLAGS", "").split() if os.sep not in flag):
         found["XLA_FLAGS"] = " ".join(xla)
+    found |= _flags_at_import()
     for probe in probes():
         found |= probe.flags()
     return dict(sorted(found.items()))
+
+
+def _flags_at_import() -> dict[str, str]:
+    """Return the flags that frameworks which are not imported yet will take from the environment."""
+    found = {}
+    if not sys.modules.get("jax"):
+        if os.environ.get("JAX_ENABLE_X64", "").lower() in ("y", "yes", "t", "true", "on", "1"):
+            found["jax_enable_x64"] = "True"
+        if precision := os.environ.get("JAX_DEFAULT_MATMUL_PRECISION"):
+            found["jax_default_matmul_precision"] = precision
+    if not sys.modules.get("torch") and os.environ.get("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE") == "1":
+        found["TF32 in torch's matmul"] = "on"
+    return found
 
 
 def differences(recorded: Provenance, now: Provenance) -> list[tuple[str, str | None, str | None]]:

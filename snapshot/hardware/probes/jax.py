@@ -8,7 +8,10 @@ from snapshot.hardware.ids import cuda_id, named_id, rocm_id
 
 def identify(backend: str, number: int | None) -> Hardware | None:
     try:
-        device = sys.modules["jax"].local_devices(backend=backend)[number or 0]
+        devices = sys.modules["jax"].local_devices(backend=backend)
+        # An array names its device by the machine's number for it. With one process for each GPU, that is no index.
+        numbered = [one for one in devices if number is not None and one.local_hardware_id == number]
+        device = numbered[0] if numbered else devices[number or 0]
     except (RuntimeError, IndexError):
         return None
     name = device.device_kind

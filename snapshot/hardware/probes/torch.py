@@ -1,5 +1,6 @@
 """Accelerators and math flags as torch reports them."""
 
+import re
 import sys
 from typing import Any
 
@@ -16,6 +17,12 @@ _SWITCHES = {
     "cudnn.deterministic": False,
     "cudnn.enabled": True,
     "mkldnn.enabled": True,
+    "mkldnn.deterministic": False,
+    "cuda.flash_sdp_enabled": True,
+    "cuda.mem_efficient_sdp_enabled": True,
+    "cuda.math_sdp_enabled": True,
+    "cuda.fp16_bf16_reduction_math_sdp_allowed": False,
+    "mha.get_fastpath_enabled": True,
 }
 
 
@@ -44,17 +51,24 @@ def started() -> Device | None:
 
 
 def flags() -> dict[str, str]:
-    found = {
-        f"torch.backends.{name}": str(now)
-        for name, default in _SWITCHES.items()
-        if (now := _get(f"backends.{name}")) not in (None, default)
-    }
+    version = tuple(map(int, re.findall(r"\d+", _get("__version__") or "")[:2]))
+    found = {}
+    for name, default in (_SWITCHES | {"cuda.cudnn_sdp_enabled": version >= (2, 5)}).items():
+        switch = _get(f"backends.{name}")
+        if (now := switch() if callable(switch) else switch) not in (None, default):
+            found[f"torch.backends.{name}"] = str(now)
     if _uses_tf32("cuda.matmul", "cuda.matmul"):
         found["TF32 in torch's matmul"] = "on"
-    if _uses_tf32("cudnn.conv", "cudnn") is False:
+    if (in_convolutions := _uses_tf32("cudnn.conv", "cudnn")) is False:
         found["TF32 in torch's convolutions"] = "off"
-    if (precision := _get("backends.mkldnn.matmul.fp32_precision")) not in (None, "none", "ieee"):
-        found["torch.backends.mkldnn.matmul.fp32_precision"] = precision
+    if (in_rnns := _uses_tf32("cudnn.rnn", "cudnn")) != in_convolutions:
+        found["TF32 in torch's RNNs"] = "on" if in_rnns else "off"
+    for operation in ("matmul", "conv", "rnn"):
+        if (precision := _get(f"backends.mkldnn.{operation}.fp32_precision")) not in (None, "none", "ieee"):
+            found[f"torch.backends.mkldnn.{operation}.fp32_precision"] = precision
+    # Before fp32_precision, this was the switch for bfloat16 in oneDNN. Since then, reading it can raise.
+    if _get("backends.mkldnn.matmul") is None and _call("get_float32_matmul_precision") == "medium":
+        found["torch's float32 matmul precision"] = "medium"
     if _call("are_deterministic_algorithms_enabled"):
         found["torch's deterministic algorithms"] = "on"
     return found
@@ -71,7 +85,10 @@ def _get(dotted: str) -> Any:
     """Return the attribute of torch at a dotted path, or None if this version of torch lacks it."""
     found: Any = sys.modules["torch"]
     for name in dotted.split("."):
-        found = getattr(found, name, None)
+        try:
+            found = getattr(found, name)
+        except (AttributeError, AssertionError):  # torch 2.1 raises the latter for a switch that it lacks.
+            return None
     return found
 
 
