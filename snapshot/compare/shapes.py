@@ -1,0 +1,132 @@
+"""Recognise series and pictures, and say where they changed in their own terms. None of this affects a verdict."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from snapshot.compare.differences import ArrayDifference
+from snapshot.compare.elements import judge
+from snapshot.values.dtypes import REALS
+from snapshot.values.statistics import statistics_of
+from snapshot.values.stored_form import Array
+from snapshot.values.tree import Leaf
+
+_SHORTEST_SERIES = 5
+_SHORTEST_SIDE, _WIDEST_ASPECT = 16, 8
+_CHANNELS = {1: ("grey",), 3: ("red", "green", "blue"), 4: ("red", "green", "blue", "alpha")}
+
+
+class Picture(NamedTuple):
+    """How an array holds one picture, or a batch of them."""
+
+    batch: int
+    height: int
+    width: int
+    channels: int
+    channel_axis: int | None  # None if a grey picture has no such axis.
+    channels_first: bool = False
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        return _CHANNELS[self.channels]
+
+
+class Pixels(NamedTuple):
+    """Where pictures changed. Each range holds its first and its last index."""
+
+    changed: int
+    total: int
+    pictures: tuple[int, ...]
+    rows: tuple[int, int]
+    columns: tuple[int, int]
+    channels: tuple[str, ...]
+
+
+def is_series(leaf: Leaf) -> bool:
+    """Return whether a leaf holds numbers along one axis only."""
+    return leaf.is_numeric and leaf.length >= _SHORTEST_SERIES and leaf.length in leaf.shape
+
+
+def first_departure(difference: ArrayDifference) -> int | None:
+    """Return the first index at which a series is outside its tolerance, or has moved if it is nowhere outside.
+
+    Return None if it is not a series, or if it did not match until then because that index is 0.
+    """
+    if not is_series(difference.golden):
+        return None
+    first_moved = None
+    for moved, outside in _positions(difference):
+        if outside.size:
+            return int(outside[0]) or None
+        if first_moved is None and moved.size:
+            first_moved = int(moved[0])
+    return first_moved or None
+
+
+def picture_of(leaf: Leaf) -> Picture | None:
+    """Return how a leaf holds pictures: (H, W), (H, W, C) or (C, H, W), the last two also behind a batch axis."""
+    shape, rank = leaf.shape, len(leaf.shape)
+    if not (leaf.kind in REALS or leaf.kind in ("uint8", "uint16")) or not 2 <= rank <= 4 or not leaf.length:
+        return None
+    batch = math.prod(shape[:-3])
+    if rank == 2:
+        picture = Picture(1, shape[0], shape[1], 1, None)
+    elif shape[-1] in _CHANNELS:
+        picture = Picture(batch, shape[-3], shape[-2], shape[-1], rank - 1)
+    elif shape[-3] in _CHANNELS:
+        picture = Picture(batch, shape[-2], shape[-1], shape[-3], rank - 3, channels_first=True)
+    else:
+        return None
+    short, long = sorted((picture.height, picture.width))
+    if short < _SHORTEST_SIDE or long > _WIDEST_ASPECT * short:
+        return None
+    is_colour = picture.channels == 3 or (picture.channels == 4 and not picture.channels_first)
+    return picture if is_colour or _holds_intensities(leaf) else None
+
+
+def _holds_intensities(leaf: Leaf) -> bool:
+    """Tell a picture from a matrix or from four heads of attention, which have the same shapes."""
+    if leaf.kind not in REALS:
+        return True
+    found = statistics_of(leaf)
+    if not found or found.low is None or found.high is None or found.mean is None:
+        return False
+    # Probabilities over a side of a picture's length have a smaller mean.
+    return found.low >= 0 and found.high <= 1 and found.mean > 1.1 / _SHORTEST_SIDE
+
+
+def changed_pixels(difference: ArrayDifference) -> Pixels | None:
+    """Return the pixels outside the tolerance, or those that moved if none is. Return None if it is no picture."""
+    if not (picture := picture_of(difference.golden)):
+        return None
+    plane = picture.height * picture.width
+    # The first of each pair is for elements that moved, and the second for those outside.
+    pixels, channels = np.zeros((2, picture.batch * plane), bool), np.zeros((2, picture.channels), bool)
+    for positions in _positions(difference):
+        for side, at in enumerate(positions):
+            if picture.channels_first:
+                number, channel = np.divmod(at // plane, picture.channels)
+                pixel = number * plane + at % plane
+            else:
+                pixel, channel = np.divmod(at, picture.channels)
+            pixels[side, pixel] = channels[side, channel] = True
+    side = int(channels[1].any())
+    if not channels[side].any():
+        return None
+    marked = pixels[side].reshape(picture.batch, picture.height, picture.width)
+    numbers, rows, columns = (np.flatnonzero(marked.any(axis=axes)).tolist() for axes in ((1, 2), (0, 2), (0, 1)))
+    names = tuple(name for name, changed in zip(picture.channel_names, channels[side], strict=True) if changed)
+    box = (rows[0], rows[-1]), (columns[0], columns[-1])
+    return Pixels(int(np.count_nonzero(marked)), marked.size, tuple(numbers), *box, names)
+
+
+def _positions(difference: ArrayDifference) -> Iterator[tuple[Array, Array]]:
+    """Yield, for each block, the flat positions of the elements that moved and of those outside the tolerance."""
+    start = 0
+    for golden, actual in zip(difference.golden.numbers(), difference.actual.numbers(), strict=True):
+        with np.errstate(all="ignore"):
+            judged = judge(difference.golden.kind, golden, actual, difference.tolerance)
+        yield start + judged.at, start + judged.at[judged.outside]
+        start += golden.size
