@@ -32,6 +32,10 @@ def sequences_of(
     # Tokens are chosen from the scores, which are the logits after penalties, temperature and masks.
     scores = getattr(output, "scores", None) or getattr(output, "logits", None) or ()
     beams = getattr(output, "beam_indices", None)
+    if scores and beams is None and hasattr(output, "beam_indices"):
+        raise OptionError(
+            "this transformers gives no beam indices with logits alone; pass output_scores=True to generate()"
+        )
     if beams is None:
         start = _first_new_token(output, sequences.shape[1], len(scores), prompt_length)
         new = sequences[:, start:].tolist()

@@ -185,6 +185,10 @@ def test_keywords_and_refusals():
     for wrong in (model(output.sequences), output.scores[0], output.sequences[0], ["a b"]):
         with pytest.raises(SnapshotError, match="return_dict_in_generate=True"):
             Generation.from_transformers(wrong, tokenizer)
+    beams = generate(model, tokenizer, num_beams=2, output_scores=False, output_logits=True)
+    beams.beam_indices = None  # as in transformers 4.40
+    with pytest.raises(SnapshotError, match="no beam indices"):
+        Generation.from_transformers(beams, tokenizer)
     with pytest.raises(SnapshotError, match="tokenizer, not a GPT2LMHeadModel"):
         Generation.from_transformers(output, model)
     with pytest.raises(SnapshotError, match="prompt_length=2 cannot be"):

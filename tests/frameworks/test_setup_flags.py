@@ -41,7 +41,7 @@ def test_variables_count_before_an_import_as_after_it_and_bfloat16_mode_is_named
         print(json.dumps([*found, provenance(Hardware("cpu-arm64"))]))
         """,
     )
-    variables = {"JAX_ENABLE_X64": "On", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+    variables = {"JAX_ENABLE_X64": "On", "JAX_DEFAULT_MATMUL_PRECISION": "float32"}
     result = project.run(sys.executable, script, TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=1, **variables).expect(0)
     before, after, changed = json.loads(result.stdout)
     assert before == after
