@@ -12,15 +12,17 @@ if TYPE_CHECKING:
     from snapshot.errors import SnapshotError
     from snapshot.plugin.fixture import Snapshot
     from snapshot.plugin.matrix import matrix
+    from snapshot.values.converters import converter
     from snapshot.values.generation import Generation
 
-__all__ = ["Generation", "Snapshot", "SnapshotError", "matrix"]
+__all__ = ["Generation", "Snapshot", "SnapshotError", "converter", "matrix"]
 
 # Every pytest run and every command imports this package, so the names load on first use.
 _MODULE_OF = {
     "Generation": "snapshot.values.generation",
     "Snapshot": "snapshot.plugin.fixture",
     "SnapshotError": "snapshot.errors",
+    "converter": "snapshot.values.converters",
     "matrix": "snapshot.plugin.matrix",
 }
 

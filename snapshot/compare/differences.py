@@ -1,11 +1,12 @@
 """The ways in which a leaf can differ from its golden."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from snapshot.compare.arrays import outliers_used
 from snapshot.compare.rounding import Rounding
 from snapshot.compare.tolerance import Tolerance
+from snapshot.values.labels import Labels
 from snapshot.values.steps import Step
 from snapshot.values.tree import Leaf
 
@@ -20,6 +21,8 @@ class StructureDifference:
     passed: bool = False
     tolerance: Tolerance | None = None  # The tolerance that would apply, if only the shape differs.
     after: Step | None = None  # Set for a step of a trace that ran late: the step that it should have preceded.
+    forms: tuple[str, str] | None = None  # The golden and the actual in words, with what their parts say.
+    order: tuple[tuple[str, ...], tuple[str, ...]] | None = None  # Set if only the order of its keys has changed.
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class ArrayDifference:
     beside_floats: bool = False  # The value also holds floats, which limits the options that can loosen its integers.
     needs_other_setup: bool = False  # It passes, but would not on the setup that recorded the golden.
     rounding: Rounding | None = None  # Set if it is outside `tolerance`, and a float32 golden has decided.
+    labels: tuple[Labels, Labels] | None = field(default=None, compare=False)  # The golden's and the actual's.
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import cached_property
 from snapshot.compare.arrays import Measured, measure
 from snapshot.compare.diagnose.diagnosis import Diagnosis, diagnose
 from snapshot.compare.differences import ArrayDifference, Difference
+from snapshot.values.paths import label_in
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Explained:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
+        labels = self.difference.labels if isinstance(self.difference, ArrayDifference) else None
+        # Neighbours among a sparse array's entries are not neighbours in the array, so patterns would mislead.
+        if (labels and labels[0].is_sparse) or label_in(self.difference.path) in ("nulls", "types"):
+            return None
         return diagnose(self.difference)
 
 

@@ -11,60 +11,103 @@ from snapshot.compare.differences import (
     array_difference,
 )
 from snapshot.compare.generations import generation_differences
+from snapshot.compare.options import Layer, Options
 from snapshot.compare.rounding import rounding_of
+from snapshot.compare.sparse import aligned
 from snapshot.compare.tolerance import Policy, Tolerance
 from snapshot.values.dtypes import FLOATS, INTEGERS
-from snapshot.values.tree import Leaf, Value, is_inside
+from snapshot.values.labels import Labels, column_name, full_form_of
+from snapshot.values.nodes import Node, nodes_of
+from snapshot.values.paths import label_in
+from snapshot.values.tree import Leaf, Value
+
+_KEYED = ("mapping", "ordered", "dataset", "table")  # A change in their length is reported as added and removed keys.
+_LABEL_ULPS = 4  # Coordinates are often computed, by linspace for one.
 
 
 def tree_differences(golden: Value, actual: Value, policy: Policy) -> list[Difference]:
-    """Return one difference for each leaf that is not bit-identical, whether it passes or not."""
+    """Return one difference for each leaf that is not bit-identical, whether it passes or not.
+
+    They come in the actual value's own order.
+    """
     g, a = golden.leaves[0], actual.leaves[0]
     if g.kind in FLOATS and _same_form(g, a):  # The usual case is a single array, which needs no walk.
         return [] if g.digest == a.digest else [_leaf_difference(g, a, policy, beside_floats=True)]
-    return list(_differences(golden, actual, policy))
+    beside_floats = any(leaf.kind in FLOATS and not label_in(leaf.path) for leaf in golden.leaves)
+    return list(_differences(nodes_of(golden.leaves)[g.path], nodes_of(actual.leaves)[a.path], policy, beside_floats))
 
 
-def _differences(golden: Value, actual: Value, policy: Policy) -> Iterator[Difference]:
-    goldens = {leaf.path: leaf for leaf in golden.leaves}
-    actuals = {leaf.path: leaf for leaf in actual.leaves}
-    beside_floats = any(leaf.kind in FLOATS for leaf in golden.leaves)
-    reported: list[str] = []  # The subtrees whose root has been reported.
-    skipping: str | None = None
-    for g in golden.leaves:
-        if skipping is not None and is_inside(g.path, skipping):
-            continue
-        a = actuals.get(g.path)
-        if a is None or not _same_form(g, a):
-            tolerance = _tolerance(g, policy, beside_floats) if a and a.kind == g.kind else None
-            yield StructureDifference(g.path, g, a, tolerance=tolerance)
-            if a is not None and g.kind == a.kind == "sequence":
-                continue  # The items that both sides have are still worth comparing.
-        elif g.kind == "generation":
-            yield from generation_differences(g, goldens, actuals, policy)
+def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool) -> Iterator[Difference]:
+    g, a = golden.leaf, actual.leaf
+    if not _same_form(g, a):
+        tolerance = _tolerance(g, policy, beside_floats) if a.kind == g.kind else None
+        yield StructureDifference(g.path, g, a, tolerance=tolerance, forms=(full_form_of(golden), full_form_of(actual)))
+        if not g.kind == a.kind == "sequence":  # There, the items that both sides have are still worth comparing.
+            return
+    elif g.kind == "generation":
+        goldens, actuals = ({one.leaf.path: one.leaf for one in side.walk()} for side in (golden, actual))
+        yield from generation_differences(g, goldens, actuals, policy)
+        return
+    elif g.kind == "sparse" and (entries := _entries_difference(golden, actual, policy, beside_floats)):
+        yield entries
+        return
+    elif g.digest != a.digest:
+        difference = _leaf_difference(g, a, policy, beside_floats)
+        if isinstance(difference, ArrayDifference):
+            difference = replace(difference, labels=(Labels(golden), Labels(actual)))
+        yield difference
+    elif {g.kind, a.kind} & {"ordered", "table"} and (order := _orders(golden, actual)):
+        yield StructureDifference(g.path, g, a, order=order)
+    for path in _merged(golden, actual):
+        was, now = golden.children.get(path), actual.children.get(path)
+        if was and now:
+            yield from _differences(was, now, policy, beside_floats)
         else:
-            if g.digest != a.digest:
-                yield _leaf_difference(g, a, policy, beside_floats)
-            continue
-        skipping = g.path
-        reported.append(g.path)
-    yield from _added(actual, goldens, set(reported))
+            yield StructureDifference(path, was.leaf if was else None, now.leaf if now else None)
 
 
 def _same_form(golden: Leaf, actual: Leaf) -> bool:
-    # A change in a mapping's length is reported as added and removed keys instead.
-    return golden.kind == actual.kind and (golden.shape == actual.shape or golden.kind == "mapping")
+    if golden.kind != actual.kind:
+        return {golden.kind, actual.kind} == {"mapping", "ordered"}
+    if golden.kind == "table":
+        return golden.shape[0] == actual.shape[0]
+    return golden.shape == actual.shape or golden.kind in _KEYED
 
 
-def _added(actual: Value, goldens: dict[str, Leaf], reported: set[str]) -> Iterator[Difference]:
-    skipping: str | None = None
-    for a in actual.leaves:
-        if skipping is not None and is_inside(a.path, skipping):
-            continue
-        if a.path not in goldens:
-            yield StructureDifference(a.path, None, a)
-        if a.path not in goldens or a.path in reported:
-            skipping = a.path
+def _merged(golden: Node, actual: Node) -> Iterator[str]:
+    """Yield the paths of the actual's children. One that is gone follows the one that it followed in the golden."""
+    gone: dict[str | None, list[str]] = {}
+    before = None
+    for path in golden.children:
+        if path in actual.children:
+            before = path
+        else:
+            gone.setdefault(before, []).append(path)
+    yield from gone.get(None, ())
+    for path in actual.children:
+        yield from (path, *gone.get(path, ()))
+
+
+def _orders(golden: Node, actual: Node) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+    """Return each side's order of the keys that both have, if it differs."""
+    was = [one for one in golden.items() if one.leaf.path in actual.children]
+    now = [one for one in actual.items() if one.leaf.path in golden.children]
+    if [one.leaf.path for one in was] == [one.leaf.path for one in now]:
+        return None
+    return tuple(map(column_name, was)), tuple(map(column_name, now))
+
+
+def _entries_difference(golden: Node, actual: Node, policy: Policy, beside_floats: bool) -> Difference | None:
+    """Compare sparse arrays whose entries lie in different places. Return None if their leaves line up as they are."""
+    (g_indices, g_data), (a_indices, a_data) = golden.children.values(), actual.children.values()
+    g, a = g_data.leaf, a_data.leaf
+    if g_indices.leaf.content == a_indices.leaf.content or not (g.is_numeric or g.kind == "bool"):
+        return None
+    if g.kind != a.kind:
+        return StructureDifference(g.path, g, a)
+    indices, was, now = aligned(golden, actual)
+    difference = array_difference(was, now, _tolerance(g, policy, beside_floats), beside_floats)
+    return replace(difference, labels=(Labels(g_data, indices), Labels(a_data, indices)))
 
 
 def _leaf_difference(golden: Leaf, actual: Leaf, policy: Policy, beside_floats: bool) -> Difference:
@@ -79,11 +122,21 @@ def _leaf_difference(golden: Leaf, actual: Leaf, policy: Policy, beside_floats: 
 
 
 def _tolerance(golden: Leaf, policy: Policy, beside_floats: bool) -> Tolerance:
+    if label_in(golden.path):
+        policy = _for_labels(golden, policy)
     if golden.kind in FLOATS:
         return policy.for_floats(golden)
     if golden.kind in INTEGERS or golden.kind == "bigint":
         return policy.for_integers(golden, beside_floats=beside_floats)
     return Tolerance("only numbers have a tolerance")
+
+
+def _for_labels(golden: Leaf, policy: Policy) -> Policy:
+    """What was meant for the numbers never loosens their index or coordinates. A path with an @ in it does."""
+    layers = [layer for layer in policy.layers if layer.options.exact or "@" in (layer.path or "").replace("@data", "")]
+    is_wide = golden.kind in FLOATS and FLOATS[golden.kind].eps <= FLOATS["float32"].eps
+    default = Layer(Options(ulps=_LABEL_ULPS if is_wide else 0), "the default for labels")
+    return replace(policy, layers=(*layers, default))
 
 
 def limit_total_outliers(differences: list[Difference]) -> tuple[Difference, ...]:

@@ -84,6 +84,7 @@ class Attempt:
         outcome.moves = list(dict.fromkeys(problem.move for problem in self._unreported if problem.move))
         if checks.judge:
             outcome.other_setups = checks.judge.other_setups
+            outcome.bare_goldens = [] if self._run.mode.records_all and not refusal else checks.judge.bare_goldens
             outcome.size_notes = [] if refusal else checks.judge.size_notes
         if outcome.complete:
             outcome.stale = [entry.layer.source for entry, diverged in checks.known.items() if not diverged]

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from snapshot.compare.explain import Explained, explain
+from snapshot.compare.format_1 import as_recorded, has_more_than_format_1
 from snapshot.compare.tolerance import Policy, selects
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.config import Rule
@@ -38,6 +39,7 @@ class Judge:
         self.candidates = Candidates(self._mode)
         self.other_setups: list[list[str]] = []  # For each check that passed only on another setup, what differs.
         self.size_notes: list[str] = []
+        self.bare_goldens: list[list[str]] = []
 
     def judge(self, check: Check, again: Recompute | None) -> Status:
         if earlier := self._checks.identical.pop((check.place, check.key), None):
@@ -94,8 +96,10 @@ class Judge:
         if check.traced and is_trace(check.golden.value):
             verdict = check.traced.verdict
         else:
-            verdict = compare(check.golden.value, check.value, self.policy(check, check.is_same_setup))
+            verdict = compare(check.golden.value, self._as_recorded(check), self.policy(check, check.is_same_setup))
         if verdict.passed:
+            if check.golden.value.is_of_format_1 and has_more_than_format_1(check.value):
+                self.bare_goldens.append([check.owner or "", *check.key])
             if verdict.needs_other_setup:
                 lent = [f"recorded on {check.owner}"] if check.owner != check.hardware.id else []
                 self.other_setups.append([*lent, *provenance_lines(check.golden.provenance, check.provenance)])
@@ -105,6 +109,13 @@ class Judge:
             return "known"
         checks.problems.append(self._differs(check, verdict))
         return "differs"
+
+    def _as_recorded(self, check: Check) -> Value:
+        assert check.golden
+        value = as_recorded(check.golden.value, check.value)
+        if self._mode.observes:  # What such a run leaves is measured against this golden, and is never accepted.
+            check.value, check.digest = value, value.digest
+        return value
 
     def _missing(self, check: Check, known: list[Rule]) -> Problem:
         lines = failure.missing(self._heading(check), self._run.lookup.owners(check.place.file, check.key))

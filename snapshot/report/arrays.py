@@ -1,6 +1,6 @@
 """Describe how an array differs, in lines for a terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from snapshot.compare.differences import ArrayDifference
 from snapshot.report.tolerances import options_text, rms_lines, rounding_text, step_text, tolerance_text
 from snapshot.text import shared_start, table, visible
 from snapshot.values.describe import element_text, form_of
+from snapshot.values.labels import Labels
+from snapshot.values.paths import label_in, plain_path
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, Leaf, Value
 
@@ -25,8 +27,9 @@ def array_lines(difference: ArrayDifference, measured: Measured, inputs: Mapping
         yield from rms_lines(difference.tolerance, measured)
     if difference.rounding:
         yield rounding_text(difference.rounding)
-    input_leaves = {name: _input_leaf(value, difference.actual) for name, value in inputs.items()}
-    yield from (f"  {line}" for line in _element_table(difference.golden.kind, measured.worst, input_leaves))
+    is_sparse = difference.labels and difference.labels[0].is_sparse  # Then no input lines up with its entries.
+    input_leaves = {name: None if is_sparse else _input_leaf(one, difference.actual) for name, one in inputs.items()}
+    yield from (f"  {line}" for line in _element_table(difference, measured.worst, input_leaves))
     for name, leaf in input_leaves.items():
         if leaf is None:
             yield f"input {visible(name)}: {_brief(inputs[name].leaves[0])}"
@@ -61,26 +64,40 @@ def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
         return f"no tolerance would pass: {measured.not_finite:,} of them have a NaN or an infinity on one side"
     if not measured.would_pass or difference.tolerance.step:
         return None
+    if label_in(difference.path):  # No option of the call would help.
+        return None
     ways = " or ".join(map(options_text, measured.would_pass))
     if measured.max_ulps is None and difference.beside_floats and not difference.tolerance.atol:
         return f"would pass with {ways} (beside floats, only from a rule that names an integer dtype)"
     return f"would pass with {ways}"
 
 
-def _element_table(kind: str, elements: Sequence[Element], inputs: Mapping[str, Leaf | None]) -> list[str]:
-    columns = {
-        "index": [str(list(element.index)) for element in elements],
-        **{
-            f"input {visible(name)}": [_input_at(leaf, element.index) for element in elements]
+def _element_table(
+    difference: ArrayDifference, elements: Sequence[Element], inputs: Mapping[str, Leaf | None]
+) -> list[str]:
+    kind, (was, now) = difference.golden.kind, difference.labels or (None, None)
+    named = [was.at(element.index) if was else {} for element in elements]
+
+    def side(head: str, labels: Labels | None, texts: Iterable[str]) -> list[str]:
+        # A table's own text for a cell tells a null from a zero, but is not cut where a long text differs.
+        cells = [labels.cell(element.index) if labels else None for element in elements]
+        shown = (cell if cell and len(cell) <= _TEXT_SHOWN else text for cell, text in zip(cells, texts, strict=True))
+        return [f"{head} ({visible(labels.unit)})" if labels and labels.unit else head, *shown]
+
+    columns = [
+        ["index", *(str(list(was.position(element.index) if was else element.index)) for element in elements)],
+        *([name, *(one.get(name, "")[:_TEXT_SHOWN] for one in named)] for name in (named[0] if named else ())),
+        *(
+            [f"input {visible(name)}", *(_input_at(leaf, element.index) for element in elements)]
             for name, leaf in inputs.items()
             if leaf
-        },
-        "golden": [_cell_text(kind, element.golden, element.actual) for element in elements],
-        "actual": [_cell_text(kind, element.actual, element.golden) for element in elements],
-        "abs": ["" if element.error is None else f"{element.error:.3g}" for element in elements],
-        "ulps": ["" if element.ulps is None else f"{element.ulps:,}" for element in elements],
-    }
-    return table([[head, *cells] for head, cells in columns.items() if any(cells)])
+        ),
+        side("golden", was, (_cell_text(kind, element.golden, element.actual) for element in elements)),
+        side("actual", now, (_cell_text(kind, element.actual, element.golden) for element in elements)),
+        ["abs", *("" if element.error is None else f"{element.error:.3g}" for element in elements)],
+        ["ulps", *("" if element.ulps is None else f"{element.ulps:,}" for element in elements)],
+    ]
+    return table([column for column in columns if any(column[1:])])
 
 
 def _cell_text(kind: str, element: object, other: object) -> str:
@@ -100,8 +117,9 @@ def _input_leaf(value: Value, failing: Leaf) -> Leaf | None:
     fitting = [
         leaf
         for leaf in value.leaves
-        if leaf.path in ("", failing.path)
+        if plain_path(leaf.path) in ("", plain_path(failing.path))
         and leaf.kind not in CONTAINERS
+        and value.leaves[0].kind != "sparse"
         and len(leaf.shape) <= len(failing.shape)
         and all(size in (1, other) for size, other in zip(leaf.shape[::-1], failing.shape[::-1], strict=False))
     ]

@@ -38,6 +38,8 @@ class Outcome:
     # For each check that passed only by a bound for other setups, how this setup differs from its golden's.
     other_setups: list[list[str]] = field(default_factory=list)
     size_notes: list[str] = field(default_factory=list)  # What would make its large traces smaller.
+    # The hardware and key of each golden that it passed, but that format 1 kept as bare numbers.
+    bare_goldens: list[list[str]] = field(default_factory=list)
 
 
 def attach_outcome(report: pytest.TestReport, outcome: Outcome) -> None:

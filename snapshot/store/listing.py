@@ -5,23 +5,17 @@ It is here, not in `report`, because every write of a store writes it too.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from math import prod
 from pathlib import Path
 
+from snapshot.store.listing_lines import leaf_head, node_lines
 from snapshot.store.model import Golden, Key, Place
-from snapshot.text import quoted, visible
-from snapshot.values.describe import element_text, form_of
-from snapshot.values.statistics import statistics_of
+from snapshot.text import visible
+from snapshot.values.nodes import nodes_of
 from snapshot.values.steps import is_trace, steps_of
-from snapshot.values.stored_form import ENCODED
-from snapshot.values.tree import CONTAINERS, Leaf, Statistics, Value, value_of
+from snapshot.values.tree import Leaf, Value, value_of
 
 HEAD_LINE = re.compile(r"# (.+) on (\S+)\. Derived from \2\.h5; do not edit\.")
 TITLE_LINE = re.compile(r"== (.*)  [0-9a-f]+")
-
-_SMALL = 32  # A leaf with more elements is not listed in full.
-_SMALL_TEXT = 1 << 16  # The same limit for encoded leaves, such as text, in bytes.
-_PER_LINE = 8
 
 
 def listing(place: Place, goldens: Iterable[Golden]) -> str:
@@ -54,46 +48,10 @@ def value_lines(value: Value, *, whole: bool = False) -> Iterator[str]:
     leaves: Sequence[Leaf] = value.leaves
     if is_trace(value) and not whole:  # It may have thousands of steps, so each but the result gets one line.
         *steps, result = steps_of(value)
-        yield _head(leaves[0])
-        yield from (f"{_head(one.leaves[0])}  {value_of(one.leaves).digest[:12]}" for one in steps)
+        yield leaf_head(leaves[0])
+        yield from (f"{leaf_head(one.leaves[0])}  {value_of(one.leaves).digest[:12]}" for one in steps)
         leaves = result.leaves
-    for leaf in leaves:
-        yield _head(leaf)
-        if leaf.kind not in CONTAINERS:
-            yield from (f"  {line}" for line in _content(leaf, whole))
-
-
-def _head(leaf: Leaf) -> str:
-    head = f"{visible(leaf.path)}: {form_of(leaf)}" if leaf.path else form_of(leaf)
-    statistics = statistics_of(leaf)
-    return f"{head}  {_summary(statistics)}" if statistics and leaf.length > 1 else head
-
-
-def _summary(statistics: Statistics) -> str:
-    low, high, mean, _, nans, infinities = statistics
-    words = []
-    if low is not None:
-        shown = [str(end) if isinstance(end, int) else f"{end:.6g}" for end in (low, high)]
-        words.append(f"min={shown[0]} max={shown[1]} mean={mean:.6g}")
-    words += [f"{name}={count}" for name, count in (("nan", nans), ("inf", infinities)) if count]
-    return " ".join(words)
-
-
-def _content(leaf: Leaf, whole: bool) -> Iterator[str]:
-    if leaf.length > (_SMALL_TEXT if leaf.kind in ENCODED else _SMALL) and not whole:
-        if leaf.path or leaf.kind in ENCODED:  # Otherwise the digest in the block's title is enough.
-            yield f"digest {leaf.digest[:12]}"
-    elif leaf.kind in ("text", "bytes"):
-        *lines, last = leaf.text().split("\n")
-        yield from (quoted(f"{line}\n") for line in lines)
-        if last or not lines:
-            yield quoted(last)
-    elif prod(leaf.shape):
-        width = 1 if leaf.kind in ENCODED else _PER_LINE
-        for row in leaf.array().reshape(-1, leaf.shape[-1] if leaf.shape else 1):
-            for start in range(0, len(row), width):
-                words = " ".join(element_text(leaf.kind, element) for element in row[start : start + width])
-                yield f"  {words}" if start and width > 1 else words
+    yield from node_lines(nodes_of(leaves)[leaves[0].path], whole)
 
 
 def is_listing(text: str) -> bool:

@@ -61,7 +61,7 @@ def with_fresh_statistics(golden: Golden) -> Golden:
     leaves = tuple(
         leaf._replace(statistics=statistics_of(leaf._replace(statistics=None))) for leaf in golden.value.leaves
     )
-    return replace(golden, value=Value(leaves, golden.value.digest))
+    return replace(golden, value=golden.value._replace(leaves=leaves))
 
 
 def is_inner_path(text: str) -> bool:

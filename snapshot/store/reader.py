@@ -102,7 +102,7 @@ class Store:
             details = json.loads(self._details[row])
             leaves = [self._leaf(key, entry) for entry in details["leaves"]]
             check_leaves(leaves)
-            value = value_of(leaves)
+            value = value_of(leaves)._replace(is_of_format_1="format" not in details)
             if value.digest != self._digests[row]:
                 raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
             self._count_bytes(row, value, details["leaves"])
@@ -216,7 +216,7 @@ class Store:
     def _leaf(self, key: Key, entry: list[Any]) -> Leaf:
         path, kind, shape, *data = entry
         if kind in CONTAINERS:
-            return container(path, kind, tuple(shape))
+            return container(path, kind, tuple(shape), *map(tuple, data))
         length, digest, dataset, row, statistics, *packed = data
         layout = Layout(kind, (length,) if kind in ENCODED else tuple(shape))
         what = f"{key.test} {key.name} {path}".rstrip()

@@ -8,6 +8,7 @@ from itertools import chain, pairwise
 
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.generation import PARTS
+from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.steps import steps_of
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, Value, child, is_inside
@@ -58,6 +59,10 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
         _check_leaf(leaf)
     if len(leaves) > 1 or leaves[0].kind == "generation":
         _check_tree(leaves)
+    if any(leaf.order or leaf.kind == "sparse" for leaf in leaves):
+        for node in nodes_of(leaves).values():  # This checks each order.
+            if node.leaf.kind == "sparse":
+                _check_sparse(node)
     if leaves[0].kind == "trace":
         _check_trace(leaves)
 
@@ -67,7 +72,10 @@ def _check_leaf(leaf: Leaf) -> None:
         type(leaf.path) is str
         and len(leaf.shape) <= 64
         and all(type(size) is int and size >= 0 for size in (leaf.length, *leaf.shape))
-        and math.prod(filter(None, leaf.shape)) < 1 << 58  # numpy refuses more, even for an empty array.
+        # numpy refuses more, even for an empty array.
+        and (leaf.kind == "sparse" or math.prod(filter(None, leaf.shape)) < 1 << 58)
+        and (leaf.kind != "table" or len(leaf.shape) == 2)
+        and all(type(position) is int for position in leaf.order)
         and (leaf.kind in CONTAINERS or is_digest(leaf.digest))
         and (leaf.kind in CONTAINERS or leaf.kind in ENCODED or leaf.length == math.prod(leaf.shape))
         and not (leaf.shape and leaf.kind in ("text", "bytes"))
@@ -109,6 +117,19 @@ def _check_generation(parts: dict[str, Leaf]) -> None:
     tops = {parts[part].shape if part in parts else None for part in ("top_tokens", "top_logprobs")}
     if "text" not in parts or not forms.items() <= _GENERATION.items() or len(steps) > 1 or len(tops) > 1:
         raise ValueError("a generation in it is malformed")
+
+
+def _check_sparse(node: Node) -> None:
+    indices, data = node.part("indices"), node.part("data")
+    well_formed = (
+        indices
+        and data
+        and list(node.children.values()) == [indices, data]
+        and (indices.leaf.kind, indices.leaf.shape) == ("int64", (*data.leaf.shape, len(node.leaf.shape)))
+        and len(data.leaf.shape) == 1
+    )
+    if not well_formed:
+        raise ValueError("a sparse array in it is malformed")
 
 
 def _check_trace(leaves: Sequence[Leaf]) -> None:

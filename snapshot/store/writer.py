@@ -22,7 +22,7 @@ from snapshot.text import to_json
 from snapshot.values.statistics import statistics_of
 from snapshot.values.steps import is_trace
 from snapshot.values.stored_form import BYTE, ENCODED
-from snapshot.values.tree import BLOCK, CONTAINERS, Leaf, Value
+from snapshot.values.tree import BLOCK, CONTAINERS, NEW_IN_FORMAT_2, Leaf, Value
 
 # A dataset costs about 0.1 ms to create or open, however small. So where a store has this many small arrays
 # of one dtype and shape, they are the rows of one dataset.
@@ -87,7 +87,11 @@ def _write(
             leaves = [[leaf.path, *shared[leaf.content]] for leaf in golden.value.leaves]
         else:
             leaves = [describe(golden.key, leaf) for leaf in golden.value.leaves]
-        lines.append(to_json({"setup": setup, "options": golden.options, "leaves": leaves}))
+        for entry, leaf in zip(leaves, golden.value.leaves, strict=True):
+            entry += [leaf.order] if leaf.order else []
+        # Readers of version 1 pass over the order and this mark, so neither needs version 2.
+        mark = {} if golden.value.is_of_format_1 else {"format": 2}
+        lines.append(to_json({"setup": setup, "options": golden.options, "leaves": leaves, **mark}))
     index = {
         **place._asdict(),
         "setups": [dict(setup) for setup in setups],
@@ -99,7 +103,8 @@ def _write(
         raise StoreError(f"the goldens of {place.file} have too many leaves for one store; split the test file")
     datasets |= {name: Layout("bytes", (len(text),)) for name, text in texts.items()}
     digests = {f"{name}_digest": np.bytes_(xxh3_128_hexdigest(text)) for name, text in texts.items()}
-    version = 2 if packings or any(is_trace(golden.value) for golden in goldens) else 1
+    kinds = {leaf.kind for golden in goldens for leaf in golden.value.leaves}
+    version = 2 if packings or kinds & NEW_IN_FORMAT_2 else 1
     offsets = lay_out(out, {"format_version": np.int64(version), **digests}, datasets, packings)
 
     for name, text in texts.items():

@@ -1,25 +1,30 @@
 """Turn a user's object into a Value, or raise an error that names the path and type of the unsupported part."""
 
 import dataclasses
-import json
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from enum import Enum
+from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from snapshot.errors import UnsupportedValueError
-from snapshot.text import encode, to_json, visible
-from snapshot.values.adapters.registry import Adapter, Bits, adapter_for
+from snapshot.text import encode, to_json
+from snapshot.values.adapters.registry import Adapter, Bits, Unreadable, adapter_for
+from snapshot.values.converters import BASIC, converter_advice, type_name
 from snapshot.values.generation import Generation
+from snapshot.values.kinds import Composite, Texts, packed
+from snapshot.values.meaning import Tensor, as_array, converted_by, with_meaning
+from snapshot.values.paths import key_path, unsupported
 from snapshot.values.stored_form import BYTE, Array, kind_of
-from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, child, container, leaf_of, value_of
+from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, container, leaf_of, value_of
 
-_FIELD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+__all__ = ["Raised", "flatten", "key_path"]
+
 _SCALARS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
+_SORTED = ("mapping", "dataset", "record", "masked", "generation", "error")  # The order of their keys is not compared.
+_PACKED_FROM = 1000  # A shorter list of texts or mixed scalars has a leaf for each item.
 
 
 class Raised(NamedTuple):
@@ -34,12 +39,17 @@ def flatten(obj: object) -> tuple[Value, str | None]:
     if type(obj) is np.ndarray and (kind := kind_of(obj.dtype)) and obj.nbytes <= MAX_BYTES:
         return value_of([leaf_of("", kind, obj)]), None
     collector = _LeafCollector()
-    collector.visit(obj, "", 0)
-    leaves = [
-        container(path, kind, shape) if array is None else leaf_of(path, kind, array, shape)
-        for path, kind, shape, array in collector.found
-    ]
-    return value_of(leaves), collector.device
+    value = collector.collect(obj)
+    if collector.needs_format_2:
+        value = value._replace(in_format_1=partial(_in_format_1, obj))
+    return value, collector.device
+
+
+def _in_format_1(obj: object, golden: Value) -> Value | None:
+    try:
+        return _Format1Collector(golden).collect(obj)
+    except UnsupportedValueError:
+        return None
 
 
 class _LeafCollector:
@@ -53,11 +63,26 @@ class _LeafCollector:
         self.device: str | None = None
         self._leaves = 0
         self._bytes = 0
+        self._orders: dict[str, tuple[int, ...]] = {}
+        self.needs_format_2 = False
+
+    def collect(self, obj: object) -> Value:
+        self.visit(obj, "", 0)
+        return value_of(
+            [
+                container(path, kind, shape, self._orders.get(path, ()))
+                if array is None
+                else leaf_of(path, kind, array, shape)
+                for path, kind, shape, array in self.found
+            ]
+        )
 
     def visit(self, obj: Any, path: str, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise _unsupported(path, f"it has more than {MAX_DEPTH} levels of nesting, or holds itself")
-        if obj is None:
+            raise unsupported(path, f"it has more than {MAX_DEPTH} levels of nesting, or holds itself")
+        if type(obj) not in BASIC and type(obj) is not np.ndarray and self._try_with_meaning(obj, path, depth):
+            self.needs_format_2 = True
+        elif obj is None:
             self._add(path, "none", (), None)
         elif isinstance(obj, str):
             self._add(path, "text", (), np.frombuffer(encode(obj), BYTE))
@@ -79,18 +104,30 @@ class _LeafCollector:
             fields = [(field.name, getattr(obj, field.name)) for field in dataclasses.fields(obj)]
             self._fields("mapping", (len(fields),), fields, path, depth)
         elif isinstance(obj, memoryview) or (hasattr(obj, "__array__") and not isinstance(obj, type)):
-            self._array(_as_array(obj, path), path, depth)
+            self._array(as_array(obj, path), path, depth)
         elif isinstance(obj, Sequence):
             self._sequence(obj, path, depth)
         else:
-            name = f"{type(obj).__module__}.{type(obj).__qualname__}".removeprefix("builtins.")
-            advice = "convert it to arrays, numbers, text, or mappings and sequences of these"
-            raise _unsupported(path, f"its type {name} is not supported; {advice}")
+            raise unsupported(path, f"its type {type_name(obj)} is not supported; {converter_advice(obj)}")
+
+    def _try_with_meaning(self, obj: Any, path: str, depth: int) -> bool:
+        """Add an object that has more to it than numbers, texts and keys. Return whether it is one."""
+        if isinstance(obj, Composite):
+            self._fields(obj.kind, obj.shape, obj.items, path, depth)
+        elif isinstance(obj, Tensor):
+            self._tensor(obj.adapter, obj.tensor, path, depth)
+        elif isinstance(obj, Texts):
+            self._encoded(path, "text_array", (len(obj.items),), obj.items)
+        elif (meant := with_meaning(obj, path)) is not obj:
+            self.visit(meant, path, depth + (not isinstance(meant, Composite)))  # Converters may go round in a circle.
+        else:
+            return False
+        return True
 
     def _add(self, path: str, kind: str, shape: tuple[int, ...], array: Array | None) -> None:
         self._leaves += 1
         if self._leaves > MAX_LEAVES:
-            raise _unsupported("", f"it has more than {MAX_LEAVES:,} leaves; stack them into arrays")
+            raise unsupported("", f"it has more than {MAX_LEAVES:,} leaves; stack them into arrays")
         if array is not None:
             self._check_size(array.nbytes)
             self._bytes += array.nbytes
@@ -98,7 +135,7 @@ class _LeafCollector:
 
     def _check_size(self, nbytes: int) -> None:
         if self._bytes + nbytes > MAX_BYTES:
-            raise _unsupported("", f"it is larger than {MAX_BYTES >> 30} GiB; check it in parts")
+            raise unsupported("", f"it is larger than {MAX_BYTES >> 30} GiB; check it in parts")
 
     def _children(
         self, kind: str, shape: tuple[int, ...], children: Iterable[tuple[str, Any]], path: str, depth: int
@@ -117,9 +154,13 @@ class _LeafCollector:
         for key, obj in items:
             inner = key_path(path, key)
             if inner in children:
-                raise _unsupported(inner, "two keys of its mapping are written alike; rename one")
+                raise unsupported(inner, "two keys of its mapping are written alike; rename one")
             children[inner] = obj
-        self._children(kind, shape, ((inner, children[inner]) for inner in sorted(children)), path, depth)
+        paths = sorted(children) if kind in _SORTED else list(children)
+        if kind in ("mapping", "dataset", "record") and paths != list(children):
+            positions = {inner: position for position, inner in enumerate(paths)}
+            self._orders[path] = tuple(map(positions.__getitem__, children))
+        self._children(kind, shape, ((inner, children[inner]) for inner in paths), path, depth)
 
     def _tensor(self, adapter: Adapter, obj: Any, path: str, depth: int) -> None:
         try:
@@ -128,8 +169,10 @@ class _LeafCollector:
             plain = adapter.to_host(obj)
         except UnsupportedValueError:
             raise
+        except Unreadable as error:
+            raise unsupported(path, str(error)) from None
         except Exception as error:  # Each framework raises its own errors for tracers and freed buffers.
-            raise _unsupported(path, f"its {type(obj).__name__} has no data to read: {error}") from error
+            raise unsupported(path, f"its {type(obj).__name__} has no data to read: {error}") from error
         if isinstance(plain, Bits):
             self._add(path, plain.kind, plain.array.shape, plain.array)
         else:
@@ -143,22 +186,22 @@ class _LeafCollector:
             self._fields("record", array.shape, fields, path, depth)
         elif isinstance(obj, np.ma.MaskedArray):
             # The data under the mask is not part of the value.
-            data, mask = array.copy(), np.ma.getmaskarray(obj)
-            data[mask] = np.zeros((), data.dtype)
+            data, mask = np.ndarray.view(obj, obj.baseclass).copy(), np.ma.getmaskarray(obj)  # It may be a quantity.
+            np.asarray(data)[mask] = np.zeros((), data.dtype)
             self._fields("masked", array.shape, [("data", data), ("mask", mask)], path, depth)
         elif kind := kind_of(array.dtype):
             self._add(path, kind, array.shape, array)
         elif array.dtype.kind in "USTOV":
             self._objects(array, path, depth)
         else:
-            raise _unsupported(path, f"its dtype {array.dtype} is not supported; cast it to a standard one")
+            raise unsupported(path, f"its dtype {array.dtype} is not supported; cast it to a standard one")
 
     def _objects(self, array: Array, path: str, depth: int) -> None:
         if not array.ndim:
             self.visit(array.item(), path, depth + 1)
             return
         items = array.reshape(-1).tolist()
-        if array.dtype.kind not in "SV" and all(isinstance(item, str) for item in items):
+        if array.dtype.kind not in "SV" and all(issubclass(cls, str) for cls in set(map(type, items))):
             self._encoded(path, "text_array", array.shape, items)
         elif all(isinstance(item, bytes) for item in items):
             self._encoded(path, "bytes_array", array.shape, [item.decode("latin-1") for item in items])
@@ -169,9 +212,15 @@ class _LeafCollector:
         self._add(path, kind, shape, np.frombuffer(to_json(items), BYTE))
 
     def _sequence(self, items: Sequence[Any], path: str, depth: int) -> None:
-        if not self._try_as_one_array(items, path):
+        if not self._try_as_one_array(items, path) and not self._try_packed(items, path, depth):
             children = ((f"{path}[{index}]", item) for index, item in enumerate(items))
             self._children("sequence", (len(items),), children, path, depth)
+
+    def _try_packed(self, items: Sequence[Any], path: str, depth: int) -> bool:
+        arrays = converted_by(packed, items, path) if len(items) >= _PACKED_FROM else None
+        if arrays is not None:
+            self.visit(arrays, path, depth)
+        return arrays is not None
 
     def _try_as_one_array(self, items: Sequence[Any], path: str) -> bool:
         """Add nested lists as one array if they are rectangular and hold one type of number.
@@ -206,33 +255,20 @@ class _LeafCollector:
             self._array(array, path, 0)
 
 
-def key_path(path: str, key: object) -> str:
-    """Return the path of a mapping's item."""
-    named = isinstance(key, str) and _FIELD.fullmatch(key)
-    return child(path, named[0]) if named else f"{path}[{_key_text(key, path)}]"
+class _Format1Collector(_LeafCollector):
+    """Sees an object as the releases that wrote format 1 did, so that their goldens can still be compared."""
 
+    def __init__(self, golden: Value) -> None:
+        super().__init__()
+        self._shapes = {leaf.path: leaf.shape for leaf in golden.leaves}
 
-def _key_text(key: object, path: str) -> str:
-    if isinstance(key, np.generic):
-        key = key.item()
-    if isinstance(key, Enum):
-        key = key.value
-    if isinstance(key, tuple):
-        return f"({','.join(_key_text(part, path) for part in key)})"
-    if isinstance(key, bytes):
-        return "b" + _key_text(key.decode("latin-1"), path)
-    if key is None or isinstance(key, str | int | float):
-        return json.dumps(key, ensure_ascii=False)
-    raise _unsupported(path, f"it has a key of type {type(key).__name__}; use text, numbers or tuples of these")
+    def _try_with_meaning(self, obj: Any, path: str, depth: int) -> bool:
+        if not isinstance(obj, Composite):
+            return False
+        if not obj.dense or self._shapes.get(path) != obj.shape:  # Only what the golden holds is made dense.
+            raise unsupported(path, "format 1 cannot have held it")
+        self.visit(obj.dense(), path, depth)
+        return True
 
-
-def _as_array(obj: Any, path: str) -> Array:
-    try:
-        return cast(Array, np.asanyarray(obj))
-    except Exception as error:
-        raise _unsupported(path, f"its {type(obj).__name__} gives no array: {error}") from error
-
-
-def _unsupported(path: str, reason: str) -> UnsupportedValueError:
-    place = f" at {visible(path[:200])}" if path else ""
-    return UnsupportedValueError(f"cannot store the value{place}: {reason}")
+    def _try_packed(self, items: Sequence[Any], path: str, depth: int) -> bool:
+        return False

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +12,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from snapshot.text import decode, encode
 from snapshot.values.dtypes import FLOATS, INTEGERS
+from snapshot.values.paths import label_in
 from snapshot.values.stored_form import ENCODED, Array, converter, numbers, stored_dtype
 
 # The number of elements in a block. A golden, an actual and two scratch blocks of float32 fit in a core's cache.
@@ -21,7 +22,13 @@ MAX_LEAVES = 100_000
 MAX_BYTES = 8 << 30
 
 # These kinds hold no data of their own.
-CONTAINERS = frozenset({"mapping", "sequence", "masked", "record", "generation", "error", "trace", "none"})
+_CONTAINERS_OF_FORMAT_1 = frozenset({"mapping", "sequence", "masked", "record", "generation", "error", "none"})
+SCALARS = frozenset({"date", "datetime", "time", "duration", "decimal", "fraction", "uuid", "path"})
+NEW_IN_FORMAT_2 = SCALARS | {
+    *("trace", "ordered", "table", "series", "column", "labelled", "dataset"),
+    *("quantity", "sparse", "image", "enum", "set", "mixed"),
+}
+CONTAINERS = _CONTAINERS_OF_FORMAT_1 | NEW_IN_FORMAT_2
 
 
 class Source(Protocol):
@@ -58,6 +65,8 @@ class Leaf(NamedTuple):
     digest: str
     source: Source
     statistics: Statistics | None = None  # Set for numbers that come from a store.
+    # Where children are sorted by path, their positions in the value's own order. It is no part of any digest.
+    order: tuple[int, ...] = ()
 
     @property
     def nbytes(self) -> int:
@@ -110,6 +119,10 @@ _NBYTES = attrgetter("nbytes")
 class Value(NamedTuple):
     leaves: tuple[Leaf, ...]
     digest: str
+    is_of_format_1: bool = False  # It was recorded by a release that kept only the numbers of tables and the like.
+    # Given such a golden, this returns the value as that release saw it. It is set only while the user's object is at
+    # hand, and only if the two may differ.
+    in_format_1: "Callable[[Value], Value | None] | None" = None
 
     @property
     def nbytes(self) -> int:
@@ -121,7 +134,7 @@ class Value(NamedTuple):
         root = self.leaves[0]
         if root.kind in ("generation", "error") or len(self.leaves) == 1:
             return root.kind
-        kinds = {leaf.kind for leaf in self.leaves} - CONTAINERS
+        kinds = {leaf.kind for leaf in self.leaves if not label_in(leaf.path)} - CONTAINERS
         if root.kind == "trace":  # Its token ids and its text would make nearly every trace "mixed".
             kinds = kinds & FLOATS.keys() or kinds
         return kinds.pop() if len(kinds) == 1 else "mixed"
@@ -186,8 +199,8 @@ def _copy_range(array: Array, start: int, out: Array) -> None:
 NOTHING = MemorySource("bytes", np.empty(0, np.uint8))
 
 
-def container(path: str, kind: str, shape: tuple[int, ...] = ()) -> Leaf:
-    return Leaf(path, kind, shape, 0, "", NOTHING)
+def container(path: str, kind: str, shape: tuple[int, ...] = (), order: tuple[int, ...] = ()) -> Leaf:
+    return Leaf(path, kind, shape, 0, "", NOTHING, None, order)
 
 
 def leaf_of(path: str, kind: str, array: Array, shape: tuple[int, ...] | None = None) -> Leaf:

@@ -39,7 +39,7 @@ def test_the_same_numbers_from_any_framework_match(name):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_torch_layouts():
     dense = torch.tensor(NUMBERS, dtype=torch.float32)
-    same = [dense.T.contiguous().T, dense.to_sparse(), dense.to_sparse_csr(), torch.nn.Parameter(dense) * 1]
+    same = [dense.T.contiguous().T, torch.nn.Parameter(dense) * 1]
     assert {digest(tensor) for tensor in same} == {digest(dense)}
     assert digest(dense.bfloat16().T) == digest(np.array(NUMBERS, ml_dtypes.bfloat16).T)
     assert digest(torch.tensor([1 + 2j]).conj()) == digest(np.complex64([1 - 2j]))
@@ -50,7 +50,7 @@ def test_torch_layouts():
 
 def test_tensorflow_layouts():
     dense = tf.constant(NUMBERS)
-    assert digest(tf.Variable(dense)) == digest(tf.sparse.from_dense(dense)) == digest(np.int32(NUMBERS))
+    assert digest(tf.Variable(dense)) == digest(np.int32(NUMBERS))
     assert digest(tf.ragged.constant([[1], [2, 3]])) == digest([np.int32([1]), np.int32([2, 3])])
     assert digest(tf.constant(["schön", "a"])) == digest(np.array(["schön".encode(), b"a"]))
     assert digest(tf.constant("a")) == digest(b"a")

@@ -37,9 +37,8 @@ def forms(obj):
         ([np.float32(1), np.float32(2)], np.float32([1, 2])),
         ([1.0, np.float64(2)], [1.0, 2.0]),
         (Point(1.0, ["a"]), {"y": ("a",), "x": 1.0}),
-        (collections.OrderedDict(b=1, a=2), {"a": 2, "b": 1}),
+        (collections.defaultdict(int, b=1, a=2), {"a": 2, "b": 1}),
         (Wrapped(), [0, 1, 2]),
-        (Colour.RED, 1),
         (bytearray(b"ab"), b"ab"),
         (np.array(["a"], "U9"), np.array(["a"], object)),
         (np.ma.array([1.0, 2.0], mask=[0, 1]), np.ma.array([1.0, 9.0], mask=[0, 1])),
@@ -57,6 +56,7 @@ def test_the_same_content_has_the_same_digest(first, second):
     ("first", "second"),
     [
         (1, True),
+        (Colour.RED, 1),
         (1, 1.0),
         ("a", b"a"),
         (None, []),
@@ -104,7 +104,7 @@ def test_a_structured_array_has_a_tolerance_for_each_field():
 @pytest.mark.parametrize(
     ("obj", "expected"),
     [
-        ({"a": [1, {2}]}, r"at a\[1\]: its type set is not supported"),
+        ({"a": [1, slice(2)]}, r"at a\[1\]: its type slice is not supported"),
         (np.array([None, object()]), r"at \[1\]: its type object"),
         ({object(): 1}, "a key of type object"),
         (Point, "its type type"),
@@ -133,9 +133,9 @@ def test_a_value_that_holds_itself_is_refused():
 
 
 def test_100_000_leaves_are_taken_and_more_are_not():
-    assert len(value([None] * 100_000).leaves) == 100_001
+    assert len(value([{}] * 100_000).leaves) == 100_001
     with pytest.raises(SnapshotError, match="100,000 leaves"):
-        value([None] * 100_001)
+        value([{}] * 100_001)
 
 
 @pytest.mark.parametrize("obj", [np.broadcast_to(1.0, (2**40,)), [np.broadcast_to(1.0, (2**29,))] * 3, range(2**40)])

@@ -22,6 +22,10 @@ class Bits(NamedTuple):
     array: Array
 
 
+class Unreadable(Exception):
+    """Raised by an adapter that knows why a tensor cannot be stored."""
+
+
 class Adapter(Protocol):
     def owns(self, obj: object) -> bool: ...
 

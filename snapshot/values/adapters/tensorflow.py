@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from snapshot.values.kinds import sparse
+
 
 def owns(obj: object) -> bool:
     tf = sys.modules["tensorflow"]
@@ -12,7 +14,7 @@ def owns(obj: object) -> bool:
 
 
 def nbytes(tensor: Any) -> int:
-    tensor = getattr(tensor, "flat_values", tensor)
+    tensor = getattr(tensor, "flat_values", getattr(tensor, "values", tensor))
     return int(tensor.shape.num_elements() or 0) * int(tensor.dtype.size)
 
 
@@ -29,7 +31,13 @@ def to_host(tensor: Any) -> object:
     if isinstance(tensor, tf.RaggedTensor):
         return list(tensor)
     if isinstance(tensor, tf.SparseTensor):
-        tensor = tf.sparse.to_dense(tf.sparse.reorder(tensor))
+        values = tensor.values.numpy()
+        return sparse(
+            tensor.shape, tensor.indices.numpy(), values, lambda: tf.sparse.to_dense(tf.sparse.reorder(tensor))
+        )
+    if isinstance(tensor, tf.IndexedSlices) and tensor.dense_shape is not None:
+        rows = tensor.indices.numpy()[:, None]
+        return sparse(tensor.dense_shape.numpy(), rows, tensor.values.numpy(), lambda: tf.convert_to_tensor(tensor))
     tensor = tf.convert_to_tensor(tensor)
     # numpy() copies; __array__ gives a view of numbers that are on the host already.
     return tensor.numpy() if tensor.dtype == tf.string else tensor.__array__()

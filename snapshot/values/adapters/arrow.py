@@ -1,0 +1,75 @@
+"""Convert Arrow's tables and arrays. Chunks, offsets and the width of offsets are layout, and are not compared."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from snapshot.values.converters import converter
+from snapshot.values.kinds import Texts, column, object_column, table
+
+pa = import_module("pyarrow")
+pc = import_module("pyarrow.compute")
+
+
+@converter(pa.Table)
+@converter(pa.RecordBatch)
+def _table(data: Any) -> object:
+    # What pandas leaves there names its own version.
+    attrs = {key: text for key, text in (data.schema.metadata or {}).items() if key != b"pandas"}
+    of_columns = {field.name: field.metadata for field in data.schema if field.metadata}
+    columns = zip(data.schema.names, data.columns, strict=True)
+    return table(data.num_rows, columns, attrs=attrs, column_attrs=of_columns)
+
+
+@converter(pa.Scalar)
+def _scalar(scalar: Any) -> object:
+    return pa.repeat(scalar, 1)
+
+
+@converter(pa.ChunkedArray)
+def _chunked(array: Any) -> object:
+    return array.combine_chunks() if array.num_chunks else pa.array([], array.type)
+
+
+@converter(pa.Array)
+def _array(array: Any, **labels: object) -> object:
+    dtype, types, rows = array.type, pa.types, len(array)
+    name = str(dtype).partition("<")[0].removeprefix("large_").removesuffix("_view")
+    if isinstance(dtype, pa.BaseExtensionType):
+        return column(rows, array.storage, type=str(dtype))
+    if types.is_dictionary(dtype):
+        kind = "ordered categorical" if dtype.ordered else "categorical"
+        return _array(array.dictionary_decode(), type=kind, categories=array.dictionary)
+    nulls = array.is_null().to_numpy(zero_copy_only=False)
+    if name == "string" or types.is_decimal(dtype):
+        texts = array.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False).tolist()
+        return column(rows, Texts(texts), nulls, **{"type": None if name == "string" else name, **labels})
+    if types.is_boolean(dtype):
+        return column(rows, array.fill_null(False).to_numpy(zero_copy_only=False), nulls, **labels)
+    if types.is_integer(dtype) or types.is_floating(dtype):
+        return column(rows, _bits(array).view(dtype.to_pandas_dtype()), nulls, **labels)
+    if types.is_temporal(dtype) and not types.is_interval(dtype):
+        unit = name.partition("[")[2].partition(",")[0].removesuffix("]").replace("day", "D")
+        data = (
+            _bits(array)
+            .astype(np.int64, copy=False)
+            .view(f"{'M' if name.startswith(('date', 'timestamp')) else 'm'}8[{unit}]")
+        )
+        more = {"zone": getattr(dtype, "tz", None), "type": "time" if types.is_time(dtype) else None}
+        return column(rows, data, nulls, **{**more, **labels})
+    if types.is_struct(dtype):
+        return column(
+            rows, table(rows, zip((field.name for field in dtype), array.flatten(), strict=True)), nulls, **labels
+        )
+    if name in ("list", "fixed_size_list"):
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
+        return column(rows, array.flatten(), nulls, **{"type": name, **labels}, lengths=lengths)
+    return object_column(
+        np.fromiter(array.to_pylist(), object, rows), nulls, **{"type": str(dtype).removeprefix("large_"), **labels}
+    )
+
+
+def _bits(array: Any) -> Any:
+    """Return fixed-width values as integers, with zeros at the nulls."""
+    return array.view(pa.type_for_alias(f"int{array.type.bit_width}")).fill_null(0).to_numpy()

@@ -1,0 +1,98 @@
+"""Convert pandas' frames, series and arrays, so that versions 2 and 3 give the same golden."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from snapshot.values.converters import converter
+from snapshot.values.kinds import Texts, column, object_column, table, times, wrapped
+from snapshot.values.scalars import zone_name
+
+pd = import_module("pandas")
+
+
+@converter(pd.DataFrame)
+def _frame(frame: Any) -> object:
+    columns = [(_name(name), series.array) for name, series in frame.items()]
+    return table(len(frame), columns, **_labels(frame), column_names=_names(frame.columns))
+
+
+@converter(pd.Series)
+def _series(series: Any) -> object:
+    return wrapped("series", series.shape, series.array, name=series.name, **_labels(series))
+
+
+@converter(pd.Index)
+def _index(index: Any) -> object:
+    return wrapped("series", index.shape, _levels(index), index_names=_names(index))
+
+
+def _labels(data: Any) -> dict[str, Any]:
+    return {"index": _levels(data.index), "index_names": _names(data.index), "attrs": dict(data.attrs)}
+
+
+def _levels(index: Any) -> object:
+    return [index.get_level_values(at).array for at in range(index.nlevels)] if index.nlevels > 1 else index.array
+
+
+def _names(index: Any) -> object:
+    return list(index.names) if any(name is not None for name in index.names) else None
+
+
+def _name(name: object) -> object:
+    if isinstance(name, tuple):
+        return tuple(map(_name, name))
+    return str(name) if isinstance(name, pd.Interval | pd.Period) or name is pd.NA else name
+
+
+@converter(pd.api.extensions.ExtensionArray)
+def _array(array: Any) -> object:
+    dtype, rows = array.dtype, len(array)
+    if isinstance(dtype, pd.StringDtype):  # Version 3 infers this dtype where version 2 has objects.
+        return column(rows, Texts(array.to_numpy(object, na_value="").tolist()), np.asarray(array.isna()))
+    if isinstance(dtype, pd.ArrowDtype):
+        return array.__arrow_array__()
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return column(rows, times(array.tz_convert(None).to_numpy()), zone=zone_name(dtype.tz))
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _categorical(array)
+    if isinstance(dtype, pd.PeriodDtype):  # The names of frequencies change between versions.
+        return column(rows, {"start": array.to_timestamp(), "stop": (array + 1).to_timestamp()}, type="period")
+    if isinstance(dtype, pd.IntervalDtype):
+        ends = {"left": array.left.array, "right": array.right.array}
+        return column(rows, ends, type=f"interval, closed {array.closed}")
+    if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
+        return column(rows, array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), array.isna())
+    if isinstance(dtype, np.dtype) or isinstance(array, pd.arrays.NumpyExtensionArray | pd.arrays.SparseArray):
+        plain = np.asarray(array)
+        return _objects(plain) if plain.dtype == object else times(plain)
+    return _objects(np.asarray(array, object), type=str(dtype))
+
+
+def _objects(objects: Any, **labels: object) -> object:
+    nulls = pd.isna(objects)
+    if pd.api.types.infer_dtype(objects[~nulls]) not in ("string", "empty"):  # Among texts, NaN stands for a null.
+        nulls[nulls] = [item is None or item is pd.NA or item is pd.NaT for item in objects[nulls]]
+    return object_column(objects, nulls, **labels)
+
+
+def _categorical(array: Any) -> object:
+    categories, nulls = array.categories.array, array.codes < 0
+    labels = {"type": "ordered categorical" if array.ordered else "categorical", "categories": categories}
+    if pd.api.types.infer_dtype(array.categories) in ("string", "empty"):
+        return column(
+            len(array), Texts(np.append(np.asarray(categories, object), "")[array.codes].tolist()), nulls, **labels
+        )
+    return column(len(array), None, nulls, **labels, codes=array.codes.astype(np.int64))  # No tolerance fits these.
+
+
+@converter(type(pd.NA))
+def _null(_: object) -> None:
+    return None
+
+
+@converter(pd.Period)
+@converter(pd.Interval)
+def _span(span: Any) -> object:
+    return pd.array([span])

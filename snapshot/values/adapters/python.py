@@ -1,0 +1,38 @@
+"""Convert the standard library's enums and sets, and classes made with attrs."""
+
+from abc import ABC
+from collections.abc import Set
+from enum import Enum
+from typing import Any
+
+from snapshot.values.converters import converter
+from snapshot.values.flatten import flatten
+from snapshot.values.kinds import wrapped
+
+
+@converter(Enum)
+def _enum(member: Enum) -> object:
+    return wrapped("enum", (), member.value, name=f"{type(member).__name__}.{member.name or member.value}")
+
+
+@converter(Set)
+def _set(items: Set[Any]) -> object:
+    return wrapped("set", (len(items),), sorted(items, key=_rank))
+
+
+def _rank(item: Any) -> tuple[int, Any]:
+    """Numbers go by size, so that noise does not reorder them. No rank depends on a hash seed."""
+    if isinstance(item, int | float) and item == item:
+        return 0, item
+    return (1, item) if type(item) is str else (2, flatten(item)[0].digest)
+
+
+class _Attrs(ABC):  # noqa: B024
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return hasattr(other, "__attrs_attrs__")
+
+
+@converter(_Attrs)
+def _attrs(obj: Any) -> object:
+    return {field.name: getattr(obj, field.name) for field in obj.__attrs_attrs__}

@@ -1,0 +1,168 @@
+"""The few kinds that every library's values are turned into: tables, labelled arrays, quantities and so on.
+
+docs/store-format.md lists the parts of each.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from snapshot.values.converters import converter_for
+from snapshot.values.paths import Part, Repeated
+from snapshot.values.scalars import scalar_of
+from snapshot.values.stored_form import Array
+
+_FILLERS: dict[type, object] = {bool: False, int: 0, float: 0.0, complex: 0j, str: "", bytes: b""}
+
+
+@dataclass(frozen=True)
+class Composite:
+    """A container of the given kind, with its children."""
+
+    kind: str
+    shape: tuple[int, ...]
+    items: Sequence[tuple[object, object]]
+    dense: Callable[[], object] | None = None  # Returns a sparse tensor as format 1 stored it.
+
+
+@dataclass(frozen=True)
+class Texts:
+    """An array of texts that needs no checking."""
+
+    items: list[str]
+
+
+def parts(**named: object) -> list[tuple[object, object]]:
+    """Return children that are parts. None and empty mappings are left out."""
+    return [
+        (Part(name), part)
+        for name, part in named.items()
+        if part is not None and not (isinstance(part, dict) and not part)
+    ]
+
+
+def wrapped(kind: str, shape: Iterable[int], data: object, **labels: object) -> Composite:
+    return Composite(kind, tuple(map(int, shape)), [*parts(**labels), (Part("data"), data)])
+
+
+def table(rows: int, columns: Iterable[tuple[object, object]], **labels: object) -> Composite:
+    seen: Counter[object] = Counter()
+    items: list[tuple[object, object]] = []
+    for name, values in columns:
+        seen[name] += 1
+        items.append((Repeated(name, seen[name]) if seen[name] > 1 else name, values))
+    return Composite("table", (rows, len(items)), [*parts(**labels), *items])
+
+
+def column(rows: int, data: object, nulls: Array | None = None, **labels: object) -> Composite:
+    """Return a column that has more than numbers. `data` must hold zeros or empty texts at the nulls."""
+    return wrapped("column", (rows,), data, **labels, nulls=nulls)
+
+
+def object_column(objects: Array, nulls: Array, **labels: object) -> Composite:
+    """Return a column of Python objects."""
+    present = objects[~nulls]
+    types = set(map(type, present.tolist()))
+    filled = objects.copy()
+    filled[nulls] = None
+    if types <= {str, np.str_}:
+        filled[nulls] = ""
+        return column(len(objects), Texts(filled.tolist()), nulls, **labels)
+    data = _of_one_type(types.pop(), filled, ~nulls) if len(types) == 1 else None
+    if data is None:
+        data = packed(filled.tolist()) or filled.tolist()
+    return column(len(objects), data, nulls, **labels)
+
+
+def packed(items: Sequence[Any]) -> Texts | Composite | None:
+    """Return a list of scalars as one array for each type in it, or None if it holds anything else.
+
+    Each array is as long as the list, so that an item keeps its index.
+    """
+    types = list(map(type, items))
+    distinct = set(types)
+    if distinct == {str}:
+        return Texts(list(items))
+    if not all(cls is type(None) or _is_packable(cls) for cls in distinct):
+        return None
+    names = {cls: _name_of(cls) for cls in distinct}
+    named = np.array(list(map(names.__getitem__, types)), object)
+    objects = np.fromiter(items, object, len(items))
+    classes = {name: cls for cls, name in names.items() if name != "None"}
+    arrays = [(name, _of_one_type(classes[name], objects, named == name)) for name in sorted(classes)]
+    return Composite("mixed", (len(items),), [*parts(types=Texts(named.tolist())), *arrays])
+
+
+def _is_packable(cls: type) -> bool:
+    is_number = cls is not np.timedelta64 and issubclass(cls, np.number | np.bool_)
+    return cls in _FILLERS or ((is_number or bool(scalar_of(cls))) and not converter_for(cls))
+
+
+def _name_of(cls: type) -> str:
+    if scalar := scalar_of(cls):
+        return scalar.kind
+    same: dict[type, str] = {type(None): "None", np.float64: "float", np.int64: "int", np.bool_: "bool"}
+    return same.get(cls, cls.__name__)
+
+
+def _of_one_type(cls: type, objects: Array, present: Array) -> object:
+    if not _is_packable(cls):
+        return None
+    scalar = scalar_of(cls)
+    filled = np.full(len(objects), "" if scalar else _FILLERS.get(cls, 0), object)
+    filled[present] = list(map(scalar.text, objects[present])) if scalar else objects[present]
+    if scalar:
+        return wrapped(scalar.kind, filled.shape, Texts(filled.tolist()))
+    if cls in (str, bytes):
+        return filled
+    # Integers go as a list, since they may be of any size.
+    return list(map(int, filled)) if cls in (int, np.int64) else filled.astype(cls)
+
+
+def times(array: Array) -> Array:
+    """Return times in microseconds, or finer if they need it. Libraries change their default unit between versions."""
+    if array.dtype.kind not in "mM":
+        return array
+    coarse = array.astype(f"{array.dtype.kind}8[us]")
+    return coarse if np.array_equal(coarse.astype(array.dtype).view("i8"), array.view("i8")) else array
+
+
+def quantity(magnitude: Any, unit: str) -> Composite:
+    return wrapped("quantity", getattr(magnitude, "shape", ()), magnitude, unit=unit)
+
+
+def unit_text(powers: Mapping[str, Any], scale: float = 1) -> str:
+    """Spell a unit like "kg * m / s**2". Libraries change their own spelling with versions and settings."""
+
+    def factor(name: str, power: float) -> str:
+        exponent = Fraction(power).limit_denominator(1000)
+        return name if exponent == 1 else f"{name}**{exponent if exponent.denominator == 1 else f'({exponent})'}"
+
+    ordered = sorted((name, float(power)) for name, power in powers.items())
+    above = ([] if scale == 1 else [f"{scale:.15g}"]) + [factor(name, power) for name, power in ordered if power > 0]
+    below = [factor(name, -power) for name, power in ordered if power < 0]
+    return " / ".join([" * ".join(above) or "1", *below]) if above or below else "dimensionless"
+
+
+def sparse(shape: Iterable[int], indices: Array, values: Array, dense: Callable[[], object] | None = None) -> Composite:
+    """Return the non-zero entries in C order, with repeated ones summed.
+
+    `indices` has a row for each of `values`. If these have more axes, those are the last axes of the array.
+    """
+    if values.ndim > 1:
+        entry, *inner = np.nonzero(values)
+        indices, values = np.column_stack([indices[entry], *inner]), values[(entry, *inner)]
+    indices = indices.astype(np.int64, copy=False)
+    if len(values) > 1:
+        order = np.lexsort(indices.T[::-1]) if indices.shape[1] else np.arange(len(values))
+        indices, values = indices[order], values[order]
+        starts = np.flatnonzero(np.r_[True, (indices[1:] != indices[:-1]).any(axis=1)])
+        if len(starts) < len(values):
+            indices, values = indices[starts], np.add.reduceat(values, starts).astype(values.dtype)
+    if not (kept := values.astype(bool)).all():
+        indices, values = indices[kept], values[kept]
+    return Composite("sparse", tuple(map(int, shape)), parts(indices=indices, data=values), dense)

@@ -1,0 +1,87 @@
+"""Spell the paths of leaves, and read them back.
+
+An item adds .name or [key] to its parent's path. A *part* adds .@name, which no key can be mistaken for. The part
+@data holds the numbers of a value that has more than numbers, and every other part is a *label* of them.
+"""
+
+import json
+import re
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from snapshot.errors import UnsupportedValueError
+from snapshot.text import visible
+from snapshot.values.scalars import scalar_of
+
+_FIELD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# Quoted keys and the names of steps may hold an @ too, so they are matched first and passed over.
+_PARTS = re.compile(r'"(?:[^"\\]|\\.)*"|^<[^>]*>|(?:^|\.)@(\w+)')
+
+
+class Part(NamedTuple):
+    name: str
+
+
+class Repeated(NamedTuple):
+    """The second or a later column of one name."""
+
+    key: object
+    number: int
+
+
+def part_path(path: str, name: str) -> str:
+    return f"{path}.@{name}" if path else f"@{name}"
+
+
+def key_path(path: str, key: object) -> str:
+    """Return the path of a mapping's item."""
+    if isinstance(key, str) and (named := _FIELD.fullmatch(key)):
+        return f"{path}.{named[0]}" if path else named[0]
+    if isinstance(key, Part):
+        return part_path(path, key.name)
+    if isinstance(key, Repeated):
+        return f"{path}[{_key_text(key.key, path)}#{key.number}]"
+    return f"{path}[{_key_text(key, path)}]"
+
+
+def _key_text(key: object, path: str) -> str:
+    if isinstance(key, np.generic):
+        key = key.item()
+    if isinstance(key, Enum):
+        key = key.value
+    if isinstance(key, tuple):
+        return f"({','.join(_key_text(part, path) for part in key)})"
+    if isinstance(key, bytes):
+        return "b" + _key_text(key.decode("latin-1"), path)
+    if key is None or isinstance(key, str | int | float):
+        return json.dumps(key, ensure_ascii=False)
+    cls: type = type(key)
+    if scalar := scalar_of(cls):
+        return f"{scalar.kind}({_key_text(scalar.text(key), path)})"
+    raise unsupported(path, f"it has a key of type {type(key).__name__}; use text, numbers, dates or tuples of these")
+
+
+def key_text(path: str, parent: str) -> str:
+    """Return the key of a container's child as its path spells it, like price or "unit price"."""
+    rest = path[len(parent) :].removeprefix(".")
+    return rest[1:-1] if rest.startswith("[") else rest
+
+
+def label_in(path: str) -> str | None:
+    """Return the name of the innermost label that a path lies in, like "unit", or None for data."""
+    names = [name for name in _PARTS.findall(path) if name not in ("", "data")] if "@" in path else []
+    return names[-1] if names else None
+
+
+def plain_path(path: str) -> str:
+    """Return a path as people think of it: the numbers of the quantity `speed` are at speed, not speed.@data."""
+    if "@data" not in path:
+        return path
+    return _PARTS.sub(lambda found: "" if found[1] == "data" else found[0], path).removeprefix(".")
+
+
+def unsupported(path: str, reason: str) -> UnsupportedValueError:
+    place = f" at {visible(shown[:200])}" if (shown := plain_path(path)) else ""
+    return UnsupportedValueError(f"cannot store the value{place}: {reason}")

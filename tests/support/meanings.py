@@ -1,0 +1,465 @@
+"""Values of each library, with variants in which one piece of meaning changes, or only the layout does.
+
+A family takes a random generator and returns (base, changed, same). `changed` and `same` map a name to a variant of
+`base`, or to a pair of values.
+"""
+
+import collections
+import datetime as dt
+import enum
+import io
+import uuid
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+FAMILIES = {}
+NEEDS = {}
+
+
+class Pair(NamedTuple):
+    golden: object
+    actual: object
+
+
+def family(*modules):
+    def register(function):
+        name = function.__name__.removeprefix("of_")
+        FAMILIES[name], NEEDS[name] = function, modules
+        return function
+
+    return register
+
+
+def numbers(rng, *shape):
+    """Distinct numbers that every version of numpy draws alike."""
+    size = int(np.prod(shape))
+    return (np.argsort(rng.random(size)) + 1.5).reshape(shape)
+
+
+@family("pandas")
+def of_pandas(rng):
+    import pandas as pd
+
+    x = numbers(rng, 3, 2)
+    days = ["2024-03-30", "2024-03-31", None]
+    base = pd.DataFrame(x, columns=["lo", "hi"], index=pd.Index([10, 20, 30], name="step")).assign(
+        id=[2**53, 1, 2],
+        count=pd.array([0, None, 2], "Int64"),
+        word=["a", None, ""],
+        size=pd.Categorical(["s", "l", None], ["s", "m", "l"]),
+        bin=pd.cut([1, 2, 3], [0, 2, 4]),
+        when=pd.to_datetime(days).tz_localize("Europe/Paris"),
+        day=pd.to_datetime(days),
+        took=pd.to_timedelta([1, 2, 3], "s"),
+        year=pd.PeriodIndex(["2001", "2002", "2003"], freq="Y"),
+        price=[Decimal("1.50"), None, Decimal(2)],
+        any=[1, "one", 1.5],
+    )
+    noted = base.copy()
+    noted.attrs["unit"] = "m"
+    levels = pd.MultiIndex.from_arrays([["a", "a", "b"], [1, 2, 1]], names=["group", "run"])
+    changed = {
+        "names": base.rename(columns={"lo": "hi", "hi": "lo"}),
+        "order": base[base.columns[::-1]],
+        "index": base.set_axis(base.index + 1),
+        "index name": base.rename_axis("epoch"),
+        "columns' name": base.rename_axis(columns="field"),
+        "a large id": base.assign(id=[2**53 + 1, 1, 2]),
+        "dtype": base.astype({"lo": "float32"}),
+        "nullable dtype": base.astype({"id": "Int64"}),
+        "null for zero": base.assign(count=pd.array([None, None, 2], "Int64")),
+        "null for empty": base.assign(word=["a", None, None]),
+        "unused category": base.assign(size=base["size"].cat.remove_unused_categories()),
+        "order of categories": base.assign(size=base["size"].cat.reorder_categories(["l", "m", "s"])),
+        "ordered": base.assign(size=base["size"].cat.as_ordered()),
+        "bin": base.assign(bin=pd.cut([1, 3, 3], [0, 2, 4])),
+        "closed side": base.assign(bin=pd.cut([1, 1, 3], [0, 2, 4], right=False)),
+        "zone": base.assign(when=base["when"].dt.tz_convert("Europe/Rome")),
+        "nanosecond": base.assign(day=base["day"] + pd.Timedelta(1, "ns")),
+        "period": base.assign(year=base["year"].dt.asfreq("M", "start")),
+        "decimal": base.assign(price=[Decimal("1.51"), None, Decimal(2)]),
+        "type of an object": base.assign(any=[1.0, "one", 1.5]),
+        "attrs": noted,
+        "series name": Pair(base["lo"], base["lo"].rename("low")),
+        "series index": Pair(base["lo"], base["lo"].set_axis([30, 20, 10])),
+        "level": Pair(base.set_axis(levels), base.set_axis(levels.set_levels([1, 3], level=1))),
+        "repeated name": Pair(pd.DataFrame(x, columns=["a", "a"]), pd.DataFrame(x[:, ::-1], columns=["a", "a"])),
+        "column of dates": Pair(*(pd.DataFrame(x, columns=pd.date_range(day, periods=2)) for day in days[:2])),
+        "none for nan": Pair(pd.Series([1.5, None], dtype=object), pd.Series([1.5, np.nan], dtype=object)),
+        "timestamp": Pair(pd.Timestamp(0), pd.Timestamp(1)),
+        "timedelta": Pair(pd.Timedelta(0), pd.Timedelta(1)),
+        "empty frame": Pair(base[:0], base[:0].astype({"lo": "int8"})),
+    }
+    same = {
+        "objects for texts": base.astype({"word": object}),
+        "string dtype": base.astype({"word": "string"}),
+        "unit of time": base.astype({"day": "datetime64[s]", "took": "timedelta64[ns]"}),
+        "range index": base.set_axis(pd.RangeIndex(10, 40, 10, name="step")),
+        "zoneinfo": base.assign(when=base["when"].dt.tz_convert(ZoneInfo("Europe/Paris"))),
+        "dateutil": base.assign(when=base["when"].dt.tz_convert("dateutil/Europe/Paris")),
+        "scalars": Pair([pd.NA, pd.Timestamp("2020-01-02")], [None, dt.datetime(2020, 1, 2)]),
+    }
+    return base, changed, same
+
+
+@family("polars")
+def of_polars(rng):
+    import polars as pl
+
+    base = pl.DataFrame(
+        {
+            "x": [float(numbers(rng, 5)[0]), None, 0.0],
+            "id": [2**53, None, 0],
+            "flag": [True, None, False],
+            "word": ["a", None, ""],
+            "kind": pl.Series(["u", "v", "u"], dtype=pl.Categorical),
+            "size": pl.Series(["s", "l", None], dtype=pl.Enum(["s", "m", "l"])),
+            "when": pl.Series([dt.datetime(2024, 1, 1), None, dt.datetime(2024, 1, 2)]).dt.replace_time_zone("UTC"),
+            "day": [dt.date(2024, 1, 1), None, dt.date(1, 1, 1)],
+            "hour": [dt.time(1), None, dt.time(2)],
+            "price": pl.Series([Decimal("1.50"), None, Decimal("2.00")], dtype=pl.Decimal(10, 2)),
+            "lists": [[1.0, 2.0], None, [3.0]],
+            "point": [{"a": 1, "b": "x"}, {"a": 2, "b": None}, {"a": 3, "b": "z"}],
+            "blob": [b"\xff", None, b""],
+        }
+    )
+    changed = {
+        "order": base.select(base.columns[::-1]),
+        "name": base.rename({"x": "y"}),
+        "nan for null": base.with_columns(pl.col("x").fill_null(float("nan"))),
+        **{f"zero for null in {name}": base.with_columns(pl.col(name).fill_null(0)) for name in ("x", "id")},
+        "false for null": base.with_columns(pl.col("flag").fill_null(False)),
+        "a large id": base.with_columns(id=pl.Series([2**53 + 1, None, 0])),
+        "dtype": base.cast({"id": pl.UInt64}),
+        "categorical": base.cast({"kind": pl.String}),
+        "categories": base.with_columns(size=pl.Series(["s", "l", None], dtype=pl.Enum(["l", "m", "s"]))),
+        "zone": base.with_columns(pl.col("when").dt.convert_time_zone("Asia/Tokyo")),
+        "time unit": base.with_columns(pl.col("when").dt.cast_time_unit("ms")),
+        "precision": base.cast({"price": pl.Decimal(12, 2)}),
+        "where lists end": base.with_columns(lists=pl.Series([[1.0], None, [2.0, 3.0]])),
+        "empty for null": base.with_columns(lists=pl.Series([[1.0, 2.0], [], [3.0]])),
+        "field": base.with_columns(pl.col("point").struct.rename_fields(["a", "c"])),
+        "bytes": base.with_columns(blob=pl.Series([b"\xff", None, b"\0"])),
+        "series name": Pair(base["x"], base["x"].alias("y")),
+    }
+    return base, changed, {"chunks": pl.concat([base[:1], base[1:]], rechunk=False), "lazy": base.lazy()}
+
+
+@family("pyarrow")
+def of_arrow(rng):
+    import pyarrow as pa
+
+    first = float(numbers(rng, 5)[0])
+    base = pa.table(
+        {
+            "x": [first, None, 0.0],
+            "id": pa.array([2**63, None, 0], pa.uint64()),
+            "word": ["a", None, ""],
+            "size": pa.DictionaryArray.from_arrays([0, 1, None], ["s", "l"]),
+            "when": pa.array([1, None, 0], pa.timestamp("ms", "UTC")),
+            "day": [dt.date(2024, 1, 1), None, dt.date(1, 1, 1)],
+            "hour": pa.array([1, None, 0], pa.time32("s")),
+            "price": pa.array([Decimal("1.50"), None, Decimal(2)], pa.decimal128(10, 2)),
+            "lists": [[1.0, 2.0], None, [3.0]],
+            "point": [{"a": 1}, None, {"a": None}],
+            "pairs": pa.array([[("k", 1)], None, []], pa.map_(pa.string(), pa.int8())),
+            "flag": [True, None, False],
+        }
+    )
+
+    def having(name, array):
+        return base.set_column(base.schema.names.index(name), name, array)
+
+    changed = {
+        "order": base.select(base.schema.names[::-1]),
+        "nan for null": having("x", pa.array([first, np.nan, 0.0])),
+        "zero for null": having("x", pa.array([first, 0.0, 0.0])),
+        "a large id": having("id", pa.array([2**63 + 1, None, 0], pa.uint64())),
+        "dtype": having("x", base["x"].cast("float32")),
+        "categories": having("size", pa.DictionaryArray.from_arrays([1, 0, None], ["l", "s"])),
+        "ordered": having("size", pa.DictionaryArray.from_arrays([0, 1, None], ["s", "l"], ordered=True)),
+        "zone": having("when", pa.array([1, None, 0], pa.timestamp("ms", "Asia/Tokyo"))),
+        "duration for time": having("hour", pa.array([1, None, 0], pa.duration("s"))),
+        "where lists end": having("lists", pa.array([[1.0], None, [2.0, 3.0]])),
+        "null struct": having("point", pa.array([{"a": 1}, {"a": None}, {"a": None}])),
+        "map": having("pairs", pa.array([[("k", 2)], None, []], pa.map_(pa.string(), pa.int8()))),
+        "metadata": base.replace_schema_metadata({"crs": "4326"}),
+        "a column's metadata": base.set_column(0, base.field(0).with_metadata({"unit": "m"}), base["x"]),
+        "scalar": Pair(pa.scalar(None, pa.int8()), pa.scalar(0, pa.int8())),
+    }
+    same = {
+        "chunks": pa.concat_tables([base[:1], base[1:]]),
+        "offset": pa.concat_tables([base, base]).combine_chunks()[3:],
+        "batch": base.to_batches()[0],
+        "large strings": having("word", base["word"].cast(pa.large_string())),
+    }
+    return base, changed, same
+
+
+@family("astropy")
+def of_astropy(rng):
+    from astropy import units as u
+    from astropy.table import MaskedColumn, QTable, Table
+    from astropy.time import Time
+    from astropy.utils.masked import Masked
+
+    x = numbers(rng, 3)
+
+    def made(names=("d", "n"), unit="m", mask=(0, 1, 0), n=(1, 0, 0), meta=None, cls=Table):
+        return cls([x * u.Unit(unit), MaskedColumn(n, mask=mask)], names=names, meta=meta)
+
+    changed = {
+        "name": made(names=("n", "d")),
+        "order": made()["n", "d"],
+        "unit": made(unit="km"),
+        "unit in a QTable": Pair(made(cls=QTable), made(unit="km", cls=QTable)),
+        "mask": made(mask=(0, 0, 1)),
+        "meta": made(meta={"epoch": 2000}),
+        "row": Pair(made()[0], made(unit="km")[0]),
+        "column": Pair(made()["n"], made(mask=(0, 0, 1))["n"]),
+        "quantity": Pair(x * u.m / u.s, x * u.m / u.s**2),
+        "scaled unit": Pair(x * u.Unit("10 m"), x * u.m),
+        "logarithmic unit": Pair(x * u.ABmag, x * u.STmag),
+        "masked": Pair(Masked(x * 0, [0, 1, 0]), Masked(x * 0, [1, 0, 0])),
+        "masked quantity": Pair(Masked(x * u.m, [0, 1, 0]), Masked(x * u.km, [0, 1, 0])),
+        "quantity under numpy's mask": Pair(np.ma.array(x * u.m), np.ma.array(x * u.km)),
+        "time scale": Pair(Time("2020-01-01", scale="tai"), Time("2020-01-01", scale="tt")),
+        "microsecond": Pair(Time(["2020-01-01"], scale="tai"), Time(["2020-01-01 00:00:00.000001"], scale="tai")),
+    }
+    same = {"under the mask": made(n=(1, 9, 0)), "order of factors": Pair(x * (u.m * u.kg), x * (u.kg * u.m))}
+    return made(), changed, same
+
+
+@family("xarray")
+def of_xarray(rng):
+    import xarray as xr
+
+    x = numbers(rng, 3, 3)
+    days = np.array(["2020-01-01", "2020-01-02", "2020-01-03"], "M8[ns]")
+    coords = {"lat": ("lat", [10.0, 20.0, 30.0], {"units": "degrees_north"}), "time": days, "height": 2}
+    array = xr.DataArray(x, coords, ("lat", "time"), "t", {"units": "K"})
+    base = xr.Dataset({"t": array, "p": array.copy(data=x * 2)}, attrs={"title": "run"})
+    stacked = array.stack(cell=("lat", "time"))
+    changed = {
+        "reversed": base.assign_coords(lat=base.lat.copy(data=[30.0, 20.0, 10.0])),
+        "nudged": base.assign_coords(lat=base.lat.copy(data=[10.0, 20.0, 30.000001])),
+        "scalar coordinate": base.assign_coords(height=10),
+        "a coordinate's attrs": base.assign_coords(lat=base.lat.assign_attrs(units="radians")),
+        "a variable's attrs": base.assign(t=array.assign_attrs(units="degC")),
+        "attrs": base.assign_attrs(title="other"),
+        "coordinate as data": base.reset_coords("height"),
+        "dims": Pair(xr.DataArray(x, dims=("a", "b")), xr.DataArray(x, dims=("b", "a"))),
+        "name": Pair(array, array.rename("u")),
+        "array's coordinate": Pair(array, array.assign_coords(time=days[::-1])),
+        "stacked": Pair(stacked, array.assign_coords(time=days[::-1]).stack(cell=("lat", "time"))),
+    }
+    encoded = base.copy()
+    encoded.t.encoding["zlib"] = True
+    return base, changed, {"order of variables": base[["p", "t"]], "encoding": encoded}
+
+
+@family("pint")
+def of_pint(rng):
+    import pint
+
+    units, x = pint.get_application_registry(), numbers(rng, 3)
+    changed = {
+        "prefix": units.Quantity(x, "km/s"),
+        "power": units.Quantity(x, "m/s**2"),
+        "root": Pair(units.Quantity(x, "m**0.5"), units.Quantity(x, "m")),
+        "scalar": Pair(units.Quantity(3, "m"), units.Quantity(3, "km")),
+        "offset": Pair(units.Quantity(3.0, "degC"), units.Quantity(3.0, "delta_degC")),
+        "mask": Pair(*(units.Quantity(np.ma.array([0.0, 0.0], mask=mask), "m") for mask in ([0, 1], [1, 0]))),
+        "no unit": x,
+    }
+    return units.Quantity(x, "m/s"), changed, {"spelling": units.Quantity(x, "1/second*metre")}
+
+
+@family("unyt")
+def of_unyt(rng):
+    from unyt import unyt_array, unyt_quantity
+
+    x = numbers(rng, 3)
+    changed = {
+        "prefix": unyt_array(x, "km/s"),
+        "scaled": unyt_array(x, "10*m/s"),
+        "scalar": Pair(unyt_quantity(3.0, "m"), unyt_quantity(3.0, "dimensionless")),
+    }
+    return unyt_array(x, "m/s"), changed, {"spelling": unyt_array(x, "s**-1*m")}
+
+
+@family("scipy")
+def of_scipy(rng):
+    from scipy import sparse
+
+    x, rows, columns = numbers(rng, 3), [0, 1, 3], [2, 0, 1]
+
+    def made(values=x, rows=rows, columns=columns, shape=(4, 4)):
+        return sparse.coo_array((values, (rows, columns)), shape)
+
+    changed = {
+        "shape": made(shape=(4, 5)),
+        "place": made(columns=[2, 0, 2]),
+        "transposed": made().T,
+        "value": made(x * [1, 1, 2]),
+        "entry gone": made(x * [1, 1, 0]),
+        "nan": made([*x, np.nan], [*rows, 2], [*columns, 2]),
+        "dtype": made().astype("float32"),
+        "empty": sparse.csr_array((4, 4)),
+    }
+    same = {
+        **{layout: made().asformat(layout) for layout in ("csc", "coo", "lil", "dok", "dia", "bsr")},
+        "matrix": sparse.csr_matrix(made()),
+        "stored zero": made([*x, 0], [*rows, 2], [*columns, 2]),
+        "repeated entries": made([1, *(x - [0, 0, 1])], [3, *rows], [1, *columns]),
+    }
+    return made().tocsr(), changed, same
+
+
+@family("PIL")
+def of_pillow(rng):
+    from PIL import Image
+
+    codes = (numbers(rng, 2, 3) % 3).astype("uint8")
+    colours = [255, 0, 0, 0, 255, 0, 0, 0, 255]
+
+    def made(codes=codes, palette=colours, **info):
+        image = Image.frombytes("P", (3, 2), codes.tobytes())
+        image.putpalette(palette)
+        image.info.update(info)
+        return image
+
+    def saved(*images, form="PNG", **options):
+        file = io.BytesIO()
+        images[0].save(file, form, save_all=len(images) > 1, append_images=images[1:], **options)
+        return Image.open(file)
+
+    turned = Image.Exif()
+    turned[0x0112] = 3
+    upside_down = made(codes[::-1, ::-1]).convert("RGB")
+    other = made(palette=[9, *colours[1:]])
+    changed = {
+        "palette": other,
+        "transparency": made(transparency=1),
+        "profile": made(icc_profile=bytes(200)),
+        "16 bits": Pair(*(Image.fromarray(np.full((2, 2), level, "uint16")) for level in (300, 301))),
+        "second frame": Pair(saved(made(), other, form="GIF"), saved(made(), made(2 - codes), form="GIF")),
+    }
+    same = {
+        "order of the palette": made(2 - codes, [*colours[6:], *colours[3:6], *colours[:3]]),
+        **{mode: made().convert(mode) for mode in ("RGB", "RGBA")},
+        "file": saved(made()),
+        "orientation": saved(upside_down, exif=turned),
+        "unseen colour": Pair(made(transparency=0), made(palette=[9, *colours[1:]], transparency=0)),
+    }
+    return made(), changed, same
+
+
+class Colour(enum.Enum):
+    RED = 1
+    GREEN = 2
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+
+
+@family("pydantic", "attrs")
+def of_classes(rng):
+    import attrs
+    import pydantic
+
+    class Model(pydantic.BaseModel, extra="allow"):
+        colour: Colour = Colour.RED
+        score: float = float(numbers(rng, 5)[0])
+        hidden: int = pydantic.Field(0, exclude=True)
+        url: pydantic.AnyUrl = pydantic.AnyUrl("https://example.org/a")
+
+    point = attrs.make_class("Point", ["x", "y"], slots=True)
+    changed = {
+        "enum": Model(colour=2),
+        "excluded": Model(hidden=1),
+        "extra": Model(more=1),
+        "url": Model(url="https://example.org/b"),
+        "attrs": Pair(point(1, 2), point(2, 1)),
+    }
+    return Model(), changed, {"mapping": Pair(point(1, 2), {"y": 2, "x": 1})}
+
+
+@family()
+def of_python(rng):
+    first = float(numbers(rng, 5)[0])
+    noon = dt.datetime(2024, 6, 1, 12, tzinfo=ZoneInfo("Europe/Paris"))
+    base = {
+        "ordered": collections.OrderedDict(a=first, b=2),
+        "set": {"pear", "fig", "plum", 1, 2.5, (1, "a"), frozenset({"x", "y"}), Colour.RED, None},
+        "date": dt.date(2024, 6, 1),
+        "datetime": noon,
+        "time": dt.time(12),
+        "duration": dt.timedelta(seconds=10),
+        "decimal": Decimal("0.1"),
+        "fraction": Fraction(1, 3),
+        "uuid": uuid.UUID(int=1),
+        "enum": Level.LOW,
+        "path": PurePosixPath("a/b"),
+        "keys": {dt.date(2024, 6, 1): 1},
+        "texts": ["word"] * 1000,
+        "mixed": [2**53, first, None, "a", True, dt.date(2024, 6, 1), 10**30] * 150,
+    }
+    others = [
+        ("ordered", collections.OrderedDict(b=2, a=first)),
+        ("set", base["set"] - {"fig"} | {"date"}),
+        ("set", sorted(base["set"], key=str)),
+        ("date", dt.date(2024, 6, 2)),
+        ("date", "2024-06-01"),
+        ("datetime", noon.astimezone(ZoneInfo("Europe/Rome"))),
+        ("datetime", noon.replace(tzinfo=None)),
+        ("datetime", noon.replace(microsecond=1)),
+        ("time", dt.time(12, tzinfo=dt.UTC)),
+        ("duration", dt.timedelta(seconds=1)),
+        ("decimal", Decimal("0.1000000000000000000000001")),
+        ("fraction", Fraction(1, 3) + Fraction(1, 10**30)),
+        ("uuid", uuid.UUID(int=2)),
+        ("enum", Colour.RED),
+        ("enum", 1),
+        ("path", PurePosixPath("a/c")),
+        ("keys", {"2024-06-01": 1}),
+        ("texts", [*base["texts"][1:], "word "]),
+        *(("mixed", [item, *base["mixed"][1:]]) for item in (2**53 + 1, float(2**53), None)),
+    ]
+    changed = {f"{key} {number}": {**base, key: other} for number, (key, other) in enumerate(others)}
+    same = {
+        "order of a dict": dict(reversed(base.items())),
+        "frozen set": {**base, "set": frozenset(base["set"])},
+        "windows path": {**base, "path": PureWindowsPath("a\\b")},
+    }
+    return base, changed, same
+
+
+@family()
+def of_unknown_arrays(rng):
+    class Subclass(np.ndarray):
+        pass
+
+    class Holder:
+        def __array__(self, dtype=None, copy=None):
+            return x
+
+    def made(cls, **attributes):
+        obj = x.view(cls) if cls is Subclass else cls()
+        vars(obj).update(attributes)
+        return obj
+
+    x = numbers(rng, 2) * 0
+    pairs = {"unit": ("m", "km"), "units": ("m", "km"), "mask": ([0, 1], [1, 0]), "columns": (["a", "b"], ["b", "a"])}
+    changed = {
+        f"{name} of a {cls.__name__}": Pair(*(made(cls, **{name: label}) for label in labels))
+        for name, labels in pairs.items()
+        for cls in (Subclass, Holder)
+    }
+    return made(Subclass), changed, {"array": x, "holder": Holder()}
