@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from snapshot.compare.options import Layer, parse_options
+from snapshot.compare.options import Layer, recorded_layer
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.config import Config
 from snapshot.errors import OptionError, StoreError
@@ -124,6 +124,6 @@ def _from_entry(origin: str, entry: Entry, *, same_setup: bool) -> Calibrated:
 
 def _recorded_layer(options: Mapping[str, Any]) -> Layer:
     try:
-        return Layer(parse_options(options), "the test, when it was recorded")
+        return recorded_layer(options, "the test, when it was recorded")
     except OptionError as error:
         raise StoreError(f"a golden was recorded with options that cannot be used: {error}") from None

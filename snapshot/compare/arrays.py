@@ -2,8 +2,9 @@
 
 import heapq
 import math
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 from typing import Any
@@ -13,11 +14,13 @@ import numpy as np
 from snapshot.compare.elements import Judged, judge, ulps_between
 from snapshot.compare.options import Options
 from snapshot.compare.overall import Overall, overall_of
+from snapshot.compare.parts import Part, PartScales
+from snapshot.compare.prefilter import Prefilter
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.deviation import finite_count
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import ENCODED, Array
-from snapshot.values.tree import Leaf
+from snapshot.values.tree import BLOCK, Leaf
 
 _WORST_COUNT = 5
 
@@ -46,6 +49,7 @@ class Measured:
     ratio: float  # The largest error as a multiple of what its element was allowed.
     would_pass: tuple[Options, ...]  # Each of these alone would make the arrays pass.
     overall: Overall | None = None  # Set if the tolerance bounds the array as a whole.
+    part: Part | None = None  # Set if the worst element fails only at the size of the small part that holds it.
 
 
 def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | None:
@@ -53,7 +57,7 @@ def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | Non
     allowed, used = _allowed_outliers(golden, tolerance), 0
     overall = overall_of(golden, tolerance)
     with np.errstate(all="ignore"):
-        prefilter = _Prefilter(tolerance) if golden.kind in FLOATS and not tolerance.exact else None
+        prefilter = Prefilter(tolerance) if golden.kind in FLOATS and not tolerance.exact else None
         for g, a in _pairs(golden, actual):
             if overall:
                 overall.add(g, a)
@@ -65,12 +69,35 @@ def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | Non
             used += int(np.count_nonzero(judged.outside))
             if used > allowed or _count_not_finite(judged):
                 return None
-    return None if overall and overall.ratio > 1 else used
+        if overall and overall.ratio > 1:
+            return None
+        if prefilter and prefilter.leans_on_scale and golden.length > 1:
+            used += count_hidden(golden, actual, tolerance, prefilter.largest_error)
+    return used if used <= allowed else None
+
+
+def count_hidden(golden: Leaf, actual: Leaf, tolerance: Tolerance, largest_error: float = math.inf) -> int:
+    """Count the elements that are within the tolerance, but not at the size of the part that holds them.
+
+    Call this under np.errstate(all="ignore").
+    """
+    assert tolerance.parts
+    scales, count = PartScales(golden, tolerance.parts), 0
+    tightest = Tolerance("", tolerance.parts.rtol, tolerance.parts.rtol * scales.smallest)
+    if scales.smallest >= tolerance.scale or largest_error < tightest.atol:
+        return 0
+    prefilter = Prefilter(tightest)
+    for number, (g, a) in enumerate(_pairs(golden, actual)):
+        if (doubtful := prefilter.doubtful(g, a)) is not None:
+            judged = judge(golden.kind, g[doubtful], a[doubtful], tolerance)
+            narrowed = scales.narrowed(replace(judged, at=np.flatnonzero(doubtful)[judged.at]), number * BLOCK)
+            count += int(np.count_nonzero(narrowed.outside & ~judged.outside))
+    return count
 
 
 def _allowed_outliers(golden: Leaf, tolerance: Tolerance) -> int:
-    if isinstance(tolerance.outliers, int):
-        return tolerance.outliers
+    if isinstance(tolerance.outliers, int):  # They never excuse every element, or a scalar could not fail.
+        return tolerance.outliers and min(tolerance.outliers, max(finite_count(golden) - 1, 0))
     # Go through text so that 0.29 of 100 is 29, not 28.
     return math.floor(Fraction(str(tolerance.outliers)) * finite_count(golden))
 
@@ -85,55 +112,24 @@ def _count_not_finite(judged: Judged) -> int:
     return 0 if judged.error is None else int(np.count_nonzero(np.isnan(judged.error)))
 
 
-class _Prefilter:
-    """Quickly skips the elements that pass by a wide margin, in the arrays' own precision and with reused buffers."""
-
-    def __init__(self, tolerance: Tolerance) -> None:
-        # Tighten the bounds by more than float32's rounding error, and keep them in the range where it rounds well.
-        self._atol = min(tolerance.atol * (1 - 1e-5), 1e38)
-        self._rtol = min(tolerance.rtol * (1 - 1e-5), 1.0) if tolerance.rtol > 1e-37 else 0.0
-        self._buffers: tuple[Array, Array] | None = None
-
-    def doubtful(self, golden: Array, actual: Array) -> Array | None:
-        """Return a mask of the elements that need a closer look, or None if none do."""
-        if golden.dtype.kind == "c":
-            # This is safe: the sum of the parts overestimates |error|, and the larger part underestimates |golden|.
-            difference = actual - golden
-            error = np.abs(difference.real) + np.abs(difference.imag)
-            bound = np.maximum(np.abs(golden.real), np.abs(golden.imag))
-        else:
-            if self._buffers is None:
-                self._buffers = np.empty_like(golden), np.empty_like(golden)
-            error, bound = self._buffers[0][: golden.size], self._buffers[1][: golden.size]
-            np.abs(np.subtract(actual, golden, out=error), out=error)
-            if np.maximum.reduce(error) < self._atol:
-                return None
-            np.abs(golden, out=bound)
-        bound *= self._rtol
-        bound += self._atol
-        passed = error < bound
-        if passed.all():
-            return None
-        doubtful: Array = ~passed & (golden != actual)
-        return doubtful if doubtful.any() else None
-
-
 def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
     differing = outside = not_finite = start = 0
     worst: list[tuple[tuple[bool, float, int], Element]] = []
     largest: list[tuple[Any, float, float, float]] = []
     overall = overall_of(golden, tolerance)
     with np.errstate(all="ignore"):
+        scales = PartScales(golden, tolerance.parts) if tolerance.parts and golden.length > 1 else None
         for g, a in _pairs(golden, actual):
             if overall:
                 overall.add(g, a)
             judged = judge(golden.kind, g, a, tolerance)
+            judged = scales.narrowed(judged, start) if scales else judged
             if judged.at.size:
                 differing += judged.at.size
                 outside += int(np.count_nonzero(judged.outside))
                 not_finite += _count_not_finite(judged)
                 pair = g[judged.at], a[judged.at]
-                ulps = ulps_between(FLOATS[golden.kind], *pair) if golden.kind in FLOATS else None
+                ulps = ulps_between(FLOATS[tolerance.dtype or golden.kind], *pair) if golden.kind in FLOATS else None
                 found = _worst(judged, pair, ulps, start, golden.shape)
                 worst = heapq.nlargest(_WORST_COUNT, [*worst, *found], key=lambda ranked: ranked[0])
                 largest += _largest(judged, ulps, tolerance)
@@ -143,10 +139,18 @@ def measure(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Measured:
     if not largest:
         return Measured(*counts, shown, None, None, None, math.inf if outside else 0.0, (), overall)
     error, relative, steps, ratio = map(max, zip(*largest, strict=True))
-    max_ulps = int(steps) if golden.kind in FLOATS else None
+    max_ulps = math.ceil(min(steps, sys.float_info.max)) if golden.kind in FLOATS else None
     would_pass = () if not_finite else _would_pass(error, relative, max_ulps)
     ratio = math.inf if not_finite else max(ratio, overall.ratio if overall else 0.0)
-    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, overall)
+    part = scales.part_of(shown[0].index) if scales and outside and _is_within(shown[0], tolerance) else None
+    if overall and tolerance.absolute_rms is not None and not not_finite and overall.absolute_rms < math.inf:
+        would_pass = (Options(rms=rounded_up(overall.absolute_rms)), *would_pass)
+    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, overall, part)
+
+
+def _is_within(element: Element, tolerance: Tolerance) -> bool:
+    with np.errstate(all="ignore"):
+        return element.error is not None and element.error <= tolerance.atol + tolerance.rtol * abs(element.golden)
 
 
 def _worst(
@@ -163,7 +167,7 @@ def _worst(
         at = among[best]
         position = start + int(judged.at[at])
         error = None if judged.error is None or np.isnan(judged.error[at]) else _python_number(judged.error[at])
-        steps = None if ulps is None or error is None else int(ulps[at])
+        steps = None if ulps is None or error is None else math.ceil(min(float(ulps[at]), sys.float_info.max))
         index = tuple(map(int, np.unravel_index(position, shape)))
         rank = bool(judged.outside[at]), float(excess[best]), -position
         yield rank, Element(index, pair[0][at], pair[1][at], error, steps)

@@ -25,7 +25,7 @@ class Judged:
 def judge(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> Judged:
     """Find the elements that differ, and which are outside the tolerance. Call this under np.errstate(all="ignore")."""
     if kind in FLOATS:
-        return _judge_floats(FLOATS[kind], golden, actual, tolerance)
+        return _judge_floats(FLOATS[tolerance.dtype or kind], golden, actual, tolerance)
     at = np.flatnonzero(golden != actual)
     if kind not in INTEGERS and kind != "bigint":
         return Judged(at, np.ones(at.size, bool))

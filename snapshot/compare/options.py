@@ -5,7 +5,7 @@ dataclasses.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -22,10 +22,14 @@ class Options(NamedTuple):
     preset: str | None = None
     outliers: int | float | None = None
     near_tie: float | None = None
+    rms: float | None = None
+    up_to: str | None = None
+    ignore: tuple[str, ...] | None = None
 
     @property
     def sets_bound(self) -> bool:
-        return bool(self.exact) or any(option is not None for option in (self.rtol, self.atol, self.ulps, self.preset))
+        bounds = self.rtol, self.atol, self.ulps, self.rms, self.preset
+        return bool(self.exact) or any(option is not None for option in bounds)
 
     def given(self) -> dict[str, Any]:
         return {name: option for name, option in self._asdict().items() if option is not None}
@@ -36,16 +40,16 @@ def parse_options(given: Mapping[str, object]) -> Options:
         if name not in _PARSERS:
             raise unknown("option", name, _PARSERS)
     parsed = {name: _PARSERS[name](name, option) for name, option in given.items() if option is not None}
-    widening = [name for name in ("rtol", "atol", "ulps", "outliers", "near_tie", "preset") if parsed.get(name)]
+    widening = [name for name in ("rtol", "atol", "ulps", "rms", "outliers", "near_tie", "preset") if parsed.get(name)]
     if parsed.get("exact") and widening:
         raise OptionError(f"exact=True allows no difference, so it cannot go with {widening[0]}; drop one")
-    if "preset" in parsed and (bounds := [name for name in ("rtol", "atol", "ulps") if name in parsed]):
+    if "preset" in parsed and (bounds := [name for name in ("rtol", "atol", "ulps", "rms") if name in parsed]):
         raise OptionError(f"a preset is a whole tolerance, so it cannot go with {bounds[0]}; drop one")
     return Options(**parsed)
 
 
 def _invalid(name: str, wanted: str, given: object) -> OptionError:
-    advice = "; write it without quotes" if isinstance(given, str) and name != "preset" else ""
+    advice = "; write it without quotes" if isinstance(given, str) and name not in ("preset", "up_to", "ignore") else ""
     return OptionError(f"{name} must be {wanted}, not {given!r}{advice}")
 
 
@@ -81,6 +85,21 @@ def _preset(name: str, given: object) -> str:
     return given.lower()
 
 
+def _flips(name: str, given: object) -> str:
+    if not isinstance(given, str) or given.lower() not in ("sign", "column_sign", "row_sign"):
+        raise _invalid(name, '"sign", "column_sign" or "row_sign"', given)
+    return given.lower()
+
+
+def _patterns(name: str, given: object) -> tuple[str, ...]:
+    patterns = [given] if isinstance(given, str) else given
+    if not isinstance(patterns, list | tuple | set) or not all(isinstance(one, str) and one for one in patterns):
+        raise _invalid(name, 'a list of paths like ["run.seconds", "*.step"]', given)
+    if any(not one.strip("*") for one in patterns):
+        raise OptionError(f'{name}="*" would leave nothing to compare')
+    return tuple(sorted(patterns))
+
+
 _PARSERS: dict[str, Callable[[str, object], Any]] = {
     "rtol": _amount,
     "atol": _amount,
@@ -89,15 +108,35 @@ _PARSERS: dict[str, Callable[[str, object], Any]] = {
     "preset": _preset,
     "outliers": _outliers,
     "near_tie": _amount,
+    "rms": _amount,
+    "up_to": _flips,
+    "ignore": _patterns,
 }
 OPTION_NAMES = tuple(_PARSERS)
 
 
 class Layer(NamedTuple):
-    """A set of options and where it was given. For a rule, `dtype` and `path` select the leaves that it applies to."""
+    """A set of options and where it was given. `dtype` and `path` select the leaves that it applies to."""
 
     options: Options
     source: str
     is_rule: bool = False
     dtype: str | None = None
     path: str | None = None
+
+
+def recorded_options(layers: Iterable[Layer]) -> tuple[dict[str, Any], ...]:
+    """Return the options of a call and its markers as a store keeps them: flat objects of texts and numbers."""
+    found = []
+    for layer in layers:
+        path, given = {} if layer.path is None else {"path": layer.path}, layer.options.given()
+        ignored = given.pop("ignore", ())
+        found += [path | given] if given or not ignored else []
+        found += [path | {"ignore": pattern} for pattern in ignored]
+    return tuple(found)
+
+
+def recorded_layer(options: Mapping[str, Any], source: str) -> Layer:
+    given = dict(options)
+    path = given.pop("path", None)
+    return Layer(parse_options(given), source, path=None if path is None else str(path))

@@ -20,7 +20,7 @@ class Overall:
         self._tolerance = tolerance
         self._count = max(finite_count(golden), 1)
         self._buffers: tuple[Array, Array] | None = None
-        self._squares = self._products = self._weights = 0.0
+        self._squares = self._products = self._weights = self._absolute_squares = 0.0
         step = tolerance.step
         self._wants_factor = bool(step and step.factor is not None)
         # The last two bits that the step's dtype has, and all below them, in a float32. It is 0 once one is seen set.
@@ -29,6 +29,10 @@ class Overall:
 
     def add(self, golden: Array, actual: Array) -> None:
         """Add a pair of blocks. Call this under np.errstate(all="ignore")."""
+        if self._tolerance.absolute_rms is not None:
+            plain = np.subtract(actual, golden, dtype=np.promote_types(golden.dtype, np.float64))
+            self._absolute_squares += _dot(plain, plain)
+            return
         if self._buffers is None:
             self._buffers = np.empty_like(golden), np.empty_like(golden.real)
         errors, sizes = (buffer[: golden.size] for buffer in self._buffers)
@@ -59,6 +63,10 @@ class Overall:
         return math.sqrt(self._squares / self._count)
 
     @property
+    def absolute_rms(self) -> float:
+        return math.sqrt(self._absolute_squares / self._count)
+
+    @property
     def factor(self) -> float:
         """How far the factor that best turns the golden into the actual is from 1."""
         return self._products / self._weights if self._weights else 0.0
@@ -72,13 +80,14 @@ class Overall:
     def ratio(self) -> float:
         """The largest of the figures as a multiple of its bound. The array passes up to 1."""
         step = self._tolerance.step
-        bounded = [(self.rms, self._tolerance.rms), (abs(self.factor), step.factor if step else None)]
+        bounded = [(self.rms, self._tolerance.rms), (self.absolute_rms, self._tolerance.absolute_rms)]
+        bounded.append((abs(self.factor), step.factor if step else None))
         ratio = max(figure / bound if bound else math.inf if figure and bound == 0 else 0 for figure, bound in bounded)
         return math.inf if self.lost_bits and ratio <= 1 else ratio
 
 
 def overall_of(golden: Leaf, tolerance: Tolerance) -> Overall | None:
-    return None if tolerance.rms is None else Overall(golden, tolerance)
+    return None if tolerance.rms is None and tolerance.absolute_rms is None else Overall(golden, tolerance)
 
 
 def _dot(first: Array, second: Array) -> float:

@@ -2,26 +2,43 @@
 
 import json
 import re
+from functools import lru_cache
 
 from snapshot.text import matches
 from snapshot.values.steps import split_step
 
-_QUOTED_KEY = re.compile(r'\[("(?:[^"\\]|\\.)*")\]')
+# A field, or anything in brackets. A quoted key may hold brackets and dots.
+_PIECE = re.compile(r'\.?[^.\[]+|\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]')
 
 
 def path_matches(pattern: str, path: str) -> bool:
-    """A step of a trace is selected as a whole by its name, with or without the number of its call."""
+    """Whether the pattern names the leaf, or something that holds it."""
+    return any(matches(pattern, spelling) for spelling in _spellings(path))
+
+
+@lru_cache(4096)
+def _spellings(path: str) -> frozenset[str]:
+    """["layers.0.bias"] is also layers.0.bias. A step of a trace goes by its name, with or without its number."""
     step, inner = split_step(path)
-    spellings = {inner, dotted(inner)}
-    if step:
-        names = {step.name, step.title}
-        spellings = {path, *names, *(_joined(name, rest) for name in names for rest in spellings)}
-    return any(matches(pattern, spelling) for spelling in spellings)
+    written, dotted, found = "", "", {inner}
+    for piece in _PIECE.findall(inner):
+        written += piece
+        if re.fullmatch(r'\["(?:[^"\\]|\\.)*"\]', piece):
+            dotted += ("." if dotted else "") + _unquoted(piece[1:-1])
+        else:
+            dotted += piece
+        found |= {written, dotted}
+    if not step:
+        return frozenset(found)
+    names = {step.name, step.title, step._replace(call=step.call or 1).title}
+    return frozenset({path, *names, *(_joined(name, rest) for name in names for rest in found)})
 
 
-def dotted(path: str) -> str:
-    """Write keys that are text without their brackets and quotes, so ["layers.0.bias"] becomes layers.0.bias."""
-    return _QUOTED_KEY.sub(lambda key: "." + json.loads(key[1]), path).removeprefix(".") if '"' in path else path
+def _unquoted(key: str) -> str:
+    try:
+        return str(json.loads(key))
+    except ValueError:  # A path from a file may hold anything.
+        return key
 
 
 def _joined(name: str, rest: str) -> str:

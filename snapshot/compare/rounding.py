@@ -4,8 +4,13 @@ The float32 golden of the same check is nearly exact. Other kernels round differ
 lies about as far from it as the half-precision golden does. A bug adds to that distance.
 """
 
+import math
 from typing import NamedTuple
 
+import numpy as np
+
+from snapshot.compare.arrays import count_hidden
+from snapshot.compare.tolerance import ANY_ERROR, LOOSE_PARTS, Tolerance
 from snapshot.values.deviation import Deviation, deviation
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.tree import Leaf
@@ -33,10 +38,16 @@ def rounding_of(golden: Leaf, actual: Leaf, precise: Leaf, dtype: str) -> Roundi
     if not cost or not cost.rms or not _is_rounding(cost, dtype):
         return None
     own, moved = deviation(precise, actual), deviation(golden, actual)
-    if not own or not moved or moved.largest >= _LARGEST_MOVE:
+    if not own or not moved or moved.largest >= _LARGEST_MOVE or _hides_a_part(golden, actual):
         return None
     return Rounding(own.largest / cost.largest, (own.rms or 0.0) / cost.rms)
 
 
 def _is_rounding(cost: Deviation, dtype: str) -> bool:
     return cost.largest < _MOST_IN_ONE_ELEMENT and (cost.rms or 0.0) <= _MOST_RMS_IN_EPS * FLOATS[dtype].eps
+
+
+def _hides_a_part(golden: Leaf, actual: Leaf) -> bool:
+    anything = Tolerance("", atol=ANY_ERROR, scale=math.inf, parts=LOOSE_PARTS)
+    with np.errstate(all="ignore"):
+        return count_hidden(golden, actual, anything) > 0

@@ -1,7 +1,10 @@
 """Choose the tolerance for a leaf."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from snapshot.compare.options import Layer
 from snapshot.compare.paths import path_matches
@@ -36,6 +39,19 @@ class Calibrated:
         return f"calibrated for {'the same' if self.same_setup else 'another'} setup in {self.origin}"
 
 
+class PartBound(NamedTuple):
+    """An element must also be within rtol * (|golden| + cap). compare/parts.py explains the caps."""
+
+    rtol: float
+    # Whether a slice that holds a zero caps nothing, as a ReLU's channel that is nearly dead should not.
+    spares_zeros: bool = False
+
+
+# Where the tolerance is wider than the default, a small part may still not move by a large share of its own size.
+LOOSE_PARTS = PartBound(0.25, spares_zeros=True)
+ANY_ERROR = sys.float_info.max  # The atol of a tolerance that bounds only the RMS error.
+
+
 @dataclass(frozen=True)
 class Tolerance:
     """An element passes if |actual - golden| <= atol + rtol*|golden|, or within `ulps`."""
@@ -52,6 +68,17 @@ class Tolerance:
     step: StepBound | None = None  # Set for a step of a trace, unless the user gave its tolerance.
     is_default: bool = False  # Whether it is the default for a value that is not a trace.
     on_same_setup: "Tolerance | None" = None  # What would hold on the golden's own setup, if that is narrower.
+    parts: PartBound | None = None
+    absolute_rms: float | None = None  # A bound on the root mean square of |actual - golden|, which `rms=` gives.
+    dtype: str = ""  # The dtype whose steps `ulps` counts, if that is not the array's own.
+    up_to: str | None = None
+
+    @property
+    def typical(self) -> "Tolerance":
+        """What an ordinary element may move by. That is far less than `atol` where an RMS does the bounding."""
+        if self.step and self.rms:
+            return replace(self, rtol=self.rms, atol=self.rms * self.scale)
+        return replace(self, atol=self.absolute_rms or 0.0) if self.atol == ANY_ERROR else self
 
 
 @dataclass(frozen=True)
@@ -70,33 +97,54 @@ class Policy:
         step = step_of(golden.path)
         return coarser(coarser(golden.kind, self.dtype), step.precision if step else "")
 
+    def ignores(self, path: str, kind: str) -> bool:
+        return any(
+            any(path_matches(pattern, path) for pattern in layer.options.ignore)
+            and selects(layer, path, kind, self.dtype)
+            for layer in self.layers
+            if layer.options.ignore
+        )
+
     def for_floats(self, golden: Leaf) -> Tolerance:
-        layer, outliers = _deciding_layer(self._layers_for(golden))
+        layers, dtype = self._layers_for(golden), self.dtype_of(golden)
+        layer, outliers = _deciding_layer(layers)
         if layer and not layer.options.preset:
-            return _from_layer(layer, outliers)
-        dtype, statistics = self.dtype_of(golden), statistics_of(golden)
+            return replace(_from_layer(layer, outliers), dtype=dtype, up_to=_flips(layers))
+        statistics = statistics_of(golden)
         scale = statistics.scale if statistics else 0.0
         preset = layer or self.preset
         is_torch = preset is not None and preset.options.preset == "torch"
+        plain = partial(Tolerance, outliers=outliers, scale=scale, dtype=dtype, up_to=_flips(layers))
         if preset and is_torch:
             rtol, atol = _TORCH.get(COMPLEX_PARTS.get(dtype, dtype), (0.0, 0.0))
-            plain = Tolerance(f"torch's preset for {dtype}, from {preset.source}", rtol, atol)
+            default = plain(f"torch's preset for {dtype}, from {preset.source}", rtol, atol)
         elif step_of(golden.path):
             (rtol, rms), step = step_default(dtype, finite_count(golden))
-            plain = Tolerance(f"the default for a trace in {dtype}", rtol, rtol * scale, rms=rms, step=step)
+            # In a model's activations and in half precision, a small channel carries the noise of the large ones.
+            parts = LOOSE_PARTS if step.factor is None and len(golden.shape) <= 2 else None
+            default = plain(f"the default for a trace in {dtype}", rtol, rtol * scale, rms=rms, step=step, parts=parts)
         else:
             rtol = default_rtol(dtype)
-            plain = Tolerance(f"the default for {dtype}", rtol, rtol * scale, is_default=True)
-        plain = replace(plain, outliers=outliers, scale=scale)
+            # A step of float8 is 12% or 25%. A result that is held in a wider dtype may take one only here and there.
+            rms = rtol / 4 if rtol > FLOATS["bfloat16"].eps and dtype != golden.kind and not outliers else None
+            default = plain(
+                f"the default for {dtype}", rtol, rtol * scale, rms=rms, is_default=True, parts=PartBound(rtol)
+            )
 
         def with_bound(bound: Deviation, measured: Deviation | None) -> Tolerance:
             if is_torch:  # Whatever passes torch's preset must still pass after calibration.
-                return replace(plain, rtol=max(rtol, bound.largest), atol=max(atol, bound.largest * scale))
-            rms = None if outliers and not plain.step else bound.rms  # An allowed outlier may be of any size.
-            step = plain.step and plain.step.with_noise(measured)
-            return replace(plain, rtol=bound.largest, atol=bound.largest * scale, rms=rms, step=step, is_default=False)
+                return replace(default, rtol=max(rtol, bound.largest), atol=max(atol, bound.largest * scale))
+            return replace(
+                default,
+                rtol=bound.largest,
+                atol=bound.largest * scale,
+                rms=None if outliers and not default.step else bound.rms,  # An allowed outlier may be of any size.
+                step=default.step and default.step.with_noise(measured),
+                parts=default.parts and LOOSE_PARTS._replace(rtol=max(LOOSE_PARTS.rtol, bound.largest)),
+                is_default=False,
+            )
 
-        return _calibrated(plain, self._calibration(golden, layer), with_bound)
+        return _calibrated(default, self._calibration(golden, layer), with_bound)
 
     def for_logprobs(self, golden: Leaf) -> Tolerance:
         layer, outliers = _deciding_layer(self._layers_for(golden))
@@ -117,15 +165,20 @@ class Policy:
 
     def for_integers(self, golden: Leaf, *, beside_floats: bool) -> Tolerance:
         """Return the tolerance for integers. An atol that may have been meant for floats never applies."""
-        integer_layers = [
-            layer
-            for layer in self._layers_for(golden)
-            if layer.options.exact is not None or ("int" in (layer.dtype or "") if layer.is_rule else not beside_floats)
-        ]
-        layer, outliers = _deciding_layer(integer_layers)
-        if layer is None or not layer.options.atol or (beside_floats and not layer.is_rule):
-            return Tolerance("integers are exact", outliers=outliers)
-        return Tolerance(layer.source, atol=layer.options.atol, outliers=outliers)
+
+        def is_meant(layer: Layer) -> bool:
+            if layer.is_rule:
+                return "int" in (layer.dtype or "")
+            return not beside_floats or (layer.path is not None and "*" not in layer.path)
+
+        layers = self._layers_for(golden)
+        layer, outliers = _deciding_layer([one for one in layers if one.options.exact is not None or is_meant(one)])
+        exact = Tolerance("integers are exact", outliers=outliers, up_to=_flips(layers))
+        if layer is None or not (layer.is_rule or is_meant(layer)):
+            return exact
+        rms = None if golden.kind == "bigint" else layer.options.rms
+        atol = ANY_ERROR if rms and layer.options.atol is None else layer.options.atol
+        return replace(exact, source=layer.source, atol=atol, absolute_rms=rms) if atol else exact
 
     def near_tie(self, generation: Leaf) -> float | None:
         for layer in self._layers_for(generation):
@@ -179,7 +232,15 @@ def _deciding_layer(layers: list[Layer]) -> tuple[Layer | None, int | float]:
 
 def _from_layer(layer: Layer, outliers: int | float) -> Tolerance:
     given = layer.options
-    return Tolerance(layer.source, given.rtol or 0.0, given.atol or 0.0, given.ulps, bool(given.exact), outliers)
+    is_rms_alone = given.rms and (given.rtol, given.atol, given.ulps) == (None, None, None)
+    atol = ANY_ERROR if is_rms_alone else given.atol or 0.0
+    return Tolerance(
+        layer.source, given.rtol or 0.0, atol, given.ulps, bool(given.exact), outliers, absolute_rms=given.rms
+    )
+
+
+def _flips(layers: list[Layer]) -> str | None:
+    return next((layer.options.up_to for layer in layers if layer.options.up_to), None)
 
 
 def default_rtol(dtype: str) -> float:

@@ -18,7 +18,7 @@ from snapshot.errors import OptionError, SnapshotError, StoreError
 from snapshot.hardware.devices import Hardware, parse_device
 from snapshot.hardware.provenance import Provenance, provenance
 from snapshot.node_ids import AXES
-from snapshot.plugin.options import Settings, marker_settings, with_parameters
+from snapshot.plugin.options import Settings, marker_settings, refuse_unmatched_paths, with_parameters
 from snapshot.plugin.run import Run
 from snapshot.runs.items import identity_of, parameters_of
 from snapshot.runs.outcome import Status, Use
@@ -123,6 +123,7 @@ class Checks:
         try:
             self._refuse_misuse()
             value, held_on = flatten(obj)
+            refuse_unmatched_paths(settings, value)
             with self.run.lock:
                 self._look_up_and_judge(self.new_check(value, held_on, settings), again)
         except SnapshotError as error:
@@ -153,6 +154,7 @@ class Checks:
 
     def judge_trace(self, check: Check, error: StoreError | None) -> None:
         """Judge a trace after its first run. `error` says why its golden could not be read, if it could not."""
+        refuse_unmatched_paths(check.settings, check.value)
         with self.run.lock:
             self._look_up_and_judge(check, None, error)
 

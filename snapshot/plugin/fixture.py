@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from numbers import Integral
+from os import PathLike
+from pathlib import Path
 from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, cast, overload
 
 import numpy as np
@@ -29,6 +31,10 @@ class CheckOptions(TypedDict, total=False):
     preset: str | None
     outliers: int | float | None
     near_tie: float | None
+    rms: float | None
+    up_to: str | None
+    ignore: str | Sequence[str] | None
+    tolerances: Mapping[str, Mapping[str, object]] | None
     inputs: Mapping[str, object] | None
 
 
@@ -81,6 +87,12 @@ class Snapshot(Comparable):
     def check(self, value: object, **options: Unpack[CheckOptions]) -> None:
         """Compare `value`, as it is now, with its golden."""
         self._checks.check(value, self._checks.settings(options))
+
+    def check_file(self, path: str | PathLike[str], **options: Unpack[CheckOptions]) -> None:
+        """Compare what a file holds with its golden, such as the .npy or .csv that another program wrote."""
+        from snapshot.files.formats import read_file
+
+        self.check(read_file(Path(path)), **options)
 
     def __call__(self, *values: NoReturn, **options: Unpack[CheckOptions]) -> Comparable:
         """Options for `value == snapshot(...)`."""

@@ -11,8 +11,9 @@ from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, parse_device
 from snapshot.runs.items import parameters_of
 from snapshot.values.dtypes import dtype_name
+from snapshot.values.tree import Value
 
-_NAMES = frozenset({"name", "dtype", "device", "inputs", *OPTION_NAMES})
+_NAMES = frozenset({"name", "dtype", "device", "inputs", "tolerances", *OPTION_NAMES})
 
 
 class Settings(NamedTuple):
@@ -26,6 +27,7 @@ class Settings(NamedTuple):
         """Return these settings, overridden by the options in `given`. `source` names them in a failure."""
         name, dtype, device, inputs, layers = self
         tolerances = {}
+        by_path: tuple[Layer, ...] = ()
         for option, setting in given.items():
             if option not in _NAMES:
                 raise unknown("option", option, _NAMES)
@@ -39,11 +41,13 @@ class Settings(NamedTuple):
                 device = parse_device(setting)
             elif option == "inputs":
                 inputs = _inputs(setting)
+            elif option == "tolerances":
+                by_path = _by_path(setting, source)
             else:
                 tolerances[option] = setting
         if tolerances:
             layers = (Layer(parse_options(tolerances), source), *layers)
-        return Settings(name, dtype, device, inputs, layers)
+        return Settings(name, dtype, device, inputs, (*by_path, *layers))
 
 
 def marker_settings(item: pytest.Item) -> Settings:
@@ -84,3 +88,25 @@ def _inputs(given: object) -> Mapping[str, object]:
     if not isinstance(given, Mapping):
         raise OptionError(f'inputs must be a mapping like {{"x": x}}, not a {type(given).__name__}')
     return {str(name): value for name, value in given.items()}
+
+
+def _by_path(given: object, source: str) -> tuple[Layer, ...]:
+    """As among rules, the last pattern that matches wins."""
+    if not isinstance(given, Mapping) or not all(
+        isinstance(path, str) and isinstance(options, Mapping) for path, options in given.items()
+    ):
+        raise OptionError(f'tolerances must map paths to options, like {{"*.bias": {{"atol": 1e-5}}}}, not {given!r}')
+    layers = (Layer(parse_options(options), f"{source}, for {path}", path=path) for path, options in given.items())
+    return tuple(layers)[::-1]
+
+
+def refuse_unmatched_paths(settings: Settings, value: Value) -> None:
+    """A marker serves many checks, so only a pattern in the call itself must match."""
+    for layer in settings.layers:
+        if layer.path is not None and layer.source.startswith("the call"):
+            from snapshot.compare.paths import path_matches
+
+            if not any(path_matches(layer.path, leaf.path) for leaf in value.leaves):
+                paths = ", ".join(leaf.path for leaf in value.leaves[1:6])
+                known = f"its paths begin with {paths}" if paths else "it has no parts"
+                raise OptionError(f"tolerances has {layer.path!r}, which matches nothing in this value; {known}")

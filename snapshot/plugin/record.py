@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from snapshot.compare.options import recorded_options
 from snapshot.errors import StoreError
 from snapshot.plugin.check import Check, Problem
 from snapshot.plugin.mode import Mode
@@ -100,6 +101,6 @@ def decide(node: str, other_failure: str | None, problems: Iterable[Problem], ca
 
 
 def _pending(node: str, check: Check, copy: Value) -> Pending:
-    options = tuple(layer.options.given() for layer in check.settings.layers)
+    options = recorded_options(check.settings.layers)
     replaces = check.store.digest(check.key) if check.store and check.owner == check.hardware.id else None
     return Pending(check.place, Golden(check.key, copy, check.provenance, options), node, replaces)

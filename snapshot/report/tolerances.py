@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from snapshot.compare.arrays import Measured
 from snapshot.compare.options import Options
+from snapshot.compare.parts import Part
 from snapshot.compare.rounding import LARGEST_MARGIN, RMS_MARGIN, Rounding
-from snapshot.compare.tolerance import Calibrated, Tolerance
+from snapshot.compare.tolerance import ANY_ERROR, Calibrated, Tolerance
 from snapshot.store.model import Golden
 from snapshot.text import counted, visible
 from snapshot.values.deviation import Deviation
@@ -13,10 +14,13 @@ from snapshot.values.deviation import Deviation
 
 def tolerance_text(tolerance: Tolerance) -> str:
     """Return a tolerance and its source, like "rtol=0.016 atol=1e-05 (pyproject.toml, rule 2)"."""
-    bounds = [f"{name}={bound:.3g}" for name in ("rtol", "atol", "rms") if (bound := getattr(tolerance, name))]
+    given = {"rtol": tolerance.rtol, "atol": tolerance.atol, "rms": tolerance.rms or tolerance.absolute_rms}
+    bounds = [f"{name}={bound:.3g}" for name, bound in given.items() if bound and bound != ANY_ERROR]
     if tolerance.ulps is not None:
         bounds.append(f"ulps={tolerance.ulps}")
     words = bounds or ["exact=True" if tolerance.exact else "a tolerance of 0"]
+    if tolerance.up_to:
+        words.append(f'up_to="{tolerance.up_to}"')
     if tolerance.outliers:
         words.append(f"outliers={tolerance.outliers}")
     return visible(f"{' '.join(words)} ({_source_text(tolerance)})")
@@ -40,12 +44,24 @@ def deviation_text(deviation: Deviation) -> str:
 
 
 def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
-    """Yield a line if the errors together exceed a calibrated bound, which can happen with no element outside."""
+    """Yield a line if the errors together exceed their bound, or if a small part of the array set the bound."""
+    if part := measured.part:
+        yield _part_text(part)
+    if measured.overall and tolerance.absolute_rms is not None:
+        yield f"the RMS error is {measured.overall.absolute_rms:.3g}, allowed {tolerance.absolute_rms:.3g}"
     if measured.overall and tolerance.rms is not None and measured.overall.rms > tolerance.rms:
         yield (
             f"together the errors are too large: their RMS is {measured.overall.rms:.3g} of |golden| + scale, "
             f"above rms={tolerance.rms:.3g}"
         )
+
+
+def _part_text(part: Part) -> str:
+    if part.place is None:
+        where = f"half of the array is no larger than {part.size:.3g}"
+    else:
+        where = f"[{', '.join(':' if at is None else str(at) for at in part.place)}] reaches only {part.size:.3g}"
+    return f"{where}, so it is judged at that size; if it is only rounding residue, give the check an atol"
 
 
 def step_text(tolerance: Tolerance, measured: Measured) -> str:

@@ -18,9 +18,7 @@ def statistics_of(leaf: Leaf) -> Statistics | None:
     """Return the statistics of a leaf, or None if it holds no numbers."""
     if leaf.statistics or not leaf.is_numeric:
         return leaf.statistics
-    stride = leaf.length // _SAMPLE_SIZE + 1
-    while stride > 1 and math.gcd(stride, leaf.length) > 1:  # A common factor would sample only some columns.
-        stride += 1
+    stride = sample_stride(leaf.length)
     lows, highs, samples = [], [], []
     mean, finite, nans = 0.0, 0, 0
     with np.errstate(all="ignore"):
@@ -41,6 +39,14 @@ def statistics_of(leaf: Leaf) -> Statistics | None:
     rounded = float(f"{_json_number(np.float64(mean * (leaf.length / finite))):.6g}")
     scale = _typical_magnitude(np.concatenate(samples))
     return Statistics(min(lows), max(highs), rounded, scale, nans, leaf.length - finite - nans)
+
+
+def sample_stride(length: int) -> int:
+    """Return the step between the elements of a bounded sample."""
+    stride = length // _SAMPLE_SIZE + 1
+    while stride > 1 and math.gcd(stride, length) > 1:  # A common factor would sample only some columns.
+        stride += 1
+    return stride
 
 
 def _real(block: Array) -> Array:

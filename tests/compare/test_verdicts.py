@@ -137,8 +137,8 @@ def test_every_failing_leaf_is_named():
 
 
 def test_a_count_of_outliers_is_for_the_whole_value():
-    assert passes({"a": 1.0, "b": 1.0}, {"a": 2.0, "b": 1.0}, outliers=1)
-    assert not passes({"a": 1.0, "b": 1.0}, {"a": 2.0, "b": 2.0}, outliers=1)
+    assert passes({"a": [1.0, 1.0], "b": [1.0, 1.0]}, {"a": [2.0, 1.0], "b": [1.0, 1.0]}, outliers=1)
+    assert not passes({"a": [1.0, 1.0], "b": [1.0, 1.0]}, {"a": [2.0, 1.0], "b": [2.0, 1.0]}, outliers=1)
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,9 @@ def test_floats(dtypes, data):
     if (before := data.draw(st.sampled_from([None, None, None, 0, 1, 2]))) is not None:
         golden, actual = across_a_border(golden, before), across_a_border(actual, before)
     found = verdict(golden, actual, {**options, "outliers": outliers})
-    assert found.passed == ("never" not in expected and expected.count("outside") <= outliers)
+    finite = sum(all(isinstance(exactly(part), Fraction) for part in parts(number)) for number in golden)
+    allowed = min(outliers, max(finite - 1, 0))  # They never excuse every element.
+    assert found.passed == ("never" not in expected and expected.count("outside") <= allowed)
     for difference in found.differences:
         assert Explained(difference).measured.outside == len(expected) - expected.count("passes")
 
@@ -184,7 +186,7 @@ def integer_cases(draw):
 def test_integers(case, outliers):
     golden, actual, atol, outside = case
     found = verdict(golden, actual, {"atol": atol, "rtol": 0.5, "ulps": 9, "outliers": outliers})
-    assert found.passed == (outside <= outliers)
+    assert found.passed == (outside <= min(outliers, len(golden) - 1))
 
 
 @quick(100)

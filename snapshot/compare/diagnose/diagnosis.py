@@ -54,7 +54,11 @@ def diagnose(difference: Difference) -> Diagnosis | None:
     """
     if not isinstance(difference, ArrayDifference | StructureDifference):
         return None
-    golden, actual, tolerance = difference.golden, difference.actual, difference.tolerance
+    golden, actual, tolerance = (
+        difference.golden,
+        difference.actual,
+        difference.tolerance and difference.tolerance.typical,
+    )
     if not (golden and actual and tolerance) or not (golden.is_numeric or golden.kind == "bool"):
         return None
     if golden.kind != actual.kind or golden.length != actual.length or golden.length < 2:

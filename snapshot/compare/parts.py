@@ -1,0 +1,106 @@
+"""Keep a small part of an array from hiding below the rest.
+
+A default tolerance follows the array's typical magnitude, its `scale`. That is too much for a column of scores beside
+columns of coordinates. So for each element the scale is capped by the array's plain median magnitude, and by the
+largest magnitude of each row, column or channel that holds the element.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from snapshot.compare.elements import Judged
+from snapshot.compare.tolerance import PartBound
+from snapshot.values.statistics import sample_stride
+from snapshot.values.stored_form import Array
+from snapshot.values.tree import BLOCK, Leaf
+
+_LEAST = 8  # A slice with fewer elements may be small by chance.
+
+
+class Part(NamedTuple):
+    """The part that capped an element's scale."""
+
+    place: tuple[int | None, ...] | None  # Its index, with None along the axes that it spans. The median has none.
+    size: float
+
+
+class _Slices(NamedTuple):
+    """One way to cut an array. The element at a flat position lies in slice `position // step % len(largest)`."""
+
+    axes: range  # Those along which a slice has one index.
+    step: int
+    largest: Array
+
+    def at(self, positions: Array) -> Array:
+        found: Array = self.largest[positions // self.step % self.largest.size]
+        return found
+
+    def add(self, start: int, sizes: Array) -> None:
+        count = self.largest.size
+        if self.step > 1:
+            cuts = np.maximum(np.arange(-(start % self.step), sizes.size, self.step), 0)
+            start, sizes = start // self.step, np.maximum.reduceat(sizes, cuts)
+        first = start % count
+        head, rest = sizes[: count - first], sizes[count - first :]
+        rounds = rest.size // count
+        runs = [(first, head), (0, rest[rounds * count :])]
+        if rounds:
+            runs.append((0, rest[: rounds * count].reshape(rounds, count).max(axis=0)))
+        for at, run in runs:
+            np.maximum(self.largest[at : at + run.size], run, out=self.largest[at : at + run.size])
+
+
+class PartScales:
+    """The caps of one golden, from one pass over it. Use it under np.errstate(all="ignore")."""
+
+    def __init__(self, golden: Leaf, bound: PartBound) -> None:
+        self._shape = shape = golden.shape
+        self._rtol = bound.rtol
+        groups = [range(axis, axis + 1) for axis in range(len(shape))]
+        groups += [range(len(shape) - 1)] if len(shape) > 2 else []  # The rows of every matrix in a batch.
+        counts = {axes: math.prod(shape[axis] for axis in axes) for axes in groups}
+        dtype = golden.numbers_at(0, 1).real.dtype
+        self._slices = [
+            _Slices(axes, math.prod(shape[axes.stop :]), np.zeros(count, dtype))
+            for axes, count in counts.items()
+            if count > 1 and golden.length >= _LEAST * count
+        ]
+        stride, samples = sample_stride(golden.length), []
+        for number, block in enumerate(golden.numbers()):
+            samples.append(np.abs(block[-number * BLOCK % stride :: stride]))
+            if self._slices:
+                sizes = np.abs(block)
+                if not math.isfinite(sizes.max()):
+                    sizes[~np.isfinite(sizes)] = 0
+                if bound.spares_zeros:
+                    sizes[sizes == 0] = np.inf
+                for slices in self._slices:
+                    slices.add(number * BLOCK, sizes)
+        sample = np.concatenate(samples)
+        sample = sample[(sample > 0) & (sample < np.inf)]
+        middle = (sample.size - 1) // 2
+        self._median = float(np.partition(sample, middle)[middle]) if sample.size else math.inf
+        self.smallest = min([self._median, *(float(slices.largest.min()) for slices in self._slices)])
+
+    def narrowed(self, judged: Judged, start: int) -> Judged:
+        """Judge the elements of the block at `start` again, each with its own cap in place of the scale."""
+        assert judged.error is not None and judged.bound is not None and judged.size is not None
+        caps = np.full(judged.at.size, self._median)
+        for slices in self._slices:
+            caps = np.minimum(caps, slices.at(start + judged.at))
+        # The margin leaves an element whose scale is not capped to the exact verdict that it has had.
+        bound = self._rtol * (judged.size + caps) * (1 + 1e-12)
+        is_capped = bound < judged.bound
+        outside = judged.outside | (is_capped & (judged.error > bound))
+        return replace(judged, outside=outside, bound=np.where(is_capped, bound, judged.bound))
+
+    def part_of(self, index: tuple[int, ...]) -> Part:
+        position = np.array([np.ravel_multi_index(index, self._shape)])
+        parts = [Part(None, self._median)]
+        for slices in self._slices:
+            along = tuple(at if axis in slices.axes else None for axis, at in enumerate(index))
+            parts.append(Part(along, float(slices.at(position)[0])))
+        return min(reversed(parts), key=lambda part: part.size)
