@@ -17,6 +17,7 @@ _ADAPTERS = "snapshot.values.adapters."
 # The adapter for the classes of each package. It is imported when the first object of such a class is met.
 _ADAPTER_OF = {
     **{name: name for name in ("astropy", "h5py", "pandas", "pint", "polars", "pydantic", "transformers", "unyt")},
+    "cftime": "cftime",
     "jax.experimental.sparse": "jax_sparse",
     "PIL": "pillow",
     "pyarrow": "arrow",

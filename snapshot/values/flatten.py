@@ -25,6 +25,7 @@ __all__ = ["Raised", "flatten", "key_path"]
 _SCALARS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 _SORTED = ("mapping", "dataset", "record", "masked", "generation", "error")  # The order of their keys is not compared.
 _PACKED_FROM = 1000  # A shorter list of texts or mixed scalars has a leaf for each item.
+_MAX_PACKED = 10_000_000  # The arrays of packed lists are copies, so they are limited before they fill the memory.
 
 
 class Raised(NamedTuple):
@@ -63,6 +64,7 @@ class _LeafCollector:
         self.device: str | None = None
         self._leaves = 0
         self._bytes = 0
+        self._packed = 0
         self._orders: dict[str, tuple[int, ...]] = {}
         self.needs_format_2 = False
 
@@ -217,8 +219,12 @@ class _LeafCollector:
             self._children("sequence", (len(items),), children, path, depth)
 
     def _try_packed(self, items: Sequence[Any], path: str, depth: int) -> bool:
-        arrays = converted_by(packed, items, path) if len(items) >= _PACKED_FROM else None
-        if arrays is not None:
+        if len(items) < _PACKED_FROM:
+            return False
+        self._packed += len(items)
+        if self._packed > _MAX_PACKED:
+            raise unsupported("", f"its lists have more than {_MAX_PACKED:,} items; stack them into arrays")
+        if (arrays := converted_by(packed, items, path)) is not None:
             self.visit(arrays, path, depth)
         return arrays is not None
 

@@ -87,7 +87,7 @@ def packed(items: Sequence[Any]) -> Texts | Composite | None:
     distinct = set(types)
     if distinct == {str}:
         return Texts(list(items))
-    if not all(cls is type(None) or _is_packable(cls) for cls in distinct):
+    if distinct == {type(None)} or not all(cls is type(None) or _is_packable(cls) for cls in distinct):
         return None
     names = {cls: _name_of(cls) for cls in distinct}
     named = np.array(list(map(names.__getitem__, types)), object)

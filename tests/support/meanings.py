@@ -348,6 +348,7 @@ def of_pillow(rng):
         "transparency": made(transparency=1),
         "profile": made(icc_profile=bytes(200)),
         "16 bits": Pair(*(Image.fromarray(np.full((2, 2), level, "uint16")) for level in (300, 301))),
+        "lightness": Pair(*(Image.new("LAB", (2, 2), (level, 128, 128)) for level in (50, 200))),
         "second frame": Pair(saved(made(), other, form="GIF"), saved(made(), made(2 - codes), form="GIF")),
     }
     same = {

@@ -133,9 +133,14 @@ def test_a_value_that_holds_itself_is_refused():
 
 
 def test_100_000_leaves_are_taken_and_more_are_not():
-    assert len(value([{}] * 100_000).leaves) == 100_001
+    assert len(value([None] * 100_000).leaves) == 100_001
     with pytest.raises(SnapshotError, match="100,000 leaves"):
-        value([{}] * 100_001)
+        value([None] * 100_001)
+
+
+def test_lists_of_more_than_ten_million_texts_are_refused():
+    with pytest.raises(SnapshotError, match="10,000,000 items"):
+        value([""] * 10_000_001)
 
 
 @pytest.mark.parametrize("obj", [np.broadcast_to(1.0, (2**40,)), [np.broadcast_to(1.0, (2**29,))] * 3, range(2**40)])

@@ -115,3 +115,8 @@ def test_a_long_list_is_a_few_leaves_and_keeps_its_indices():
     mixed = [2**53, 0.5] * 49_500
     assert [len(stored(items).leaves) for items in (["a"] * 99_000, mixed)] == [1, 4]
     assert squeezed(report(mixed[:1000], [*mixed[:998], 2**53 + 1, 0.5]))[2].startswith(f"[998] {2**53} {2**53 + 1}")
+
+
+def test_a_date_of_cftime_keeps_its_calendar():
+    cftime = imported("cftime")
+    assert "noleap" in report(cftime.DatetimeNoLeap(2000, 1, 1), cftime.Datetime360Day(2000, 1, 1))

@@ -8,6 +8,7 @@ import numpy as np
 from snapshot.values.converters import converter
 from snapshot.values.kinds import wrapped
 
+_BY_WAY_OF = {"La": "LA", "LAB": "RGB"}  # Pillow cannot convert these to RGBA at once, or makes them invisible.
 _PROFILE_HEADER = 128  # In bytes. It holds the time at which the profile was made.
 
 
@@ -33,6 +34,6 @@ def _frame(image: Any, duration: float | None = None) -> object:
 def _pixels(image: Any) -> Any:
     if image.mode[0] in "IF":  # These hold measurements, which a conversion to colours would clip.
         return np.array(image)
-    pixels = np.array((image.convert("LA") if image.mode == "La" else image).convert("RGBA"))
+    pixels = np.array((image.convert(_BY_WAY_OF[image.mode]) if image.mode in _BY_WAY_OF else image).convert("RGBA"))
     pixels[pixels[..., 3] == 0] = 0
     return pixels[..., :3] if (pixels[..., 3] == 255).all() else pixels
