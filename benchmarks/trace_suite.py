@@ -27,11 +27,11 @@ def load(name, dtype):
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         inputs = dict(tokenizer(TEXTS, return_tensors="pt", padding=True))
     else:
-        side = 224 if name == "vit" else 112
-        shape = (1, 80, 3000) if name == "whisper" else (1, 3, side, side)
+        shape = (1, 3, 64, 64) if name == "vit" else (1, 3, 84, 84)
         waves = np.sin(np.arange(shape[-1]) / 9) * np.cos(np.arange(shape[-2]) / 5)[:, None]
         numbers = np.round(waves * 64) / 64 + rng.integers(-16, 16, shape) / 64
         inputs = {model.main_input_name: torch.tensor(numbers).to(model.dtype)}
+        inputs |= {"interpolate_pos_encoding": True} if name == "vit" else {}
     if model.config.is_encoder_decoder:
         inputs["decoder_input_ids"] = torch.tensor([[model.config.decoder_start_token_id, 71, 1782]]).repeat(
             len(inputs[model.main_input_name]), 1

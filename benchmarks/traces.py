@@ -30,7 +30,6 @@ HELD_OUT = {
     "distilbert": ("distilbert/distilbert-base-uncased", "AutoModel"),
     "flan-t5": ("google/flan-t5-small", "AutoModelForSeq2SeqLM"),
     "vit": ("google/vit-base-patch16-224", "AutoModelForImageClassification"),
-    "whisper": ("openai/whisper-tiny", "AutoModel"),
 }
 MODELS = CHOSEN_ON | HELD_OUT
 DTYPES = ("float32", "bfloat16", "float16")

@@ -14,7 +14,7 @@ import pytest
 
 from snapshot.flaky import global_state
 from snapshot.node_ids import file_of
-from snapshot.runs.items import node_of
+from snapshot.runs.items import node_of, root_of
 from snapshot.runs.outcome import outcome_of
 
 # Options, of pytest and of other plugins, that would spread, reorder, repeat or cut short a run.
@@ -44,7 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
     else:
         # Import only the planned tests' files, as when a user names these tests, since an import can change state too.
         files = dict.fromkeys(file_of(node) for node in plan["order"])
-        config.args = [str(config.rootpath / file) for file in files]
+        config.args = [str(root_of(config) / file) for file in files]
         options |= {"collectonly": False, "pyargs": False, "continue_on_collection_errors": True}
     config.pluginmanager.register(_PlannedRun(plan["order"], plan["restoring"], path.with_suffix(".log")))
 
@@ -69,7 +69,7 @@ class _PlannedRun:
         if self._order is not None:
             items = {node_of(item): item for item in session.items}
             session.items[:] = [items[node] for node in self._order if node in items]
-        self._write(root=str(session.config.rootpath), tests=list(dict.fromkeys(map(node_of, session.items))))
+        self._write(root=str(root_of(session.config)), tests=list(dict.fromkeys(map(node_of, session.items))))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
