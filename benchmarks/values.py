@@ -34,11 +34,11 @@ VALUE = globals()[os.environ["VALUE"]]()
 
 @pytest.fixture
 def clock():
-    start = time.perf_counter()
+    start = time.process_time()
     yield
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
     with open("cost.json", "w") as out:
-        json.dump([time.perf_counter() - start, peak], out)
+        json.dump([time.process_time() - start, peak], out)
 
 def test_ours(clock, golden_snapshot):
     golden_snapshot.check(VALUE, name=os.environ["VALUE"])
@@ -56,7 +56,7 @@ TITLES = {
 
 
 def cost(folder: Path, test: str, value: str, *options: str, factor: float = 1) -> tuple[float, int]:
-    """Return the seconds from the start of the test to its end, and the peak MiB of the process."""
+    """Return the CPU seconds from the start of the test to its end, and the peak MiB of the process."""
     command = [sys.executable, "-m", "pytest", "-q", f"test_values.py::{test}", *options]
     environment = {**os.environ, "VALUE": value, "FACTOR": repr(factor)}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from snapshot.values.kinds import in_c_order
 from snapshot.values.nodes import Node
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array, kind_of, stored_dtype
@@ -12,13 +13,10 @@ def aligned(golden: Node, actual: Node) -> tuple[Array, Leaf, Leaf]:
     """Return the indices that either side has, and each side's numbers at them."""
     (g_indices, g_data), (a_indices, a_data) = golden.children.values(), actual.children.values()
     both = np.concatenate([g_indices.leaf.array(), a_indices.leaf.array()])
-    order = np.lexsort(both.T[::-1]) if both.shape[1] else np.arange(len(both))
-    both = both[order]
-    is_first = np.ones(len(both), bool)
-    is_first[1:] = (both[1:] != both[:-1]).any(axis=1)
+    order, is_first = in_c_order(both, golden.leaf.shape)
     places = np.empty(len(both), np.int64)
     places[order] = np.cumsum(is_first) - 1
-    indices, split = both[is_first], g_data.leaf.length
+    indices, split = both[order[is_first]], g_data.leaf.length
     g = _spread(g_data.leaf, places[:split], len(indices))._replace(statistics=statistics_of(g_data.leaf))
     return indices, g, _spread(a_data.leaf, places[split:], len(indices))
 

@@ -3,6 +3,7 @@
 docs/store-format.md lists the parts of each.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -156,13 +157,24 @@ def sparse(shape: Iterable[int], indices: Array, values: Array, dense: Callable[
     if values.ndim > 1:
         entry, *inner = np.nonzero(values)
         indices, values = np.column_stack([indices[entry], *inner]), values[(entry, *inner)]
-    indices = indices.astype(np.int64, copy=False)
-    if len(values) > 1:
-        order = np.lexsort(indices.T[::-1]) if indices.shape[1] else np.arange(len(values))
-        indices, values = indices[order], values[order]
-        starts = np.flatnonzero(np.r_[True, (indices[1:] != indices[:-1]).any(axis=1)])
-        if len(starts) < len(values):
-            indices, values = indices[starts], np.add.reduceat(values, starts).astype(values.dtype)
+    shape, indices = tuple(map(int, shape)), indices.astype(np.int64, copy=False)
+    order, is_first = in_c_order(indices, shape)
+    indices, values = indices[order], values[order]
+    if not is_first.all():
+        indices, values = indices[is_first], np.add.reduceat(values, np.flatnonzero(is_first)).astype(values.dtype)
     if not (kept := values.astype(bool)).all():
         indices, values = indices[kept], values[kept]
-    return Composite("sparse", tuple(map(int, shape)), parts(indices=indices, data=values), dense)
+    return Composite("sparse", shape, parts(indices=indices, data=values), dense)
+
+
+def in_c_order(indices: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return the order that sorts rows of indices, and which of the sorted rows differ from the one before."""
+    is_first = np.ones(len(indices), bool)
+    if math.prod(shape) < 2**63:  # One number for each row sorts several times faster.
+        flat = indices @ np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
+        order = np.argsort(flat, kind="stable")
+        is_first[1:] = np.diff(flat[order]) != 0
+    else:
+        order = np.lexsort(indices.T[::-1])
+        is_first[1:] = np.diff(indices[order], axis=0).any(axis=1)
+    return order, is_first

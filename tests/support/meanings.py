@@ -310,6 +310,7 @@ def of_scipy(rng):
         "entry gone": made(x * [1, 1, 0]),
         "nan": made([*x, np.nan], [*rows, 2], [*columns, 2]),
         "dtype": made().astype("float32"),
+        "place in a vast one": Pair(made(shape=(2**40, 2**40)), made(rows=[0, 1, 2**39], shape=(2**40, 2**40))),
         "empty": sparse.csr_array((4, 4)),
     }
     same = {
