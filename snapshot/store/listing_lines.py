@@ -37,7 +37,7 @@ def node_lines(node: Node, whole: bool, *, in_rows: bool = False) -> Iterator[st
         yield ", ".join(filter(None, [leaf_head(leaf), *notes.values()]))
     covered, rows = _entries(node, whole) if leaf.kind == "sparse" else _rows(node, whole)
     for child in node.children.values():
-        if notes.get(child) is None:
+        if notes.get(child) is None and not (in_rows and child.leaf.kind == "none"):
             has_rows = in_rows and label_in(child.leaf.path[len(leaf.path) :]) in (None, *_FOR_EACH_ROW)
             yield from node_lines(child, whole, in_rows=has_rows or child in covered)
     yield from (f"  {line}" for line in (() if in_rows else rows))

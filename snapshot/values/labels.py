@@ -161,7 +161,12 @@ def cells_of(node: Node) -> Cells | None:
     data = node.part("data")
     if not data or leaf.kind not in _WRAPPERS - {"sparse"} or node.part("lengths"):
         return None
-    cells = _category_cells(node) if node.part("codes") else cells_of(data) if data.leaf.shape == leaf.shape else None
+    if node.part("codes"):
+        cells = _category_cells(node)
+    elif leaf.kind == "column" and data.leaf.kind == "mapping":
+        cells = _span_cells(data, leaf.shape)
+    else:
+        cells = cells_of(data) if data.leaf.shape == leaf.shape else None
     if cells is None:
         return None
     nulls = _array_of(node.part("nulls"), leaf.shape, "bool")
@@ -189,6 +194,12 @@ def _category_cells(node: Node) -> Cells | None:
     if codes is None or not categories or not (names := cells_of(categories)):
         return None
     return lambda row: names(codes[row]) if 0 <= codes[row] < categories.leaf.shape[0] else "null"
+
+
+def _span_cells(ends: Node, shape: Index) -> Cells | None:
+    """Return the texts of intervals or periods."""
+    found = [cells for end in ends.items() if end.leaf.shape == shape and (cells := cells_of(end))]
+    return (lambda row: f"{found[0](row)} to {found[1](row)}") if len(found) == len(ends.children) == 2 else None
 
 
 def _mixed_cells(node: Node) -> Cells | None:

@@ -62,6 +62,12 @@ def test_a_failure_names_the_column_and_the_row():
     assert squeezed(value_lines(stored(golden)))[-3:] == ["fruit price n", '"fig" 1.0 0', '"pear" 2.0 1']
 
 
+def test_bins_and_levels_label_rows():
+    pd = imported("pandas")
+    index = pd.MultiIndex.from_arrays([pd.cut([1, 3], [0, 2, 4]), ["a", "b"]], names=["age", "arm"])
+    assert labels_of(stored(pd.Series([1, 2], index)), "@data").at((1,)) == {"age": "2 to 4", "arm": '"b"'}
+
+
 def test_a_failure_names_coordinates():
     xr = imported("xarray")
     golden = xr.DataArray(np.ones((2, 2)), {"lat": [52.5, 53.0]}, ("lat", "band")).to_dataset(name="t")
