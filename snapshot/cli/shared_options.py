@@ -1,9 +1,13 @@
 """Options that several commands take."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+
+from snapshot.config import Config
+from snapshot.errors import OptionError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -26,3 +30,8 @@ def selection_options(command: _Command) -> _Command:
         help="Only goldens with this in their file, test, name or dtype, or under this node id. "
         "Join words with and, or, not and brackets. Can be repeated.",
     )(command)
+
+
+def refuse_among_goldens(config: Config, output: Path | None) -> None:
+    if output and output.resolve().is_relative_to(config.goldens.resolve()):
+        raise OptionError(f"--output lies among the goldens; name a file outside {config.dir}")

@@ -1,32 +1,86 @@
-"""The file formats that values are read from."""
+"""The file formats that values are read from and written to. A file's suffix names its format."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from snapshot.errors import SnapshotError
+from snapshot.files import checkpoints, readers, tables, writers
+from snapshot.values.flatten import flatten
+from snapshot.values.tree import Value
+
+_DISTRIBUTIONS = {"PIL": "pillow", "yaml": "pyyaml"}  # Those whose name is not that of their module.
+_LFS_POINTER = b"version https://git-lfs"
 
 
-def _read_npz(path: Path) -> object:
-    with np.load(path, allow_pickle=False) as archive:
-        return dict(archive)
+class Format(NamedTuple):
+    read: Callable[[Path], object]
+    write: Callable[[Value, Path], object] | None = None
 
 
-_READERS: dict[str, Callable[[Path], object]] = {
-    ".npy": lambda path: np.load(path, allow_pickle=False),
-    ".npz": _read_npz,
-    ".json": lambda path: json.loads(path.read_bytes()),
-    ".txt": lambda path: path.read_text("utf-8-sig"),
+FORMATS = {
+    ".npy": Format(readers.read_npy, writers.write_npy),
+    ".npz": Format(readers.read_npz, writers.write_npz),
+    ".safetensors": Format(checkpoints.read_tensors, writers.write_safetensors),
+    ".json": Format(readers.read_json, writers.write_json),
+    ".csv": Format(tables.read_csv, writers.write_csv),
+    ".png": Format(readers.read_png, writers.write_png),
+    ".txt": Format(readers.read_text, writers.write_text),
+    **dict.fromkeys((".h5", ".hdf5"), Format(readers.read_hdf5)),
+    **dict.fromkeys((".yml", ".yaml"), Format(readers.read_yaml)),
+    ".fits": Format(readers.read_fits),
 }
 
 
 def read_file(path: Path) -> object:
-    """Return what a file holds, as an object that can be checked. Its suffix names the format."""
-    if not (read := _READERS.get(path.suffix.lower())):
-        raise SnapshotError(f"cannot read {path}: its name must end in one of {', '.join(_READERS)}")
+    """Return what a file holds, as an object that can be checked."""
+    with reading(path):
+        if not (found := FORMATS.get(path.suffix.lower())):
+            raise ValueError(f"its name must end in one of {', '.join(FORMATS)}")
+        return found.read(path)
+
+
+def read_value(path: Path) -> Value:
+    """Return what a file holds. A checkpoint stays on disk, and is read a block at a time."""
+    if path.suffix.lower() == ".safetensors":
+        with reading(path):
+            return checkpoints.value_on_disk(path)
+    obj = read_file(path)
+    with _explained(f"cannot read {path}"):
+        return flatten(obj)[0]
+
+
+def write_file(path: Path, value: Value, instead: Path) -> None:
+    """Write a value in the format of `path`, to the file `instead`, which the caller then renames."""
+    with _explained(f"cannot write {path}"):
+        if not (found := FORMATS.get(path.suffix.lower())) or not found.write:
+            writable = ", ".join(suffix for suffix, one in FORMATS.items() if one.write)
+            raise ValueError(f"its name must end in one of {writable}")
+        found.write(value, instead)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong while a file is read into an error that names the file and the cause."""
+    with _explained(f"cannot read {path}"):
+        if not path.is_file():  # Opening a pipe would hang.
+            raise ValueError("it is not a file" if path.exists() else "there is no such file")
+        with path.open("rb") as stream:
+            if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise ValueError("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
+        yield
+
+
+@contextmanager
+def _explained(heading: str) -> Iterator[None]:
     try:
-        return read(path)
+        yield
+    except ModuleNotFoundError as error:
+        module = str(error.name).partition(".")[0]
+        needed = _DISTRIBUTIONS.get(module, module)
+        raise SnapshotError(f"{heading}: that format needs {needed}; run: pip install {needed}") from None
+    except UnicodeDecodeError as error:
+        raise SnapshotError(f"{heading}: byte {error.start:,} is not UTF-8; save it in that encoding") from None
     except Exception as error:  # Each library has its own errors for a damaged file.
-        raise SnapshotError(f"cannot read {path}: {error}") from error
+        raise SnapshotError(f"{heading}: {str(error) or type(error).__name__}") from None

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
 
 import click
 
@@ -13,7 +15,7 @@ from snapshot.project import Project
 from snapshot.review.change import Change, rank
 from snapshot.review.formats.text import change_lines
 from snapshot.review.keyboard import key_presses
-from snapshot.review.sources.pending import pending_changes
+from snapshot.review.sources.pending import pending_changes, values_in
 from snapshot.selection import Selection
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, read_pending
@@ -25,45 +27,51 @@ _CHOICES = {"a": "accept", "r": "reject", "s": "skip", "q": "quit"}
 _Shown = tuple[Place, Key, str]
 
 
-def review(project: Project, selection: Selection, *, force: bool) -> int:
-    """Ask about each selected pending value, apply the decisions, and return the exit code."""
-    if is_nothing_pending(project):
+def review(project: Project, selection: Selection, *, force: bool, artifacts: Sequence[Path] = ()) -> int:
+    """Ask about each selected value of `artifacts`, or else of the pending folder. Return the exit code."""
+    if not artifacts and is_nothing_pending(project):
         return 0
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise OptionError(
             "review needs a terminal; else use `snapshot diff --pending`, `snapshot accept` and `snapshot reject`"
         )
-    values = {_shown(value): value for value in selection.among(read_pending(project.config.pending))}
-    changes = []
-    with progress(len(values)) as step:
-        for _, change in pending_changes(project, values.values()):
-            step(f"comparing {change.place.file}")
-            changes.append(change)
-    decisions: dict[_Shown, str] = {}
-    interrupted = False
-    try:
-        _ask(sorted(changes, key=rank), decisions)
-    except (KeyboardInterrupt, EOFError, OSError):  # An OSError means that the terminal has gone.
-        interrupted = True
-    return max(_apply(project, decisions, force), int(interrupted))
+    with ExitStack() as stack:
+        given = values_in(artifacts, stack) if artifacts else []
+        values = {_shown(value): value for value in selection.among(given or read_pending(project.config.pending))}
+        changes = []
+        with progress(len(values)) as step:
+            for _, change in pending_changes(project, values.values()):
+                step(f"comparing {change.place.file}")
+                changes.append(change)
+        decisions: dict[_Shown, str] = {}
+        interrupted = False
+        try:
+            _ask(sorted(changes, key=rank), decisions)
+        except (KeyboardInterrupt, EOFError, OSError):  # An OSError means that the terminal has gone.
+            interrupted = True
+        return max(_apply(project, decisions, force, given), int(interrupted))
 
 
-def _apply(project: Project, decisions: dict[_Shown, str], force: bool) -> int:
-    """Apply all decisions before printing anything, so that none is lost if the terminal has closed."""
+def _apply(project: Project, decisions: dict[_Shown, str], force: bool, given: list[Pending]) -> int:
+    """Apply all decisions before printing anything, so that none is lost if the terminal has closed.
+
+    `given` holds the values of artifacts, which are never changed.
+    """
 
     def choose() -> Choices:
         # Any unreadable file appeared after the review began, so no decision is about it.
-        waiting = read_pending(project.config.pending, skip_unreadable=True)
+        waiting = given or read_pending(project.config.pending, skip_unreadable=True)
         accepted, rejected = (
             [value for value in waiting if decisions.get(_shown(value)) == choice] for choice in ("accept", "reject")
         )
-        return Choices(accepted, rejected, waiting)
+        return Choices(accepted, rejected, () if given else waiting)
 
-    result, (_, rejected, waiting) = settle(project, choose, force=force)
+    result, choices = settle(project, choose, force=force)
+    rejected, waiting = choices.rejected, given or choices.waiting
     say("")
     code = say_acceptance(result)
     left = len(waiting) - len(result.settled) - len(rejected)
-    say(f"rejected {counted(len(rejected), 'value')}; {left:,} still pending")
+    say(f"rejected {counted(len(rejected), 'value')}; {left:,} {'undecided' if given else 'still pending'}")
     present = set(map(_shown, waiting))
     if gone := sum(choice == "accept" and shown not in present for shown, choice in decisions.items()):
         warn(f"not accepted: {counted(gone, 'value')} that a later run replaced or cleared; review again")

@@ -1,0 +1,90 @@
+"""Read a CSV file as the table that pandas' frame of it would be, or as an array if it has no header."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from snapshot.values.kinds import Composite, Texts, column, table
+from snapshot.values.stored_form import Array
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null"})  # Among numbers, these are NaN.
+BOOLEANS = {"true": True, "false": False}
+
+_INTEGER = re.compile(r"\s*[+-]?[0-9]+\s*")
+_FLOAT = re.compile(r"\s*[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?|nan)\s*", re.IGNORECASE)
+_WITH_COMMA = re.compile(r"\s*[+-]?[0-9][0-9.]*(,[0-9.]+)+(e[+-]?[0-9]+)?\s*", re.IGNORECASE)
+
+
+class Cells(NamedTuple):
+    """The texts of a CSV file. Each column has one for each row, the header's included."""
+
+    columns: list[tuple[str, ...]]
+
+    @property
+    def has_header(self) -> bool:
+        return not all(_FLOAT.fullmatch(cells[0]) or _WITH_COMMA.fullmatch(cells[0]) for cells in self.columns)
+
+
+def read_csv(path: Path) -> object:
+    found = read_cells(path)
+    if not found.has_header:
+        numbers = _column(tuple(cell for cells in found.columns for cell in cells), "it")
+        if isinstance(numbers, Composite):
+            raise ValueError("its first line holds only numbers, and later ones do not; give the columns names")
+        return np.reshape(numbers, (len(found.columns), -1)).T if found.columns[1:] else numbers
+    named = [(cells[0], _column(cells[1:], f"the column {cells[0]!r}")) for cells in found.columns]
+    rows = len(found.columns[0]) - 1
+    index = named.pop(0)[1] if named[1:] and named[0][0] in ("", "Unnamed: 0") else np.arange(rows, dtype=np.int64)
+    return table(rows, named, index=index)
+
+
+def read_cells(path: Path) -> Cells:
+    """The separator is a comma, or else a semicolon or a tab if the first line has that and no comma."""
+    text = path.read_text("utf-8-sig")
+    first = re.sub(r'"[^"]*"', "", text.lstrip("\n").partition("\n")[0])
+    separator = next((one for one in ",;\t" if one in first), ",")
+    if separator == "," and ";" in first and all(_FLOAT.fullmatch(part) for part in re.split("[,;]", first)):
+        separator = ";"  # Its commas are those of numbers.
+    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
+    rows: list[list[str]] = []
+    for row in reader:
+        if len(row) > 1 and not any(row):
+            raise ValueError(f"line {reader.line_num} has only empty cells; delete it, or write nan if it is data")
+        if row and rows and len(row) != len(rows[0]):
+            raise ValueError(
+                f"line {reader.line_num} has {len(row)} cells, and the first line has {len(rows[0])}; "
+                "keep one header and the rows below it"
+            )
+        if row:
+            rows.append(row)
+    if not rows:
+        raise ValueError("it is empty")
+    return Cells(list(zip(*rows, strict=True)))
+
+
+def _floats(cells: tuple[str, ...]) -> Array:
+    return np.array([np.nan if cell.strip() in MISSING else float(cell) for cell in cells])
+
+
+def _column(cells: tuple[str, ...], what: str) -> list[int] | Array | Composite:
+    if cells and all(map(_INTEGER.fullmatch, cells)):
+        return list(map(int, cells))  # As a list, they may be of any size.
+    present = [cell for cell in cells if cell.strip() not in MISSING]
+    others = [cell for cell in present if not _FLOAT.fullmatch(cell)]
+    if not others:
+        if large := next((cell for cell in present if _INTEGER.fullmatch(cell) and _is_rounded(cell)), None):
+            raise ValueError(f"{what} has floats or gaps, and a float cannot hold its integer {large}")
+        return _floats(cells)
+    if all(map(_WITH_COMMA.fullmatch, others)):
+        raise ValueError(f"{what} has the number {others[0]!r}; save numbers like 1234.5, with no comma")
+    if all(cell.lower() in BOOLEANS for cell in cells):
+        return np.array([BOOLEANS[cell.lower()] for cell in cells])
+    return column(len(cells), Texts(list(cells)), np.array([not cell for cell in cells]))
+
+
+def _is_rounded(integer: str) -> bool:
+    return float(integer) != int(integer)

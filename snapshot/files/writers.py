@@ -1,0 +1,157 @@
+"""Write a value in each format. A ValueError says why the format cannot hold it."""
+
+import csv
+import json
+import zipfile
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snapshot.files.plain import array_of, plain
+from snapshot.values.describe import form_of
+from snapshot.values.nodes import Node, nodes_of
+from snapshot.values.paths import key_text
+from snapshot.values.stored_form import Array
+from snapshot.values.tree import Value
+
+_ADVICE = "write it as .npz or .json"
+
+
+def write_npy(value: Value, path: Path) -> None:
+    with path.open("wb") as out:
+        np.save(out, _standard(_only_array(value)), allow_pickle=False)
+
+
+def write_npz(value: Value, path: Path) -> None:
+    # np.savez would take an array named "file" for its own argument.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in _named_arrays(value).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as out:
+                np.save(out, _standard(array), allow_pickle=False)
+
+
+def write_safetensors(value: Value, path: Path) -> None:
+    arrays = _named_arrays(value)
+    if text := next((name for name, array in arrays.items() if array.dtype.kind in "USOmM"), None):
+        raise ValueError(f"that format holds only numbers, and {text} is none; {_ADVICE}")
+    path.write_bytes(import_module("safetensors.numpy").save(arrays))
+
+
+def write_json(value: Value, path: Path) -> None:
+    with path.open("w", encoding="utf-8") as out:
+        json.dump(_jsonable(plain(_root(value), libraries=False)), out)
+        out.write("\n")
+
+
+def write_csv(value: Value, path: Path) -> None:
+    root = _root(value)
+    obj: Any = plain(root, libraries=False)
+    if root.leaf.kind in ("table", "series", "mapping", "ordered"):
+        columns = _columns(obj, root.leaf.kind in ("table", "series"))
+        if not columns or any(one.ndim != 1 or len(one) != len(columns[0][1]) for _, one in columns):
+            raise ValueError(f"the value's parts are not columns of one length; {_ADVICE}")
+        header, rows = [[name for name, _ in columns]], zip(*(_cells(one) for _, one in columns), strict=True)
+    else:
+        header, rows = [], map(_cells, _matrix(value))  # type: ignore[assignment]
+    with path.open("w", encoding="utf-8", newline="") as out:
+        writer = csv.writer(out, lineterminator="\n")
+        writer.writerows(header)
+        writer.writerows(rows)
+
+
+def write_png(value: Value, path: Path) -> None:
+    root = _root(value)
+    pixels = array_of(data.leaf) if root.leaf.kind == "image" and (data := root.part("data")) else _only_array(value)
+    is_grey = pixels.ndim == 2 and pixels.dtype.name in ("bool", "uint8", "uint16")
+    if not is_grey and not (pixels.ndim == 3 and pixels.shape[2] in (3, 4) and pixels.dtype == np.uint8):
+        raise ValueError(
+            f"a picture is uint8 with 3 or 4 channels last, or none, and this is {pixels.dtype} {pixels.shape}; "
+            "write it as .npy"
+        )
+    import_module("PIL.Image").fromarray(pixels).save(path, "PNG")
+
+
+def write_text(value: Value, path: Path) -> None:
+    obj = plain(_root(value), libraries=False) if value.leaves[0].kind in ("text", "bytes", "generation") else None
+    if obj is None:
+        with path.open("w", encoding="utf-8", newline="") as out:
+            out.writelines(" ".join(map(str, _cells(row))) + "\n" for row in _matrix(value))
+    else:
+        text = obj["text"] if isinstance(obj, dict) else obj
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def _root(value: Value) -> Node:
+    return nodes_of(value.leaves)[""]
+
+
+def _only_array(value: Value) -> Array:
+    if len(value.leaves) > 1 or value.leaves[0].kind in ("none", "mapping", "sequence"):
+        raise ValueError(f"that format holds one array, and the golden is {form_of(value.leaves[0])}; {_ADVICE}")
+    return np.asarray(plain(_root(value), libraries=False))
+
+
+def _matrix(value: Value) -> Array:
+    if (array := _only_array(value)).ndim > 2:
+        raise ValueError(f"that format holds rows and columns, and the golden has {array.ndim} axes; write it as .npy")
+    return array if array.ndim == 2 else array.reshape(-1, 1)
+
+
+def _named_arrays(value: Value) -> dict[str, Array]:
+    """Return every leaf by its path. The key of a plain mapping is its own name, as in a checkpoint."""
+    root = _root(value)
+    arrays = {}
+    for node in root.walk():
+        if not node.children and node.leaf.digest:
+            name = node.leaf.path or "value"
+            if node.parent is root and name.startswith('["') and name.endswith('"]'):
+                name = json.loads(key_text(name, ""))
+            if name in arrays:
+                raise ValueError(f"two of the value's parts would be named {name}; write it as .json")
+            arrays[name] = np.asarray(plain(node, libraries=False))
+    return arrays
+
+
+def _standard(array: Array) -> Array:
+    """numpy's files know neither bfloat16 nor the smaller dtypes, so those are widened without loss."""
+    if array.dtype.isbuiltin == 2:
+        return array.astype(
+            np.int8 if "int" in array.dtype.name else np.complex64 if "complex" in array.dtype.name else np.float32
+        )
+    return array.astype(str) if array.dtype == object else array
+
+
+def _columns(obj: dict[Any, Any], is_table: bool) -> list[tuple[object, Array]]:
+    """An index comes first, under its names, unless it only counts the rows."""
+    labels = {key: obj.pop(key) for key in list(obj) if is_table and str(key).startswith("@")}
+    index = labels.get("@index", [])
+    levels = index if isinstance(index, list) else [index]
+    names = labels.get("@index_names", [None] * len(levels))
+    if names == [None] and np.array_equal(levels[0], np.arange(len(levels[0]))):
+        levels, names = [], []
+    data = [(labels.get("@name", "value"), labels["@data"])] if "@data" in labels else obj.items()
+    return [(name, np.asanyarray(one)) for name, one in (*zip(names, levels, strict=True), *data)]
+
+
+def _cells(array: Any) -> Any:
+    """Return Python's own elements. Their floats print with float64's digits, so reading them back loses nothing."""
+    if array.dtype.char in "mMgG":  # Python has no type that holds these.
+        return array.astype(str).tolist()
+    return (array if array.dtype == object else _standard(array)).tolist()
+
+
+def _jsonable(obj: Any) -> object:
+    if isinstance(obj, np.ndarray | np.generic):
+        array: Any = np.asanyarray(obj)
+        if array.dtype.names:
+            return {name: _jsonable(array[name]) for name in array.dtype.names}
+        return _jsonable(_cells(array)) if array.dtype.kind in "cOS" else _cells(array)
+    if isinstance(obj, dict):
+        if len(named := {str(key): _jsonable(item) for key, item in obj.items()}) < len(obj):
+            raise ValueError("two keys of the value would be written alike; write it as .npz")
+        return named
+    if isinstance(obj, list | set):
+        return list(map(_jsonable, obj))
+    return obj if obj is None or isinstance(obj, str | int | float) else str(obj)

@@ -1,0 +1,1 @@
+"""`snapshot log`: follow goldens through the commits that changed them."""

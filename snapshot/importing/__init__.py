@@ -1,0 +1,1 @@
+"""`snapshot import`: make goldens of the files that a team already has."""

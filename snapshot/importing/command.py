@@ -1,0 +1,167 @@
+"""Carry out `snapshot import`. Each function returns the exit code."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from snapshot.accept.command import say_acceptance
+from snapshot.accept.settle import Choices, settle
+from snapshot.compare.explain import explain
+from snapshot.compare.verdict import compare
+from snapshot.errors import OptionError, SnapshotError
+from snapshot.files.formats import FORMATS, read_file
+from snapshot.files.plain import array_of
+from snapshot.hardware.devices import AbsentDeviceError, Machine
+from snapshot.importing.elements import Misfit, cast
+from snapshot.importing.fit import Fitted
+from snapshot.importing.matching import Match, check_named, folder_matches, tests_named
+from snapshot.importing.naming import References
+from snapshot.importing.targets import Target, checked_by, collect
+from snapshot.node_ids import paths_meant, split_node
+from snapshot.output import say, warn
+from snapshot.project import Project
+from snapshot.report.differences import differences_lines
+from snapshot.store.listing import full_title
+from snapshot.store.model import Golden, Key, Place
+from snapshot.store.pending import Pending
+from snapshot.store.spool import Spool
+from snapshot.text import counted, listed, visible
+from snapshot.values.dtypes import FLOATS
+from snapshot.values.flatten import flatten
+from snapshot.values.tree import Value, leaf_of, value_of
+
+_WITHOUT_DTYPES = (".csv", ".json", ".yml", ".yaml")
+
+
+@dataclass
+class Import:
+    """One run of the command, with its options."""
+
+    project: Project
+    name: str | None
+    dtype: str
+    hardware: str | None
+    force: bool
+    _notes: list[str] = field(default_factory=list)
+
+    def file(self, path: Path, node: str) -> int:
+        if path.suffix.lower() in FORMATS.keys() - {".csv", ".txt"}:  # The form of those may depend on the test.
+            read_file(path)  # A bad file is refused before any test runs.
+        file, test = split_node(node)
+        targets = tests_named(collect(self._located(file)), test, self.dtype)
+        with checked_by(targets) as checked:
+            checks = [one for target in targets for one in checked[target.identity.node]]
+            checks.sort(key=lambda one: one.place.hardware != self.hardware)
+            if not checks and not self.name:
+                raise OptionError(f"{node} checked nothing here; give --name, which is '#1' for a first unnamed check")
+            match = Match(path, targets[0], check_named(checks, self.name, self.dtype) if checks else None)
+            return self._accept([self._value(match)])
+
+    def folder(self, folder: Path, tests: str | None) -> int:
+        config = self.project.config
+        targets = collect(tests and self._located(tests))
+        references = References(folder, targets, [config.goldens, config.pending])
+        named = {target: references.of_test(target) for target in targets}
+        unnamed = set(references.files).difference(*named.values())
+        # A file that is named after no test may be named after a check, which only a run shows.
+        homes = {
+            one.path: not unnamed.isdisjoint(references.beside(one))
+            for one in {one.path: one for one in targets}.values()
+        }
+        chosen = [one for one in targets if one.has_fixture and (named[one] or homes[one.path])]
+        left = dict.fromkeys(references.files, "no test or check has its name")
+        for target, paths in named.items():
+            reason = "has no one check that it fits" if target.has_fixture else "does not use the snapshot fixture yet"
+            left |= dict.fromkeys(paths, f"{target.identity.node} {reason}")
+        values, code = [], 0
+        with checked_by(chosen) as checked, closing(Spool()) as spool:
+            for target in chosen:
+                for match in folder_matches(references, target, checked[target.identity.node]):
+                    try:
+                        value = self._value(match)
+                        values.append(
+                            replace(value, golden=replace(value.golden, value=spool.keep(value.golden.value)))
+                        )
+                        left.pop(match.path, None)
+                    except SnapshotError as error:
+                        left[match.path], code = str(error), 2
+            code = max(code, self._accept(values) if values else 0)
+        if left:
+            say(
+                f"{counted(len(left), 'file')} left over:",
+                *(visible(f"  {_shown(p)}: {why}") for p, why in left.items()),
+            )
+        if not values and not code:
+            raise OptionError(f"no file in {folder} fits a test, so nothing is imported")
+        return code
+
+    def _located(self, given: str) -> str:
+        root = self.project.config.root
+        file, test = split_node(given)
+        paths = [root / path for path in paths_meant(file, root).values()]
+        if not (path := next((one for one in paths if one.exists()), None)):
+            raise OptionError(f"the project has no {file}; name a test like tests/test_model.py::test_layer")
+        return f"{path}::{test}" if test else str(path)
+
+    def _value(self, match: Match) -> Pending:
+        path, target, check = match
+        provenance = {"imported": path.name}
+        if not check:
+            place = Place(target.identity.file, self.hardware or self._hardware_of(target))
+            key = Key(target.identity.id, self.name or "#1", self.dtype or target.dtype)
+            self._note(path, f"{target.identity.node} checked nothing here, so this is {key.name} as the file has it")
+            return Pending(place, Golden(key, _unfitted(path, key.dtype), provenance), target.identity.node, None)
+        place = check.place._replace(hardware=self.hardware or check.place.hardware)
+        try:
+            fitted = Fitted(path, check.golden.value)
+        except Misfit as misfit:
+            value = flatten(read_file(path))[0]
+            self._note(path, f"{check.node} will fail: {misfit}; check what the file holds, and import with --force")
+            return Pending(place, replace(check.golden, value=value, provenance=provenance), check.node, None)
+        new = Pending(place, replace(check.golden, value=fitted.value, provenance=provenance), check.node, None)
+        if fitted.rounded and path.suffix.lower() not in (*_WITHOUT_DTYPES, ".txt"):
+            self._note(path, f"rounded to {' and '.join(sorted(fitted.rounded))}, which the test checks")
+        if place == check.place:
+            policy = self.project.recorded_policy(check.recorded, new.recorded, check.node)
+            if failures := compare(fitted.value, check.golden.value, policy).failures:
+                self._note(path, f"{check.node} will fail: {next(iter(differences_lines(explain(failures[:1]))))}")
+        return new
+
+    def _hardware_of(self, target: Target) -> str:
+        machine = Machine(self.project.config.device)
+        try:
+            return machine.hardware(machine.device(target.device)).id
+        except AbsentDeviceError:
+            raise OptionError(
+                f"this machine lacks the device of {target.identity.node}; import with --hardware"
+            ) from None
+
+    def _note(self, path: Path, note: str) -> None:
+        self._notes.append(visible(f"{_shown(path)}: {note}"))
+
+    def _accept(self, values: Sequence[Pending]) -> int:
+        result, _ = settle(self.project, lambda: Choices(accepted=values), force=self.force)
+        kept = [one.value for one in result.refused if one.reason == "changed"]
+        code = result.exit_code
+        result.refused = [one for one in result.refused if one.reason != "changed"]
+        say_acceptance(result)
+        say(*listed(self._notes, 50) if result.settled else ())
+        titles = [full_title(one.place, one.golden.key) for one in kept]
+        warn(*listed([f"kept the golden that {title} has; import with --force to replace it" for title in titles]))
+        return code
+
+
+def _unfitted(path: Path, dtype: str) -> Value:
+    """Return a file's own value. If its format has no dtypes, its floats, or its one array, get that of the key."""
+    leaves = list(flatten(read_file(path))[0].leaves)
+    for at, leaf in enumerate(leaves if dtype and path.suffix.lower() in _WITHOUT_DTYPES else ()):
+        if (leaf.kind in FLOATS and dtype in FLOATS) or (leaf.is_numeric and len(leaves) == 1):
+            with suppress(ValueError):
+                leaves[at] = leaf_of(leaf.path, dtype, cast(array_of(leaf), dtype)[0])
+    return value_of(leaves)
+
+
+def _shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

@@ -1,0 +1,85 @@
+"""`diff` of two files and of two revisions, and `diff` and `review` of artifacts."""
+
+import numpy as np
+import pytest
+
+from support.branches import by_name
+from support.diffs import CPU, H100, changes, diff, record, records
+from support.optional import require
+from support.pending import leave, zipped
+from support.repository import commit, start
+from support.terminal import Terminal
+
+
+@pytest.fixture
+def files(project):
+    (project.root / "pyproject.toml").write_text("[tool.snapshot]\nbroken = 1")  # No configuration is read.
+    x = np.linspace(1, 2, 50, dtype=np.float32)
+    for name, factor in (("a", 1), ("same", 1), ("near", 1 + 1e-6), ("far", 1.001)):
+        np.savez(project.root / name, w=x * np.float32(factor), steps=[1, 2])
+    return project
+
+
+def test_two_files(files):
+    diff(files, "a.npz", "same.npz", "--exit-code").expect(0, "no changes between a.npz and same.npz")
+    diff(files, "a.npz", "near.npz", "--exit-code").expect(0, "within tolerance")
+    diff(files, "a.npz", "far.npz").expect(0, "comparing a.npz (golden) with far.npz (actual)", "1.001")
+    diff(files, "a.npz", "far.npz", "--exit-code").expect(1, "outside tolerance")
+    for option in ("--rtol=2e-3", "--atol=3e-3", "--ulps=20000", "--dtype=bf16"):
+        diff(files, "a.npz", "far.npz", "--exit-code", option).expect(0, "within tolerance")
+    diff(files, "a.npz", "near.npz", "--exit-code", "--rtol=0").expect(1, "the command line")
+
+
+def test_two_files_in_every_format(files):
+    require("jinja2", "matplotlib")
+    (found,) = records(files, "a.npz", "far.npz")
+    assert (found["within_tolerance"], found["max_error"]) == (False, pytest.approx(0.002, rel=1e-3))
+    for name in ("report.md", "report.html"):
+        diff(files, "a.npz", "far.npz", "--output", name).expect(0)
+        assert "far.npz" in (files.root / name).read_text("utf-8")
+
+
+def test_two_files_with_bad_usage(files):
+    diff(files, "a.npz").expect(2, "give two files")
+    diff(files, "--rtol=1").expect(2, "go with two files")
+    diff(files, "a.npz", "far.npz", "--rtol=-1").expect(2, "rtol must be")
+    diff(files, "a.npz", "far.npz", "--output=far.npz").expect(2, "one of the files to compare")
+    diff(files, "a.npz", "pyproject.toml").expect(2, "cannot read pyproject.toml")
+
+
+@pytest.mark.parametrize("lfs", [False, True])
+def test_two_revisions(project, lfs):
+    start(project, lfs=lfs)
+    record(project, a=1.0, b=1.0)
+    record(project, H100, a=1.0)
+    first = commit(project)
+    record(project, a=2.0, c=1.5)
+    second = commit(project)
+    record(project, a=3.0)
+    record(project, H100)  # The working tree plays no part.
+    found = records(project, "--base", first, "--head", second)
+    assert [(one["change"], one["name"], one["max_error"], one["not_updated"]) for one in found] == [
+        ("changed", "a", 1.0, [H100]),
+        ("removed", "b", None, []),
+        ("added", "c", None, []),
+    ]
+    assert ("added", "b", CPU) in changes(project, "--base", second, "--head", first)
+    diff(project, "--head", first).expect(2, "--head goes with --base")
+    diff(project, "--base", first, "--head", "nope").expect(2, "unknown revision 'nope'")
+
+
+def test_artifacts_are_reviewed_and_left_as_they_are(project):
+    record(project, a=1.0, b=1.0)
+    leave(project.root / "one", "test_it", was=1.0, a=400.0)
+    leave(project.root / "two", "test_it", was=5.0, b=30.0)
+    zipped(project.root / "two", project.root / "two.zip")
+    before = project.files("one")
+    assert changes(project, "--pending", "one", "two.zip") == [("changed", "a", CPU), ("changed", "b", CPU)]
+    (project.root / "empty").mkdir()
+    diff(project, "--pending", "empty").expect(2, "no pending values in empty")
+    with Terminal(project, "review", "one", "two.zip", "--force") as terminal:
+        terminal.question()
+        terminal.press("ra")
+        terminal.finish().expect(0, "accepted 1 golden", "rejected 1 value; 0 undecided")
+    assert by_name(project) == {"a": 1.0, "b": 30.0}
+    assert project.files("one") == before
