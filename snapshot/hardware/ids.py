@@ -7,9 +7,10 @@ from snapshot.errors import OptionError
 
 BACKENDS = ("cpu", "cuda", "rocm", "xpu", "mps", "tpu")
 X86_LEVELS = ("sse4", "avx2", "avx512", "avx512bf16", "amx")
+ANY = "any"  # The id of goldens that hold for all hardware.
 
-# An id must be a valid file name on every system.
-_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
+# An id must be a valid file name on every system. What `separate_by` adds follows a +, like +linux+torch2.13.
+_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}(\+[a-z0-9_]{1,60}(\.[0-9]{1,9})?){0,8}")
 _NOT_THE_MODEL = re.compile(
     r"nvidia|geforce|tesla|quadro|amd|intel|apple|r|tm|gpu|graphics|data|center|generation|edition"
     r"|\d+gb|hbm\w*|sxm\d*|pcie|nvl"
@@ -30,7 +31,12 @@ def parse_id(text: str) -> str:
 
 
 def backend_of(hardware: str) -> str:
-    return hardware.partition("-")[0]
+    return plain_id(hardware).partition("-")[0]
+
+
+def plain_id(hardware: str) -> str:
+    """Return an id without what `separate_by` added to it."""
+    return hardware.partition("+")[0]
 
 
 def model_words(name: str) -> list[str]:
@@ -56,29 +62,63 @@ def named_id(backend: str, name: str) -> str:
 def lookup_order(hardware: str, recorded: Iterable[str], *, borrow: bool, fallback: str | None, cpu: str) -> list[str]:
     """Return the recorded hardware whose goldens `hardware` may use, best first. `cpu` is the id of the host."""
     recorded = list(recorded)
-    order = [other for other in nearest_first(hardware, recorded) if borrow or other == hardware]
+    order = [other for other in nearest_first(hardware, recorded) if borrow or stands_for(other, hardware)]
     if fallback:
-        order += nearest_first(cpu if fallback == "cpu" else fallback, recorded)
-    return order
+        separation = hardware.removeprefix(plain_id(hardware))
+        order += nearest_first((cpu if fallback == "cpu" else fallback) + separation, recorded)
+    return list(dict.fromkeys(order))
+
+
+def stands_for(other: str, hardware: str) -> bool:
+    """Return whether the goldens of `other` are meant for `hardware`: it is that id, a shorter form of it, or "any"."""
+    plain = plain_id(other)
+    is_shorter = plain_id(hardware).startswith(f"{plain}-") and _separation(other) in ([], _separation(hardware))
+    return is_shorter or other in (hardware, ANY)
 
 
 def nearest_first(hardware: str, recorded: Iterable[str]) -> list[str]:
-    """Return the recorded hardware of the same backend, nearest first.
+    """Return the recorded hardware of the same backend, and "any", nearest first.
 
-    The order is `hardware` itself, its family, the nearest older, then the nearest newer. Ties are sorted by id.
+    The order is `hardware` itself, its shorter forms, "any", its family, the nearest older, then the nearest newer.
+    Stores of one hardware that `separate_by` keeps apart stay together. Ties are sorted by id.
     """
-    family, newness = _family(hardware), _newness(hardware)
+    plain = plain_id(hardware)
+    forms = [*(plain.rsplit("-", cuts)[0] for cuts in range(plain.count("-") + 1)), ANY]
+    family, newness = _family(plain), _newness(plain)
 
-    def distance(other: str) -> tuple[bool, bool, int, int, str]:
-        other_newness = _newness(other)
+    def distance(other: str) -> tuple[object, ...]:
+        near = plain_id(other)
+        other_newness = _newness(near)
         side, gap = (
             (2, 0)
             if newness is None or other_newness is None
             else (other_newness > newness, abs(other_newness - newness))
         )
-        return other != hardware, _family(other) != family, side, gap, other
+        form = forms.index(near) if near in forms else len(forms)
+        separation = [_distance_to(part, _separation(other)) for part in _separation(hardware)]
+        return other != hardware, form, _family(near) != family, side, gap, near, separation, other.count("+"), other
 
-    return sorted((other for other in recorded if backend_of(other) == backend_of(hardware)), key=distance)
+    return sorted((other for other in recorded if backend_of(other) in (backend_of(hardware), ANY)), key=distance)
+
+
+def _separation(hardware: str) -> list[str]:
+    return hardware.split("+")[1:]
+
+
+def _distance_to(part: str, others: list[str]) -> tuple[int, ...]:
+    """Rank how well `others` match a part like torch2.13: the same, the nearest older, the nearest newer, or none."""
+    if part in others:
+        return (0,)
+    name, version = _name_and_version(part)
+    for other_name, other in map(_name_and_version, others):
+        if other_name == name:
+            return (1, *(-number for number in other)) if other < version else (2, *other)
+    return (3,)
+
+
+def _name_and_version(part: str) -> tuple[str, tuple[int, ...]]:
+    found = re.fullmatch(r"(.*?)(\d+)\.(\d+)", part)
+    return (found[1], (int(found[2]), int(found[3]))) if found else (part, ())
 
 
 def _family(hardware: str) -> str:

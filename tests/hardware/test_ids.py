@@ -23,6 +23,29 @@ def test_lookup_goes_from_own_to_family_to_older_to_newer():
     assert order("rocm-gfx942") == ["gfx90a", "gfx908", "gfx1100"]
 
 
+def among(hardware, recorded, borrow=True, fallback=None):
+    return lookup_order(hardware, sorted(recorded), borrow=borrow, fallback=fallback, cpu="cpu-arm64")
+
+
+def test_shorter_forms_and_any_come_before_a_neighbour():
+    assert among("rocm-gfx942", ["rocm", "rocm-gfx950"]) == ["rocm", "rocm-gfx950"]
+    expected = ["cuda-sm90-h200", "cuda-sm90", "cuda", "any", "cuda-sm90-h100", "cuda-sm80", "cuda-sm100-b200"]
+    assert among("cuda-sm90-h200", [*expected, "cpu"]) == expected
+    assert among("cuda-sm90-h200", expected, borrow=False) == expected[:4]
+    assert among("xpu-max-1550", ["cpu-arm64", "any"], fallback="cpu") == ["any", "cpu-arm64"]
+    assert among("cuda-sm100-b200", ["cuda-sm10", "cuda-sm100-b"], borrow=False) == []
+    assert among("any", expected) == ["any"]
+
+
+def test_separated_stores_borrow_from_each_other_before_other_hardware():
+    ends = ["+linux+torch2.10", "+linux+torch2.9", "+linux+torch1.13", "+linux+torch2.11", "+linux", "", "+windows"]
+    expected = [*(f"cpu-x86_64-avx2{end}" for end in ends), "cpu", "cpu-x86_64-sse4+linux+torch2.10"]
+    assert among(expected[0], expected) == expected
+    assert among(expected[0], expected, borrow=False) == [expected[0], "cpu"]
+    assert among("cpu-x86_64-avx2", expected)[0] == "cpu-x86_64-avx2"
+    assert among("mps-m2+macos", ["cpu-arm64+linux", "cpu-arm64+macos"], fallback="cpu")[0] == "cpu-arm64+macos"
+
+
 def test_borrowing_can_be_turned_off_and_a_fallback_comes_last():
     assert order("cuda-sm90-h200", borrow=False) == ["h200"]
     assert order("xpu-max-1550") == []
@@ -72,7 +95,7 @@ def test_the_level_is_that_of_the_kernels_in_use(features, environment, expected
 
 def test_ids_ignore_case_and_cannot_be_paths():
     assert parse_id(" CUDA-sm90-H100\n") == "cuda-sm90-h100"
-    for text in ("../up", "a/b", "a.b", "a b"):
+    for text in ("../up", "a/b", "a.b", "a b", "a+..", "a+b.h5", "a+"):
         with pytest.raises(SnapshotError, match="not a hardware id"):
             parse_id(text)
 
