@@ -2,18 +2,19 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from snapshot.accept.aftermath import aftermath
 from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.project import Project
 from snapshot.store.files import LFS_HINT_BYTES, clear_unfinished, saving
-from snapshot.store.model import Golden, Key, Place, hardware_in, store_path, with_fresh_statistics
+from snapshot.store.model import Golden, Key, Place, store_path, with_fresh_statistics
 from snapshot.store.pending import Pending
 from snapshot.store.reader import open_store
 from snapshot.text import to_json
@@ -24,7 +25,9 @@ class Refusal:
     value: Pending
     # "changed" means that its golden is no longer the one it was compared with.
     # "conflict" means that another value for the same key is not within tolerance of it.
-    reason: Literal["changed", "conflict"]
+    # "code" means that other code made it than is checked out.
+    reason: Literal["changed", "conflict", "code"]
+    files: list[str] | None = None  # How that code differs. None if this clone lacks its commit.
 
 
 @dataclass
@@ -35,7 +38,8 @@ class Acceptance:
     refused: list[Refusal] = field(default_factory=list)
     errors: list[StoreError] = field(default_factory=list)  # One for each store that was left unchanged.
     flags: list[tuple[Pending, Suspicion]] = field(default_factory=list)
-    stale: dict[str, int] = field(default_factory=dict)  # How many of the changed goldens each other hardware has.
+    stale: set[tuple[Place, Key]] = field(default_factory=set)  # Other hardware's goldens that are left behind.
+    uncalibrated: list[Pending] = field(default_factory=list)  # Their calibration was for the golden they replaced.
     large: list[Path] = field(default_factory=list)
 
     @property
@@ -66,8 +70,7 @@ def put_into_stores(project: Project, values: Iterable[Pending], *, force: bool 
             _put_into_store(project, place, by_key, force, result)
         except StoreError as error:
             result.errors.append(error)
-    for hardware, count in _stale_hardware(goldens, result):
-        result.stale[hardware] = result.stale.get(hardware, 0) + count
+    result.stale -= {(value.place, value.golden.key) for value in result.settled}
     return result
 
 
@@ -101,6 +104,8 @@ def _put_into_store(
                 case reason:
                     result.refused += [Refusal(value, reason) for value in candidates]
         flags = [(given, flag) for given, new in chosen for flag in _suspicions(current.get(new.golden.key), new)]
+        after = aftermath(project, place, [new for _, new in chosen])
+        project.lookup.close()  # Windows does not replace a file that is open.
         if chosen:
             merged = current | {new.golden.key: new.golden for _, new in chosen}
             with saving(goldens, place, merged.values()):
@@ -111,6 +116,8 @@ def _put_into_store(
         (result.changed if given.golden.key in current else result.added).append(given)
     result.redundant += redundant
     result.flags += flags
+    result.stale |= after.stale
+    result.uncalibrated += after.uncalibrated
 
 
 def _ranked(candidates: list[Pending], current: Golden | None) -> list[Pending]:
@@ -155,19 +162,3 @@ def _fingerprint(golden: Golden) -> tuple[object, ...]:
 
 def _is_recorded(new: Golden, current: Golden | None) -> bool:
     return current is not None and _fingerprint(new) == _fingerprint(current)
-
-
-def _stale_hardware(goldens: Path, result: Acceptance) -> Iterator[tuple[str, int]]:
-    """Yield each hardware that still has an old golden for a key that just changed, with a count per test file."""
-    updated = {(value.place, value.golden.key) for value in result.settled}
-    keys: dict[str, set[Key]] = defaultdict(set)
-    for value in result.changed:
-        if value.golden.value.digest != value.replaces:
-            keys[value.place.file].add(value.golden.key)
-    for file in keys:
-        for hardware in hardware_in(goldens, file):
-            place = Place(file, hardware)
-            if behind := [key for key in keys[file] if (place, key) not in updated]:
-                with suppress(StoreError), open_store(goldens, store_path(goldens, place)) as store:
-                    if count := sum(key in store for key in behind):
-                        yield hardware, count

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from snapshot.accept.acceptance import Acceptance, put_into_stores
+from snapshot.accept.acceptance import Acceptance, Refusal, put_into_stores
 from snapshot.project import Project
+from snapshot.runs.code import Checkout
+from snapshot.runs.git import GitError, OutsideGitError
+from snapshot.store.code import Code
 from snapshot.store.files import locked
 from snapshot.store.pending import Pending, drop
 
@@ -21,7 +24,25 @@ def settle(project: Project, choose: Callable[[], Choices], *, force: bool = Fal
     """Apply the choices that `choose` returns. It runs under the project's lock, so what it reads stays current."""
     with locked(project.config.pending):
         choices = choose()
-        result = put_into_stores(project, choices.accepted, force=force) if choices.accepted else Acceptance()
+        other_code = {} if force else _other_code(project, choices.accepted)
+        accepted = [value for value in choices.accepted if value.code not in other_code]
+        result = put_into_stores(project, accepted, force=force) if accepted else Acceptance()
+        result.refused += [
+            Refusal(value, "code", other_code[value.code]) for value in choices.accepted if value.code in other_code
+        ]
         if choices.waiting:
             drop([*result.settled, *choices.rejected], choices.waiting)
     return result, choices
+
+
+def _other_code(project: Project, values: Sequence[Pending]) -> dict[Code | None, list[str] | None]:
+    """Return each code of these values that is not the one checked out, with the files that differ if git has them."""
+    if not (codes := {value.code for value in values if value.code}):
+        return {}
+    try:
+        checkout = Checkout(project.config)
+        return {code: files for code in codes if (files := checkout.differing_from(code)) != []}
+    except OutsideGitError:
+        return {}
+    except GitError as error:
+        raise GitError(f"{error}; to accept without checking which code made the values, use --force") from None

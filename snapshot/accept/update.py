@@ -5,12 +5,14 @@ run at the same time cannot clear them.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from snapshot.accept.settle import Choices, settle
 from snapshot.accept.wording import acceptance_lines, pending_title, problem_lines
 from snapshot.errors import SnapshotError
 from snapshot.project import Project
+from snapshot.runs.code import running_code
 from snapshot.runs.outcome import Outcome
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, copy_pending, read_pending_file
@@ -19,13 +21,12 @@ from snapshot.text import counted
 
 def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: bool) -> tuple[list[str], list[str]]:
     """Accept the run's values and leave the rest pending. Return the lines to print, and the problems."""
-    folder = project.config.pending
     lines: list[str] = []
     problems: list[str] = []
     try:
         values = [value for outcome in outcomes for file in outcome.files for value in read_pending_file(Path(file))]
         if stopped:
-            copy_pending(folder, values)
+            _leave_pending(project, values)
             return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]
         values, problems = _without_shared_keys(values, outcomes)
         if not values:
@@ -34,10 +35,15 @@ def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: boo
         lines += acceptance_lines(result)
         problems += problem_lines(result)
         settled = set(map(id, result.settled))
-        copy_pending(folder, [value for value in values if id(value) not in settled])
+        _leave_pending(project, [value for value in values if id(value) not in settled])
     except SnapshotError as error:
         problems.append(str(error))
     return lines, problems
+
+
+def _leave_pending(project: Project, values: list[Pending]) -> None:
+    code = running_code(project.config) if values else None
+    copy_pending(project.config.pending, [replace(value, code=code) for value in values])
 
 
 def _without_shared_keys(values: list[Pending], outcomes: Sequence[Outcome]) -> tuple[list[Pending], list[str]]:

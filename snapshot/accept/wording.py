@@ -1,8 +1,9 @@
 """The messages that say what an update or an accept did."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from snapshot.accept.acceptance import Acceptance
+from snapshot.accept.acceptance import Acceptance, Refusal
 from snapshot.report.differences import suspicion_text
 from snapshot.store.listing import full_title
 from snapshot.store.pending import Pending
@@ -10,6 +11,7 @@ from snapshot.text import Styled, counted, listed, size_text, visible
 from snapshot.values.describe import form_of
 from snapshot.values.steps import distinct_bytes, is_trace
 
+_FILES_NAMED = 8
 _REASONS = {
     "changed": "its golden has changed since it was recorded; run its test again, or accept with --force",
     "conflict": "another value for the same golden is not within tolerance of it; "
@@ -39,8 +41,16 @@ def acceptance_lines(result: Acceptance) -> Iterator[str]:
     flags = [f"suspicious: {pending_title(value)}: {suspicion_text(flag)}" for value, flag in result.flags]
     yield from listed([Styled(line, "caution") for line in flags])
     if result.stale:
-        behind = ", ".join(f"{hardware} ({count:,})" for hardware, count in sorted(result.stale.items()))
+        counts = Counter(place.hardware for place, _ in result.stale)
+        behind = ", ".join(f"{hardware} ({count:,})" for hardware, count in sorted(counts.items()))
         yield f"may now be stale: {behind}; run the tests there, and accept the goldens-pending that they leave"
+        yield from listed([f"  {full_title(place, key)}" for place, key in sorted(result.stale)])
+    if result.uncalibrated:
+        yield (
+            f"{counted(len(result.uncalibrated), 'golden')} had calibrated bounds, which held only for the old "
+            "numbers; calibrate again with `snapshot calibrate`"
+        )
+        yield from listed([f"  {pending_title(value)}" for value in result.uncalibrated])
     for path in result.large:
         yield f"{visible(str(path))} is over 50 MiB; consider Git LFS: git lfs track '*.h5' && snapshot init"
 
@@ -51,6 +61,22 @@ def _trace_size(pending: Pending) -> str:
 
 
 def problem_lines(result: Acceptance) -> Iterator[str]:
-    refusals = [f"refused {pending_title(refusal.value)}: {_REASONS[refusal.reason]}" for refusal in result.refused]
+    refusals = [f"refused {pending_title(refusal.value)}: {_reason(refusal)}" for refusal in result.refused]
     yield from listed(list(dict.fromkeys(refusals)))
     yield from (visible(str(error)) for error in result.errors)
+
+
+def _reason(refusal: Refusal) -> str:
+    if refusal.reason != "code":
+        return _REASONS[refusal.reason]
+    assert refusal.value.code
+    commit = (refusal.value.code.commits[0].id or "")[:10]
+    advice = "run its test again, or accept with --force"
+    if refusal.files is None:
+        return (
+            f"it was made at commit {commit}, which this clone lacks, from code that is not known to be this; "
+            f"`git fetch` that commit to compare the files, {advice}"
+        )
+    shown, more = refusal.files[:_FILES_NAMED], len(refusal.files) - _FILES_NAMED
+    files = visible(", ".join(shown)) + (f" and {more:,} more" if more > 0 else "")
+    return f"it was made from other code, which differs in {files}; {advice}"

@@ -12,7 +12,9 @@ from snapshot.selection import Selection
 @click.command("accept")
 @click.argument("sources", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[DIR or ZIP]...")
 @selection_options
-@click.option("--force", is_flag=True, help="Accept a value even if its golden has changed since it was recorded.")
+@click.option(
+    "--force", is_flag=True, help="Accept a value even if the code or its golden has changed since it was recorded."
+)
 def command(sources: tuple[Path, ...], keywords: tuple[str, ...], hardware: tuple[str, ...], force: bool) -> None:
     """Make pending values the goldens, for the hardware that they were recorded on.
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,7 @@ from snapshot.store.pending import Leftovers, Pending, write_pending
 if TYPE_CHECKING:
     from snapshot.move.suggest import MoveFinder
     from snapshot.project import Project
+    from snapshot.store.code import Code
 
 
 class Run:
@@ -33,7 +35,7 @@ class Run:
         self._collected = collected
         self._leftovers: dict[str, list[Leftovers]] = {}
 
-    # A run whose values are all identical needs neither of these two, nor what they import.
+    # A run whose values are all identical needs none of these three, nor what they import.
     @cached_property
     def project(self) -> "Project":
         from snapshot.project import Project
@@ -46,8 +48,16 @@ class Run:
 
         return MoveFinder(self.lookup, self._collected)
 
+    @cached_property
+    def _code(self) -> "Code | None":
+        from snapshot.runs.code import running_code
+
+        return running_code(self.config)
+
     def write_pending(self, values: Sequence[Pending]) -> Path:
         """Write one test's values for one hardware."""
+        if self.mode.destination == self.config.pending:  # Values in any other folder never outlast this code.
+            values = [replace(value, code=self._code) for value in values]
         path = write_pending(self.mode.destination, values)
         self._leftovers_of(values[0].place.file)[0].add(path)
         return path

@@ -33,9 +33,10 @@ class OtherHardware:
 
     def effects(self, hardware: str, before: Digests, after: Digests) -> Effects:
         had, has = frozenset(before), frozenset(after)
-        changed = hardware in had and hardware in has and before[hardware] != after[hardware]
-        stayed = [other for other in sorted(has) if before.get(other) == after[other]] if changed else []
         owner = None if hardware in had else self._lender(hardware, had)
+        old, new = before.get(owner or hardware), after.get(hardware)
+        changed = old and new and old != new
+        stayed = [other for other in sorted(has) if before.get(other) == after[other] != new] if changed else []
         return Effects(owner, tuple(stayed), self._borrowing(hardware, had, has))
 
     def _find_lender(self, hardware: str, holders: frozenset[str]) -> str | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from xxhash import xxh3_64_hexdigest
 
 from snapshot.errors import StoreError
+from snapshot.store.code import Code, parse_code
 from snapshot.store.files import make_pending_folder, refuse_links_out, replacing, writing
 from snapshot.store.model import Golden, Place, Recorded, folder_of
 from snapshot.store.reader import Store
@@ -28,6 +29,7 @@ class Pending:
     node: str  # The node id of the test that left it.
     replaces: str | None  # The digest of this hardware's own golden at that time.
     path: Path | None = None  # None until it is written.
+    code: Code | None = None  # The code that made it. None outside git, and in format 1.
 
     @property
     def recorded(self) -> Recorded:
@@ -47,7 +49,9 @@ def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
 
 def _write(path: Path, values: Sequence[Pending]) -> None:
     values = sorted(values, key=lambda value: value.golden.key)
-    metadata = {"node": values[0].node, "replaces": [value.replaces for value in values]}
+    metadata: dict[str, object] = {"node": values[0].node, "replaces": [value.replaces for value in values]}
+    if code := values[0].code:
+        metadata["code"] = code._asdict()
     with replacing(path, sync=False) as out:  # Syncing is not needed: damage is detected, and a rerun remakes it.
         write_store(out, values[0].place, [value.golden for value in values], metadata)
 
@@ -65,14 +69,14 @@ class Leftovers:
             self.add(path)
 
     def add(self, path: Path) -> None:
-        self._paths[path.name.split(".")[1]].append(path)
+        self._paths[path.name.rsplit(".", 3)[1]].append(path)
 
     def has(self, node: str) -> bool:
         return _node_hash(node) in self._paths
 
     def clear(self, node: str, hardware: Collection[str]) -> None:
         for path in self._paths.get(_node_hash(node), ()):
-            if path.name.partition(".")[0] in hardware:
+            if path.name.rsplit(".", 3)[0] in hardware:
                 with writing(path):
                     path.unlink(missing_ok=True)
 
@@ -94,8 +98,12 @@ def read_pending_file(path: Path, origin: str | None = None) -> Iterator[Pending
         case {"node": str(node), "replaces": list(replaces)} if len(replaces) == len(goldens) and all(
             digest is None or is_digest(digest) for digest in replaces
         ):
+            try:
+                code = parse_code(store.pending["code"]) if "code" in store.pending else None
+            except (ValueError, TypeError, KeyError):
+                raise store.damaged("what it says of the code that made it is malformed") from None
             for golden, digest in zip(goldens, replaces, strict=True):
-                yield Pending(store.place, golden, node, digest, path)
+                yield Pending(store.place, golden, node, digest, path, code)
         case _:
             raise StoreError(f"{store.origin} holds no pending values; give the goldens-pending folder of a run")
 

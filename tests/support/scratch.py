@@ -9,7 +9,7 @@ from pathlib import Path
 from textwrap import dedent
 
 # They would tell a scratch project's processes about this run, or change their hardware.
-_NOT_INHERITED = ("PYTEST_", "SNAPSHOT_", "GIT_", "FORCE_COLOR", "CI")
+_NOT_INHERITED = ("PYTEST_", "SNAPSHOT_", "GIT_", "GITHUB_", "FORCE_COLOR", "CI")
 
 
 @dataclass

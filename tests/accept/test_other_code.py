@@ -1,0 +1,196 @@
+"""A pending value is accepted only onto the code that made it."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from snapshot.config import Config
+from snapshot.runs.code import Checkout, running_code
+from snapshot.store.code import Code, Commit
+from snapshot.store.pending import Pending, write_pending
+from support.commands import command
+from support.pending import held
+from support.repository import commit, start
+from support.scratch import Scratch
+from support.terminal import Terminal
+from support.values import PLACE, golden
+
+
+@pytest.fixture
+def repo(project, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("GIT_", "GITHUB_"))]:
+        monkeypatch.delenv(name)
+    start(project).write("model.py", "X = 1")
+    project.test("import model\ndef test_it(snapshot): snapshot.check(model.X, name='out')")
+    commit(project)
+    return project
+
+
+def code_of(project):
+    return running_code(Config(project.root))
+
+
+def differing(project, code):
+    return Checkout(Config(project.root)).differing_from(code)
+
+
+def leave(project, code):
+    write_pending(project.root / "goldens-pending", [Pending(PLACE, golden(2), "test_it.py::test_it", None, code=code)])
+
+
+def shallow_clone(project, branch):
+    path = project.root.with_name(f"clone-of-{branch}")
+    project.git("clone", "-q", "--depth=1", "--branch", branch, project.root.as_uri(), path).expect(0)
+    return Scratch(path)
+
+
+def test_the_values_of_a_discarded_edit_are_refused_until_forced(repo):
+    repo.write("model.py", "X = 2")
+    repo.pytest().expect(1)
+    repo.git("checkout", "model.py").expect(0)
+    command(repo, "accept").expect(1, "refused test_it.py::test_it out", "other code, which differs in model.py;")
+    with Terminal(repo, "review") as terminal:
+        terminal.question()
+        terminal.press("a")
+        terminal.finish().expect(1, "differs in model.py", "1 still pending")
+    assert held(repo) == {}
+    command(repo, "accept", "--force").expect(0, "1 added")
+    assert list(held(repo).values()) == [2]
+
+
+def test_only_content_counts_and_goldens_and_prose_do_not(repo):
+    repo.write("model.py", "X = 2")
+    repo.write("test_new.py", "")
+    repo.write("new/folder/test_new.py", "")
+    code = code_of(repo)
+    for name in ("README.md", "docs/guide.rst", "LICENSE", "goldens/test_it/any.txt", "sub/goldens/test_a/any.h5"):
+        repo.write(name, "text")
+    commit(repo)
+    repo.git("commit", "--amend", "-q", "--allow-empty", "-m", "Other words").expect(0)
+    repo.write("artifact.zip", "")
+    os.utime(repo.root / "model.py", (1, 1))
+    assert differing(repo, code) == []
+    repo.write("requirements.txt", "numpy")
+    repo.git("add", "requirements.txt").expect(0)
+    (repo.root / "test_it.py").unlink()
+    repo.write("model.py", "X = 3")
+    assert differing(repo, code) == ["model.py", "requirements.txt", "test_it.py"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such names")
+def test_odd_names_links_submodules_and_line_ends(repo):
+    odd = ['"quoted', "new\nline", "back\\slash", "ü *", "-dash"]
+    for name in odd:
+        repo.write(name, "1")
+    (repo.root / "link").symlink_to("nowhere")
+    repo.write(".gitattributes", "*.py text")
+    commit(inner := start(Scratch(repo.root / "inner")))
+    commit(repo)
+    before = code_of(repo)
+    for name in odd:
+        repo.write(name, "2")
+    (repo.root / "link").unlink()
+    (repo.root / "link").symlink_to("elsewhere")
+    commit(inner, "Move on")
+    repo.write("model.py", "X = 1\r\n")
+    assert differing(repo, before) == sorted([*odd, "inner", "link", "model.py"])
+    edited = code_of(repo)
+    repo.write("model.py", "X = 1\n")
+    commit(repo)
+    assert differing(repo, edited) == []
+
+
+def test_before_the_first_commit(project):
+    start(project).write("model.py", "X = 1")
+    project.git("add", "model.py").expect(0)
+    code = code_of(project)
+    commit(project)
+    assert differing(project, code) == []
+    project.write("model.py", "X = 2")
+    assert differing(project, code) == ["model.py"]
+
+
+def test_a_commit_that_the_clone_lacks_is_judged_by_its_content(repo):
+    code = code_of(repo)
+    commit(repo, "Change nothing")
+    clone = shallow_clone(repo, "main")
+    assert clone.git("cat-file", "-e", code.commits[0].id).code
+    assert differing(clone, code) == []
+    clone.write("model.py", "X = 2")
+    leave(clone, code)
+    command(clone, "accept").expect(1, f"commit {code.commits[0].id[:10]}, which this clone lacks", "git fetch")
+
+
+@pytest.mark.parametrize(
+    ("detached", "variables", "expected"),
+    [
+        (True, {}, []),
+        (False, {"GITHUB_REF": "refs/pull/7/merge"}, []),
+        (False, {}, None),
+        (True, {"GITHUB_REF": "refs/heads/main"}, None),
+        (True, {"GITHUB_REF": "refs/pull/7/merge", "GITHUB_SHA": "0" * 40}, None),
+    ],
+)
+def test_only_the_merge_of_a_pull_request_counts_as_its_head(repo, monkeypatch, detached, variables, expected):
+    repo.git("branch", "feature").expect(0)
+    repo.write("other.py", "")
+    commit(repo)
+    repo.git("checkout", "-q", "feature").expect(0)
+    repo.write("model.py", "X = 2")
+    commit(repo)
+    repo.git("checkout", "-q", "-b", "trial", "main").expect(0)
+    repo.git("merge", "-q", "feature").expect(0)
+    runner, author = shallow_clone(repo, "trial"), shallow_clone(repo, "feature")
+    if detached:
+        runner.git("checkout", "-q", "--detach").expect(0)
+    for name, setting in variables.items():
+        monkeypatch.setenv(name, setting)
+    code = code_of(runner)
+    assert differing(author, code) == expected
+    assert differing(repo, code) == []
+    author.write("model.py", "X = 3")
+    assert differing(author, code) == (None if expected is None else ["model.py"])
+
+
+def test_outside_git_and_without_a_code_nothing_is_checked(repo, tmp_path):
+    outside = Scratch(tmp_path / "outside")
+    assert code_of(outside) is None
+    for project, code in ((outside, code_of(repo)), (repo, None)):
+        project.write("model.py", "X = 5")
+        leave(project, code)
+        command(project, "accept").expect(0, "1 added")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [Code((), (), ()), Code((Commit("--all", None),), (), ()), Code((Commit(None, None),), ((1, None),), ())],
+)
+def test_a_malformed_code_is_damage(repo, code):
+    leave(repo, code)
+    command(repo, "accept").expect(2, "is damaged")
+
+
+def test_a_value_of_other_code_does_not_keep_the_right_one_out(repo):
+    old = code_of(repo)
+    repo.write("model.py", "X = 2")
+    leave(repo, code_of(repo))
+    write_pending(repo.root / "goldens-pending", [replace(repo.pending()[0], golden=golden(1), code=old)])
+    command(repo, "accept").expect(1, "1 added", "differs in model.py")
+    assert list(held(repo).values()) == [2]
+
+
+def test_git_is_asked_once_and_only_for_values_that_stay_pending(repo):
+    repo.test(
+        """
+        @pytest.mark.parametrize("n", range(3))
+        def test_it(snapshot, n):
+            snapshot.check(os.environ.get("X", ""))
+        """
+    )
+    log = repo.root.with_name("git.log")
+    repo.update(GIT_TRACE=log)
+    repo.pytest(GIT_TRACE=log).expect(0)
+    assert not log.exists()
+    repo.pytest(GIT_TRACE=log, X=1).expect(1, "3 values pending")
+    assert log.read_text().count("git diff-index") == 1
