@@ -1,11 +1,11 @@
 """Write the message of a failing test: what differs, by how much, against which golden, and what to run next."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from snapshot.compare.explain import Explained
+from snapshot.report.commands import command_line
 from snapshot.report.differences import differences_lines, error_lines
 from snapshot.report.traces import TraceWords
 from snapshot.store.model import Key
@@ -116,7 +116,7 @@ def unfinished(heading: Heading) -> list[str]:
 
 
 def move_command(old: str, new: str) -> str:
-    return f"snapshot move {shlex.quote(visible(old))} {shlex.quote(visible(new))}"
+    return command_line("snapshot", "move", old, new)
 
 
 def message(
@@ -134,7 +134,7 @@ def message(
     ]
     if why_not_recorded:
         return "\n".join([*lines, visible(f"nothing is recorded for this test: {why_not_recorded}")])
-    return "\n".join([*lines, f"to accept: snapshot accept -k {shlex.quote(visible(node))}"])
+    return "\n".join([*lines, f"to accept: {command_line('snapshot', 'accept', '-k', node)}"])
 
 
 def indented(lines: Iterable[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from snapshot.store.writer import write_store
 
 LFS_HINT_BYTES = 50 << 20
 
-_TEMPORARY_NAME = re.compile(r"\.([a-z0-9_-]+\.(h5|txt)|tolerances\.toml)\.tmp")
+_TEMPORARY_NAME = re.compile(r"\.([a-z0-9_-]+(\+[a-z0-9_.+]+)?\.(h5|txt)|tolerances\.toml)\.tmp")
 
 
 def make_pending_folder(pending: Path) -> None:
@@ -34,7 +35,9 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StoreError(f"cannot write {path}: {error.strerror or error}; mend that and run this again") from None
+        is_held = sys.platform == "win32" and isinstance(error, PermissionError)
+        advice = "close any program that has it open" if is_held else "mend that"
+        raise StoreError(f"cannot write {path}: {error.strerror or error}; {advice} and run this again") from None
 
 
 def refuse_links_out(path: Path, top: Path) -> None:
@@ -93,26 +96,49 @@ def saving(goldens_dir: Path, place: Place, goldens: Iterable[Golden]) -> Iterat
     path = store_path(goldens_dir, place)
     refuse_links_out(path.parent, goldens_dir)
     ordered = sorted(goldens, key=lambda golden: golden.key)
+    listing_path = path.with_suffix(".txt")
     # The listing is replaced first. If the process is killed between the two, the store is still the old one,
     # so running the command again writes both.
     try:
-        if ordered:
-            with replacing(path, sync=False) as store:
-                write_store(store, place, ordered)
-                store.flush()
-                # A full disk may not be reported until fsync, so sync before the listing changes.
-                os.fsync(store.fileno())
-                with replacing(path.with_suffix(".txt")) as text:
-                    text.write(listing(place._replace(file=stored_name(place.file)), ordered).encode())
-                    yield path
-        else:
-            yield path
-            with writing(path):
-                for file in (path.with_suffix(".txt"), path):
-                    _temporary(file).unlink(missing_ok=True)
-                    file.unlink(missing_ok=True)
+        with _restored_on_error(listing_path):
+            if ordered:
+                with replacing(path, sync=False) as store:
+                    write_store(store, place, ordered)
+                    store.flush()
+                    # A full disk may not be reported until fsync, so sync before the listing changes.
+                    os.fsync(store.fileno())
+                    with replacing(listing_path) as text:
+                        text.write(listing(place._replace(file=stored_name(place.file)), ordered).encode())
+                        yield path
+            else:
+                yield path
+                for file in (listing_path, path):
+                    with writing(file):
+                        _temporary(file).unlink(missing_ok=True)
+                        file.unlink(missing_ok=True)
     finally:
         remove_empty_folders(path.parent, goldens_dir)
+
+
+@contextmanager
+def _restored_on_error(path: Path) -> Iterator[None]:
+    """Put a listing back if its store cannot follow it, as on Windows while a reader has the store open."""
+
+    def content() -> bytes | None:
+        with writing(path):
+            return path.read_bytes() if path.is_file() and not path.is_symlink() else None
+
+    old = content()
+    try:
+        yield
+    except StoreError:
+        with suppress(StoreError, OSError):
+            if old is None and content() is not None:
+                path.unlink()
+            elif old is not None and old != content():
+                with replacing(path) as out:
+                    out.write(old)
+        raise
 
 
 def clear_unfinished(goldens_dir: Path) -> None:
