@@ -27,8 +27,8 @@ def aftermath(project: Project, place: Place, values: Sequence[Pending]) -> Afte
     measured = _measured_leaves(project, place.file) if values else {}
     for value in values:
         key = value.golden.key
-        others = [place._replace(hardware=one) for one in lookup.owners(place.file, key) if one != place.hardware]
         with suppress(StoreError):  # A damaged golden must not keep its replacement out.
+            others = [Place(place.file, one) for one in lookup.owners(place.file, key) if one != place.hardware]
             if not (others or key in measured) or not (old := lookup.recorded(place, key)):
                 continue
             if _calibrated_paths(old.golden, measured) - _calibrated_paths(value.golden, measured):
