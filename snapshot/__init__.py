@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from snapshot.errors import SnapshotError
+    from snapshot.export.load import load
     from snapshot.plugin.fixture import Snapshot
     from snapshot.plugin.matrix import matrix
     from snapshot.values.converters import converter
     from snapshot.values.generation import Generation
 
-__all__ = ["Generation", "Snapshot", "SnapshotError", "converter", "matrix"]
+__all__ = ["Generation", "Snapshot", "SnapshotError", "converter", "load", "matrix"]
 
 # Every pytest run and every command imports this package, so the names load on first use.
 _MODULE_OF = {
@@ -23,6 +24,7 @@ _MODULE_OF = {
     "Snapshot": "snapshot.plugin.fixture",
     "SnapshotError": "snapshot.errors",
     "converter": "snapshot.values.converters",
+    "load": "snapshot.export.load",
     "matrix": "snapshot.plugin.matrix",
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from snapshot.errors import SnapshotError
 from snapshot.files import checkpoints, readers, tables, writers
@@ -16,7 +16,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 class Format(NamedTuple):
     read: Callable[[Path], object]
-    write: Callable[[Value, Path], object] | None = None
+    write: Callable[[Value, IO[bytes]], object] | None = None
 
 
 FORMATS = {
@@ -51,13 +51,13 @@ def read_value(path: Path) -> Value:
         return flatten(obj)[0]
 
 
-def write_file(path: Path, value: Value, instead: Path) -> None:
-    """Write a value in the format of `path`, to the file `instead`, which the caller then renames."""
+def write_file(path: Path, value: Value, out: IO[bytes]) -> None:
+    """Write a value to `out`, in the format of `path`."""
     with _explained(f"cannot write {path}"):
         if not (found := FORMATS.get(path.suffix.lower())) or not found.write:
             writable = ", ".join(suffix for suffix, one in FORMATS.items() if one.write)
             raise ValueError(f"its name must end in one of {writable}")
-        found.write(value, instead)
+        found.write(value, out)
 
 
 @contextmanager

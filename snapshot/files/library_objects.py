@@ -41,7 +41,7 @@ def _or_none(node: Node | None) -> Any:
 def _column(pd: Any, node: Node) -> Any:
     if node.leaf.kind != "column":
         values = plain(node)
-        if isinstance(values, dict) or (isinstance(values, np.ndarray) and values.ndim != 1):
+        if not isinstance(values, list) and getattr(values, "ndim", 0) != 1:
             raise _Unfit
         return values
     data, nulls, kind, categories, codes, zone = _parts(node, "data", "nulls", "type", "categories", "codes", "zone")

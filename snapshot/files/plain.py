@@ -116,10 +116,8 @@ def _record(items: dict[Any, Any], shape: tuple[int, ...]) -> Array:
 
 def _column(items: dict[Any, Any], shape: tuple[int, ...]) -> object:
     """A column whose labels say only where its nulls are, or which categories it has, is an array."""
-    if "@codes" in items:
-        items["@data"] = (
-            np.asanyarray(items["@categories"])[items.pop("@codes")] if len(items["@categories"]) else np.zeros(shape)
-        )
+    if "@codes" in items and isinstance(categories := items["@categories"], np.ndarray) and len(categories):
+        items["@data"] = categories[items.pop("@codes")]
     if items.keys() - {"@data", "@nulls", "@type", "@categories"} or isinstance(items["@data"], dict):
         return items
     data = np.fromiter(items["@data"], object) if isinstance(items["@data"], list) else items["@data"]

@@ -1,11 +1,11 @@
 """Write a value in each format. A ValueError says why the format cannot hold it."""
 
+import codecs
 import csv
 import json
 import zipfile
 from importlib import import_module
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,33 +19,30 @@ from snapshot.values.tree import Value
 _ADVICE = "write it as .npz or .json"
 
 
-def write_npy(value: Value, path: Path) -> None:
-    with path.open("wb") as out:
-        np.save(out, _standard(_only_array(value)), allow_pickle=False)
+def write_npy(value: Value, out: IO[bytes]) -> None:
+    np.save(out, _standard(_only_array(value)), allow_pickle=False)
 
 
-def write_npz(value: Value, path: Path) -> None:
+def write_npz(value: Value, out: IO[bytes]) -> None:
     # np.savez would take an array named "file" for its own argument.
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(out, "w") as archive:
         for name, array in _named_arrays(value).items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as out:
-                np.save(out, _standard(array), allow_pickle=False)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, _standard(array), allow_pickle=False)
 
 
-def write_safetensors(value: Value, path: Path) -> None:
+def write_safetensors(value: Value, out: IO[bytes]) -> None:
     arrays = _named_arrays(value)
     if text := next((name for name, array in arrays.items() if array.dtype.kind in "USOmM"), None):
         raise ValueError(f"that format holds only numbers, and {text} is none; {_ADVICE}")
-    path.write_bytes(import_module("safetensors.numpy").save(arrays))
+    out.write(import_module("safetensors.numpy").save(arrays))
 
 
-def write_json(value: Value, path: Path) -> None:
-    with path.open("w", encoding="utf-8") as out:
-        json.dump(_jsonable(plain(_root(value), libraries=False)), out)
-        out.write("\n")
+def write_json(value: Value, out: IO[bytes]) -> None:
+    out.write(json.dumps(_jsonable(plain(_root(value), libraries=False))).encode() + b"\n")
 
 
-def write_csv(value: Value, path: Path) -> None:
+def write_csv(value: Value, out: IO[bytes]) -> None:
     root = _root(value)
     obj: Any = plain(root, libraries=False)
     if root.leaf.kind in ("table", "series", "mapping", "ordered"):
@@ -55,13 +52,12 @@ def write_csv(value: Value, path: Path) -> None:
         header, rows = [[name for name, _ in columns]], zip(*(_cells(one) for _, one in columns), strict=True)
     else:
         header, rows = [], map(_cells, _matrix(value))  # type: ignore[assignment]
-    with path.open("w", encoding="utf-8", newline="") as out:
-        writer = csv.writer(out, lineterminator="\n")
-        writer.writerows(header)
-        writer.writerows(rows)
+    writer = csv.writer(codecs.getwriter("utf-8")(out), lineterminator="\n")
+    writer.writerows(header)
+    writer.writerows(rows)
 
 
-def write_png(value: Value, path: Path) -> None:
+def write_png(value: Value, out: IO[bytes]) -> None:
     root = _root(value)
     pixels = array_of(data.leaf) if root.leaf.kind == "image" and (data := root.part("data")) else _only_array(value)
     is_grey = pixels.ndim == 2 and pixels.dtype.name in ("bool", "uint8", "uint16")
@@ -70,17 +66,16 @@ def write_png(value: Value, path: Path) -> None:
             f"a picture is uint8 with 3 or 4 channels last, or none, and this is {pixels.dtype} {pixels.shape}; "
             "write it as .npy"
         )
-    import_module("PIL.Image").fromarray(pixels).save(path, "PNG")
+    import_module("PIL.Image").fromarray(pixels).save(out, "PNG")
 
 
-def write_text(value: Value, path: Path) -> None:
+def write_text(value: Value, out: IO[bytes]) -> None:
     obj = plain(_root(value), libraries=False) if value.leaves[0].kind in ("text", "bytes", "generation") else None
     if obj is None:
-        with path.open("w", encoding="utf-8", newline="") as out:
-            out.writelines(" ".join(map(str, _cells(row))) + "\n" for row in _matrix(value))
+        out.writelines(" ".join(map(str, _cells(row))).encode() + b"\n" for row in _matrix(value))
     else:
         text = obj["text"] if isinstance(obj, dict) else obj
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        out.write(text if isinstance(text, bytes) else text.encode())
 
 
 def _root(value: Value) -> Node:
@@ -120,7 +115,9 @@ def _standard(array: Array) -> Array:
         return array.astype(
             np.int8 if "int" in array.dtype.name else np.complex64 if "complex" in array.dtype.name else np.float32
         )
-    return array.astype(str) if array.dtype == object else array
+    if array.dtype == object:
+        return array.astype(bytes if isinstance(next(array.flat, ""), bytes) else str)
+    return array
 
 
 def _columns(obj: dict[Any, Any], is_table: bool) -> list[tuple[object, Array]]:

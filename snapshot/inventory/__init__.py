@@ -1,1 +1,1 @@
-"""`snapshot list` and `snapshot show`: print what is recorded."""
+"""`snapshot list`: print what is recorded."""

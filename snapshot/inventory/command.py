@@ -1,12 +1,10 @@
-"""Carry out `snapshot list` and `snapshot show`."""
+"""Carry out `snapshot list`."""
 
 import json
-import sys
 from collections.abc import Iterator
 
 from snapshot.config import Config
-from snapshot.errors import OptionError
-from snapshot.inventory.wording import coverage_lines, golden_lines, golden_record
+from snapshot.inventory.wording import coverage_lines, golden_record
 from snapshot.output import say
 from snapshot.selection import Selection
 from snapshot.store.model import Recorded, all_stores
@@ -21,17 +19,6 @@ def list_goldens(config: Config, selection: Selection, *, as_json: bool) -> None
         say("\n".join(coverage_lines(found)))
     else:
         say("no golden fits -k and --hardware" if selection else "no goldens yet; run `snapshot update`")
-
-
-def show(config: Config, selection: Selection, test: str | None, name: str | None) -> None:
-    of_test = Selection((test,) if test else (), root=config.root)
-    shown = False
-    for place, golden in selected_goldens(config, selection):
-        if name in (None, golden.key.name) and of_test.takes(place, golden):
-            sys.stdout.writelines(f"{line}\n" for line in golden_lines(place, golden))
-            shown = True
-    if not shown:
-        raise OptionError("no golden fits; `snapshot list` shows what is recorded")
 
 
 def selected_goldens(config: Config, selection: Selection) -> Iterator[Recorded]:

@@ -1,10 +1,8 @@
-"""The output of `snapshot list` and `snapshot show`."""
+"""The output of `snapshot list`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from snapshot.report.provenance import provenance_text
-from snapshot.store.listing import block_lines
 from snapshot.store.model import Golden, Place, Recorded
 from snapshot.text import counted, table, visible
 
@@ -42,9 +40,3 @@ def coverage_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
 
 def _first_few(names: list[str]) -> str:
     return ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
-
-
-def golden_lines(place: Place, golden: Golden) -> Iterator[str]:
-    yield f"{visible(place.file)} on {place.hardware}"
-    yield provenance_text(golden.provenance)
-    yield from block_lines(golden, whole=True)
