@@ -1,38 +1,34 @@
 """Build the details that a report shows below the heading of a change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from snapshot.compare.differences import Divergence
 from snapshot.compare.explain import Explained
-from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.differences import differences_lines, error_lines
 from snapshot.report.provenance import provenance_lines
 from snapshot.report.tolerances import recorded_options_text
 from snapshot.report.traces import TraceWords
 from snapshot.review.change import Change, Comparison, Details
-from snapshot.review.figures import Figure
 from snapshot.review.phrases import cut
+from snapshot.review.weight import hint_text, hinted, origin_of, place_of
 from snapshot.store.listing import value_lines
 from snapshot.text import visible
 from snapshot.values.steps import is_trace
+from snapshot.values.tree import Value
 
 _PREVIEW_LINES = 12
 _WIDTH = 500
 
 
-def detailed(comparison: Comparison, figures: tuple[Figure, ...] = ()) -> Change:
+def detailed(comparison: Comparison, drawn: str = "") -> Change:
     lines = tuple(cut(visible(line), _WIDTH) for line in _lines(comparison))
-    looks_like = _looks_like(comparison.differences[0]) if comparison.differences else ""
-    return replace(comparison.change, details=Details(lines, looks_like, figures))
-
-
-def _looks_like(largest: Explained) -> str:
-    """Return the hint for the largest difference only, so that noise in another leaf cannot make it look harmless."""
-    if isinstance(divergence := largest.difference, Divergence):
-        return "a near tie, which noise can flip" if divergence.is_near_tie and not divergence.moved_before else ""
-    return diagnosis_text(largest.diagnosis) if largest.diagnosis else ""
+    looks_like = place = ""
+    if comparison.old and comparison.differences and comparison.change.weight:
+        shown = hinted(comparison.old.value, comparison.differences)
+        looks_like, place = hint_text(shown), place_of(shown.difference.path)
+        place = "" if place == comparison.change.weight.place else place
+    return replace(comparison.change, details=Details(lines, looks_like, place, drawn))
 
 
 def _lines(comparison: Comparison) -> Iterator[str]:
@@ -43,7 +39,7 @@ def _lines(comparison: Comparison) -> Iterator[str]:
             yield f"first changed at {trace.origin()}"
             yield from (*trace.first_lines(), *trace.other_lines("changed"), trace.matching_text())
         else:
-            yield from differences_lines(comparison.differences)
+            yield from differences_lines(_origin_first(old.value, comparison.differences))
         yield from error_lines(old.value, new.value)
         yield from provenance_lines(old.provenance, new.provenance)
         if old.options != new.options:  # The change is measured with the new options.
@@ -54,3 +50,9 @@ def _lines(comparison: Comparison) -> Iterator[str]:
         yield from lines[:_PREVIEW_LINES]
         if lines[_PREVIEW_LINES:]:
             yield "... and more"
+
+
+def _origin_first(golden: Value, differences: Sequence[Explained]) -> list[Explained]:
+    """Put the origin first, then the leaves outside their tolerance, then the rest, each in the value's own order."""
+    origin = origin_of(golden, differences) if differences else None
+    return sorted(differences, key=lambda one: (one is not origin, one.difference.passed))

@@ -35,7 +35,8 @@ def test_a_run_is_reviewed_as_pending_and_then_against_head(repo):
     assert "\x1b" not in repo.snapshot("diff").expect(0, head).output
     (found,) = records(repo)
     added = {"change": "changed", "suspicious": False, "within_tolerance": False, "max_error": 0.5, "not_updated": []}
-    assert found == repo.listed()[0] | added
+    leaves = [{"path": "", "change": "changed", "within_tolerance": False, "max_error": 0.5}]
+    assert found == repo.listed()[0] | added | {"leaves": leaves}
 
 
 def test_suspicious_changes_come_first_then_the_largest_against_their_tolerance(repo):
@@ -272,7 +273,7 @@ def every_kind(n):
 @pytest.mark.parametrize("form", ["text", "markdown", "json", "html"])
 def test_every_kind_of_value_in_every_format(project, form):
     if form == "html":
-        require("jinja2", "matplotlib")
+        require("jinja2", "PIL")
     record(project, CPU, **every_kind(0))
     record(project, H100, **every_kind(1))
     report = diff(project, "--across", CPU, H100, "--format", form).expect(0, *every_kind(0)).stdout
@@ -282,7 +283,7 @@ def test_every_kind_of_value_in_every_format(project, form):
 @pytest.mark.parametrize("form", ["text", "markdown", "json", "html"])
 def test_no_control_character_gets_into_a_report(repo, form):
     if form == "html":
-        require("jinja2", "matplotlib")
+        require("jinja2", "PIL")
     record_hostile(repo, "")
     for _ in ("added", "changed"):
         diff(repo, "--format", form, "--output", "report").expect(0)

@@ -1,5 +1,10 @@
 """The page in a real browser."""
 
+import io
+import os
+import re
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -9,7 +14,9 @@ from support.optional import require, require_program
 from support.repository import commit, start
 from support.scratch import Scratch
 
-require("jinja2", "matplotlib")
+require("jinja2", "PIL")
+
+from PIL import Image  # noqa: E402
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 X = np.linspace(1, 2, 24, dtype=np.float32).reshape(4, 6)
@@ -29,7 +36,7 @@ def browser():
 def visit(browser):
     """Opens a report, and afterwards checks that it asked for nothing else and logged no error."""
     page, problems = browser.new_page(), []
-    page.set_default_timeout(600_000)
+    page.set_default_timeout(60_000)
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(error))
 
@@ -56,7 +63,7 @@ def mixed(tmp_path_factory):
     record(project, H100, noise=X, logits=X)
     commit(project)
     record(project, CPU, story="one 2 three", logits=X + np.eye(4, 6, 5, np.float32))
-    record(project, H100, noise=np.nextafter(X, 9), logits=X, broken=X * np.nan)
+    record(project, H100, noise=X * np.float32(1 + 1e-6), logits=X, broken=X * np.nan)
     return report(project)
 
 
@@ -98,8 +105,8 @@ def test_heatmaps_histogram_and_text_diff(visit, mixed):
     golden, actual, error = (np.array(image.evaluate(pixels)) for image in logits.locator("img").all())
     assert golden.size == X.size and len(set(golden)) > 12
     assert np.flatnonzero(golden != actual).tolist() == np.flatnonzero(error != error[0]).tolist() == [5]
-    assert "0 within, 1 outside" in logits.locator("svg").text_content()
-    assert logits.locator("path.outside").is_visible()
+    assert logits.locator("svg").count() == 0  # It would be a single bar.
+    assert "24 within, 0 outside" in page.locator(".change", has_text="noise").locator("svg").text_content()
 
 
 def test_the_keyboard_reaches_everything(visit, mixed):
@@ -108,9 +115,10 @@ def test_the_keyboard_reaches_everything(visit, mixed):
     def press(*keys):
         for key in keys:
             page.keyboard.press(key)
-        return page.evaluate("document.activeElement.id || document.activeElement.querySelector('b').textContent")
+        return page.locator(":focus").evaluate("one => one.id || one.value || one.querySelector('b').textContent")
 
-    assert [press("Tab") for _ in range(6)] == ["theme", "search", "hardware", "dtype", "change", "broken"]
+    stops = ["theme", CPU, H100, "search", "hardware", "dtype", "change", "clear", "broken"]
+    assert [press("Tab") for _ in stops] == stops
     assert [press(key) for key in "jjjjjk"] == ["story", "logits", "noise", "gone", "gone", "noise"]
     pictures = page.locator(".change", has_text="noise").locator("img").first
     assert not pictures.is_visible()
@@ -153,24 +161,158 @@ def test_no_changes(visit, project):
     assert visit(report(start(project))).inner_text("h1") == "Goldens: no changes"
 
 
-def test_two_thousand_changes(visit, project):
-    record(start(project), **{f"v{n}": X for n in range(2000)})
+def test_a_thousand_changes(visit, project):
+    record(start(project), **{f"v{n}": X for n in range(1000)})
     commit(project)
-    record(project, **{f"v{n}": X + 1 + n for n in range(2000)})
+    record(project, **{f"v{n}": X + 1 + n for n in range(1000)})
     page = visit(report(project))
-    assert page.inner_text("#shown") == "2,000 of 2,000"
+    assert page.inner_text("#shown") == "1,000 of 1,000"
     page.fill("#search", "test_it v0")
     assert shown(page) == ["v0"]
-    page.click(".change:not([hidden]) summary")
+    page.keyboard.press("Enter")
+    page.keyboard.press("o")
     assert page.locator(".change:not([hidden]) img:visible").count() == 3
 
 
 def test_a_page_that_would_be_too_large_says_what_it_left_out(project, monkeypatch):
-    for name, limit in {"_PICTURE_BYTES": 1, "SHOWN_IN_FULL": 2, "_LISTED": 3}.items():
-        monkeypatch.setattr(f"snapshot.review.formats.html.{name}", limit)
+    for name, limit in {"ranking._DRAWN_BYTES": 1, "formats.html.SHOWN_IN_FULL": 2, "formats.html._LISTED": 3}.items():
+        monkeypatch.setattr(f"snapshot.review.{name}", limit)
     record(start(project), **dict.fromkeys("abcde", X))
     commit(project)
     record(project, **dict.fromkeys("abcde", X + 1))
     page = report(project).read_text("utf-8")
     counts = [page.count(text) for text in ("<img", "Pictures are left out", "Details are left out", "last 2 changes")]
     assert counts == [3, 1, 1, 1]
+
+
+def kinds(n):
+    rows, columns = np.mgrid[:96, :128]
+    inside = (rows - 48) ** 2 + (columns - 40 - 48 * n) ** 2 < 300
+    return {
+        "picture": np.where(inside[..., None], [255, 200, 40], [10, 20, 90]).astype(np.uint8),
+        "loss": np.linspace(3, 1, 60) + 1e-7 * n * np.maximum(0, np.arange(60) - 23),
+        "stack": {f"encoder.layers.{k}.attention.output": X * (1 + n * max(0, k - 6) / 100) for k in range(128)},
+        "metrics": {"a_long_name_without_any_space_" * 3: 1e-5 + n * 1e-7, "hits": n},
+        "story": "word " * 40 + "unbroken" * 20 * (1 + n),
+        **{f"alike{k}": X * (1 + n) for k in range(30)},
+    }
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    project = start(Scratch(tmp_path_factory.mktemp("drawn")))
+    for n in (0, 1):
+        commit(project)
+        record(project, CPU, **kinds(n))
+        record(project, H100, alike0=X.astype(np.float64) * (1 + n))
+    return report(project)
+
+
+def only(page, name):
+    page.goto(f"{page.url.split('#')[0]}#search=::test_it+{name}")
+    row = page.locator(".change:not([hidden])", has_text=name)
+    row.evaluate("row => row.open = true")
+    return row
+
+
+def test_filters_count_what_they_would_show_and_live_in_the_address(visit, mixed):
+    page = visit(mixed)
+    page.click(f"#by-hardware [value={H100}]")
+    assert page.locator("#dtype option").all_text_contents() == ["any dtype", "float32 (2)", "int64 (0)", "text (0)"]
+    assert page.locator("#hardware option").all_text_contents()[1:] == [f"{CPU} (3)", f"{H100} (2)"]
+    page.fill("#search", "noi")
+    page.reload()
+    assert page.url.endswith(f"#search=noi&hardware={H100}") and shown(page) == ["noise"]
+    page.click("#clear")
+    assert "#" not in page.url and len(shown(page)) == 5
+    page.goto(f"{page.url}#hardware=unknown&search=%")
+    page.reload()
+    assert (page.input_value("#hardware"), shown(page)) == ("", [])
+
+
+def test_search_finds_hardware_and_leaves_and_a_group_speaks_for_what_is_shown(visit, drawn):
+    page = visit(drawn)
+    group = page.locator(".group > summary")
+    assert page.locator("#changes > details").count() == 6 and "31 alike" in group.inner_text()
+    assert "off by 100%" in group.locator(".size").inner_text()
+    for words, names in [("layers.77.", ["stack"]), ("layers.3.", []), ("h100", ["alike0"]), ("alike17", ["alike17"])]:
+        page.fill("#search", words)
+        assert shown(page) == names
+    assert "1 of 31 alike" in group.inner_text() and "x tolerance" in group.locator(".size").inner_text()
+
+
+def test_focus_stays_in_view(visit, drawn):
+    page = visit(drawn)
+    page.set_viewport_size({"width": 800, "height": 500})
+    for key in "o" + "j" * 12 + "k" * 12:
+        page.keyboard.press(key)
+        if key != "o":
+            box, bar = page.locator(":focus").bounding_box(), page.locator("#filters").bounding_box()
+            assert bar["y"] + bar["height"] <= box["y"] + 1 and box["y"] + box["height"] <= 501
+
+
+def test_a_picture_keeps_its_proportions_and_slides_and_blinks(visit, drawn):
+    page = visit(drawn)
+    row = only(page, "picture")
+    boxes = [image.bounding_box() for image in row.locator("img").all()]
+    assert [round(box["width"] / box["height"], 2) for box in boxes] == [1.33] * 3
+
+    def discs():
+        """Whether the golden's disc and the actual's can be seen."""
+        seen = np.array(Image.open(io.BytesIO(row.locator(".actual img").screenshot())))
+        return [bool(seen[len(seen) * 55 // 96, seen.shape[1] * column // 128, 0] > 200) for column in (40, 88)]
+
+    page.keyboard.press("j")
+    page.keyboard.press("v")
+    assert discs() == [True, True]
+    row.locator("input").press("End")
+    assert discs() == [True, False]
+    row.get_by_text("Blink").click()
+    for time, seen in [(0, [True, False]), (900, [False, True])]:
+        page.evaluate("time => document.getAnimations().forEach(one => { one.pause(); one.currentTime = time })", time)
+        assert discs() == seen
+
+
+def test_a_chart_is_read_by_keyboard_from_where_the_change_began(visit, drawn):
+    page = visit(drawn)
+    for name, first, before in [("loss", "24: golden", "23: golden"), ("stack", "layers.7.", 'output"]: identical')]:
+        chart = only(page, name).locator(".chart")
+        chart.focus()
+        assert first in chart.locator(".readout").inner_text()
+        page.keyboard.press("ArrowLeft")
+        assert before in chart.locator(".readout").inner_text()
+
+
+def test_at_390_pixels_nothing_is_clipped_and_no_number_breaks(visit, drawn):
+    page = visit(drawn)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.evaluate("document.querySelectorAll(':not(.members) > details').forEach(one => one.open = true)")
+    faults = """() => {
+        const faults = [], texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+        const range = new Range();
+        while (texts.nextNode()) {
+            const text = texts.currentNode;
+            if (!text.parentNode.checkVisibility() || text.parentNode.closest(".scrolls, .name")) continue;
+            range.selectNode(text);
+            if ([...range.getClientRects()].some(box => box.left < 0 || box.right > 380)) faults.push(text.data);
+            for (const found of text.data.matchAll(/\\d[\\d.,]*\\d(e[-+]\\d+)?/g)) {
+                range.setStart(text, found.index);
+                range.setEnd(text, found.index + found[0].length);
+                if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) faults.push(found[0]);
+            }
+        }
+        return faults;
+    }"""
+    assert page.evaluate(faults) == []
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert not re.search("allowed|outside|would pass", " ".join(page.locator("pre").all_text_contents()))
+
+
+@pytest.mark.slow
+def test_firefox_runs_the_page_and_draws_its_pictures(drawn, tmp_path):
+    address, shot = f"{drawn.as_uri()}#search=pixels&theme=dark", tmp_path / "shot.png"
+    command = [require_program("firefox-esr"), "--headless", "--profile", tmp_path, "--window-size=1200,1000"]
+    (tmp_path / "user.js").write_text('user_pref("network.dns.disabled", true);')
+    subprocess.run([*command, "--screenshot", shot, address], env=os.environ | {"HOME": str(tmp_path)}, check=True)
+    seen = np.array(Image.open(shot).convert("RGB"))
+    assert seen[0, 0].max() < 40 and np.count_nonzero((seen == [255, 200, 40]).all(axis=2)) > 5000

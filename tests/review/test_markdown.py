@@ -52,7 +52,7 @@ def test_the_table_comes_first_and_details_are_folded(project):
     assert "would pass with" in details and "Left out" not in details
 
 
-def test_a_row_says_what_the_largest_difference_looks_like(project):
+def test_a_row_says_what_the_change_looks_like_and_noise_hides_nothing(project):
     def generation(*best):
         return Generation(str(best[0]), tokens=best[:1], top_tokens=[best], top_logprobs=[[-1.0, -1.01]])
 
@@ -63,7 +63,7 @@ def test_a_row_says_what_the_largest_difference_looks_like(project):
     record(project, noise=noisy, scaled={"a": noisy, "b": 2 * x}, text={"a": noisy, "b": "new"}, tie=generation(2, 1))
     rows = dict(re.findall(r"(?m)^\| .*?<br>`(\w+) (.*)", markdown(project)))
     assert "looks like: noise" in rows["noise"]
-    assert "looks like: scaled by 2" in rows["scaled"]
+    assert "looks like: scaled by 2, at `b`" in rows["scaled"]
     assert "looks like: a near tie" in rows["tie"]
     assert "looks like" not in rows["text"]
 
@@ -87,7 +87,9 @@ def test_users_text_stays_text(project):
 def test_it_fits_a_comment_and_says_what_it_left_out(project, filler):
     def values(ending):
         leaves = range(30 if filler else 1)
-        return {f"{n}{filler}": {f"{k}{filler[:300]}": f"{filler[:300]}{ending}" for k in leaves} for n in range(count)}
+        return {
+            f"{n}{filler}": {f"{k}{filler[:300]}": f"{filler[:300]}{ending}{n}" for k in leaves} for n in range(count)
+        }
 
     count = 60 if filler else 400
     record(start(project), **values("old"))

@@ -1,121 +1,113 @@
-"""Render changes as one HTML page that works offline. Only this module needs the `html` extra."""
+"""Render changes as one HTML page that works offline. Only this module and the figures need the `html` extra."""
 
 import base64
 import hashlib
-import io
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from importlib.resources import files
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import groupby
 
 import jinja2
-import matplotlib
-import numpy as np
-from markupsafe import Markup
-from PIL import Image
+from markupsafe import Markup, escape
 
 from snapshot.review import phrases
 from snapshot.review.change import KINDS, Change, Comparison
 from snapshot.review.details import detailed
-from snapshot.review.figures import BLANK, SHADES, ArrayFigure, Bar, Heatmap, TextFigure, figures_of
-from snapshot.review.ranking import Diff
+from snapshot.review.figures.choose import figures_of
+from snapshot.review.figures.common import labels_for
+from snapshot.review.figures.panels import RAMPS, Bar
+from snapshot.review.ranking import Diff, groups_of
+from snapshot.review.weight import place_of
 from snapshot.text import counted, visible, visible_lines
 
 SHOWN_IN_FULL = 2_500  # How many changes get details.
 
 _LISTED = 10_000
-_PICTURE_BYTES = 32 << 20
-_NOT_FINITE = (255, 0, 200)
-_COLOURS = {"value": "viridis", "error": "inferno"}
-
-
-@dataclass(frozen=True)
-class _Entry:
-    change: Change
-    texts: list[TextFigure]
-    arrays: list[tuple[ArrayFigure, list[str]]]  # Each comes with the data URLs of its three heatmaps.
-    lacks_pictures: bool
+_OPEN = 3  # How many findings are open at first.
 
 
 def with_figures(comparison: Comparison) -> Change:
-    old, new = comparison.old, comparison.new
-    differences = [one.difference for one in comparison.differences]
-    return detailed(comparison, figures_of(old.value, new.value, differences) if old and new else ())
+    golden, actual = (side.value if side else None for side in (comparison.old, comparison.new))
+    figures = figures_of(golden, actual, comparison.differences)
+    return detailed(comparison, _templates().get_template("figures.html").render(figures=figures).strip())
 
 
 def html_report(diff: Diff) -> str:
-    folder = files(__package__)
-    template, style, script = (folder.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    listed, labels = diff.changes[:_LISTED], diff.sides.labels
+    present = {state for change in listed for state in (change.kind, *phrases.states_of(change))}
+    states = (
+        {kind: phrases.label(kind, labels) for kind in KINDS} | phrases.STATES | {"behind": "not updated elsewhere"}
     )
-    environment.filters |= {"visible": visible, "spelled": _spelled, "number": "{:.3g}".format, "count": "{:,}".format}
-    palettes = {name: _palette(colours) for name, colours in _COLOURS.items()}
-    listed = diff.changes[:_LISTED]
     filters = {
-        "hardware": Counter(change.place.hardware for change in listed),
-        "dtype": Counter(visible(change.dtype) for change in listed),
+        "hardware": {name: name for name in phrases.by_hardware(listed) if name},
+        "dtype": {name: name for name in sorted({visible(change.dtype) for change in listed})},
+        "change": {state: words for state, words in states.items() if state in present},
     }
-    return environment.from_string(template).render(
-        diff=diff,
-        entries=_entries(listed, palettes),
-        left_out=diff.changes[_LISTED:],
-        filters={name: sorted(counts.items()) for name, counts in filters.items()},
-        kinds=[(kind, count) for kind in KINDS if (count := sum(change.kind == kind for change in listed))],
-        states=Counter(state for change in listed for state in _states(change)),
-        ramps={name: _ramp(palette) for name, palette in palettes.items()},
-        style=Markup(style),
-        script=Markup(script),
-        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        phrases=phrases,
-        counted=counted,
-        states_of=_states,
-        gauge=_gauge,
-        outlines=_outlines,
+    script = _source("page.js") + _source("figures.js")
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            diff=diff,
+            groups=groups_of(listed),
+            left_out=diff.changes[_LISTED:],
+            filters=filters,
+            leaf_lists={names: number for number, names in enumerate(dict.fromkeys(map(_leaf_names, listed)))},
+            style=Markup(_source("page.css") + _source("figures.css")),
+            script=Markup(script),
+            script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
     )
 
 
-def _entries(changes: list[Change], palettes: dict[str, bytes]) -> Iterator[_Entry]:
-    room = _PICTURE_BYTES
-    for change in changes:
-        figures = change.details.figures if change.details else ()
-        wanted = [figure for figure in figures if isinstance(figure, ArrayFigure)]
-        arrays = []
-        for figure in wanted if room > 0 else ():
-            maps = (figure.golden, "value"), (figure.actual, "value"), (figure.error, "error")
-            pictures = [_picture(heatmap, palettes[colours]) for heatmap, colours in maps]
-            room -= sum(map(len, pictures))
-            arrays.append((figure, pictures))
-        texts = [figure for figure in figures if isinstance(figure, TextFigure)]
-        yield _Entry(change, texts, arrays, len(arrays) < len(wanted))
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("snapshot.review.formats", "page"),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"visible": visible, "spelled": _spelled, "prose": _prose, "count": "{:,}".format}
+    environment.filters["kind"] = lambda figure: type(figure).__name__
+    environment.globals |= {"phrases": phrases, "counted": counted, "ramps": RAMPS, "open_at_first": _OPEN}
+    environment.globals |= {"gauge": _gauge, "outlines": _outlines, "paragraphs": _paragraphs, "leaves": _leaf_names}
+    environment.globals["in_html"] = _in_html
+    return environment
 
 
-def _palette(name: str) -> bytes:
-    colours = matplotlib.colormaps[name](np.linspace(0, 1, SHADES), bytes=True)
-    return bytes(colours[:, :3].tobytes() + bytes(_NOT_FINITE) + bytes(3))
+def _source(name: str) -> str:
+    environment = _templates()
+    assert environment.loader
+    return environment.loader.get_source(environment, name)[0]
 
 
-def _ramp(palette: bytes) -> str:
-    stops = np.linspace(0, SHADES - 1, 9).round().astype(int)
-    return ", ".join(f"#{palette[3 * stop : 3 * stop + 3].hex()}" for stop in stops)
+def _leaf_names(change: Change) -> tuple[str, ...]:
+    return tuple(place_of(leaf.path) for leaf in change.weight.leaves) if change.weight else ()
 
 
-def _picture(heatmap: Heatmap, palette: bytes) -> str:
-    """Return a PNG data URL with one pixel for each cell.
-
-    It uses Pillow, which comes with matplotlib, because a matplotlib figure for each heatmap would take minutes.
-    """
-    image, out = Image.fromarray(heatmap.shades), io.BytesIO()
-    image.putpalette(palette)
-    image.save(out, "png", transparency=BLANK)
-    return f"data:image/png;base64,{base64.b64encode(out.getvalue()).decode()}"
+def _prose(text: str) -> Markup:
+    """Escape text, and keep a browser from breaking a number such as 1e-05 at its hyphen."""
+    return Markup(re.sub(r"\b[\d.]+e-\d+", r'<span class="number">\g<0></span>', str(escape(text))))
 
 
-def _states(change: Change) -> list[str]:
-    """Return the states of a change. The first one decides its colour."""
-    weighed = [] if change.weight is None else ["within" if change.weight.passed else "outside"]
-    return ["suspicious"] * bool(change.flags) + weighed + ["behind"] * bool(change.not_updated)
+def _in_html(phrase: Callable[..., str], change: Change) -> Markup:
+    """Return a phrase that takes functions to format users' text with. Its other words are ours, and plain."""
+    return Markup(
+        phrase(change, lambda name: f"<code>{escape(visible(name))}</code>", lambda text: str(_prose(visible(text))))
+    )
+
+
+def _paragraphs(lines: Sequence[str]) -> Iterator[tuple[int | None, str]]:
+    """Yield each line that may wrap with its indent, and each run of lines in columns with None."""
+    for has_columns, run in groupby(lines, key=lambda line: "  " in line.strip()):
+        if has_columns:
+            yield None, "\n".join(run)
+        else:
+            yield from ((len(line) - len(line.lstrip()), line.strip()) for line in run)
 
 
 def _gauge(ratio: float) -> int:
@@ -135,7 +127,7 @@ def _outlines(bars: tuple[Bar, ...]) -> dict[str, object]:
     return {
         "within": path(bar.within + bar.outside if bar.within else 0 for bar in bars),
         "outside": path(bar.outside for bar in bars),
-        "tallest": tallest,
+        "ends": labels_for([bars[0].low, bars[-1].high]),
         "counts": f"{within:,} within, {outside:,} outside tolerance",
     }
 

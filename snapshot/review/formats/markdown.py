@@ -1,18 +1,20 @@
 """Render changes as Markdown for a comment or a job summary on GitHub."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 from snapshot.review import phrases
 from snapshot.review.change import Change
-from snapshot.review.ranking import Diff
-from snapshot.text import counted, visible
+from snapshot.review.ranking import Diff, groups_of
+from snapshot.text import counted, listed, visible
 
 SHOWN_IN_FULL = 100  # The most rows in the table.
 
 # GitHub allows 65,536 characters. These limits are in bytes, and leave room for the closing lines and a bot's text.
 _BYTES, _TABLE_BYTES = 62_000, 36_000
 _DETAIL_LINES, _WIDTH = 40, 200
+_MEMBERS, _HARDWARE_ROWS = 10, 20
 # Matches text that neither Markdown nor GitHub treats specially.
 _PLAIN = re.compile(r"(?!.*gh-\d)(?:[a-z0-9 ,;%()+='-]|[.:] |(?<=\d)[._]\d)*", re.ASCII | re.IGNORECASE)
 # The characters to escape. Markdown is still parsed inside an inline tag, but not inside a block of HTML.
@@ -24,12 +26,13 @@ def markdown_report(diff: Diff) -> str:
     head = "".join(f"{line}\n" for line in _head(diff))
     if not diff.changes:
         return head
-    shown = [change for change in diff.changes if change.details]
-    rows = _fitting((_row(change, diff) for change in shown), _TABLE_BYTES)
+    groups = groups_of(diff.changes)
+    rows = _fitting((_row(group, diff) for group in groups[:SHOWN_IN_FULL]), _TABLE_BYTES)
     table = "\n| golden | hardware | change | what moved |\n| --- | --- | --- | --- |\n" + "".join(rows) + "\n"
     room = _BYTES - len((head + table).encode())
-    blocks = _fitting((_details_block(change, diff) for change in shown[: len(rows)]), room)
-    return head + table + "".join(blocks) + "".join(f"{line}\n" for line in _left_out(diff, len(rows), len(blocks)))
+    blocks = _fitting((_details_block(group, diff) for group in groups[: len(rows)]), room)
+    rest = [change for group in groups[len(rows) :] for change in group]
+    return head + table + "".join(blocks) + _left_out(diff, rest, len(rows) - len(blocks))
 
 
 def _fitting(pieces: Iterable[str], room: int) -> list[str]:
@@ -51,51 +54,67 @@ def _head(diff: Diff) -> Iterator[str]:
     yield f"### Goldens: {_text(phrases.counts_text(changes, labels))}\n"
     weights = phrases.weights_text(changes)
     yield f"{f'**{weights}.** ' if weights else ''}Comparing {old} (golden) with {new} (actual){diff.sides.scope}."
-    if not labels:
-        each = phrases.by_hardware(changes).items()
-        yield f"\n- Hardware: {phrases.some([f'`{name}` ({phrases.counts_text(own, None)})' for name, own in each])}"
+    table = {} if labels else phrases.hardware_table(changes)
+    if len(table) > 1:
+        headings = ["hardware", *next(iter(table.values()))]
+        yield f"\n| {' | '.join(headings)} |\n{'| --- ' * len(headings)}|"
+        for hardware, counts in islice(table.items(), _HARDWARE_ROWS):
+            yield f"| {_code(hardware)} | {' | '.join(f'{count:,}' if count else '' for count in counts.values())} |"
+        if len(table) > _HARDWARE_ROWS:
+            yield f"| and {len(table) - _HARDWARE_ROWS:,} more |"
     if behind := phrases.not_updated(changes):
-        yield f"- **Not updated:** {phrases.some([f'`{hardware}` ({count})' for hardware, count in behind.items()])}"
+        yield f"\n**Not updated:** {phrases.some([f'`{hardware}` ({count})' for hardware, count in behind.items()])}"
 
 
-def _row(change: Change, diff: Diff) -> str:
-    hardware = [_code(change.place.hardware)]
-    if change.not_updated:
-        hardware.append(f"not updated on {phrases.some([_code(other) for other in change.not_updated])}")
-    kind = [_text(phrases.label(change.kind, diff.sides.labels)), phrases.size_text(change)]
+def _row(group: Sequence[Change], diff: Diff) -> str:
+    """Return the row of alike changes. Its figures are those of the first, which is the largest."""
+    change, (test, name) = group[0], phrases.group_title(group)
+    dtypes = phrases.some(sorted({one.dtype for one in group}))
+    golden = [_code(f"{change.place.file}::{test}".removesuffix("::")), _code(f"{name} [{dtypes}]".lstrip())]
+    hardware = [phrases.some([_code(one) for one in phrases.by_hardware(group) if one], "<br>")]
+    if behind := phrases.not_updated(group):
+        hardware.append(f"not updated on {phrases.some([_code(other) for other in behind])}")
+    kind = [_text(phrases.label(change.kind, diff.sides.labels)), phrases.size_text(change), phrases.least_text(group)]
+    if len(group) > 1:
+        golden.append(f"**{len(group):,} alike**" + (f": {spread}" if (spread := phrases.spread_text(group)) else ""))
     moved = [f"**suspicious:** {_text(phrases.flags_text(change))}"] if change.flags else []
-    if change.weight:
-        moved.append(f"{f'{_code(change.weight.path)}: ' if change.weight.path else ''}{_text(change.weight.summary)}")
-    else:
-        moved.append(_text(change.form))
-    if change.details and change.details.looks_like:
-        moved.append(f"looks like: {_text(change.details.looks_like)}")
-    name = [_code(f"{change.place.file}::{change.key.test}"), _code(f"{change.key.name} [{change.dtype}]")]
-    cells = name, hardware, kind, [*moved, *map(_text, change.notes[:4])]
+    moved += phrases.summary_text(change, _code, _text), phrases.hint_text(change, _code, _text)
+    notes = [remark for remark in phrases.group_remarks(group) if not remark.startswith("not updated on")]
+    cells = golden, hardware, kind, [*moved, *map(_text, notes)]
     return f"| {' | '.join('<br>'.join(filter(None, cell)) for cell in cells)} |\n"
 
 
-def _details_block(change: Change, diff: Diff) -> str:
-    lines = [*phrases.remarks(change), *(change.details.lines if change.details else ())] or [
-        phrases.summary_text(change)
-    ]
+def _details_block(group: Sequence[Change], diff: Diff) -> str:
+    change, *others = group
+    details = change.details.lines if change.details else ()
+    lines = [*phrases.remarks(change), *details] or [phrases.summary_text(change)]
     if len(lines) > _DETAIL_LINES:
         lines[_DETAIL_LINES:] = [f"... {counted(len(lines) - _DETAIL_LINES, 'more line')} left out"]
-    title = _escaped(phrases.cut(f"{phrases.golden_title(change)} on {change.place.hardware}", _WIDTH), _IN_BLOCKS)
+    if others:
+        lines += "", "alike:", *listed([_member_line(other) for other in others], _MEMBERS)
+    where = f" on {change.place.hardware}" if change.place.hardware else ""
+    title = _escaped(phrases.cut(phrases.golden_title(change) + where, _WIDTH), _IN_BLOCKS)
     body = "\n".join(_escaped(phrases.cut(line, _WIDTH), _IN_BLOCKS) for line in lines)
     kind = phrases.label(change.kind, diff.sides.labels)
-    return f"<details><summary>{kind} <code>{title}</code></summary>\n\n<pre>{body}</pre>\n\n</details>\n\n"
+    more = f" and {len(others):,} alike" if others else ""
+    return f"<details><summary>{kind} <code>{title}</code>{more}</summary>\n\n<pre>{body}</pre>\n\n</details>\n\n"
 
 
-def _left_out(diff: Diff, rows: int, blocks: int) -> Iterator[str]:
+def _member_line(change: Change) -> str:
+    size = phrases.size_text(change) or change.form
+    return visible(f"  {change.key.test} {change.key.name} [{change.dtype}] on {change.place.hardware}: {size}")
+
+
+def _left_out(diff: Diff, rest: Sequence[Change], bare_rows: int) -> str:
     parts = []
-    if rest := diff.changes[rows:]:
+    if rest:
         totals = filter(None, [phrases.counts_text(rest, diff.sides.labels), phrases.weights_text(rest)])
         parts.append(f"{counted(len(rest), 'more change')} ({_text('; '.join(totals))})")
-    if blocks < rows:
-        parts.append(f"the details of the last {counted(rows - blocks, 'row')}")
-    if parts:
-        yield f"**Left out** to fit a comment: {' and '.join(parts)}. `snapshot diff` with `--format text` lists all."
+    if bare_rows:
+        parts.append(f"the details of the last {counted(bare_rows, 'row')}")
+    if not parts:
+        return ""
+    return f"**Left out** to fit a comment: {' and '.join(parts)}. `snapshot diff` with `--format text` lists all.\n"
 
 
 def _text(text: str) -> str:

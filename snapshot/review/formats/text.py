@@ -19,7 +19,11 @@ def change_lines(change: Change, labels: Mapping[Kind, str] | None = None) -> It
     if change.flags:
         yield Styled(f"  suspicious: {phrases.flags_text(change)}", "alarm")
     lines = change.details.lines if change.details else ()
-    yield from (f"  {line}" for line in (*(lines or [phrases.summary_text(change)]), *phrases.remarks(change)))
+    weight = change.weight
+    # The lines of a trace, and those of a single leaf that changed all over, open with as much as the summary says.
+    if not lines or (weight and not weight.position and (len(weight.leaves) > 1 or weight.is_located)):
+        lines = phrases.summary_text(change), *lines
+    yield from (f"  {line}" for line in (*lines, *phrases.remarks(change)))
 
 
 def _head(change: Change, labels: Mapping[Kind, str] | None) -> str:
@@ -36,11 +40,10 @@ def report_lines(diff: Diff) -> Iterator[str]:
         yield f"no changes between {old} and {new}{diff.sides.scope}"
         return
     yield f"comparing {old} (golden) with {new} (actual){diff.sides.scope}"
-    for change in changes:
-        if change.details:
-            yield ""
-            yield from change_lines(change, labels)
-    if brief := [change for change in changes if not change.details]:
+    for change in changes[:SHOWN_IN_FULL]:
+        yield ""
+        yield from change_lines(change, labels)
+    if brief := changes[SHOWN_IN_FULL:]:
         yield f"\n{counted(len(brief), 'more change')}; select with -k to see one in full"
         for change in brief:
             flags = [f"suspicious: {phrases.flags_text(change)}"] if change.flags else []

@@ -1,0 +1,134 @@
+"""List the cells of a table, or single numbers, with their labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from snapshot.compare.differences import ArrayDifference
+from snapshot.compare.shapes import judged_blocks
+from snapshot.review.phrases import cut
+from snapshot.review.weight import place_of
+from snapshot.text import counted, visible
+from snapshot.values.describe import element_text, form_of
+from snapshot.values.labels import Labels, cells_of, column_name, row_labels
+from snapshot.values.nodes import Node
+from snapshot.values.tree import Leaf
+
+_ROWS, _PREVIEW_ROWS, _PREVIEW_COLUMNS = 24, 8, 12
+_WIDTH = 60
+
+
+class Row(NamedTuple):
+    labels: tuple[str, ...]
+    cells: tuple[str, ...]
+    state: str = ""  # "within" or "outside", for a cell that changed.
+
+
+@dataclass(frozen=True)
+class Cells:
+    caption: str
+    heads: tuple[str, ...]
+    rows: tuple[Row, ...]
+
+
+class _Cell(NamedTuple):
+    column: str
+    position: int
+    labels: dict[str, str]
+    texts: tuple[str, str, str]
+    is_outside: bool
+
+
+def changed_cells(columns: Sequence[tuple[str, ArrayDifference]], head: str, place: str = "") -> Cells:
+    """List the first cells that changed in some named arrays, those outside their tolerance before any other."""
+    found: dict[tuple[str, int], _Cell] = {}
+    total: dict[str, int] = {}
+    for name, difference in columns:
+        cells, count = _cells(name, difference)
+        total[name] = max(total.get(name, 0), count)  # A column's nulls and its numbers change together.
+        found |= {(name, cell.position): cell for cell in cells}
+    is_table = head == "column"
+    shown = sorted(found.values(), key=lambda cell: (not cell.is_outside, is_table and cell.position))[:_ROWS]
+    names = list(dict.fromkeys(name for cell in shown for name in cell.labels))
+    has_names = any(cell.column for cell in shown)
+
+    def arranged(column: str, labels: Sequence[str]) -> tuple[str, ...]:
+        return (*labels, *[column] * has_names) if is_table else (*[column] * has_names, *labels)
+
+    rows = tuple(
+        Row(
+            tuple(map(_shown, arranged(cell.column, [cell.labels.get(name, "") for name in names]))),
+            tuple(map(_shown, cell.texts)),
+            "outside" if cell.is_outside else "within",
+        )
+        for cell in shown
+    )
+    count = max(sum(total.values()), len(found))
+    caption = counted(count, f"changed {'cell' if is_table else 'element'}")
+    caption += f", of which {len(rows)} are shown" if len(rows) < count else ""
+    heads = *arranged(head, names), "golden", "actual", "difference"
+    return Cells(f"{visible(place)}: {caption}" if place else caption, heads, rows)
+
+
+def _shown(text: str) -> str:
+    return cut(visible(text), _WIDTH)
+
+
+def _cells(column: str, difference: ArrayDifference) -> tuple[list[_Cell], int]:
+    """Return the first changed cells within and outside the tolerance, and how many changed in all."""
+    leaf, sides = difference.golden, difference.labels or (None, None)
+    cells: list[_Cell] = []
+    room, count = {True: _ROWS, False: _ROWS}, 0
+    for start, was, now, judged in judged_blocks(difference):
+        count += judged.at.size
+        for is_outside in room:
+            for at in judged.at[judged.outside == is_outside][: room[is_outside]].tolist():
+                room[is_outside] -= 1
+                index = tuple(map(int, np.unravel_index(start + at, leaf.shape)))
+                old, new = (_text(leaf.kind, one[at], side, index) for one, side in zip((was, now), sides, strict=True))
+                # The text of a null or a category is not that of the number which stands for it.
+                is_number = leaf.is_numeric and old.startswith(element_text(leaf.kind, was[at]))
+                is_number = is_number and new.startswith(element_text(leaf.kind, now[at]))
+                moved = now[at].item() - was[at].item() if is_number else np.nan
+                texts = old, new, "" if moved != moved else f"{moved:+.3g}"
+                cells.append(_Cell(column, start + at, _labels(sides[0], index), texts, is_outside))
+    return cells, count
+
+
+def _text(kind: str, element: object, labels: Labels | None, index: tuple[int, ...]) -> str:
+    text = (labels.cell(index) if labels else None) or element_text(kind, element)
+    return f"{text} {labels.unit}" if labels and labels.unit else text
+
+
+def _labels(labels: Labels | None, index: tuple[int, ...]) -> dict[str, str]:
+    position = labels.position(index) if labels else index
+    return (labels.at(index) if labels else {}) or ({"index": str(list(position))} if position else {})
+
+
+def table_preview(table: Node) -> Cells:
+    """List the first rows of a table that has nothing to be compared with."""
+    index = row_labels(table)
+    columns = [(column_name(node), cells_of(node)) for node in table.items()[:_PREVIEW_COLUMNS]]
+    rows = tuple(
+        Row(
+            tuple(_shown(cells(row)) for _, cells in index),
+            tuple(_shown(cells(row)) if cells else "..." for _, cells in columns),
+        )
+        for row in range(min(table.leaf.shape[0], _PREVIEW_ROWS))
+    )
+    place, is_cut = place_of(table.leaf.path), (len(rows), len(columns)) != table.leaf.shape
+    caption = f"{f'{visible(place)}: ' if place else ''}{'the start of ' * is_cut}{form_of(table.leaf)}"
+    return Cells(caption, tuple(_shown(name) for name, _ in (*index, *columns)), rows)
+
+
+def numbers_preview(leaves: Sequence[Leaf], side: str) -> Cells:
+    """List single numbers and very short arrays that have nothing to be compared with."""
+
+    def text(leaf: Leaf) -> str:
+        return ", ".join(element_text(leaf.kind, element) for element in leaf.array().flat)
+
+    rows = tuple(Row((_shown(place_of(leaf.path)),), (visible(text(leaf)),)) for leaf in islice(leaves, _ROWS))
+    return Cells(f"the first {_ROWS} of {len(leaves):,}" if leaves[_ROWS:] else "", ("", side), rows)

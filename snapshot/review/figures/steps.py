@@ -1,0 +1,133 @@
+"""Draw a trace or a stack of layers as one bar for each step, in order."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from snapshot.review.figures.common import Axis, Tick
+from snapshot.review.phrases import cut, times_text
+from snapshot.review.weight import ChangedLeaf, place_of
+from snapshot.text import counted, visible
+from snapshot.values.nodes import in_own_order
+from snapshot.values.paths import label_in
+from snapshot.values.statistics import statistics_of
+from snapshot.values.steps import is_trace, step_of, steps_of
+from snapshot.values.tree import Leaf, Value
+
+_FEWEST_LAYERS = 4
+_BARS = 300  # With more steps than this, a bar shows the worst of several.
+_LABEL_ROOM = 110  # How many characters fit below the bars on a wide screen.
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Its paths are for SVG, in a box that is 100 high and has a unit of width for each bar."""
+
+    caption: str
+    bars: dict[str, str]  # By state: "identical", "within", "outside", "other" for what has no size, or "actual".
+    across: list[Tick]
+    up: list[Tick]
+    readout: list[str]
+    bound: float | None = None  # The height of the tolerance, in percent.
+    origin: Tick | None = None
+
+
+class _Bar(NamedTuple):
+    name: str
+    state: str
+    height: float
+    text: str
+
+
+def _layers(value: Value) -> dict[str, Sequence[Leaf]]:
+    """Return the steps of a trace or the arrays of a stack by their names, or nothing for any other value."""
+    if is_trace(value):
+        return {one.step.title: one.leaves for one in steps_of(value) if any(leaf.length for leaf in one.leaves)}
+    if value.leaves[0].kind not in ("mapping", "ordered", "sequence"):
+        return {}
+    arrays = [leaf for leaf in in_own_order(value.leaves) if leaf.is_numeric and not label_in(leaf.path)]
+    is_stack = sum(leaf.length > 1 for leaf in arrays) >= _FEWEST_LAYERS
+    return {place_of(leaf.path): [leaf] for leaf in arrays} if is_stack else {}
+
+
+def errors_figure(golden: Value, changed: Sequence[ChangedLeaf], origin: str) -> Steps | None:
+    """Draw each step's error as a multiple of its tolerance. `origin` is the path where the change began."""
+
+    def name_of(path: str) -> str:
+        return step.title if (step := step_of(path)) else place_of(path)
+
+    worst = {name_of(leaf.path): leaf for leaf in sorted(changed, key=lambda leaf: (not leaf.passed, leaf.ratio))}
+    layers = _layers(golden)
+    # What has gone takes the layers inside it along.
+    gone = tuple(leaf.path + end for leaf in changed if leaf.max_error is None and not leaf.passed for end in ".[")
+    bars = [_error_bar(name, worst.get(name), leaves[0].path.startswith(gone)) for name, leaves in layers.items()]
+    moved = sum(bar.state != "identical" for bar in bars)
+    if len(bars) < 2 or not moved:
+        return None
+    sizes = [bar.height for bar in bars if 0 < bar.height < math.inf]
+    axis = Axis(max(min([*sizes, 1]) / 10, 1e-6), min(max([*sizes, 1]) * 3, 9e14), is_log=True)
+    powers = range(math.ceil(math.log10(axis.low)), math.floor(math.log10(axis.high)) + 1)
+    ticked = [10.0**power for power in powers if power % (1 if len(powers) <= 6 else 3) == 0]
+    up = list(map(Tick, axis.percent(np.array(ticked)).round(1).tolist(), map(_tick_text, ticked)))
+    noun = "step" if is_trace(golden) else "array"
+    caption = f"error of each {noun} against its tolerance, in order: {moved:,} of {len(bars):,} changed"
+    marker = None
+    if (name := name_of(origin)) in layers:
+        marker = Tick(round(100 * (list(layers).index(name) + 0.5) / len(bars), 2), f"first: {cut(visible(name), 36)}")
+    bound = round(float(axis.percent(np.ones(1))[0]), 1)
+    return Steps(caption, *_drawn(bars, axis), up, _readout(bars), bound, marker)
+
+
+def _tick_text(ratio: float) -> str:
+    return times_text(ratio) if ratio >= 10 else f"{Decimal(f'{ratio:g}'):f}x"
+
+
+def _error_bar(name: str, leaf: ChangedLeaf | None, is_gone: bool) -> _Bar:
+    if leaf is None and not is_gone:
+        return _Bar(name, "identical", 0.0, "identical")
+    if leaf is None or leaf.ratio == math.inf:
+        return _Bar(name, "other", math.inf, "no tolerance would allow its change")
+    error = "" if leaf.max_error is None else f", largest error {leaf.max_error:.3g}"
+    return _Bar(name, "within" if leaf.passed else "outside", leaf.ratio, f"{times_text(leaf.ratio)} tolerance{error}")
+
+
+def sizes_figure(value: Value, side: str) -> Steps | None:
+    """Draw the typical magnitude of each step of a value that has nothing to be compared with."""
+    bars = []
+    for name, leaves in _layers(value).items():
+        if found := [one for one in map(statistics_of, leaves) if one]:
+            size, nans = max(one.scale for one in found), sum(one.nans for one in found)
+            text = f"typical magnitude {size:.3g}" + (f", {nans:,} NaN" if nans else "")
+            bars.append(_Bar(name, "nan" if nans else side, math.inf if nans else size, text))
+    sizes = [bar.height for bar in bars if 1e-300 < bar.height < 1e300]
+    if len(bars) < 2 or not sizes:
+        return None
+    axis = Axis(min(sizes) / 10, max(sizes) * 2, is_log=True)
+    caption = f"typical magnitude of {counted(len(bars), 'step' if is_trace(value) else 'array')}, in order"
+    return Steps(caption, *_drawn(bars, axis), axis.ticks(5), _readout(bars))
+
+
+def _shown(bars: Sequence[_Bar]) -> list[_Bar]:
+    count = min(len(bars), _BARS)
+    stretches = (bars[at * len(bars) // count : (at + 1) * len(bars) // count] for at in range(count))
+    return [max(stretch, key=lambda bar: bar.height) for stretch in stretches]
+
+
+def _readout(bars: Sequence[_Bar]) -> list[str]:
+    return [f"{cut(visible(bar.name), 80)}: {bar.text}" for bar in _shown(bars)]
+
+
+def _drawn(bars: Sequence[_Bar], axis: Axis) -> tuple[dict[str, str], list[Tick]]:
+    shown = _shown(bars)
+    heights = axis.percent(np.array([bar.height for bar in shown])).clip(2).tolist()
+    paths: dict[str, str] = {}
+    for at, (bar, height) in enumerate(zip(shown, heights, strict=True)):
+        paths[bar.state] = paths.get(bar.state, "") + f"M{at}.14 100v-{height:.1f}h.72V100z"
+    names = [cut(visible(bar.name), 24) for bar in shown]
+    fitting = max(2, _LABEL_ROOM // (max(map(len, names)) + 2))
+    every = -(-len(names) // fitting)
+    return paths, [Tick(round(100 * (at + 0.5) / len(names), 2), names[at]) for at in range(0, len(names), every)]

@@ -1,0 +1,152 @@
+"use strict";
+const root = document.documentElement;
+const byId = (id) => document.getElementById(id);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const count = (number) => number.toLocaleString("en");
+
+// The filters and the theme live after the # of the address, so that a reload or a link keeps them.
+const FACETS = ["hardware", "dtype", "change"];
+const form = byId("filters");
+const fields = form ? ["search", ...FACETS].map(byId) : [];
+
+function writeAddress() {
+  const pairs = [...fields.map((field) => [field.name, field.value]), ["theme", root.dataset.theme]];
+  const state = new URLSearchParams(pairs.filter(([, value]) => value)).toString();
+  history.replaceState(null, "", location.href.split("#")[0] + (state && `#${state}`));
+}
+
+function readAddress() {
+  const state = new URLSearchParams(location.hash.slice(1));
+  for (const field of fields) {
+    field.value = state.get(field.name) ?? "";
+    if (field.selectedIndex < 0) field.value = "";
+  }
+  root.dataset.theme = state.get("theme") ?? "";
+  if (form) filter();
+}
+
+function switchTheme() {
+  const theme = root.dataset.theme || (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  root.dataset.theme = theme === "dark" ? "light" : "dark";
+  writeAddress();
+}
+
+const leaves = all("#leaves span").map((names) => names.textContent.toLowerCase());
+const rows = all(".change").map((element) => ({
+  element,
+  text: element.querySelector("summary").textContent.toLowerCase(),
+  leaves: leaves[element.dataset.leaves],
+  hardware: [element.dataset.hardware],
+  dtype: [element.dataset.dtype],
+  change: element.dataset.change.split(" "),
+}));
+
+function filter() {
+  const words = byId("search").value.toLowerCase().split(/\s+/);
+  const chosen = Object.fromEntries(FACETS.map((facet) => [facet, byId(facet).value]));
+  // Each option counts the rows that it would show, given all the other filters.
+  const counts = new Map();
+  let shown = 0;
+  for (const row of rows) {
+    const isFound = words.every((word) => row.text.includes(word) || row.leaves.includes(word));
+    const missed = FACETS.filter((facet) => chosen[facet] && !row[facet].includes(chosen[facet]));
+    for (const facet of isFound ? FACETS : []) {
+      if (missed.some((other) => other !== facet)) continue;
+      for (const key of row[facet].map((value) => `${facet} ${value}`)) counts.set(key, (counts.get(key) ?? 0) + 1);
+    }
+    const fits = isFound && !missed.length;
+    if (row.element.hidden === fits) row.element.hidden = !fits;
+    shown += fits;
+  }
+  for (const option of all("option[data-words]")) {
+    option.text = `${option.dataset.words} (${count(counts.get(`${option.parentNode.id} ${option.value}`) ?? 0)})`;
+  }
+  all(".group").forEach(sumUp);
+  for (const button of all("#by-hardware button")) button.setAttribute("aria-pressed", button.value === chosen.hardware);
+  byId("clear").setAttribute("aria-disabled", !fields.some((field) => field.value));
+  byId("shown").value = `${count(shown)} of ${count(rows.length)}`;
+  byId("nothing").hidden = shown > 0;
+}
+
+// A group speaks for its first member that the filters let through.
+function sumUp(group) {
+  const members = [...group.lastElementChild.children];
+  const shown = members.filter((member) => !member.hidden);
+  const [head, leader] = [group.firstElementChild, members.find((member) => member.classList.contains("leads"))];
+  const isWhole = shown.length === members.length;
+  group.hidden = !shown.length;
+  head.querySelector(".count span").textContent = (isWhole ? "" : `${count(shown.length)} of `) + count(members.length);
+  if (!shown.length || shown[0] === leader) return;
+  shown[0].classList.add("leads");
+  if (!leader && shown[0] === members[0]) return;
+  leader?.classList.remove("leads");
+  (leader ?? members[0]).open = false;
+  shown[0].open = true;
+  for (const part of [".what", ".size"]) head.querySelector(part).replaceWith(shown[0].querySelector(part).cloneNode(true));
+}
+
+function apply() {
+  filter();
+  writeAddress();
+}
+
+function clear() {
+  form.reset();
+  apply();
+  document.activeElement.scrollIntoView({ block: "nearest" });
+}
+
+function step(by) {
+  const shown = all("#changes > details:not([hidden]), .group[open]:not([hidden]) .change:not([hidden])");
+  const at = shown.indexOf(document.activeElement.closest(".change, .group"));
+  const row = shown[at < 0 ? 0 : at + by];
+  row?.firstElementChild.focus({ preventScroll: true });
+  // Bring in as much of a change as fits, and its heading in any case.
+  for (const part of row ? [row.matches(".change") && row, row.firstElementChild] : []) {
+    if (part) part.scrollIntoView({ block: "nearest" });
+  }
+}
+
+function toggleAll() {
+  const findings = all("#changes > details:not([hidden])");
+  const open = findings.some((finding) => !finding.open);
+  const focused = document.activeElement.closest("#changes > details")?.firstElementChild;
+  for (const finding of findings) finding.open = open;
+  focused?.focus({ preventScroll: true });
+  focused?.scrollIntoView({ block: "nearest" });
+}
+
+const anywhere = { Escape: clear };
+const inSearch = { ...anywhere, Enter: () => step(1) };
+const inPage = {
+  ...anywhere,
+  j: () => step(1),
+  k: () => step(-1),
+  o: toggleAll,
+  v: () => nextView(document.activeElement.closest(".change, .group")),
+  t: switchTheme,
+  "/": () => byId("search").focus(),
+};
+
+readAddress();
+addEventListener("hashchange", readAddress);
+byId("theme").addEventListener("click", switchTheme);
+if (form) {
+  form.addEventListener("input", apply);
+  byId("clear").addEventListener("click", clear);
+  byId("by-hardware")?.addEventListener("click", ({ target }) => {
+    if (!target.matches("button")) return;
+    byId("hardware").value = byId("hardware").value === target.value ? "" : target.value;
+    apply();
+  });
+  new ResizeObserver(() => {
+    const height = getComputedStyle(form).position === "sticky" ? form.offsetHeight : 0;
+    root.style.scrollPaddingTop = `${height + 8}px`;
+  }).observe(form);
+  document.addEventListener("keydown", (event) => {
+    const keys = event.target.id === "search" ? inSearch : event.target.matches("select") ? anywhere : inPage;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || !keys[event.key]) return;
+    event.preventDefault();
+    keys[event.key]();
+  });
+}

@@ -1,0 +1,47 @@
+"""Decide which changes are alike, so that a report can show them as one finding."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+from snapshot.compare.differences import Divergence, StructureDifference, TextDifference
+from snapshot.compare.explain import Explained
+from snapshot.node_ids import without_parameters
+from snapshot.review.weight import hint_text, hinted, origin_of
+from snapshot.store.model import Key
+from snapshot.text import shared_start
+from snapshot.values.tree import Value
+
+
+def check_of(file: str, key: Key) -> Hashable:
+    """Return what the goldens of one check share across parameters, dtypes and hardware. Names may be numbered."""
+    return file, without_parameters(key.test), re.sub(r"\d+", "0", key.name)
+
+
+def manner_of(golden: Value, differences: Sequence[Explained]) -> Hashable:
+    """Return what two changes share if they began at the same leaf and look the same. Their sizes may differ."""
+    if all(one.difference.passed for one in differences):
+        return None
+    origin = origin_of(golden, differences)
+    path = re.sub(r"^(<[^>@]*)@\w+", r"\1", origin.difference.path)  # A step's path may name its precision.
+    return path, _look(origin), _look(hinted(golden, differences))
+
+
+def _look(shown: Explained) -> Hashable:
+    difference, diagnosis = shown.difference, shown.diagnosis
+    if isinstance(difference, Divergence):
+        return hint_text(shown) or _first_words(difference.golden_text, difference.actual_text)
+    if isinstance(difference, TextDifference):
+        return _first_words(difference.golden, difference.actual)
+    if diagnosis:
+        digits = {"scaled": 3, "offset": 2}.get(diagnosis.kind)
+        return diagnosis.kind, digits and f"{diagnosis.amount.real:.{digits}g}"
+    if isinstance(difference, StructureDifference):
+        golden, actual = difference.golden, difference.actual
+        return bool(golden), bool(actual), bool(golden and actual and golden.kind == actual.kind)
+    return None
+
+
+def _first_words(golden: str, actual: str) -> Hashable:
+    """Return the rest of the word at which each text leaves the other."""
+    shared = len(shared_start(golden, actual))
+    return tuple(tuple(text[shared : shared + 40].split()[:1]) for text in (golden, actual))

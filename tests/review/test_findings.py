@@ -1,0 +1,108 @@
+"""A review leads with where a change began, and shows alike changes as one."""
+
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from snapshot.store.model import Place
+from support.diffs import A100, CPU, H100, diff, record, records
+from support.repository import commit, start
+from support.values import golden, save
+
+X = np.random.default_rng(0).normal(size=(8, 16))
+
+
+def change(project, was, now):
+    record(start(project), out=was)
+    commit(project)
+    record(project, out=now)
+
+
+def leads(project):
+    """The first line of the details in a terminal, and the last cell of the row in Markdown."""
+    row = diff(project, "--format=markdown").stdout.split("\n\n<details>")[0]
+    return diff(project).stdout.splitlines()[3].strip(), row.split(" | ")[-1].replace("`", "")
+
+
+def rows(project):
+    return re.findall(r"(?m)^\| `test_it.py.*", diff(project, "--format=markdown").stdout)
+
+
+@pytest.mark.parametrize("first_error", [1e-3, 1e-15], ids=["outside", "still within"])
+def test_a_stack_leads_with_its_first_changed_layer(project, first_error):
+    was = {f"block{n}": X for n in range(128)}
+    change(project, was, {name: X * (1 + (n >= 7) * first_error * 1.2 ** (n - 7)) for n, name in enumerate(was)})
+    for lead in leads(project):
+        assert lead.startswith("first at block7: ") and "the largest at block127" in lead
+        assert ("the first outside tolerance at" in lead) == (first_error < 1e-3)
+    (found,) = records(project)
+    assert [leaf["path"] for leaf in found["leaves"]] == list(was)[7:]
+    assert found["leaves"][-1]["max_error"] == found["max_error"]
+
+
+def test_noise_from_the_start_does_not_lead(project):
+    noisy = np.nextafter(X, 9)
+    change(project, {"c": X, "b": X, "a": X, "gone": 1}, {"c": noisy, "b": 2 * X, "a": 3 * X, "new": 1})
+    assert all(lead.startswith("first at b: ") for lead in leads(project))
+    leaves = [(leaf["path"], leaf["change"], leaf["within_tolerance"]) for leaf in records(project)[0]["leaves"]]
+    changed = [("c", "changed", True), ("b", "changed", False), ("a", "changed", False)]
+    assert leaves == [*changed, ("gone", "removed", False), ("new", "added", False)]
+
+
+def test_a_curve_leads_with_its_departure(project):
+    was = np.linspace(3, 1, 60)
+    change(project, was, was + 0.01 * np.maximum(0, np.arange(60) - 23))
+    assert all(lead.startswith("departs at index 24; 36 of 60") for lead in leads(project))
+
+
+def test_a_picture_is_described_in_pixels_and_channels(project):
+    was = np.zeros((96, 128, 3), np.uint8)
+    was[40:50, 20:30, 2] = 200
+    change(project, was, np.roll(was, 30, axis=1))
+    words = "200 of 12,288 pixels changed by up to 200, in rows 40 to 49 and columns 20 to 59, in the blue channel"
+    assert leads(project) == (words, f"{words} |")
+
+
+def record_matrix(project, hardware, factor_of, dtypes=("float64",), count=60):
+    goldens = [
+        golden((factor_of(n) * (X + n % 5)).astype(getattr(ml_dtypes, dtype, dtype)), "out", f"test_it[{n}]", dtype)
+        for n in range(count)
+        for dtype in dtypes
+    ]
+    save(project.root / "goldens", goldens, Place("test_it.py", hardware))
+
+
+def test_parameters_that_change_alike_are_one_row_with_a_figure_to_read(project):
+    record_matrix(start(project), CPU, lambda n: 1)
+    commit(project)
+    record_matrix(project, CPU, lambda n: 1.5)
+    (row,) = rows(project)
+    assert "`test_it.py::test_it[*]`" in row and "**60 alike**: 60 parameters" in row
+    assert "far outside tolerance, off by 50%" in row and "looks like: scaled by 1.5" in row
+
+
+def test_two_hundred_alike_changes_make_a_short_comment_and_hide_no_other(project):
+    dtypes = ("float32", "bfloat16")
+    for hardware in (CPU, H100, A100):
+        record_matrix(start(project), hardware, lambda n: 1, dtypes, 51)
+    commit(project)
+    for hardware in (CPU, H100):
+        record_matrix(project, hardware, lambda n: 1.2 if n == 7 else 1.5, dtypes, 51)
+    report = diff(project, "--format=markdown").stdout
+    assert len(report) < 5000
+    many, few = rows(project)
+    assert "**200 alike**: 50 parameters, 2 dtypes, 2 kinds of hardware" in many and "scaled by 1.5" in many
+    # These rank below the hundred changes that get details on their own account.
+    assert "test_it[7]`" in few and "**4 alike**" in few and "scaled by 1.2" in few
+    assert f"| `{H100}` | 102 | 102 |  |\n" in report and f"| `{A100}` |  |  | 102 |\n" in report
+
+
+def test_changes_that_are_not_alike_stay_apart(project):
+    was = {"v1": X, "v2": X, "v3": X, "v4": X, "other": X, "t1": "a cat", "t2": "a cat", "t3": "the cat"}
+    record(start(project), **was)
+    commit(project)
+    arrays = {"v1": 2 * X, "v2": -X, "v3": np.nextafter(X, 9), "v4": X * np.nan, "other": 2 * X}
+    record(project, **arrays, t1="a dog", t2="a bird", t3="the dog")
+    assert len(rows(project)) == 7 and sum("`t* [text]`<br>**2 alike**" in row for row in rows(project)) == 1
