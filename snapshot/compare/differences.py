@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from snapshot.compare.arrays import outliers_used
+from snapshot.compare.flips import flipped_back
 from snapshot.compare.rounding import Rounding
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.labels import Labels
@@ -80,6 +81,7 @@ Difference: TypeAlias = StructureDifference | TextDifference | ArrayDifference |
 
 
 def array_difference(golden: Leaf, actual: Leaf, tolerance: Tolerance, beside_floats: bool = False) -> ArrayDifference:
+    actual = flipped_back(golden, actual, tolerance.up_to)
     used = outliers_used(golden, actual, tolerance)
     passed, narrower = used is not None, tolerance.on_same_setup
     needs_other_setup = passed and narrower is not None and outliers_used(golden, actual, narrower) is None

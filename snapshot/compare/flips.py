@@ -9,7 +9,7 @@ from snapshot.values.stored_form import BYTE, Array, stored_dtype
 from snapshot.values.tree import BLOCK, Leaf
 
 
-def aligned(golden: Leaf, actual: Leaf, up_to: str | None) -> Leaf:
+def flipped_back(golden: Leaf, actual: Leaf, up_to: str | None) -> Leaf:
     """Return the actual, flipped to lie as near to the golden as it can. This holds both arrays in memory."""
     if not up_to or not golden.is_numeric or golden.kind.startswith("uint") or not golden.length:
         return actual

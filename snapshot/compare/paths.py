@@ -1,14 +1,27 @@
-"""Match a pattern against the path of a leaf, in each of the ways that people type it."""
+"""Decide which leaves a rule or a pattern selects. A path matches in each of the ways that people type it."""
 
 import json
 import re
 from functools import lru_cache
 
+from snapshot.compare.options import Layer
 from snapshot.text import matches
+from snapshot.values.dtypes import FLOATS, coarser
+from snapshot.values.paths import plain_path
 from snapshot.values.steps import split_step
 
 # A field, or anything in brackets. A quoted key may hold brackets and dots.
 _PIECE = re.compile(r'\.?[^.\[]+|\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]')
+
+
+def selects(layer: Layer, path: str, kind: str, key_dtype: str) -> bool:
+    """Return whether a rule's `path` and `dtype` match a leaf."""
+    if layer.path is not None and not path_matches(layer.path, path):
+        return False
+    if layer.dtype is None or (key_dtype and matches(layer.dtype, key_dtype)):
+        return True
+    # Floats that were computed in a coarser dtype than they are held in are matched by the coarser one.
+    return matches(layer.dtype, coarser(kind, key_dtype) if kind in FLOATS else kind)
 
 
 def path_matches(pattern: str, path: str) -> bool:
@@ -20,18 +33,24 @@ def path_matches(pattern: str, path: str) -> bool:
 def _spellings(path: str) -> frozenset[str]:
     """["layers.0.bias"] is also layers.0.bias. A step of a trace goes by its name, with or without its number."""
     step, inner = split_step(path)
-    written, dotted, found = "", "", {inner}
-    for piece in _PIECE.findall(inner):
+    found = {*_beginnings(inner), *_beginnings(plain_path(inner))}
+    if not step:
+        return frozenset(found)
+    names = {step.name, step.title, step._replace(call=step.call or 1).title}
+    return frozenset({path, *names, *(_joined(name, rest) for name in names for rest in found)})
+
+
+def _beginnings(path: str) -> set[str]:
+    """Return the path and those of its containers, each with its keys in brackets and with dots."""
+    written, dotted, found = "", "", {path}
+    for piece in _PIECE.findall(path):
         written += piece
         if re.fullmatch(r'\["(?:[^"\\]|\\.)*"\]', piece):
             dotted += ("." if dotted else "") + _unquoted(piece[1:-1])
         else:
             dotted += piece
         found |= {written, dotted}
-    if not step:
-        return frozenset(found)
-    names = {step.name, step.title, step._replace(call=step.call or 1).title}
-    return frozenset({path, *names, *(_joined(name, rest) for name in names for rest in found)})
+    return found
 
 
 def _unquoted(key: str) -> str:

@@ -7,9 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from snapshot.compare.options import Layer
-from snapshot.compare.paths import path_matches
+from snapshot.compare.paths import path_matches, selects
 from snapshot.compare.step_bound import StepBound, step_default
-from snapshot.text import matches
 from snapshot.values.deviation import Deviation, finite_count
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
 from snapshot.values.statistics import statistics_of
@@ -97,12 +96,11 @@ class Policy:
         step = step_of(golden.path)
         return coarser(coarser(golden.kind, self.dtype), step.precision if step else "")
 
-    def ignores(self, path: str, kind: str) -> bool:
+    def ignores(self, leaf: Leaf) -> bool:
         return any(
-            any(path_matches(pattern, path) for pattern in layer.options.ignore)
-            and selects(layer, path, kind, self.dtype)
+            path_matches(pattern, leaf.path) and selects(layer, leaf.path, leaf.kind, self.dtype)
             for layer in self.layers
-            if layer.options.ignore
+            for pattern in layer.options.ignore or ()
         )
 
     def for_floats(self, golden: Leaf) -> Tolerance:
@@ -194,16 +192,6 @@ class Policy:
 
     def _layers_for(self, leaf: Leaf) -> list[Layer]:
         return [layer for layer in self.layers if selects(layer, leaf.path, leaf.kind, self.dtype)]
-
-
-def selects(layer: Layer, path: str, kind: str, key_dtype: str) -> bool:
-    """Return whether a rule's `path` and `dtype` match a leaf."""
-    if layer.path is not None and not path_matches(layer.path, path):
-        return False
-    if layer.dtype is None or (key_dtype and matches(layer.dtype, key_dtype)):
-        return True
-    # Floats that were computed in a coarser dtype than they are held in are matched by the coarser one.
-    return matches(layer.dtype, coarser(kind, key_dtype) if kind in FLOATS else kind)
 
 
 def _calibrated(

@@ -13,7 +13,7 @@ class TraceComparison:
     """For each step in turn, call `differences_of`, and then `add` with those that the verdict should have."""
 
     def __init__(self, golden: Value, policy: Policy) -> None:
-        self._steps = steps_of(golden)
+        self._steps = [one for one in steps_of(golden) if not policy.ignores(one.leaves[0])]
         self._policy = policy
         self._positions = {one.step.identity: position for position, one in enumerate(self._steps)}
         self._previous = self._furthest = -1
@@ -23,6 +23,8 @@ class TraceComparison:
     def differences_of(self, actual: StepValue) -> list[Difference]:
         """Return how the next step differs. Where the golden has that step, the paths are the golden's."""
         position = self._positions.get(actual.step.identity)
+        if self._policy.ignores(actual.leaves[0]):
+            return []
         if position is None:
             return [StructureDifference(actual.step.path, None, actual.leaves[0])]
         golden, previous = self._steps[position], self._previous

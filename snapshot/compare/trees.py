@@ -32,13 +32,15 @@ def tree_differences(golden: Value, actual: Value, policy: Policy) -> list[Diffe
     """
     g, a = golden.leaves[0], actual.leaves[0]
     if g.kind in FLOATS and _same_form(g, a):  # The usual case is a single array, which needs no walk.
-        return [] if g.digest == a.digest else [_leaf_difference(g, a, policy, beside_floats=True)]
+        return [] if g.digest == a.digest or policy.ignores(g) else [_leaf_difference(g, a, policy, beside_floats=True)]
     beside_floats = any(leaf.kind in FLOATS and not label_in(leaf.path) for leaf in golden.leaves)
     return list(_differences(nodes_of(golden.leaves)[g.path], nodes_of(actual.leaves)[a.path], policy, beside_floats))
 
 
 def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool) -> Iterator[Difference]:
     g, a = golden.leaf, actual.leaf
+    if policy.ignores(g):
+        return
     if not _same_form(g, a):
         tolerance = _tolerance(g, policy, beside_floats) if a.kind == g.kind else None
         yield StructureDifference(g.path, g, a, tolerance=tolerance, forms=(full_form_of(golden), full_form_of(actual)))
@@ -62,7 +64,7 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
         was, now = golden.children.get(path), actual.children.get(path)
         if was and now:
             yield from _differences(was, now, policy, beside_floats)
-        else:
+        elif (one := was or now) and not policy.ignores(one.leaf):
             yield StructureDifference(path, was.leaf if was else None, now.leaf if now else None)
 
 

@@ -18,6 +18,7 @@ from snapshot.errors import OptionError, SnapshotError, StoreError
 from snapshot.hardware.devices import Hardware, parse_device
 from snapshot.hardware.provenance import Provenance, provenance
 from snapshot.node_ids import AXES
+from snapshot.plugin.idle_rules import idle_rules_of
 from snapshot.plugin.options import Settings, marker_settings, refuse_unmatched_paths, with_parameters
 from snapshot.plugin.run import Run
 from snapshot.runs.items import identity_of, parameters_of
@@ -101,11 +102,13 @@ class Checks:
         self.identical: dict[tuple[Place, Key], Check] = {}  # The first value of each name, if it needed no judge.
         self.uncompared: dict[int, tuple[object, tuple[str, int]]] = {}  # Each unused snapshot(...), with its line.
         self.skipped_a_part = False  # A subtest was skipped or a check was refused.
+        self.matched_rules: list[str] = []  # The rules that it was the first in this process to match.
         self.judge: Judge | None = None
         self.tracer: Tracer | None = None  # The trace that is under way.
         # The judge must see every value that may be recorded, and every one that a known divergence may cover.
         self._judges_all = run.mode.records_all or any(matches(rule.test, self.test.node) for rule in run.config.known)
         self._has_axes = not parameters_of(item).keys().isdisjoint(AXES)
+        self._idle_rules = idle_rules_of(item.config)
         self._unnamed = 0
         self._closed = False
         self._process = os.getpid()
@@ -122,7 +125,7 @@ class Checks:
     def check(self, obj: object, settings: Settings, again: Recompute | None = None) -> None:
         try:
             self._refuse_misuse()
-            value, held_on = flatten(obj)
+            value, held_on = flatten(obj, settings.ignoring() if settings.layers else None)
             refuse_unmatched_paths(settings, value)
             with self.run.lock:
                 self._look_up_and_judge(self.new_check(value, held_on, settings), again)
@@ -183,6 +186,8 @@ class Checks:
             self.ensure_judge().note_error(check, None)
             raise
         self.uses.append(Use(check.hardware.id, check.key.name, check.key.dtype, status, check.owner))
+        if self._idle_rules:
+            self.matched_rules += self._idle_rules.take_matching(self.test.node, check.key, check.value)
         del check.value  # It views the user's memory, which must be free to go.
 
     def ensure_judge(self) -> "Judge":

@@ -82,6 +82,7 @@ class Attempt:
         refusal = decision.refusal if decision else self._other_failure
         outcome.complete = not refusal and not checks.skipped_a_part
         outcome.moves = list(dict.fromkeys(problem.move for problem in self._unreported if problem.move))
+        outcome.matched_rules = checks.matched_rules
         if checks.judge:
             outcome.other_setups = checks.judge.other_setups
             outcome.bare_goldens = [] if self._run.mode.records_all and not refusal else checks.judge.bare_goldens

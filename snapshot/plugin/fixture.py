@@ -14,6 +14,7 @@ from snapshot.errors import OptionError, SnapshotError
 from snapshot.plugin.check import Checks
 from snapshot.plugin.options import Settings
 from snapshot.values.adapters.registry import seeded
+from snapshot.values.equals import is_only_a_part
 from snapshot.values.flatten import Raised
 
 _T = TypeVar("_T")
@@ -49,6 +50,8 @@ class Comparable:
         raise NotImplementedError
 
     def __eq__(self, value: object) -> bool:
+        if is_only_a_part(value, self):
+            raise OptionError(KEEPS_EQUALS)
         self._compare(value)
         return True
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from snapshot.compare.explain import Explained, explain
 from snapshot.compare.format_1 import as_recorded, has_more_than_format_1
-from snapshot.compare.tolerance import Policy, selects
+from snapshot.compare.paths import selects
+from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.config import Rule
 from snapshot.errors import StoreError, UnsupportedValueError
@@ -194,7 +195,7 @@ class Judge:
         strict = [layer._replace(options=layer.options._replace(near_tie=None)) for layer in policy.layers]
         # The copy is compared, since `again` may write into the memory that it returned before.
         first = candidate.copy if candidate.check is check and candidate.copy else check.value
-        verdict = compare(first, flatten(again())[0], replace(policy, layers=tuple(strict)))
+        verdict = compare(first, flatten(again(), check.settings.ignoring())[0], replace(policy, layers=tuple(strict)))
         return None if verdict.passed else failure.not_reproduced(self._heading(check), explain(verdict.failures))
 
     def policy(self, check: Check, same_setup: Callable[[], bool] = lambda: True) -> Policy:

@@ -1,7 +1,7 @@
 """Work out the settings of one check from its call, the test's markers and the test's parameters."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import pytest
@@ -22,6 +22,15 @@ class Settings(NamedTuple):
     device: Device | None = None
     inputs: Mapping[str, object] | None = None
     layers: tuple[Layer, ...] = ()  # The tolerance options, of the call first and then of each marker.
+
+    def ignoring(self) -> Callable[[str], bool] | None:
+        """Return a test for the paths that the call and the markers leave out, which are then not stored either."""
+        patterns = [one for layer in self.layers if layer.path is None for one in layer.options.ignore or ()]
+        if not patterns:
+            return None
+        from snapshot.compare.paths import path_matches
+
+        return lambda path: any(path_matches(pattern, path) for pattern in patterns)
 
     def overridden(self, given: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings, overridden by the options in `given`. `source` names them in a failure."""

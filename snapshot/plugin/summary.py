@@ -7,10 +7,11 @@ from typing import Any
 
 import pytest
 
-from snapshot.plugin.mode import MODE
+from snapshot.config import Config
+from snapshot.plugin.mode import CONFIG, MODE
 from snapshot.prune.pytest_plugin import RunEvidence
 from snapshot.runs.outcome import Outcome, outcome_of
-from snapshot.text import Styled, counted, listed, visible
+from snapshot.text import Styled, counted, listed, matches, visible
 
 
 class RunSummary:
@@ -19,6 +20,7 @@ class RunSummary:
         self._mode = config.stash[MODE]
         # Keyed by test and worker, since `--dist each` runs a test on every worker. A retry replaces its first try.
         self._outcomes: dict[tuple[str, str], Outcome] = {}
+        self._matched_rules: set[str] = set()
         self._interrupted = False
         self._lines: list[str] = []
         self._problems: list[str] = []
@@ -35,6 +37,7 @@ class RunSummary:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if outcome := outcome_of(report):
             self._outcomes[report.nodeid, getattr(report, "worker_id", "")] = outcome
+            self._matched_rules.update(outcome.matched_rules)
         elif report.when == "teardown":  # This may be a retry that did not get as far as the fixture.
             self._outcomes.pop((report.nodeid, getattr(report, "worker_id", "")), None)
 
@@ -58,11 +61,22 @@ class RunSummary:
                 from snapshot.plugin.run import run_of
 
                 self._lines += self._evidence.conclude(self._outcomes, run_of(session.config).lookup)
+                self._lines += self._idle_rules(session.config.stash[CONFIG])
         except KeyboardInterrupt:
             self._lines.append("interrupted: each store is whole, old or new; run this again")
             session.exitstatus = pytest.ExitCode.INTERRUPTED
         if self._problems and self._mode.mismatch_passes and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _idle_rules(self, config: Config) -> list[str]:
+        """Name the rules that matched nothing, except those for hardware that did not run."""
+        hardware = {use.hardware for outcome in self._outcomes.values() for use in outcome.uses}
+        idle = [
+            rule.layer.source
+            for rule in config.rules
+            if rule.layer.source not in self._matched_rules and any(matches(rule.hardware, one) for one in hardware)
+        ]
+        return [Styled(f"matched no check in this run: {'; '.join(idle)}", "caution")] if idle else []
 
     def _settle(self, config: pytest.Config, outcomes: list[Outcome]) -> None:
         self._lines = list(_summary(outcomes, self._mode.mismatch_passes))

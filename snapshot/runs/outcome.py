@@ -37,6 +37,7 @@ class Outcome:
     problems: list[str] = field(default_factory=list)  # Why values were not written.
     # For each check that passed only by a bound for other setups, how this setup differs from its golden's.
     other_setups: list[list[str]] = field(default_factory=list)
+    matched_rules: list[str] = field(default_factory=list)  # Those that it was the first in its process to match.
     size_notes: list[str] = field(default_factory=list)  # What would make its large traces smaller.
     # The hardware and key of each golden that it passed, but that format 1 kept as bare numbers.
     bare_goldens: list[list[str]] = field(default_factory=list)

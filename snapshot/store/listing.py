@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from snapshot.store.file_names import stored_name
 from snapshot.store.listing_lines import leaf_head, node_lines
 from snapshot.store.model import Golden, Key, Place
 from snapshot.text import visible
@@ -19,7 +20,7 @@ TITLE_LINE = re.compile(r"== (.*)  [0-9a-f]+")
 
 
 def listing(place: Place, goldens: Iterable[Golden]) -> str:
-    head = f"# {visible(place.file)} on {place.hardware}. Derived from {place.hardware}.h5; do not edit.\n"
+    head = f"# {visible(stored_name(place.file))} on {place.hardware}. Derived from {place.hardware}.h5; do not edit.\n"
     # Sort by title rather than by key, because the merge driver must find the same order from the text alone.
     ordered = sorted(goldens, key=lambda golden: (title(golden.key), golden.key))
     return "\n".join([head, *map(block, ordered)])

@@ -19,7 +19,7 @@ from snapshot.hardware.ids import is_id
 from snapshot.store.compressed import Chunks, CompressedSource, check_packed
 from snapshot.store.file_names import local_name
 from snapshot.store.hdf5 import Container, Layout, table_of
-from snapshot.store.long_double import ForeignLeaf, is_foreign, lacking
+from snapshot.store.long_double import ForeignLeaf, is_foreign
 from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, store_path
 from snapshot.store.schema import MAX_INDEX, check_leaves, check_options, check_types
 from snapshot.store.source import EncodedSource, FileSource
@@ -113,12 +113,8 @@ class Store:
             raise self.damaged(_cause(error)) from None
 
     def goldens(self) -> list[Golden]:
-        """Return all goldens, those that this machine can only copy included. Refuse a store that has no others."""
-        goldens = [self.golden(key) for key in self.keys()]
-        kinds = [next((leaf.kind for leaf in one.value.leaves if type(leaf) is ForeignLeaf), "") for one in goldens]
-        if kinds and all(kinds):
-            raise lacking(kinds[0], self.origin)
-        return goldens
+        """Return all goldens, including those that this machine can only copy."""
+        return [self.golden(key) for key in self.keys()]
 
     def detached(self, key: Key) -> Golden:
         """Return a golden that can still be read after the store is closed, by opening its path for each read."""

@@ -27,6 +27,7 @@ from snapshot.values.tree import BLOCK, CONTAINERS, NEW_IN_FORMAT_2, Leaf, Value
 # A dataset costs about 0.1 ms to create or open, however small. So where a store has this many small arrays
 # of one dtype and shape, they are the rows of one dataset.
 _STACK_FROM = 32
+_OPTIONS_NEW_IN_FORMAT_2 = {"rms", "up_to", "ignore", "path"}
 _PACKED_IN_MEMORY = 4 << 20
 
 
@@ -104,7 +105,8 @@ def _write(
     datasets |= {name: Layout("bytes", (len(text),)) for name, text in texts.items()}
     digests = {f"{name}_digest": np.bytes_(xxh3_128_hexdigest(text)) for name, text in texts.items()}
     kinds = {leaf.kind for golden in goldens for leaf in golden.value.leaves}
-    version = 2 if packings or kinds & NEW_IN_FORMAT_2 else 1
+    options = {name for golden in goldens for layer in golden.options for name in layer}
+    version = 2 if packings or kinds & NEW_IN_FORMAT_2 or options & _OPTIONS_NEW_IN_FORMAT_2 else 1
     offsets = lay_out(out, {"format_version": np.int64(version), **digests}, datasets, packings)
 
     for name, text in texts.items():

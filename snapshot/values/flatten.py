@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -35,20 +35,23 @@ class Raised(NamedTuple):
     message: str
 
 
-def flatten(obj: object) -> tuple[Value, str | None]:
-    """Return the value, and the accelerator that holds it, if any. The leaves are views of the user's memory."""
+def flatten(obj: object, is_ignored: Callable[[str], bool] | None = None) -> tuple[Value, str | None]:
+    """Return the value, and the accelerator that holds it, if any. The leaves are views of the user's memory.
+
+    An item of a mapping or a sequence whose path `is_ignored` becomes None, so it may be of any type.
+    """
     if type(obj) is np.ndarray and (kind := kind_of(obj.dtype)) and obj.nbytes <= MAX_BYTES:
         return value_of([leaf_of("", kind, obj)]), None
-    collector = _LeafCollector()
+    collector = _LeafCollector(is_ignored)
     value = collector.collect(obj)
     if collector.needs_format_2:
-        value = value._replace(in_format_1=partial(_in_format_1, obj))
+        value = value._replace(in_format_1=partial(_in_format_1, obj, is_ignored))
     return value, collector.device
 
 
-def _in_format_1(obj: object, golden: Value) -> Value | None:
+def _in_format_1(obj: object, is_ignored: Callable[[str], bool] | None, golden: Value) -> Value | None:
     try:
-        return _Format1Collector(golden).collect(obj)
+        return _Format1Collector(golden, is_ignored).collect(obj)
     except UnsupportedValueError:
         return None
 
@@ -59,7 +62,8 @@ class _LeafCollector:
     Digests are computed afterwards, so that a value over a limit is refused quickly.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_ignored: Callable[[str], bool] | None) -> None:
+        self._is_ignored = is_ignored
         self.found: list[tuple[str, str, tuple[int, ...], Array | None]] = []
         self.device: str | None = None
         self._leaves = 0
@@ -144,8 +148,9 @@ class _LeafCollector:
     ) -> None:
         self.found.append((path, kind, shape, None))
         before = len(self.found)
+        is_ignored = self._is_ignored if kind in ("mapping", "ordered", "sequence") and "@" not in path else None
         for inner, obj in children:
-            self.visit(obj, inner, depth + 1)
+            self.visit(None if is_ignored and is_ignored(inner) else obj, inner, depth + 1)
         if len(self.found) == before:  # An empty container counts as a leaf.
             self._add(*self.found.pop())
 
@@ -264,8 +269,8 @@ class _LeafCollector:
 class _Format1Collector(_LeafCollector):
     """Sees an object as the releases that wrote format 1 did, so that their goldens can still be compared."""
 
-    def __init__(self, golden: Value) -> None:
-        super().__init__()
+    def __init__(self, golden: Value, is_ignored: Callable[[str], bool] | None) -> None:
+        super().__init__(is_ignored)
         self._shapes = {leaf.path: leaf.shape for leaf in golden.leaves}
 
     def _try_with_meaning(self, obj: Any, path: str, depth: int) -> bool:

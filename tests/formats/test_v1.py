@@ -56,4 +56,4 @@ def test_x87_numbers_are_read_or_refused_by_name():
             assert (real.array(), imaginary.array()) == (np.longdouble(1) / 3, np.clongdouble(1j) / 3)
         else:
             with pytest.raises(StoreError, match="float80, which this machine lacks"):
-                store.goldens()
+                store.goldens()[0].value.leaves[1].array()

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.optional import require
+
 
 def test_the_core_loop(project):
     project.test("def test_it(snapshot): assert np.float32([1, os.environ['X']]) == snapshot")
@@ -149,3 +151,16 @@ def test_identical_values_need_no_comparison_and_no_rewriting(fresh_project):
 def test_both_names_give_one_object(project):
     project.test("def test_it(snapshot, golden_snapshot): assert snapshot is golden_snapshot")
     project.pytest().expect(0)
+
+
+def test_a_quantity_that_hands_over_only_its_numbers_is_refused_and_its_path_selects_them(project):
+    require("pint")
+    project.test("""
+        import pint
+        def test_equals(snapshot):
+            assert pint.Quantity(3.0, "m") == snapshot
+        def test_path(snapshot):
+            snapshot.check({"way": pint.Quantity(float(os.environ["M"]), "m")}, tolerances={"way": {"atol": 1}})
+    """)
+    project.snapshot("update", M=3).expect(1, "use snapshot.check(value)", "1 failed, 1 passed")
+    project.pytest("-k", "path", M=3.5).expect(0)

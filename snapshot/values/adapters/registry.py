@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
+from snapshot.values import keras_seed
 from snapshot.values.stored_form import Array
 
 # Each framework has a module of the same name in this folder.
@@ -69,4 +70,5 @@ def seeded(seed: int) -> Iterator[None]:
         np.random.seed(seed % 2**32)
         for adapter in _loaded():
             stack.enter_context(adapter.seeded(seed))
+        stack.enter_context(keras_seed.seeded(seed))
         yield
