@@ -5,6 +5,7 @@ no numpy dtype for 8-bit floats, and reads only whole tensors.
 """
 
 import math
+import weakref
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -37,24 +38,38 @@ _DTYPES: dict[str, Any] = {
 }
 
 
+class _File:
+    """An open file, which is closed when the last of its tensors is gone."""
+
+    def __init__(self, path: Path) -> None:
+        self._stream = path.open("rb")
+        weakref.finalize(self, self._stream.close)
+
+    def fill(self, block: Array, offset: int) -> Array:
+        self._stream.seek(offset)
+        if self._stream.readinto(block.view(BYTE).data) != block.nbytes:
+            raise SnapshotError(f"{self._stream.name} was cut short while it was being read")
+        return block
+
+
 class _Tensor:
     """One tensor in its file. It is the source of a leaf."""
 
-    def __init__(self, path: Path, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-        self.path, self.dtype, self.shape = path, dtype, shape
+    def __init__(self, file: _File, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+        self.file, self.dtype, self.shape = file, dtype, shape
         self.length = math.prod(shape)
         self.nbytes = self.length * dtype.itemsize
         self.offset = 0
         self._convert = converter(dtype.name, dtype) or np.asarray
 
     def array(self) -> Array:
-        return next(self._pieces(0, self.length, self.length), np.empty(0, self.dtype)).reshape(self.shape)
+        return self._elements(0, self.length).reshape(self.shape)
 
     def read(self, start: int, stop: int) -> Array:
-        return self._convert(next(self._pieces(start, stop, stop - start), np.empty(0, self.dtype)))
+        return self._convert(self._elements(start, stop))
 
     def blocks(self) -> Iterator[Array]:
-        return map(self._convert, self._pieces(0, self.length, BLOCK))
+        return (self.read(start, min(start + BLOCK, self.length)) for start in range(0, self.length, BLOCK))
 
     def leaf(self, path: str) -> Leaf:
         digest = xxh3_128()
@@ -62,15 +77,8 @@ class _Tensor:
             digest.update(block.view(BYTE).data)
         return Leaf(path, self.dtype.name, self.shape, self.length, digest.hexdigest(), self)
 
-    def _pieces(self, start: int, stop: int, size: int) -> Iterator[Array]:
-        buffer = np.empty(min(size, stop - start), self.dtype)
-        with self.path.open("rb") as stream:
-            stream.seek(self.offset + start * self.dtype.itemsize)
-            for at in range(start, stop, size or 1):
-                piece = buffer[: stop - at]
-                if stream.readinto(piece.view(BYTE).data) != piece.nbytes:
-                    raise SnapshotError(f"{self.path} was cut short while it was being read")
-                yield piece
+    def _elements(self, start: int, stop: int) -> Array:
+        return self.file.fill(np.empty(stop - start, self.dtype), self.offset + start * self.dtype.itemsize)
 
 
 def read_tensors(path: Path) -> dict[str, Array]:
@@ -88,13 +96,13 @@ def value_on_disk(path: Path) -> Value:
 
 
 def _layout(path: Path) -> dict[str, _Tensor]:
-    tensors = {}
+    tensors, opened = {}, _File(path)
     with import_module("safetensors").safe_open(path, "numpy") as file:
         for name in file.offset_keys():
             found = file.get_slice(name)
             if found.get_dtype() not in _DTYPES:
                 raise ValueError(f"its tensor {name!r} has the dtype {found.get_dtype()}; save it in a wider one")
-            tensors[name] = _Tensor(path, np.dtype(_DTYPES[found.get_dtype()]), tuple(found.get_shape()))
+            tensors[name] = _Tensor(opened, np.dtype(_DTYPES[found.get_dtype()]), tuple(found.get_shape()))
     offset = path.stat().st_size  # The library has checked that the tensors fill the end of the file without a gap.
     for tensor in reversed(tensors.values()):
         tensor.offset = offset = offset - tensor.nbytes

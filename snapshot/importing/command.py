@@ -111,7 +111,8 @@ class Import:
         if not check:
             place = Place(target.identity.file, self.hardware or self._hardware_of(target))
             key = Key(target.identity.id, self.name or "#1", self.dtype or target.dtype)
-            self._note(path, f"{target.identity.node} checked nothing here, so this is {key.name} as the file has it")
+            title = f"{key.name} [{key.dtype}]" if key.dtype else key.name
+            self._note(path, f"its test checked nothing here, so it is the golden {title} as it is")
             return Pending(place, Golden(key, _unfitted(path, key.dtype), provenance), target.identity.node, None)
         place = check.place._replace(hardware=self.hardware or check.place.hardware)
         try:
@@ -147,7 +148,7 @@ class Import:
         code = result.exit_code
         result.refused = [one for one in result.refused if one.reason != "changed"]
         say_acceptance(result)
-        say(*listed(self._notes, 50) if result.settled else ())
+        say(*listed(list(dict.fromkeys(self._notes)), 50) if result.settled else ())
         titles = [full_title(one.place, one.golden.key) for one in kept]
         warn(*listed([f"kept the golden that {title} has; import with --force to replace it" for title in titles]))
         return code
