@@ -9,7 +9,6 @@ from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.verdict import compare
 from snapshot.inventory.wording import golden_record
 from snapshot.project import Project
-from snapshot.review.likeness import check_of, manner_of
 from snapshot.review.weight import Kind as Kind
 from snapshot.review.weight import Weight, weight_of
 from snapshot.store.model import Golden, Key, Place, Recorded
@@ -43,7 +42,7 @@ class Change:
     notes: tuple[str, ...] = ()
     details: Details | None = None
     shape: str = ""  # An array's shape, or the form of any other value.
-    likeness: Hashable = None  # It is equal for changes that are alike.
+    likeness: Hashable = None  # It is equal for changes that are alike. `collect` sets it.
 
 
 @dataclass(frozen=True)
@@ -72,12 +71,12 @@ def compared(
     golden = new or old
     assert golden
     differences: list[Explained] = []
-    weight, manner, root = None, None, golden.value.leaves[0]
+    weight, root = None, golden.value.leaves[0]
     if old and new:
         old_place = place._replace(hardware=owner or place.hardware)
         policy = project.recorded_policy(Recorded(place, new), Recorded(old_place, old), node)
         differences = explain(compare(old.value, new.value, policy).differences)
-        weight, manner = weight_of(old.value, new.value, differences), manner_of(old.value, differences)
+        weight = weight_of(old.value, new.value, differences)
     flags = tuple(suspicions(old.value if old else None, new.value)) if new else ()
     change = Change(
         kind,
@@ -92,7 +91,6 @@ def compared(
         not_updated,
         notes,
         shape=str(root.shape or "scalar") if root.is_numeric else form_of(root),
-        likeness=(kind, check_of(place.file, golden.key), bool(weight), manner, tuple(flag.sign for flag in flags)),
     )
     return Comparison(change, old, new, tuple(differences))
 

@@ -6,18 +6,21 @@ from collections.abc import Hashable, Sequence
 from snapshot.compare.differences import Divergence, StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
 from snapshot.node_ids import without_parameters
+from snapshot.review.change import Comparison
 from snapshot.review.weight import hint_text, hinted, origin_of
-from snapshot.store.model import Key
 from snapshot.text import shared_start
 from snapshot.values.tree import Value
 
 
-def check_of(file: str, key: Key) -> Hashable:
-    """Return what the goldens of one check share across parameters, dtypes and hardware. Names may be numbered."""
-    return file, without_parameters(key.test), re.sub(r"\d+", "0", key.name)
+def likeness_of(comparison: Comparison) -> Hashable:
+    """Return what is equal in alike changes of one check, across parameters, dtypes, hardware and numbered names."""
+    change, old = comparison.change, comparison.old
+    check = change.place.file, without_parameters(change.key.test), re.sub(r"\d+", "0", change.key.name)
+    manner = _manner(old.value, comparison.differences) if old else None
+    return check, change.kind, bool(change.weight), manner, tuple(flag.sign for flag in change.flags)
 
 
-def manner_of(golden: Value, differences: Sequence[Explained]) -> Hashable:
+def _manner(golden: Value, differences: Sequence[Explained]) -> Hashable:
     """Return what two changes share if they began at the same leaf and look the same. Their sizes may differ."""
     if all(one.difference.passed for one in differences):
         return None

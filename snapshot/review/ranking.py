@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from snapshot.review.change import Change, Comparison, Kind, Rank, rank
+from snapshot.review.likeness import likeness_of
 from snapshot.review.phrases import golden_title
 
 _DRAWN_BYTES = 32 << 20
@@ -68,6 +69,8 @@ def collect(sides: Sides, found: Iterable[Comparison], detail: Callable[[Compari
     first, leaders = _Best(room), _Best(room)
     drawn = 0
     for number, comparison in enumerate(found):
+        if room:  # It takes a diagnosis, which a report without details has no other use for.
+            comparison = replace(comparison, change=replace(comparison.change, likeness=likeness_of(comparison)))
         change, position = comparison.change, rank(comparison.change)
         for displaced in (first.offer(position, number, number), leaders.offer(position, number, change.likeness)):
             if displaced is not None and displaced not in first.numbers and displaced not in leaders.numbers:

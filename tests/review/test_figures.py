@@ -150,10 +150,10 @@ def blocks(bug):
 
 
 def test_a_stack_has_a_bar_for_each_layer_in_its_own_order_and_its_first_changed_layer_is_drawn():
-    steps, first = figures(blocks(0), blocks(1e-3))
+    steps, first, largest = figures(blocks(0), blocks(1e-3))
     assert [text.split(":")[0] for text in steps.readout] == list(blocks(0))
     assert (steps.bars["identical"].count("M"), steps.bars["outside"].count("M")) == (7, 121)
-    assert (steps.origin.label, first.place) == ("first: block7", "block7")
+    assert (steps.origin.label, first.place, largest.place) == ("first: block7", "block7", "block127")
     heights = [float(bar.split("v-")[1].split("h")[0]) for bar in steps.bars["outside"].split("M")[1:]]
     assert heights == sorted(heights) and steps.bound < heights[0] < heights[-1]
 
@@ -194,7 +194,7 @@ def test_an_added_golden_is_drawn():
     curve, picture, text = added({"loss": np.linspace(3, 1, 60), "plot": disc(50), "story": "Once"})
     assert list(curve.lines) == ["actual"] and not curve.difference
     assert (pixels(picture)[0] == disc(50)).all() and text.runs == (("same", "Once"),)
-    steps, _ = added(blocks(0) | {"block5": np.full((3, 4), np.nan)})
+    steps, *_ = added(blocks(0) | {"block5": np.full((3, 4), np.nan)})
     assert steps.bars["nan"].startswith("M5.") and steps.bars["actual"].count("M") == 127
 
 

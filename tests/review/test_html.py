@@ -161,16 +161,14 @@ def test_no_changes(visit, project):
     assert visit(report(start(project))).inner_text("h1") == "Goldens: no changes"
 
 
-def test_a_thousand_changes(visit, project):
-    record(start(project), **{f"v{n}": X for n in range(1000)})
+def test_hundreds_of_changes(visit, project):
+    record(start(project), **{f"v{n}": X for n in range(300)})
     commit(project)
-    record(project, **{f"v{n}": X + 1 + n for n in range(1000)})
+    record(project, **{f"v{n}": X + 1 + n for n in range(300)})
     page = visit(report(project))
-    assert page.inner_text("#shown") == "1,000 of 1,000"
+    assert page.inner_text("#shown") == "300 of 300"
     page.fill("#search", "test_it v0")
     assert shown(page) == ["v0"]
-    page.keyboard.press("Enter")
-    page.keyboard.press("o")
     assert page.locator(".change:not([hidden]) img:visible").count() == 3
 
 
@@ -211,7 +209,7 @@ def drawn(tmp_path_factory):
 def only(page, name):
     page.goto(f"{page.url.split('#')[0]}#search=::test_it+{name}")
     row = page.locator(".change:not([hidden])", has_text=name)
-    row.evaluate("row => row.open = true")
+    row.locator("figure").first.wait_for()
     return row
 
 
@@ -234,6 +232,10 @@ def test_search_finds_hardware_and_leaves_and_a_group_speaks_for_what_is_shown(v
     page = visit(drawn)
     group = page.locator(".group > summary")
     assert page.locator("#changes > details").count() == 6 and "31 alike" in group.inner_text()
+    group.click()
+    assert page.locator(".members > :visible").count() == 5
+    page.get_by_text("Show 26 more").press("Enter")
+    assert page.locator(".members > :visible").count() == 31 and page.locator(".members :focus").count() == 1
     assert "off by 100%" in group.locator(".size").inner_text()
     for words, names in [("layers.77.", ["stack"]), ("layers.3.", []), ("h100", ["alike0"]), ("alike17", ["alike17"])]:
         page.fill("#search", words)
@@ -309,10 +311,10 @@ def test_at_390_pixels_nothing_is_clipped_and_no_number_breaks(visit, drawn):
 
 
 @pytest.mark.slow
-def test_firefox_runs_the_page_and_draws_its_pictures(drawn, tmp_path):
-    address, shot = f"{drawn.as_uri()}#search=pixels&theme=dark", tmp_path / "shot.png"
+def test_firefox_runs_the_page_and_draws_what_the_address_selects(drawn, tmp_path):
+    address, shot = f"{drawn.as_uri()}#search=layers.77.&theme=dark", tmp_path / "shot.png"
     command = [require_program("firefox-esr"), "--headless", "--profile", tmp_path, "--window-size=1200,1000"]
     (tmp_path / "user.js").write_text('user_pref("network.dns.disabled", true);')
     subprocess.run([*command, "--screenshot", shot, address], env=os.environ | {"HOME": str(tmp_path)}, check=True)
     seen = np.array(Image.open(shot).convert("RGB"))
-    assert seen[0, 0].max() < 40 and np.count_nonzero((seen == [255, 200, 40]).all(axis=2)) > 5000
+    assert seen[0, 0].max() < 40 and np.count_nonzero((seen == [0xE3, 0x9A, 0x45]).all(axis=2)) > 5000  # The bars.

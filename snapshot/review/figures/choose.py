@@ -23,6 +23,7 @@ from snapshot.review.weight import changed_leaf, is_ordered, largest_of, origin_
 from snapshot.values.labels import column_name
 from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.paths import label_in
+from snapshot.values.steps import is_trace
 from snapshot.values.tree import Leaf, Value, child
 
 Figure: TypeAlias = Series | Steps | Panels | Cells | Words
@@ -58,9 +59,9 @@ def _of_change(golden: Value, actual: Value, differences: Sequence[Explained]) -
                 tables.setdefault(column.parent.leaf.path, []).append((column_name(column), difference))
             elif _has_labels(difference) or not _is_drawn(difference):
                 listed.append((place_of(difference.path), difference))
-    # The steps after the first only inherit its change, and their bars say how much of it.
     drawn = (list(_array_figures(one.difference)) for one in ranked)
-    for figures in islice(filter(None, drawn), 1 if steps else _ARRAYS):
+    # A trace's later steps only inherit the change of the first. Of a stack, the first and the largest are enough.
+    for figures in islice(filter(None, drawn), 1 if is_trace(golden) else 2 if steps else _ARRAYS):
         yield from figures
     for path, columns in islice(tables.items(), _TABLES):
         yield changed_cells(columns, "column", place_of(path))
@@ -144,7 +145,7 @@ def _of_one_side(root: Node, value: Value, side: str) -> Iterator[Figure]:
         if not (label_in(node.leaf.path) or _column_of(node) or (node.parent and node.parent.leaf.kind in _NOT_DRAWN))
     ]
     arrays = list(filter(_can_be_drawn, leaves))
-    for leaf in arrays[-1:] if steps else arrays[:_ARRAYS]:
+    for leaf in [*arrays[:1], *arrays[1:][-1:]] if steps else arrays[:_ARRAYS]:
         yield from _drawn(Subject(place_of(leaf.path), {side: leaf}))
     if len(leaves) > 1 and (numbers := [leaf for leaf in leaves if leaf.is_numeric and 0 < leaf.length <= _LISTED]):
         yield numbers_preview(numbers, side)

@@ -68,7 +68,7 @@ def address_of(pixels: Array, ramp: str | None = None) -> str:
     image, out = Image.fromarray(pixels.astype(np.uint8)), io.BytesIO()
     if ramp:
         image.putpalette(_PALETTES[ramp])
-    image.save(out, "png", compress_level=3)
+    image.save(out, "png", compress_level=2)
     return f"data:image/png;base64,{base64.b64encode(out.getvalue()).decode()}"
 
 
@@ -79,7 +79,7 @@ def shades_of(cells: Array, low: float, high: float) -> Array:
 def error_panel(errors: Array, behind: Array | None = None) -> Panel:
     """Colour every error, however small. Elsewhere, show `behind` dimly, which runs from 0 to 1."""
     worst = float(errors[np.isfinite(errors)].max(initial=0))
-    unchanged = GREYS if behind is None else GREYS + np.nan_to_num(behind) * 63
+    unchanged = GREYS if behind is None else GREYS + np.fmax(behind, 0) * 63
     shades = np.where(errors == 0, unchanged, shades_of(errors, 0, worst))
     scale = Scale("error", ("above 0", *labels_for([worst]))) if worst else Scale("", ("only NaN or infinity",))
     return Panel("difference", address_of(shades, "error"), scale)

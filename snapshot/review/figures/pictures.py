@@ -32,7 +32,7 @@ def picture_figures(subject: Subject, picture: Picture) -> Iterator[Panels]:
         tones = [shares(side, low, high) for side in sides]
         panels = [Panel(name, _address(side, one)) for name, side, one in zip(subject.sides, sides, tones, strict=True)]
         if errors is not None:
-            panels.append(error_panel(errors, tones[0][..., :3].mean(axis=2)))
+            panels.append(error_panel(errors, tones[0][:3].mean(axis=0)))
         aspect = picture.width / picture.height
         yield Panels(
             subject.place, subject.leaf.shape, ", ".join(notes), aspect, tuple(panels), True, picture.width < 300
@@ -53,7 +53,7 @@ def _reduced(subject: Subject, picture: Picture, number: int, step: int) -> tupl
     """Return each side's mean over squares of `step` pixels, and the largest error in each square."""
 
     def pooled(how: np.ufunc, band: Array) -> Array:
-        for axis in (0, 1) if step > 1 else ():
+        for axis in (-2, -1) if step > 1 else ():
             band = how.reduceat(band, np.arange(0, band.shape[axis], step), axis)
         return band
 
@@ -62,31 +62,35 @@ def _reduced(subject: Subject, picture: Picture, number: int, step: int) -> tupl
     rows = step * max(1, _BAND // (picture.width * step))
     for top in range(0, picture.height, rows):
         bands = [_rows(leaf, picture, number, top, min(top + rows, picture.height)) for leaf in subject.sides.values()]
-        counts = pooled(np.add, np.ones_like(bands[0][..., :1]))
+        counts = pooled(np.add, np.ones_like(bands[0][0]))
         for side, band in zip(means, bands, strict=True):
             side.append(pooled(np.add, band) / counts)
         if subject.difference:
             was, now = bands
-            distance = np.nan_to_num(np.abs(now - was), nan=np.inf, posinf=np.inf)
-            distance[(was == now) | (np.isnan(was) & np.isnan(now))] = 0
-            errors.append(pooled(np.maximum, distance.max(axis=2)))
-    return list(map(np.concatenate, means)), np.concatenate(errors) if errors else None
+            distance = np.abs(now - was)
+            if (unclear := np.isnan(distance)).any():
+                distance[unclear] = np.where((was == now) | (np.isnan(was) & np.isnan(now)), 0, np.inf)[unclear]
+            errors.append(pooled(np.maximum, distance.max(axis=0)))
+    return [np.concatenate(side, axis=1) for side in means], np.concatenate(errors) if errors else None
 
 
 def _rows(leaf: Leaf, picture: Picture, number: int, top: int, bottom: int) -> Array:
-    """Return some rows of one picture, with the channels last."""
+    """Return some rows of one picture, with the channels first, where numpy reduces over them fastest."""
     height, width, channels = picture.height, picture.width, picture.channels
+    rows = np.empty((channels, (bottom - top) * width), np.float64 if leaf.nbytes > 2 * leaf.length else np.float32)
     if picture.channels_first:
-        planes = ((number * channels + channel) * height for channel in range(channels))
-        flat = np.column_stack([leaf.numbers_at((at + top) * width, (at + bottom) * width).copy() for at in planes])
+        for channel in range(channels):
+            first = (number * channels + channel) * height
+            rows[channel] = leaf.numbers_at((first + top) * width, (first + bottom) * width)
     else:
-        flat = leaf.numbers_at(*((number * height + row) * width * channels for row in (top, bottom)))
-    return flat.astype(np.float64).reshape(-1, width, channels)
+        start, stop = ((number * height + row) * width * channels for row in (top, bottom))
+        rows[:] = leaf.numbers_at(start, stop).reshape(-1, channels).T
+    return rows.reshape(channels, -1, width)
 
 
 def _address(numbers: Array, tones: Array) -> str:
-    pixels = np.round(255 * np.nan_to_num(tones))
-    if (broken := ~np.isfinite(numbers).all(axis=2)).any():
-        pixels = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels
-        pixels[broken] = (*NOT_FINITE, 255)[: pixels.shape[2]]
-    return address_of(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    pixels = (255 * tones + 0.5).astype(np.uint8)
+    if (broken := ~np.isfinite(numbers).all(axis=0)).any():
+        pixels = pixels.repeat(3, axis=0) if len(pixels) == 1 else pixels
+        pixels[:, broken] = np.array([*NOT_FINITE, 255])[: len(pixels), None]
+    return address_of(pixels[0] if len(pixels) == 1 else np.stack(list(pixels), axis=-1))

@@ -11,7 +11,7 @@ import numpy as np
 from snapshot.review.figures.common import Axis, Tick
 from snapshot.review.phrases import cut, times_text
 from snapshot.review.weight import ChangedLeaf, place_of
-from snapshot.text import counted, visible
+from snapshot.text import visible
 from snapshot.values.nodes import in_own_order
 from snapshot.values.paths import label_in
 from snapshot.values.statistics import statistics_of
@@ -73,8 +73,9 @@ def errors_figure(golden: Value, changed: Sequence[ChangedLeaf], origin: str) ->
     powers = range(math.ceil(math.log10(axis.low)), math.floor(math.log10(axis.high)) + 1)
     ticked = [10.0**power for power in powers if power % (1 if len(powers) <= 6 else 3) == 0]
     up = list(map(Tick, axis.percent(np.array(ticked)).round(1).tolist(), map(_tick_text, ticked)))
-    noun = "step" if is_trace(golden) else "array"
-    caption = f"error of each {noun} against its tolerance, in order: {moved:,} of {len(bars):,} changed"
+    caption = "error by step, in the order of the run"
+    if not is_trace(golden):
+        caption = f"error by array, in order: {moved:,} of {len(bars):,} changed"
     marker = None
     if (name := name_of(origin)) in layers:
         marker = Tick(round(100 * (list(layers).index(name) + 0.5) / len(bars), 2), f"first: {cut(visible(name), 36)}")
@@ -107,7 +108,7 @@ def sizes_figure(value: Value, side: str) -> Steps | None:
     if len(bars) < 2 or not sizes:
         return None
     axis = Axis(min(sizes) / 10, max(sizes) * 2, is_log=True)
-    caption = f"typical magnitude of {counted(len(bars), 'step' if is_trace(value) else 'array')}, in order"
+    caption = f"typical magnitude by {'step' if is_trace(value) else 'array'}, in order"
     return Steps(caption, *_drawn(bars, axis), axis.ticks(5), _readout(bars))
 
 

@@ -6,6 +6,7 @@ const count = (number) => number.toLocaleString("en");
 
 // The filters and the theme live after the # of the address, so that a reload or a link keeps them.
 const FACETS = ["hardware", "dtype", "change"];
+const MEMBERS = 5; // How many of a group are listed at first. The style sheet hides the others.
 const form = byId("filters");
 const fields = form ? ["search", ...FACETS].map(byId) : [];
 
@@ -62,6 +63,8 @@ function filter() {
     option.text = `${option.dataset.words} (${count(counts.get(`${option.parentNode.id} ${option.value}`) ?? 0)})`;
   }
   all(".group").forEach(sumUp);
+  const findings = all("#changes > details:not([hidden])");
+  if (findings.length === 1) findings[0].open = true;
   for (const button of all("#by-hardware button")) button.setAttribute("aria-pressed", button.value === chosen.hardware);
   byId("clear").setAttribute("aria-disabled", !fields.some((field) => field.value));
   byId("shown").value = `${count(shown)} of ${count(rows.length)}`;
@@ -70,11 +73,14 @@ function filter() {
 
 // A group speaks for its first member that the filters let through.
 function sumUp(group) {
-  const members = [...group.lastElementChild.children];
+  const [head, { children }, more] = group.children;
+  const members = [...children];
   const shown = members.filter((member) => !member.hidden);
-  const [head, leader] = [group.firstElementChild, members.find((member) => member.classList.contains("leads"))];
+  const leader = members.find((member) => member.classList.contains("leads"));
   const isWhole = shown.length === members.length;
   group.hidden = !shown.length;
+  more.hidden = shown.length <= MEMBERS;
+  more.textContent = `Show ${count(shown.length - MEMBERS)} more`;
   head.querySelector(".count span").textContent = (isWhole ? "" : `${count(shown.length)} of `) + count(members.length);
   if (!shown.length || shown[0] === leader) return;
   shown[0].classList.add("leads");
@@ -97,8 +103,10 @@ function clear() {
 }
 
 function step(by) {
-  const shown = all("#changes > details:not([hidden]), .group[open]:not([hidden]) .change:not([hidden])");
-  const at = shown.indexOf(document.activeElement.closest(".change, .group"));
+  const shown = all("#changes > details, .group[open] .change").filter((row) => row.checkVisibility());
+  const from = document.activeElement;
+  const isBefore = (row) => row.compareDocumentPosition(from) & Node.DOCUMENT_POSITION_FOLLOWING;
+  const at = shown.findLastIndex(isBefore);
   const row = shown[at < 0 ? 0 : at + by];
   row?.firstElementChild.focus({ preventScroll: true });
   // Bring in as much of a change as fits, and its heading in any case.
@@ -138,6 +146,11 @@ if (form) {
     if (!target.matches("button")) return;
     byId("hardware").value = byId("hardware").value === target.value ? "" : target.value;
     apply();
+  });
+  byId("changes").addEventListener("click", ({ target }) => {
+    if (!target.matches(".more")) return;
+    target.parentNode.classList.add("whole");
+    all(".change:not([hidden])", target.parentNode)[MEMBERS].firstElementChild.focus();
   });
   new ResizeObserver(() => {
     const height = getComputedStyle(form).position === "sticky" ? form.offsetHeight : 0;
