@@ -26,7 +26,11 @@ class Cells(NamedTuple):
 
     @property
     def has_header(self) -> bool:
-        return not all(_FLOAT.fullmatch(cells[0]) or _WITH_COMMA.fullmatch(cells[0]) for cells in self.columns)
+        """Whether the first line has a word, or begins with the empty name of an index."""
+        first = [cells[0] for cells in self.columns]
+        return not first[0] or not all(
+            _FLOAT.fullmatch(one) or _WITH_COMMA.fullmatch(one) or one in MISSING for one in first
+        )
 
 
 def read_csv(path: Path) -> object:
@@ -49,9 +53,12 @@ def read_cells(path: Path) -> Cells:
     separator = next((one for one in ",;\t" if one in first), ",")
     if separator == "," and ";" in first and all(_FLOAT.fullmatch(part) for part in re.split("[,;]", first)):
         separator = ";"  # Its commas are those of numbers.
-    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
+    is_spaced = f"{separator} " in first  # Otherwise a space at the start of a cell is part of its text.
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=is_spaced, strict=True)
     rows: list[list[str]] = []
     for row in reader:
+        if len(row) == 1 and (row[0].isspace() or (is_spaced and not row[0])):
+            continue
         if len(row) > 1 and not any(row):
             raise ValueError(f"line {reader.line_num} has only empty cells; delete it, or write nan if it is data")
         if row and rows and len(row) != len(rows[0]):
@@ -63,7 +70,8 @@ def read_cells(path: Path) -> Cells:
             rows.append(row)
     if not rows:
         raise ValueError("it is empty")
-    return Cells(list(zip(*rows, strict=True)))
+    columns = list(zip(*rows, strict=True))
+    return Cells(columns[:-1] if columns[1:] and not any(columns[-1]) else columns)  # Each line may end in a separator.
 
 
 def _floats(cells: tuple[str, ...]) -> Array:

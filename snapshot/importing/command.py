@@ -17,7 +17,7 @@ from snapshot.hardware.devices import AbsentDeviceError, Machine
 from snapshot.importing.elements import Misfit, cast
 from snapshot.importing.fit import Fitted
 from snapshot.importing.matching import Match, check_named, folder_matches, tests_named
-from snapshot.importing.naming import References
+from snapshot.importing.naming import References, homes_of
 from snapshot.importing.targets import Target, checked_by, collect
 from snapshot.node_ids import paths_meant, split_node
 from snapshot.output import say, warn
@@ -64,13 +64,9 @@ class Import:
         targets = collect(tests and self._located(tests))
         references = References(folder, targets, [config.goldens, config.pending])
         named = {target: references.of_test(target) for target in targets}
-        unnamed = set(references.files).difference(*named.values())
         # A file that is named after no test may be named after a check, which only a run shows.
-        homes = {
-            one.path: not unnamed.isdisjoint(references.beside(one))
-            for one in {one.path: one for one in targets}.values()
-        }
-        chosen = [one for one in targets if one.has_fixture and (named[one] or homes[one.path])]
+        unnamed = {path.parent for path in set(references.files).difference(*named.values())}
+        chosen = [one for one in targets if one.has_fixture and (named[one] or unnamed & set(homes_of(one.path)))]
         left = dict.fromkeys(references.files, "no test or check has its name")
         for target, paths in named.items():
             reason = "has no one check that it fits" if target.has_fixture else "does not use the snapshot fixture yet"
@@ -81,18 +77,15 @@ class Import:
                 for match in folder_matches(references, target, checked[target.identity.node]):
                     try:
                         value = self._value(match)
-                        values.append(
-                            replace(value, golden=replace(value.golden, value=spool.keep(value.golden.value)))
-                        )
+                        kept = replace(value.golden, value=spool.keep(value.golden.value))
+                        values.append(replace(value, golden=kept))
                         left.pop(match.path, None)
                     except SnapshotError as error:
                         left[match.path], code = str(error), 2
             code = max(code, self._accept(values) if values else 0)
         if left:
-            say(
-                f"{counted(len(left), 'file')} left over:",
-                *(visible(f"  {_shown(p)}: {why}") for p, why in left.items()),
-            )
+            say(f"{counted(len(left), 'file')} left over:")
+            say(*(visible(f"  {_shown(path)}: {why}") for path, why in left.items()))
         if not values and not code:
             raise OptionError(f"no file in {folder} fits a test, so nothing is imported")
         return code

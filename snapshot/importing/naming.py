@@ -25,7 +25,7 @@ class References:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for path in self.files:
             self._by_stem[path.stem].append(path)
-        self._homes = {module: _homes(module) for module in {target.path for target in targets}}
+        self._homes = {module: homes_of(module) for module in {target.path for target in targets}}
         self._any_home = {home for homes in self._homes.values() for home in homes}
         self._modules: dict[str, set[Path]] = defaultdict(set)  # The test files that have a test for each stem.
         for target in targets:
@@ -49,11 +49,8 @@ class References:
                 return found
         return []
 
-    def beside(self, target: Target) -> list[Path]:
-        return [path for path in self.files if path.parent in self._homes[target.path]]
 
-
-def _homes(module: Path) -> tuple[Path, Path]:
+def homes_of(module: Path) -> tuple[Path, Path]:
     """Return where pytest-regressions and pytest-arraydiff keep the references of a test file."""
     module = module.resolve()
     return module.with_suffix(""), module.with_name("reference")

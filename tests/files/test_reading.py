@@ -59,6 +59,8 @@ def test_any_layout_of_an_array(tmp_path, array):
         CSV.replace(",", "\t"),
         "\n" + CSV.replace("\n", "\n\n"),
         CSV.rstrip(),
+        CSV.replace(",", ", ") + "  \n",
+        CSV.replace("\n", ",\n"),
         CSV.replace("2,,", "2,NA,").replace("True", "TRUE"),
         ',"step",loss,note,ok\n0,1,5e-1,"a",True\n1,2,nan,,False\n',
     ],
@@ -81,6 +83,7 @@ def test_a_csv_without_a_header_is_an_array(tmp_path):
     np.savetxt(tmp_path / "a.csv", X, delimiter=",")
     assert holds(tmp_path / "a.csv", X.astype(float))
     assert holds(written(tmp_path / "b.csv", "1\n2\n"), [1, 2])
+    assert holds(written(tmp_path / "c.csv", "1,NA,\n2,3,\n"), [[1.0, np.nan], [2.0, 3.0]])
 
 
 def test_json_and_text(tmp_path):
