@@ -1,5 +1,6 @@
 """Carry out `snapshot diff A B`, which needs no project."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from snapshot.review.change import Comparison, compared
 from snapshot.review.diff import write_report
 from snapshot.review.phrases import some
 from snapshot.review.ranking import Sides
+from snapshot.review.weight import ChangedLeaf
 from snapshot.store.model import Golden, Key, Place
 from snapshot.text import counted
 from snapshot.values.dtypes import FLOATS, dtype_name
@@ -80,8 +82,13 @@ def _compared(policy: Policy, place: Place, old: Golden, new: Golden) -> Compari
     shown = replace(new, value=_without(brief, new.value))
     comparison = compared(_NoProject(policy), "changed", place, old, shown, notes=notes)
     flags = suspicions(old.value, _without([one for one in brief if one.passed], new.value))
-    record = golden_record(place, new)
-    return replace(comparison, change=replace(comparison.change, flags=tuple(flags), record=record))
+    weight = comparison.change.weight
+    assert weight
+    # Only the verdict of these is known, not by how much.
+    unmeasured = [ChangedLeaf(one.path, "changed", one.passed, math.nan, errors[one.path]) for one in brief]
+    leaves = sorted([*weight.leaves, *unmeasured], key=lambda leaf: order.get(leaf.path, len(order)))
+    change = replace(comparison.change, flags=tuple(flags), record=golden_record(place, new))
+    return replace(comparison, new=new, change=replace(change, weight=replace(weight, leaves=tuple(leaves))))
 
 
 def _largest_error(difference: ArrayDifference) -> float:

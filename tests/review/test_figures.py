@@ -169,6 +169,13 @@ def test_a_layer_that_is_gone_is_not_drawn_as_identical():
     ]
 
 
+def test_only_identical_layers_are_drawn_as_identical():
+    old, new = value(blocks(0)), value(blocks(1e-3))
+    first_only = explain(compare(old, new, Policy()).differences[:1])
+    bars = figures_of(old, new, first_only)[0].bars
+    assert {state: path.count("M") for state, path in bars.items()} == {"identical": 7, "outside": 1, "unmeasured": 120}
+
+
 def test_a_table_lists_its_changed_cells_by_label():
     require("pandas")
     import pandas as pd
@@ -188,6 +195,12 @@ def test_a_table_lists_its_changed_cells_by_label():
 def test_single_numbers_are_listed():
     (figure,) = figures({"loss": 1.5, "same": 2, "hits": 3}, {"loss": 1.25, "same": 2, "hits": 4})
     assert [row[:2] for row in figure.rows] == [(("loss",), ("1.5", "1.25", "-0.25")), (("hits",), ("3", "4", "+1"))]
+
+
+def test_listed_floats_have_the_digits_that_show_their_difference():
+    (figure,) = figures([1 / 3, 1 / 3, 1.0], [2 / 3, 1 / 3 + 1e-8, np.nextafter(1.0, 2)])
+    texts = [("0.333333", "0.666667"), ("0.33333333333", "0.33333334333"), ("1.0", "1.0000000000000002")]
+    assert [row.cells[:2] for row in figure.rows] == texts
 
 
 def test_an_added_golden_is_drawn():

@@ -106,3 +106,10 @@ def test_changes_that_are_not_alike_stay_apart(project):
     arrays = {"v1": 2 * X, "v2": -X, "v3": np.nextafter(X, 9), "v4": X * np.nan, "other": 2 * X}
     record(project, **arrays, t1="a dog", t2="a bird", t3="the dog")
     assert len(rows(project)) == 7 and sum("`t* [text]`<br>**2 alike**" in row for row in rows(project)) == 1
+
+
+def test_arrays_of_large_files_that_are_not_measured_still_count_as_changed(project, monkeypatch):
+    monkeypatch.setattr("snapshot.review.two_files._MEASURED", X.size)
+    for name, factor in (("a", 0), ("b", 1)):
+        np.savez(project.root / name, **{f"w{n}": X * (1 + factor * n) for n in range(6)})
+    assert [leaf["path"] for leaf in records(project, "a.npz", "b.npz")[0]["leaves"]] == ["w1", "w2", "w3", "w4", "w5"]

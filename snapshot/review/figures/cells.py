@@ -1,9 +1,11 @@
 """List the cells of a table, or single numbers, with their labels."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from snapshot.values.labels import Labels, cells_of, column_name, row_labels
 from snapshot.values.nodes import Node
 from snapshot.values.tree import Leaf
 
-_ROWS, _PREVIEW_ROWS, _PREVIEW_COLUMNS = 24, 8, 12
+_ROWS, _PREVIEW_ROWS, _PREVIEW_COLUMNS = 16, 8, 12
 _WIDTH = 60
 
 
@@ -93,9 +95,24 @@ def _cells(column: str, difference: ArrayDifference) -> tuple[list[_Cell], int]:
                 is_number = leaf.is_numeric and old.startswith(element_text(leaf.kind, was[at]))
                 is_number = is_number and new.startswith(element_text(leaf.kind, now[at]))
                 moved = now[at].item() - was[at].item() if is_number else np.nan
+                if is_number and was.dtype.char in "fd":
+                    old, new = _shortened(old, new, (was[at], now[at]))
                 texts = old, new, "" if moved != moved else f"{moved:+.3g}"
                 cells.append(_Cell(column, start + at, _labels(sides[0], index), texts, is_outside))
     return cells, count
+
+
+def _shortened(old: str, new: str, numbers: tuple[Any, Any]) -> tuple[str, str]:
+    """Cut two floats, each perhaps followed by a unit, to six digits, or to as many as show their difference."""
+    size = max(map(abs, numbers)) / abs(numbers[1] - numbers[0])
+    digits = max(6, 3 + math.ceil(math.log10(size))) if 0 < size < 1e12 else None
+    first, second = (
+        re.sub(r"^\S+", repr(float(f"{number:.{digits}g}")), text)
+        if digits and len(text.split()[0]) > digits + 2
+        else text
+        for text, number in zip((old, new), numbers, strict=True)
+    )
+    return first, second
 
 
 def _text(kind: str, element: object, labels: Labels | None, index: tuple[int, ...]) -> str:

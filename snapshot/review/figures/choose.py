@@ -45,7 +45,7 @@ def figures_of(golden: Value | None, actual: Value | None, differences: Sequence
 
 def _of_change(golden: Value, actual: Value, differences: Sequence[Explained]) -> Iterator[Figure]:
     origin = origin_of(golden, differences)
-    steps = errors_figure(golden, list(map(changed_leaf, differences)), origin.difference.path)
+    steps = errors_figure(golden, actual, list(map(changed_leaf, differences)), origin.difference.path)
     if steps:
         yield steps
     leading = origin, largest_of(differences)

@@ -17,7 +17,7 @@ NOT_FINITE = (255, 0, 200)
 # Each grows steadily lighter, so that it also reads without colour.
 RAMPS = {
     "value": ("#1c1650", "#2b4a8e", "#21808f", "#35ad7c", "#93d04c", "#f7ea55"),
-    "error": ("#6a2a86", "#b93a63", "#ea6a2e", "#f9ae28", "#fcf4a3"),
+    "error": ("#8a3ab8", "#c8407a", "#ea6a2e", "#f9ae28", "#fcf4a3"),
 }
 
 
@@ -58,7 +58,7 @@ def _palette(stops: tuple[str, ...]) -> bytes:
     colours = np.array([list(bytes.fromhex(stop[1:])) for stop in stops])
     places = np.linspace(0, len(stops) - 1, SHADES)
     ramp = np.column_stack([np.interp(places, range(len(stops)), channel) for channel in colours.T])
-    return np.vstack([ramp, NOT_FINITE, np.arange(16, 80).repeat(3).reshape(-1, 3)]).astype(np.uint8).tobytes()
+    return np.vstack([ramp, NOT_FINITE, np.linspace(12, 52, 64).repeat(3).reshape(-1, 3)]).astype(np.uint8).tobytes()
 
 
 _PALETTES = {name: _palette(stops) for name, stops in RAMPS.items()}

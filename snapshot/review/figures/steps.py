@@ -28,7 +28,7 @@ class Steps:
     """Its paths are for SVG, in a box that is 100 high and has a unit of width for each bar."""
 
     caption: str
-    bars: dict[str, str]  # By state: "identical", "within", "outside", "other" for what has no size, or "actual".
+    bars: dict[str, str]  # By state, such as "identical" or "outside". The legend in figures.html lists them.
     across: list[Tick]
     up: list[Tick]
     readout: list[str]
@@ -54,7 +54,7 @@ def _layers(value: Value) -> dict[str, Sequence[Leaf]]:
     return {place_of(leaf.path): [leaf] for leaf in arrays} if is_stack else {}
 
 
-def errors_figure(golden: Value, changed: Sequence[ChangedLeaf], origin: str) -> Steps | None:
+def errors_figure(golden: Value, actual: Value, changed: Sequence[ChangedLeaf], origin: str) -> Steps | None:
     """Draw each step's error as a multiple of its tolerance. `origin` is the path where the change began."""
 
     def name_of(path: str) -> str:
@@ -62,9 +62,18 @@ def errors_figure(golden: Value, changed: Sequence[ChangedLeaf], origin: str) ->
 
     worst = {name_of(leaf.path): leaf for leaf in sorted(changed, key=lambda leaf: (not leaf.passed, leaf.ratio))}
     layers = _layers(golden)
-    # What has gone takes the layers inside it along.
-    gone = tuple(leaf.path + end for leaf in changed if leaf.max_error is None and not leaf.passed for end in ".[")
-    bars = [_error_bar(name, worst.get(name), leaves[0].path.startswith(gone)) for name, leaves in layers.items()]
+    digests = {leaf.path: leaf.digest for leaf in actual.leaves}
+
+    def bar_of(name: str, leaves: Sequence[Leaf]) -> _Bar:
+        if name in worst:
+            return _error_bar(name, worst[name])
+        if not is_trace(golden) and leaves[0].path not in digests:
+            return _Bar(name, "other", math.inf, "gone")
+        if any(digests.get(leaf.path, leaf.digest) != leaf.digest for leaf in leaves):  # It may be ignored, for one.
+            return _Bar(name, "unmeasured", 0.0, "changed, but its error is not measured")
+        return _Bar(name, "identical", 0.0, "identical")
+
+    bars = [bar_of(name, leaves) for name, leaves in layers.items()]
     moved = sum(bar.state != "identical" for bar in bars)
     if len(bars) < 2 or not moved:
         return None
@@ -87,10 +96,8 @@ def _tick_text(ratio: float) -> str:
     return times_text(ratio) if ratio >= 10 else f"{Decimal(f'{ratio:g}'):f}x"
 
 
-def _error_bar(name: str, leaf: ChangedLeaf | None, is_gone: bool) -> _Bar:
-    if leaf is None and not is_gone:
-        return _Bar(name, "identical", 0.0, "identical")
-    if leaf is None or leaf.ratio == math.inf:
+def _error_bar(name: str, leaf: ChangedLeaf) -> _Bar:
+    if leaf.ratio == math.inf:
         return _Bar(name, "other", math.inf, "no tolerance would allow its change")
     error = "" if leaf.max_error is None else f", largest error {leaf.max_error:.3g}"
     return _Bar(name, "within" if leaf.passed else "outside", leaf.ratio, f"{times_text(leaf.ratio)} tolerance{error}")
@@ -115,7 +122,7 @@ def sizes_figure(value: Value, side: str) -> Steps | None:
 def _shown(bars: Sequence[_Bar]) -> list[_Bar]:
     count = min(len(bars), _BARS)
     stretches = (bars[at * len(bars) // count : (at + 1) * len(bars) // count] for at in range(count))
-    return [max(stretch, key=lambda bar: bar.height) for stretch in stretches]
+    return [max(stretch, key=lambda bar: (bar.height, bar.state != "identical")) for stretch in stretches]
 
 
 def _readout(bars: Sequence[_Bar]) -> list[str]:
