@@ -12,12 +12,13 @@ from typing import Any, NamedTuple, TypeVar
 from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, parse_device
-from snapshot.hardware.ids import BACKENDS, is_id
+from snapshot.hardware.ids import ANY, BACKENDS, is_id, parse_any, plain_id
+from snapshot.hardware.separation import parse_separation
 from snapshot.roots import PENDING, find_root, second_roots
 from snapshot.text import matches, visible
 from snapshot.values.dtypes import dtype_name, dtype_pattern
 
-_KEYS = ("dir", "device", "borrow", "fallback", "preset", "tolerance", "known")
+_KEYS = ("dir", "device", "hardware", "separate_by", "borrow", "fallback", "strict", "preset", "tolerance", "known")
 _SELECTORS = ("dtype", "hardware", "test", "name", "path", "setup")
 _T = TypeVar("_T")
 
@@ -31,14 +32,18 @@ class Rule(NamedTuple):
     name: str = "*"
     setup: str | None = None
     reason: str = ""
+    is_for_any: bool = False  # It files the goldens of its checks for all hardware.
 
     def selects(self, node: str, name: str, hardware: str, same_setup: Callable[[], bool]) -> bool:
         return (
-            matches(self.hardware, hardware)
+            (matches(self.hardware, hardware) or matches(self.hardware, plain_id(hardware)))
             and matches(self.name, name)
             and matches(self.test, node)
             and (self.setup is None or (self.setup == "same") == same_setup())
         )
+
+    def files_for_any(self, node: str, name: str, dtype: str) -> bool:
+        return matches(self.name, name) and matches(self.test, node) and matches(self.layer.dtype or "*", dtype)
 
 
 class Config(NamedTuple):
@@ -50,6 +55,9 @@ class Config(NamedTuple):
     preset: Layer | None = None
     rules: tuple[Rule, ...] = ()
     known: tuple[Rule, ...] = ()
+    for_any: tuple[Rule, ...] = ()  # The checks that these select have one golden for all hardware.
+    separate_by: tuple[str, ...] = ()
+    strict: bool = False
 
     @property
     def goldens(self) -> Path:
@@ -73,6 +81,8 @@ def load_config(root: Path) -> Config:
                 raise OptionError(f"{key!r} belongs to a rule; put the line [[tool.snapshot.tolerance]] above it")
         _check_keys(table, _KEYS, "key in [tool.snapshot]:")
         preset = parse_options({"preset": table.get("preset")})
+        rules = list(_rules(table, "tolerance", "rule", OPTION_NAMES))
+        for_all = [_rule({}, "pyproject.toml")] if "hardware" in table and parse_any(table["hardware"]) else []
         return Config(
             root,
             dir=_directory(root, _typed("dir", table.get("dir", "goldens"), str, "text")),
@@ -80,8 +90,11 @@ def load_config(root: Path) -> Config:
             borrow=_typed("borrow", table.get("borrow", True), bool, "true or false"),
             fallback=_fallback(_typed("fallback", table.get("fallback", {}), dict, 'like { xpu = "cpu" }')),
             preset=Layer(preset, "pyproject.toml", is_rule=True) if preset.preset else None,
-            rules=tuple(_rules(table, "tolerance", "rule", OPTION_NAMES)),
+            rules=tuple(rule for rule in rules if not rule.is_for_any or rule.layer.options.given()),
             known=tuple(_rules(table, "known", "known", ("reason",))),
+            for_any=(*for_all, *(rule for rule in rules if rule.is_for_any)),
+            separate_by=parse_separation(table.get("separate_by", [])),
+            strict=_typed("strict", table.get("strict", False), bool, "true or false"),
         )
 
 
@@ -146,9 +159,12 @@ def _rules(table: Mapping[str, object], key: str, noun: str, settings: tuple[str
     for number, entry in enumerate(_typed(key, table.get(key, []), list, wanted), 1):
         with _prefix_errors(f"[[tool.snapshot.{key}]] number {number}"):
             _check_keys(_typed(key, entry, dict, wanted), _SELECTORS + settings, "key")
-            if not any(entry.get(setting, "") != "" for setting in settings):
+            is_for_any = key == "tolerance" and str(entry.get("hardware")).strip().lower() == ANY
+            if is_for_any and ("path" in entry or "setup" in entry):
+                raise OptionError('hardware = "any" files a whole golden, so it cannot go with path or setup')
+            if not is_for_any and not any(entry.get(setting, "") != "" for setting in settings):
                 raise OptionError(f"it sets nothing; give it {' or '.join(settings)}")
-            yield _rule(entry, f"pyproject.toml, {noun} {number}")
+            yield _rule(entry, f"pyproject.toml, {noun} {number}")._replace(is_for_any=is_for_any)
 
 
 def _rule(entry: Mapping[str, object], source: str) -> Rule:
@@ -161,13 +177,13 @@ def _rule(entry: Mapping[str, object], source: str) -> Rule:
     if dtype is not None:
         dtype = dtype_pattern(dtype) if "*" in dtype else dtype_name(dtype)
     hardware = texts.get("hardware", "*").strip().lower()
-    if not is_id(hardware.replace("*", "x")):  # Such a rule would silently select nothing.
+    if not is_id(hardware.replace("*", "0")):  # Such a rule would silently select nothing.
         raise OptionError(f'hardware must be one id, or a pattern like "cuda-*", not {texts["hardware"]!r}')
     if hardware in BACKENDS:
         raise OptionError(f'hardware must be a whole id; for all of that backend write "{hardware}-*"')
     return Rule(
         Layer(options, source, is_rule=True, dtype=dtype, path=texts.get("path")),
-        hardware=hardware,
+        hardware="*" if hardware == ANY else hardware,
         test=texts.get("test", "*"),
         name=texts.get("name", "*"),
         setup=setup,

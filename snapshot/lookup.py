@@ -25,6 +25,7 @@ class _FileStores(NamedTuple):
     recorded: list[str]  # All hardware that has a store for this file.
     orders: dict[str, list[str]]  # The order of lookup for each hardware that has asked.
     opened: dict[str, Store]
+    by_test: dict[str, dict[str, list[Key]]]  # The keys of each hardware's store, by test id.
 
 
 class Lookup:
@@ -37,12 +38,31 @@ class Lookup:
     def find(self, place: Place, key: Key) -> Store | None:
         """Return the first store in the order of lookup that has the key. An unreadable one raises StoreError."""
         stores = self._stores_of(place.file)
-        if place.hardware not in stores.orders:
-            stores.orders[place.hardware] = self.order(place.hardware, stores.recorded)
-        for owner in stores.orders[place.hardware]:
+        for owner in self.order_for(place):
             if key in (store := self._kept_open(stores, place.file, owner)):
                 return store
         return None
+
+    def order_for(self, place: Place) -> list[str]:
+        """Return the hardware whose stores of this test file `find` tries, in that order."""
+        stores = self._stores_of(place.file)
+        if place.hardware not in stores.orders:
+            stores.orders[place.hardware] = self.order(place.hardware, stores.recorded)
+        return stores.orders[place.hardware]
+
+    def stores_of(self, file: str) -> list[str]:
+        """Return `recorded_hardware` as it was when the file's stores were first asked for."""
+        return self._stores_of(file).recorded
+
+    def keys_of(self, place: Place, test: str) -> list[Key]:
+        """Return the keys of one test in a store that exists."""
+        stores = self._stores_of(place.file)
+        if place.hardware not in stores.by_test:
+            by_test: dict[str, list[Key]] = {}
+            for key in self._kept_open(stores, *place).keys():  # noqa: SIM118
+                by_test.setdefault(key.test, []).append(key)
+            stores.by_test[place.hardware] = by_test
+        return stores.by_test[place.hardware].get(test, [])
 
     def recorded(self, place: Place, key: Key) -> Recorded | None:
         """Return the golden that `find` leads to. It can still be read after its store is closed."""
@@ -87,7 +107,7 @@ class Lookup:
         return cpu_id()
 
     def _stores_of(self, file: str) -> _FileStores:
-        stores = self._files.pop(file, None) or _FileStores(self.recorded_hardware(file), {}, {})
+        stores = self._files.pop(file, None) or _FileStores(self.recorded_hardware(file), {}, {}, {})
         self._files[file] = stores
         if len(self._files) > _OPEN_FILES:
             self._close_oldest()

@@ -10,6 +10,7 @@ from snapshot.compare.options import Layer, recorded_layer
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.config import Config
 from snapshot.errors import OptionError, StoreError
+from snapshot.hardware.ids import ANY
 from snapshot.lookup import Lookup
 from snapshot.store.model import Key, Place, Recorded
 from snapshot.store.tolerances import read_tolerances, tolerances_origin, tolerances_path
@@ -56,7 +57,7 @@ class Project:
         if not (entries := {entry.hardware: entry for entry in by_leaf.get((key, golden.path), ())}):
             return None
         is_same = same_setup()
-        order = [place.hardware] if is_same else [*self.lookup.order(place.hardware, entries), *sorted(entries)]
+        order = [place.hardware, ANY] if is_same else [*self.lookup.order(place.hardware, entries), *sorted(entries)]
         for entry in (entries[hardware] for hardware in order if hardware in entries):
             if any_golden or entry.digest == golden.digest:
                 return _from_entry(origin, entry, same_setup=is_same)

@@ -3,14 +3,15 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple, Protocol, TypeVar, cast
 
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.cpu import cpu_id
-from snapshot.hardware.ids import BACKENDS, backend_of, parse_id
+from snapshot.hardware.ids import ANY, BACKENDS, backend_of, parse_id, plain_id
+from snapshot.hardware.separation import separation
 
 _T = TypeVar("_T")
 
@@ -103,9 +104,10 @@ def identify(device: Device | None, named: str | None) -> Hardware:
 class Machine:
     """Decides which device a value belongs to, and which hardware that device is on this machine."""
 
-    def __init__(self, configured: Device | None) -> None:
+    def __init__(self, configured: Device | None, separate_by: Sequence[str] = ()) -> None:
         self._configured = configured
-        self._cpu = identify(None, None)
+        self._separation = separation(separate_by)
+        self._cpu = self._separated(identify(None, None))
 
     def device(self, given: Device | None) -> Device | None:
         return given or named_device() or self._configured
@@ -114,7 +116,11 @@ class Machine:
         named = named_hardware()
         if named is None and (device is None or device.kind == "cpu"):
             return self._cpu
-        return identify(device, named)
+        return self._separated(identify(device, named))
+
+    def _separated(self, hardware: Hardware) -> Hardware:
+        is_whole = hardware.id == ANY or plain_id(hardware.id) != hardware.id
+        return hardware if is_whole else hardware._replace(id=hardware.id + self._separation)
 
 
 def started_accelerator() -> Device | None:

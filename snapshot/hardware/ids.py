@@ -30,6 +30,16 @@ def parse_id(text: str) -> str:
     return hardware
 
 
+def parse_any(given: object) -> bool:
+    """Return True for the one value that the option `hardware` takes."""
+    if not isinstance(given, str) or given.strip().lower() != ANY:
+        raise OptionError(
+            f'hardware can only be "any", for one golden that all hardware shares, not {given!r}; '
+            "to say where a value was computed, use device or SNAPSHOT_HARDWARE"
+        )
+    return True
+
+
 def backend_of(hardware: str) -> str:
     return plain_id(hardware).partition("-")[0]
 

@@ -12,6 +12,8 @@ from _pytest.skipping import evaluate_xfail_marks
 from snapshot.errors import StoreError
 from snapshot.plugin.check import Checks, Problem
 from snapshot.plugin.run import run_of
+from snapshot.plugin.summary import unused_lines
+from snapshot.plugin.unused import may_check_in_teardown, unused_goldens
 from snapshot.runs.outcome import Outcome
 from snapshot.store.model import Place
 from snapshot.store.pending import Pending
@@ -41,6 +43,7 @@ class Attempt:
         self._unreported: list[Problem] = []  # Those that no report has shown yet.
         self._raised: BaseException | None = None  # The last error that this class raised.
         self._reports: list[tuple[pytest.TestReport, str]] = []  # Each with the outcome that it had at first.
+        self._unused: list[str] = []  # The goldens that it passed without using.
         if is_retry:
             self._other_failure = "it was retried"
         elif item.config.getoption("setuponly", False):
@@ -55,14 +58,20 @@ class Attempt:
 
             self._raised = pytest.xfail.Exception(failure.known(diverged[-1].layer.source, diverged[-1].reason))
             raise self._raised
+        if self._run.mode.is_strict and not may_check_in_teardown(self._item):
+            self._look_for_unused()
 
     def after_teardown(self) -> None:
+        with self._run.lock:  # A check that another thread is making right now still counts.
+            self.checks.refusals.has_ended = True
         self._fail_on_problems()  # Fixtures may have made checks.
+        self._look_for_unused()
 
     def note_report(self, report: pytest.TestReport, error: BaseException | None, *, is_subtest: bool) -> None:
         """Take note of the report of a phase or of a subtest."""
+        self.checks.refusals.forget(error)
         if is_subtest and report.skipped:
-            self.checks.skipped_a_part = True
+            self.checks.left_a_part = True
         elif error is not None and error is self._raised:
             if isinstance(error, Mismatch):
                 self._unreported = []
@@ -88,6 +97,7 @@ class Attempt:
             outcome.bare_goldens = [] if self._run.mode.records_all and not refusal else checks.judge.bare_goldens
             outcome.size_notes = [] if refusal else checks.judge.size_notes
         if outcome.complete:
+            outcome.unused = self._unused
             outcome.stale = [entry.layer.source for entry, diverged in checks.known.items() if not diverged]
         try:
             self._run.clear_leftovers(self._item, {use.hardware for use in checks.uses})
@@ -118,6 +128,7 @@ class Attempt:
     def _take_new_problems(self) -> list[Problem]:
         checks = self.checks
         new, checks.problems = checks.problems, []
+        new += [Problem([message], "unusable") for message in checks.refusals.take()]
         if checks.judge:
             new += checks.judge.candidates.take_disagreements()
         self._problems += new
@@ -131,6 +142,19 @@ class Attempt:
         if not self._run.mode.mismatch_passes or self._decide().refusal:
             self._raised = Mismatch(self._message(self._unreported))
             raise self._raised
+
+    def _look_for_unused(self) -> None:
+        checks, mode = self.checks, self._run.mode
+        if self._raised or self._other_failure or checks.skipped_a_part or not mode.names_unused:
+            return
+        if unused := unused_goldens(self._run, self._item, checks.test, checks.uses):
+            from snapshot.store.listing import full_title
+
+            self._unused = [full_title(*golden) for golden in unused]
+            if mode.is_strict:
+                self._note_other_failure("it left a golden unused")
+                self._raised = Mismatch("\n".join(unused_lines(self._unused)))
+                raise self._raised
 
     def _add_problems_to(self, report: pytest.TestReport) -> None:
         """The test ended in an error or a skip, which must not hide what its checks had found by then."""

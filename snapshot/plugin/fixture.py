@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, Literal, NoReturn, TypedDict, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class CheckOptions(TypedDict, total=False):
     name: str | None
     dtype: object
     device: object
+    hardware: Literal["any"] | None
     rtol: float | None
     atol: float | None
     ulps: int | None
@@ -46,17 +47,19 @@ class Comparable:
     __array_ufunc__ = None
     __pandas_priority__ = 10_000
 
+    _checks: Checks
+
     def _compare(self, value: object) -> None:
         raise NotImplementedError
 
     def __eq__(self, value: object) -> bool:
         if is_only_a_part(value, self):
-            raise OptionError(KEEPS_EQUALS)
+            self._refuse(KEEPS_EQUALS)
         self._compare(value)
         return True
 
     def __ne__(self, value: object) -> NoReturn:
-        raise OptionError("`!= snapshot` has no meaning, since a mismatch fails the test at its end; use ==")
+        self._refuse("`!= snapshot` has no meaning, since a mismatch fails the test at its end; use ==")
 
     def __bool__(self) -> NoReturn:
         raise OptionError("a snapshot is neither true nor false; write `value == snapshot`")
@@ -65,6 +68,10 @@ class Comparable:
         raise OptionError(KEEPS_EQUALS)
 
     __hash__ = object.__hash__
+
+    def _refuse(self, reason: str) -> NoReturn:
+        with self._checks.refusals:
+            raise OptionError(reason)
 
 
 KEEPS_EQUALS = "the left side of `== snapshot` keeps == to itself; use snapshot.check(value)"
@@ -95,12 +102,13 @@ class Snapshot(Comparable):
         """Compare what a file holds with its golden, such as the .npy or .csv that another program wrote."""
         from snapshot.files.formats import read_file
 
-        self.check(read_file(Path(path)), **options)
+        with self._checks.refusals:
+            self.check(read_file(Path(path)), **options)
 
     def __call__(self, *values: NoReturn, **options: Unpack[CheckOptions]) -> Comparable:
         """Options for `value == snapshot(...)`."""
         if values:
-            raise OptionError("snapshot(...) takes only options; use snapshot.check(value) or value == snapshot")
+            self._refuse("snapshot(...) takes only options; use snapshot.check(value) or value == snapshot")
         return _WithOptions(self._checks, self._checks.settings(options))
 
     def _compare(self, value: object) -> None:
@@ -117,10 +125,10 @@ class Snapshot(Comparable):
     def call(self, fn: Callable[[], Any], *, raises: Any = (), **options: Unpack[CheckOptions]) -> Any:
         """Check and return what `fn()` returns, or the error that it raises if that is one of `raises`."""
         settings = self._checks.settings(options)
-        _require_function(fn, "call(lambda: f(x))")
+        self._require_function(fn, "call(lambda: f(x))")
         expected = raises if isinstance(raises, tuple) else (raises,)
         if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in expected):
-            raise OptionError(f"raises must be an exception class or a tuple of them, not {raises!r}")
+            self._refuse(f"raises must be an exception class or a tuple of them, not {raises!r}")
         try:
             result = value = fn()
         except SnapshotError:
@@ -137,8 +145,8 @@ class Snapshot(Comparable):
         Before a result is recorded, `fn` is called again and must reproduce it.
         """
         settings = self._checks.settings(options)
-        _require_function(fn, "generate(lambda seed: tell_story(seed))")
-        _require_seed(seed)
+        self._require_function(fn, "generate(lambda seed: tell_story(seed))")
+        self._require_seed(seed)
 
         def run() -> _T:
             with seeded(int(seed)):
@@ -166,8 +174,8 @@ class Snapshot(Comparable):
         from snapshot.trace.tracer import Tracer
 
         settings = self._checks.settings(options)
-        _require_function(fn, "trace(lambda: model(x), model)")
-        _require_seed(seed)
+        self._require_function(fn, "trace(lambda: model(x), model)")
+        self._require_seed(seed)
         rng_state = self.rng.bit_generator.state
 
         def seeded_run() -> AbstractContextManager[None]:
@@ -185,6 +193,14 @@ class Snapshot(Comparable):
             return value
         return cast(_T, self._checks.tap(value, name))
 
+    def _require_function(self, fn: object, example: str) -> None:
+        if not callable(fn):
+            self._refuse(f"give a function, not a {type(fn).__name__}, like snapshot.{example}")
+
+    def _require_seed(self, seed: object) -> None:
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
+            self._refuse(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+
 
 class _WithOptions(Comparable):
     def __init__(self, checks: Checks, settings: Settings) -> None:
@@ -198,13 +214,3 @@ class _WithOptions(Comparable):
     def _compare(self, value: object) -> None:
         self._checks.was_compared(self)
         self._checks.check(value, self._settings)
-
-
-def _require_function(fn: object, example: str) -> None:
-    if not callable(fn):
-        raise OptionError(f"give a function, not a {type(fn).__name__}, like snapshot.{example}")
-
-
-def _require_seed(seed: object) -> None:
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) < 2**63:
-        raise OptionError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")

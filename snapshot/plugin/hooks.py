@@ -12,6 +12,7 @@ from snapshot.hardware.devices import named_device, named_hardware
 from snapshot.plugin import phases
 from snapshot.plugin.mode import CONFIG, MODE, mode_of
 from snapshot.plugin.root_warnings import RootWarnings
+from snapshot.plugin.strays import STRAYS, Strays
 from snapshot.plugin.summary import RunSummary
 from snapshot.prune.collected import COLLECTED, CollectedTests
 from snapshot.prune.pytest_plugin import RunEvidence, WorkerEvidence
@@ -35,6 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--goldens-update": "accept the values that are new or fail in this run",
         "--goldens-all": "with --goldens-update: also record the values that pass",
         "--goldens-pending": "with --goldens-update: leave the values pending instead of accepting them",
+        "--goldens-strict": "fail a test that passes without using one of its goldens",
     }
     for flag, text in flags.items():
         group.addoption(flag, action="store_true", help=text)
@@ -52,6 +54,7 @@ def pytest_configure(config: pytest.Config) -> None:
     mode = config.stash[MODE] = mode_of(config)
     register = config.pluginmanager.register
     register(config.stash.setdefault(COLLECTED, CollectedTests(config)), "golden_snapshot_collected")
+    register(config.stash.setdefault(STRAYS, Strays()), "golden_snapshot_strays")
     if hasattr(config, "workerinput"):
         register(WorkerEvidence(), "golden_snapshot_evidence")
     else:

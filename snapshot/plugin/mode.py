@@ -7,6 +7,8 @@ from typing import NamedTuple
 import pytest
 
 from snapshot.config import Config
+from snapshot.plugin.sigterm import interrupt_on_sigterm
+from snapshot.prune.pytest_plugin import IS_PRUNING
 
 
 class Mode(NamedTuple):
@@ -15,6 +17,8 @@ class Mode(NamedTuple):
     records_all: bool = False  # Values that pass are left there too.
     accepts: bool = False  # The values are accepted at the end of the run.
     observes: bool = False  # `calibrate` or `flaky` studies the values, so the project's pending folder is left alone.
+    names_unused: bool = True  # A golden that its test passes without using is reported.
+    is_strict: bool = False  # Such a golden fails its test.
 
 
 CONFIG = pytest.StashKey[Config]()
@@ -25,11 +29,17 @@ def mode_of(config: pytest.Config) -> Mode:
     """Read the mode from the command line."""
     option, pending = config.option, config.stash[CONFIG].pending
     if option.goldens_observe:
-        return Mode(option.goldens_observe.absolute(), mismatch_passes=True, records_all=True, observes=True)
+        return Mode(
+            option.goldens_observe.absolute(), mismatch_passes=True, records_all=True, observes=True, names_unused=False
+        )
     if not option.goldens_update:
         if option.goldens_all or option.goldens_pending:
             raise pytest.UsageError("--goldens-all and --goldens-pending go with --goldens-update")
-        return Mode(pending)
+        # `snapshot prune` lists unused goldens itself, and learns of them only from tests that pass.
+        if IS_PRUNING in config.stash or getattr(config, "workerinput", {}).get("goldens_is_pruning"):
+            return Mode(pending, names_unused=False)
+        return Mode(pending, is_strict=option.goldens_strict or config.stash[CONFIG].strict)
+    interrupt_on_sigterm(config)
     if option.goldens_pending:
         return Mode(pending, mismatch_passes=True, records_all=option.goldens_all)
     if hasattr(config, "workerinput"):

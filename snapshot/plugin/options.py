@@ -9,11 +9,12 @@ import pytest
 from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, parse_device
+from snapshot.hardware.ids import parse_any
 from snapshot.runs.items import parameters_of
 from snapshot.values.dtypes import dtype_name
 from snapshot.values.tree import Value
 
-_NAMES = frozenset({"name", "dtype", "device", "inputs", "tolerances", *OPTION_NAMES})
+_NAMES = frozenset({"name", "dtype", "device", "hardware", "inputs", "tolerances", *OPTION_NAMES})
 
 
 class Settings(NamedTuple):
@@ -22,6 +23,7 @@ class Settings(NamedTuple):
     device: Device | None = None
     inputs: Mapping[str, object] | None = None
     layers: tuple[Layer, ...] = ()  # The tolerance options, of the call first and then of each marker.
+    is_for_any: bool = False  # Whether one golden serves all hardware.
 
     def ignoring(self) -> Callable[[str], bool] | None:
         """Return a test for the paths that the call and the markers leave out, which are then not stored either."""
@@ -34,7 +36,7 @@ class Settings(NamedTuple):
 
     def overridden(self, given: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings, overridden by the options in `given`. `source` names them in a failure."""
-        name, dtype, device, inputs, layers = self
+        name, dtype, device, inputs, layers, is_for_any = self
         tolerances = {}
         by_path: tuple[Layer, ...] = ()
         for option, setting in given.items():
@@ -48,6 +50,8 @@ class Settings(NamedTuple):
                 dtype = dtype_name(setting)
             elif option == "device":
                 device = parse_device(setting)
+            elif option == "hardware":
+                is_for_any = parse_any(setting)
             elif option == "inputs":
                 inputs = _inputs(setting)
             elif option == "tolerances":
@@ -56,7 +60,7 @@ class Settings(NamedTuple):
                 tolerances[option] = setting
         if tolerances:
             layers = (Layer(parse_options(tolerances), source), *layers)
-        return Settings(name, dtype, device, inputs, (*by_path, *layers))
+        return Settings(name, dtype, device, inputs, (*by_path, *layers), is_for_any)
 
 
 def marker_settings(item: pytest.Item) -> Settings:

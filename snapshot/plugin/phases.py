@@ -1,6 +1,7 @@
 """Give a test its fixture, and follow the test through its setup, call and teardown.
 
-Every pytest run loads this module. What needs numpy or h5py is imported only when a test asks for the fixture.
+Every pytest run loads this module. What needs numpy or h5py is imported only when a test asks for the fixture,
+or its file has goldens.
 """
 
 import sys
@@ -15,7 +16,7 @@ import pytest
 from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import AbsentDeviceError, parse_device
 from snapshot.plugin.mode import CONFIG
-from snapshot.runs.items import file_of_item, line_text, parameters_of
+from snapshot.runs.items import file_of_item, identity_of, line_text, parameters_of
 from snapshot.runs.outcome import attach_outcome
 from snapshot.text import visible_lines
 
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
 
 _SNAPSHOT: "pytest.StashKey[Snapshot]" = pytest.StashKey()
 _ATTEMPT: "pytest.StashKey[Attempt]" = pytest.StashKey()
-_IS_CALLING = pytest.StashKey[bool]()
+_IS_CALLING = pytest.StashKey[bool]()  # Set during the call. True if the attempt began there, without the fixture.
 _HAS_RUN = pytest.StashKey[bool]()
-_HAS_PENDING = pytest.StashKey[dict[Path, bool]]()  # By test file.
+_HAS_STORES = pytest.StashKey[dict[tuple[Path, Path], bool]]()  # By folder and test file.
 
 
 @pytest.fixture
@@ -41,12 +42,10 @@ def provide_snapshot(request: pytest.FixtureRequest) -> "Snapshot":
     # It is shared through the stash, since one fixture asking for the other would double pytest's time on them.
     item, stash = request.node, request.node.stash
     if _SNAPSHOT not in stash:
-        from snapshot.plugin.finish import Attempt
         from snapshot.plugin.fixture import Snapshot
 
-        # Some plugins retry without a report of the teardown; pytest-rerunfailures also does after a crashed worker.
-        is_retry = _HAS_RUN in stash or _ATTEMPT in stash or getattr(item, "execution_count", 1) > 1
-        stash[_ATTEMPT] = Attempt(item, is_retry=is_retry)
+        if not stash.get(_IS_CALLING, False):
+            _start_attempt(item)
         stash[_SNAPSHOT] = Snapshot(stash[_ATTEMPT].checks)
         request.addfinalizer(partial(stash.__delitem__, _SNAPSHOT))
     snapshot: Snapshot = stash[_SNAPSHOT]
@@ -54,6 +53,28 @@ def provide_snapshot(request: pytest.FixtureRequest) -> "Snapshot":
     if unittest and isinstance(request.instance, unittest.TestCase):
         vars(request.instance).update(snapshot=snapshot, golden_snapshot=snapshot)
     return snapshot
+
+
+def _start_attempt(item: pytest.Item) -> None:
+    from snapshot.plugin.finish import Attempt
+
+    # Some plugins retry without a report of the teardown; pytest-rerunfailures also does after a crashed worker.
+    is_retry = _HAS_RUN in item.stash or _ATTEMPT in item.stash or getattr(item, "execution_count", 1) > 1
+    item.stash[_ATTEMPT] = Attempt(item, is_retry=is_retry)
+
+
+def _follow_if_it_has_goldens(item: pytest.Item) -> bool:
+    """Follow a test that has goldens but has not asked for the fixture, since it may leave them unused."""
+    if _SNAPSHOT in item.stash or not _file_has(item, item.config.stash[CONFIG].goldens):
+        return False
+    from snapshot.plugin.run import run_of
+    from snapshot.plugin.unused import has_goldens
+
+    with suppress(SnapshotError):
+        if has_goldens(run_of(item.config), identity_of(item)):
+            _start_attempt(item)
+            return True
+    return False
 
 
 @pytest.fixture
@@ -69,7 +90,7 @@ def _golden_device_present(request: pytest.FixtureRequest) -> None:
 
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
-    item.stash[_IS_CALLING] = True
+    item.stash[_IS_CALLING] = _follow_if_it_has_goldens(item)
     try:
         result = yield
     finally:
@@ -100,7 +121,7 @@ def pytest_runtest_makereport(
         if attempt:
             del item.stash[_ATTEMPT]
             attach_outcome(report, attempt.finish())
-        elif _HAS_RUN in item.stash or _file_has_pending(item):
+        elif _HAS_RUN in item.stash or _file_has(item, item.config.stash[CONFIG].pending):
             from snapshot.plugin.run import run_of
 
             # The test was skipped, or has stopped using the fixture, so what it left earlier is out of date.
@@ -115,12 +136,12 @@ def pytest_assertrepr_compare(op: str, right: object) -> list[str] | None:
     return [fixture.KEEPS_EQUALS] if op == "==" and fixture and isinstance(right, fixture.Comparable) else None
 
 
-def _file_has_pending(item: pytest.Item) -> bool:
-    known = item.config.stash.setdefault(_HAS_PENDING, {})
-    if item.path not in known:
-        folder = item.config.stash[CONFIG].pending / file_of_item(item).removesuffix(".py")
-        known[item.path] = any(folder.glob("*.h5"))
-    return known[item.path]
+def _file_has(item: pytest.Item, top: Path) -> bool:
+    """Return whether the test's file has stores below `top`, which is the folder of goldens or of pending values."""
+    known = item.config.stash.setdefault(_HAS_STORES, {})
+    if (top, item.path) not in known:
+        known[top, item.path] = any((top / file_of_item(item).removesuffix(".py")).glob("*.h5"))
+    return known[top, item.path]
 
 
 def _without_traceback(item: pytest.Item, excinfo: pytest.ExceptionInfo[BaseException]) -> str:

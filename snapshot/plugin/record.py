@@ -43,10 +43,10 @@ class Candidates:
         return not passed or self._mode.records_all
 
     def of(self, check: Check) -> Candidate | None:
-        return self._by_key.get((check.place, check.key))
+        return self._by_key.get((check.home, check.key))
 
     def add(self, check: Check, *, passed: bool) -> Candidate:
-        candidate = self._by_key[check.place, check.key] = Candidate(check)
+        candidate = self._by_key[check.home, check.key] = Candidate(check)
         # A value that passes matters only if a later one of its name fails. That is rare, so a large one is copied
         # only under update.
         if self.wants(passed=passed) or (
@@ -57,7 +57,7 @@ class Candidates:
 
     def add_trace(self, check: Check, free_run: Value | None) -> Candidate:
         """A free run lies in the spool already. A trace that passes has none, and cannot be recorded."""
-        candidate = self._by_key[check.place, check.key] = Candidate(check, free_run)
+        candidate = self._by_key[check.home, check.key] = Candidate(check, free_run)
         return candidate
 
     def ensure_copy(self, candidate: Candidate, value: Value) -> None:
@@ -102,5 +102,5 @@ def decide(node: str, other_failure: str | None, problems: Iterable[Problem], ca
 
 def _pending(node: str, check: Check, copy: Value) -> Pending:
     options = recorded_options(check.settings.layers)
-    replaces = check.store.digest(check.key) if check.store and check.owner == check.hardware.id else None
-    return Pending(check.place, Golden(check.key, copy, check.provenance, options), node, replaces)
+    replaces = check.store.digest(check.key) if check.store and check.owner == check.home.hardware else None
+    return Pending(check.home, Golden(check.key, copy, check.provenance, options), node, replaces)

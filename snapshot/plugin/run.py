@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ import pytest
 from snapshot.config import Config
 from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import Machine, started_accelerator
+from snapshot.hardware.ids import ANY
 from snapshot.lookup import Lookup
 from snapshot.plugin.mode import CONFIG, MODE, Mode
 from snapshot.prune.collected import COLLECTED, CollectedTests
@@ -30,8 +31,9 @@ class Run:
         self.config = config
         self.mode = mode
         self.lookup = Lookup(config)
-        self.machine = Machine(config.device)
+        self.machine = Machine(config.device, config.separate_by)
         self.lock = threading.RLock()  # A test may check from several threads, and an open store has one position.
+        self.cases = cache(collected.cases)
         self._collected = collected
         self._leftovers: dict[str, list[Leftovers]] = {}
 
@@ -68,7 +70,7 @@ class Run:
         folders = [leftovers for leftovers in self._leftovers_of(file_of_item(item)) if leftovers.has(node)]
         if not folders or item.config.getoption("setuponly", False):
             return
-        hardware = set(used)
+        hardware = {*used, ANY}
         with suppress(SnapshotError):  # The test may have been skipped because its device is absent.
             declared = self.machine.device(declared_device(item))
             hardware.add(self.machine.hardware(declared).id)

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from snapshot.config import Config
+from snapshot.hardware.ids import plain_id
 from snapshot.plugin.mode import CONFIG, MODE
 from snapshot.prune.pytest_plugin import RunEvidence
 from snapshot.runs.outcome import Outcome, outcome_of
@@ -71,6 +72,7 @@ class RunSummary:
     def _idle_rules(self, config: Config) -> list[str]:
         """Name the rules that matched nothing, except those for hardware that did not run."""
         hardware = {use.hardware for outcome in self._outcomes.values() for use in outcome.uses}
+        hardware |= set(map(plain_id, hardware))
         idle = [
             rule.layer.source
             for rule in config.rules
@@ -80,6 +82,8 @@ class RunSummary:
 
     def _settle(self, config: pytest.Config, outcomes: list[Outcome]) -> None:
         self._lines = list(_summary(outcomes, self._mode.mismatch_passes))
+        if unused := sorted({title for outcome in outcomes for title in outcome.unused}):
+            self._lines += unused_lines(unused)
         self._problems = list(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems))
         if self._mode.accepts:
             from snapshot.accept.update import finish_update
@@ -105,6 +109,13 @@ class RunSummary:
         label = "error" if is_error else "warning: values are not pending"
         for line in listed([f"{label}: {problem}" for problem in self._problems]):
             terminalreporter.write_line(visible(line), red=is_error, yellow=not is_error)
+
+
+def unused_lines(titles: list[str]) -> list[str]:
+    them = "it" if len(titles) == 1 else "them"
+    advice = f"check {them} again, or remove {them} with `snapshot prune` on that hardware"
+    head = Styled(f"passed without using {counted(len(titles), 'golden')}; {advice}", "caution")
+    return [head, *listed([f"  {title}" for title in titles])]
 
 
 def _summary(outcomes: list[Outcome], updating: bool) -> Iterator[str]:

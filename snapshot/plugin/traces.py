@@ -7,8 +7,9 @@ from snapshot.compare.tolerance import Policy
 from snapshot.compare.traces import TraceComparison
 from snapshot.compare.verdict import Verdict
 from snapshot.errors import SnapshotError
-from snapshot.plugin.check import Check, Checks, calling_line
+from snapshot.plugin.check import Check, Checks
 from snapshot.plugin.options import Settings
+from snapshot.plugin.refusals import calling_line
 from snapshot.trace.run import TraceRun
 from snapshot.trace.tracer import Tracer
 from snapshot.values.tree import Value, container, value_of
@@ -35,7 +36,7 @@ class Traced:
         try:
             value = self.tracer.run(run)
         except BaseException:
-            self._checks.skipped_a_part = True
+            self._checks.left_a_part = True
             if self._check and run.comparison:
                 self._judge.note_broken_off(self._check, Verdict(tuple(run.comparison.differences_so_far())))
             raise
@@ -71,7 +72,7 @@ class Traced:
         with self._checks.run.lock:
             check = self._check = self._checks.new_check(_NOT_YET_KNOWN, held_on, self._settings)
             check.line, check.traced = self._line, self
-            check.store = self._checks.run.lookup.find(check.place, check.key)
+            check.store = self._checks.run.lookup.find(check.home, check.key)
             if not check.golden:
                 return None
             if check.golden.value.leaves[0].kind != "trace":  # The name was that of an ordinary check before.

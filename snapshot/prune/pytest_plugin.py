@@ -48,6 +48,7 @@ class RunEvidence:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["goldens_send_collected"] = self._is_wanted
+        node.workerinput["goldens_is_pruning"] = self._is_pruning
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:

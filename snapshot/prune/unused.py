@@ -12,6 +12,7 @@ from typing import Literal
 
 from snapshot.errors import OptionError, StoreError
 from snapshot.hardware.devices import Device, Machine
+from snapshot.hardware.ids import ANY
 from snapshot.lookup import Lookup
 from snapshot.node_ids import without_parameters
 from snapshot.prune.collected import CollectedTest
@@ -62,7 +63,7 @@ def find_unused(
             stores[place] = list(keys)
         except StoreError as error:
             unused.errors.append(error)
-    machine = Machine(config.device)
+    machine = Machine(config.device, config.separate_by)
     tests = {file: FileTests(config.root / file, cases or []) for file, cases in collected.items()}
     evidence_of = cache(lambda file: _FileEvidence(machine, tests[file], passed))
     here = cache(lambda: _hardware_here(machine, passed))
@@ -86,7 +87,7 @@ def find_unused(
 def _hardware_here(machine: Machine, passed: Passed) -> set[str]:
     """Return the hardware that this machine has shown itself to have. Goldens for "any" belong to all machines."""
     used = {use.hardware for outcomes in passed.values() for outcome in outcomes for use in outcome.uses}
-    return (used | _hardware_of(machine, "")) - {"any"}
+    return (used | _hardware_of(machine, "")) - {ANY}
 
 
 def _hardware_of(machine: Machine, device: str) -> set[str]:
@@ -137,7 +138,7 @@ class _FileEvidence:
             for case in cases
             for outcome in self._passed.get(case.nodeid, ())
             for use in outcome.uses
-            if hardware in (use.hardware, use.owner)
+            if hardware in (use.hardware, use.owner, ANY)
         }
         left = [key for key in keys if key[1:] not in used]
         if not left or hardware not in self._ran_on(cases):
@@ -151,10 +152,10 @@ class _FileEvidence:
         for case in cases:
             if case.nodeid in self._passed:
                 used = {use.hardware for outcome in self._passed[case.nodeid] for use in outcome.uses}
-                found |= used or _hardware_of(self._machine, case.device)
+                found |= {ANY, *(used - {ANY} or _hardware_of(self._machine, case.device))}
         return found
 
 
 def _is_for_other_device(case: CollectedTest, hardware: str) -> bool:
     """Return whether the test is for an accelerator while `hardware` is a CPU, or the other way round."""
-    return bool(case.device) and (case.device == "cpu") != hardware.startswith("cpu")
+    return hardware != ANY and bool(case.device) and (case.device == "cpu") != hardware.startswith("cpu")

@@ -16,7 +16,7 @@ _ATTRIBUTE = "golden_snapshot"
 class Use(NamedTuple):
     """One check, and how it ended."""
 
-    hardware: str  # Where it ran.
+    hardware: str  # Where it ran, or "any" if its golden is filed for all hardware.
     name: str
     dtype: str
     status: Status
@@ -41,6 +41,7 @@ class Outcome:
     size_notes: list[str] = field(default_factory=list)  # What would make its large traces smaller.
     # The hardware and key of each golden that it passed, but that format 1 kept as bare numbers.
     bare_goldens: list[list[str]] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)  # The title of each golden that it passed without using.
 
 
 def attach_outcome(report: pytest.TestReport, outcome: Outcome) -> None:

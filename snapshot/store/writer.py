@@ -10,6 +10,7 @@ import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from snapshot.errors import StoreError
+from snapshot.hardware.ids import plain_id
 from snapshot.store.chunks import choose_shuffle, cut, pack
 from snapshot.store.compressed import CompressedSource
 from snapshot.store.file_names import stored_name
@@ -106,7 +107,9 @@ def _write(
     digests = {f"{name}_digest": np.bytes_(xxh3_128_hexdigest(text)) for name, text in texts.items()}
     kinds = {leaf.kind for golden in goldens for leaf in golden.value.leaves}
     options = {name for golden in goldens for layer in golden.options for name in layer}
-    version = 2 if packings or kinds & NEW_IN_FORMAT_2 or options & _OPTIONS_NEW_IN_FORMAT_2 else 1
+    # A reader of version 1 would call a separated id damage, and accept a value whatever code made it.
+    is_for_teams = plain_id(place.hardware) != place.hardware or "code" in (pending or ())
+    version = 2 if packings or is_for_teams or kinds & NEW_IN_FORMAT_2 or options & _OPTIONS_NEW_IN_FORMAT_2 else 1
     offsets = lay_out(out, {"format_version": np.int64(version), **digests}, datasets, packings)
 
     for name, text in texts.items():

@@ -209,11 +209,11 @@ def test_tap_hands_on_goldens_of_each_framework_and_is_refused_under_jit(project
 
         @pytest.mark.parametrize("jit", [jax.jit, tf.function])
         def test_jit(snapshot, jit):
-            with pytest.raises(Exception, match="tap cannot be used under (jax.jit|tf.function)"):
-                snapshot.trace(lambda: jit(lambda x: snapshot.tap({"x": x}, "x"))(X))
+            snapshot.trace(lambda: jit(lambda x: snapshot.tap({"x": x}, "x"))(X))
     """)
-    project.update()
-    project.pytest(FACTOR=1.01).expect(0, "3 passed")
+    project.update("-k", "types")
+    result = project.pytest("-rN", FACTOR=1.01).expect(1, "2 failed, 1 passed")
+    assert set(re.findall(r"tap cannot be used under (\w+\.\w+)", result.output)) == {"jax.jit", "tf.function"}
 
 
 def test_distilgpt2_in_bfloat16_writes_the_same_text_under_other_kernels_and_a_bug_is_named(project):

@@ -128,7 +128,7 @@ def test_a_refusal_that_the_test_catches_leaves_its_golden_in_use(project):
                 snapshot.check(object() if "REFUSED" in os.environ else 1)
     """)
     project.update()
-    project.snapshot("prune", "--yes", REFUSED=1).expect(0)
+    project.snapshot("prune", "--yes", REFUSED=1).expect(1, "a check was refused")
     assert len(project.listed()) == 1
 
 

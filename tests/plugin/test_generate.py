@@ -19,18 +19,22 @@ def test_every_global_generator_is_seeded_and_restored(project):
 
         def test_large_seed(snapshot):
             snapshot.generate(draw, seed=2**63 - 1)
-
-        @pytest.mark.parametrize("seed", [-1, 2**63, 1.5, True, None])
-        def test_bad_seed(snapshot, seed):
-            with pytest.raises(ValueError, match="seed must be a whole number"):
-                snapshot.generate(draw, seed=seed)
-
-        def test_no_function(snapshot):
-            with pytest.raises(ValueError, match="give a function, not a str"):
-                snapshot.generate(draw(0))
     """)
     project.update()
-    project.pytest().expect(0, "9 passed")
+    project.pytest().expect(0, "3 passed")
+
+
+def test_a_bad_seed_or_function_is_refused(project):
+    project.test("""
+        @pytest.mark.parametrize("seed", [-1, 2**63, 1.5, True, None])
+        def test_bad_seed(snapshot, seed):
+            snapshot.generate(str, seed=seed)
+
+        def test_no_function(snapshot):
+            snapshot.generate("text")
+    """)
+    result = project.pytest("-rN").expect(1, "6 failed", "give a function, not a str")
+    assert result.output.count("seed must be a whole number") == 5
 
 
 def test_the_function_runs_again_only_before_recording(project):

@@ -1,0 +1,37 @@
+"""What `separate_by` adds to a hardware id."""
+
+import platform
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+
+from snapshot.errors import OptionError
+
+_MOST = 8
+
+
+def parse_separation(given: object) -> tuple[str, ...]:
+    names = given if isinstance(given, list) else [None]
+    if not all(isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", name, re.ASCII) for name in names):
+        raise OptionError(f'separate_by must list "os" or names of distributions, like ["os", "torch"], not {given!r}')
+    if len(names) > _MOST:
+        raise OptionError(f"separate_by takes at most {_MOST} names, since they all go into a file's name")
+    return tuple(dict.fromkeys(re.sub(r"[-_.]+", "_", str(name).lower()) for name in names))
+
+
+def separation(names: Iterable[str]) -> str:
+    """Return the end of this machine's ids, like +linux+torch2.13."""
+    return "".join(f"+{_part(name)}" for name in names)
+
+
+@cache
+def _part(name: str) -> str:
+    if name == "os":
+        return re.sub(r"[^a-z0-9]", "_", platform.system().lower()) or "unknown"
+    try:
+        version = metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return f"no_{name}"
+    found = re.match(r"v?(?:\d+!)?(\d{1,9})(?:\.(\d{1,9}))?", version)
+    return f"{name}{found[1]}.{found[2] or 0}" if found else name
