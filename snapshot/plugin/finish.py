@@ -21,6 +21,8 @@ from snapshot.store.pending import Pending
 if TYPE_CHECKING:
     from snapshot.plugin.record import Decision
 
+_RETRIED = "it was retried"
+
 
 class Mismatch(pytest.fail.Exception, AssertionError):  # type: ignore[name-defined,misc]
     """pytest shows it without a traceback. It is an AssertionError, so that xfail(raises=...) can expect it."""
@@ -45,7 +47,7 @@ class Attempt:
         self._reports: list[tuple[pytest.TestReport, str]] = []  # Each with the outcome that it had at first.
         self._unused: list[str] = []  # The goldens that it passed without using.
         if is_retry:
-            self._other_failure = "it was retried"
+            self._other_failure = _RETRIED
         elif item.config.getoption("setuponly", False):
             self._other_failure = "it was not run"
 
@@ -145,7 +147,8 @@ class Attempt:
 
     def _look_for_unused(self) -> None:
         checks, mode = self.checks, self._run.mode
-        if self._raised or self._other_failure or checks.skipped_a_part or not mode.names_unused:
+        has_passed = all(report.passed for report, _ in self._reports) and self._other_failure in (None, _RETRIED)
+        if self._raised or not has_passed or checks.skipped_a_part or not mode.names_unused:
             return
         if unused := unused_goldens(self._run, self._item, checks.test, checks.uses):
             from snapshot.store.listing import full_title

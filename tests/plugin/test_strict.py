@@ -83,7 +83,9 @@ def test_they_are_reported_in_every_run_of_their_test(dropped):
 def test_strict_fails_their_tests_but_neither_an_update_nor_prune(dropped):
     dropped.pytest("--goldens-strict", hardware=CPU).expect(1, "4 failed, 5 passed", *UNUSED)
     dropped.configure("strict = true")
-    dropped.pytest("-k", "dropped", hardware=CPU).expect(1, "1 failed", "snapshot prune")
+    dropped.plugins = ["rerunfailures"]
+    retried = dropped.pytest("-k", "dropped or no_fixture", "--reruns=1", hardware=CPU)
+    retried.expect(1, "2 failed", "2 rerun", "snapshot prune")
     assert reported(dropped.update(hardware=CPU)) == UNUSED
     before = len(recorded(dropped))
     dropped.snapshot("prune", "--yes", "--hardware", CPU, "--hardware", "any", hardware=CPU).expect(0)
