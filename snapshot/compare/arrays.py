@@ -96,10 +96,13 @@ def count_hidden(golden: Leaf, actual: Leaf, tolerance: Tolerance, largest_error
 
 
 def _allowed_outliers(golden: Leaf, tolerance: Tolerance) -> int:
+    if not tolerance.outliers:
+        return 0
+    present = max(finite_count(golden) - tolerance.absent, 1)
     if isinstance(tolerance.outliers, int):  # They never excuse every element, or a scalar could not fail.
-        return tolerance.outliers and min(tolerance.outliers, max(finite_count(golden) - 1, 0))
+        return min(tolerance.outliers, present - 1)
     # Go through text so that 0.29 of 100 is 29, not 28.
-    return math.floor(Fraction(str(tolerance.outliers)) * finite_count(golden))
+    return math.floor(Fraction(str(tolerance.outliers)) * present)
 
 
 def _pairs(golden: Leaf, actual: Leaf) -> Iterator[tuple[Array, Array]]:

@@ -1,6 +1,6 @@
 """The ways in which a leaf can differ from its golden."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from snapshot.compare.arrays import outliers_used
@@ -80,9 +80,19 @@ class Divergence:
 Difference: TypeAlias = StructureDifference | TextDifference | ArrayDifference | Divergence
 
 
-def array_difference(golden: Leaf, actual: Leaf, tolerance: Tolerance, beside_floats: bool = False) -> ArrayDifference:
-    actual = flipped_back(golden, actual, tolerance.up_to)
+def array_difference(
+    golden: Leaf,
+    actual: Leaf,
+    tolerance: Tolerance,
+    beside_floats: bool = False,
+    labels: tuple[Labels, Labels] | None = None,
+) -> ArrayDifference:
+    if labels and (tolerance.outliers or tolerance.absolute_rms):
+        tolerance = replace(tolerance, absent=labels[0].absent)
+    actual = flipped_back(golden, actual, tolerance.up_to, is_column=bool(labels and labels[0].is_column))
     used = outliers_used(golden, actual, tolerance)
     passed, narrower = used is not None, tolerance.on_same_setup
     needs_other_setup = passed and narrower is not None and outliers_used(golden, actual, narrower) is None
-    return ArrayDifference(golden.path, golden, actual, tolerance, passed, used or 0, beside_floats, needs_other_setup)
+    return ArrayDifference(
+        golden.path, golden, actual, tolerance, passed, used or 0, beside_floats, needs_other_setup, labels=labels
+    )

@@ -64,7 +64,7 @@ class Overall:
 
     @property
     def absolute_rms(self) -> float:
-        return math.sqrt(self._absolute_squares / self._count)
+        return math.sqrt(self._absolute_squares / max(self._count - self._tolerance.absent, 1))
 
     @property
     def factor(self) -> float:

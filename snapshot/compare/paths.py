@@ -7,7 +7,7 @@ from functools import lru_cache
 from snapshot.compare.options import Layer
 from snapshot.text import matches
 from snapshot.values.dtypes import FLOATS, coarser
-from snapshot.values.paths import plain_path
+from snapshot.values.paths import owner_path, plain_path
 from snapshot.values.steps import split_step
 
 # A field, or anything in brackets. A quoted key may hold brackets and dots.
@@ -25,8 +25,11 @@ def selects(layer: Layer, path: str, kind: str, key_dtype: str) -> bool:
 
 
 def path_matches(pattern: str, path: str) -> bool:
-    """Whether the pattern names the leaf, or something that holds it."""
-    return any(matches(pattern, spelling) for spelling in _spellings(path))
+    """Whether the pattern names the leaf, or something that holds it.
+
+    Only a pattern with an @ names parts, so that *data does not reach speed.@data, nor *index a table's @index.
+    """
+    return any(matches(pattern, spelling) for spelling in _spellings(path if "@" in pattern else owner_path(path)))
 
 
 @lru_cache(4096)

@@ -71,6 +71,7 @@ class Tolerance:
     absolute_rms: float | None = None  # A bound on the root mean square of |actual - golden|, which `rms=` gives.
     dtype: str = ""  # The dtype whose steps `ulps` counts, if that is not the array's own.
     up_to: str | None = None
+    absent: int = 0  # The elements that only stand in for nulls. They count for neither `outliers` nor `rms=`.
 
     @property
     def typical(self) -> "Tolerance":
@@ -162,7 +163,7 @@ class Policy:
         return twin if twin and twin.kind in FLOATS and twin.shape == golden.shape else None
 
     def for_integers(self, golden: Leaf, *, beside_floats: bool) -> Tolerance:
-        """Return the tolerance for integers. An atol that may have been meant for floats never applies."""
+        """Return the tolerance for integers. What may have been meant for floats never applies."""
 
         def is_meant(layer: Layer) -> bool:
             if layer.is_rule:
@@ -171,7 +172,8 @@ class Policy:
 
         layers = self._layers_for(golden)
         layer, outliers = _deciding_layer([one for one in layers if one.options.exact is not None or is_meant(one)])
-        exact = Tolerance("integers are exact", outliers=outliers, up_to=_flips(layers))
+        up_to = _flips([one for one in layers if not beside_floats or is_meant(one)])
+        exact = Tolerance("integers are exact", outliers=outliers, up_to=up_to)
         if layer is None or not (layer.is_rule or is_meant(layer)):
             return exact
         rms = None if golden.kind == "bigint" else layer.options.rms

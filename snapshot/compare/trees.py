@@ -54,18 +54,21 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
         yield entries
         return
     elif g.digest != a.digest:
-        difference = _leaf_difference(g, a, policy, beside_floats)
-        if isinstance(difference, ArrayDifference):
-            difference = replace(difference, labels=(Labels(golden), Labels(actual)))
-        yield difference
-    elif {g.kind, a.kind} & {"ordered", "table"} and (order := _orders(golden, actual)):
+        yield _leaf_difference(g, a, policy, beside_floats, (Labels(golden), Labels(actual)))
+    elif {g.kind, a.kind} & {"ordered", "table"} and (order := _orders(golden, actual, policy)):
         yield StructureDifference(g.path, g, a, order=order)
     for path in _merged(golden, actual):
         was, now = golden.children.get(path), actual.children.get(path)
         if was and now:
             yield from _differences(was, now, policy, beside_floats)
-        elif (one := was or now) and not policy.ignores(one.leaf):
+        elif (one := was or now) and not _is_left_out(one, policy):
             yield StructureDifference(path, was.leaf if was else None, now.leaf if now else None)
+
+
+def _is_left_out(node: Node, policy: Policy) -> bool:
+    """A value without attributes has no @attrs, so that part is left out if all that it holds is."""
+    inside = node.children.values() if node.parent and node is node.parent.part("attrs") else ()
+    return policy.ignores(node.leaf) or (bool(inside) and all(policy.ignores(one.leaf) for one in inside))
 
 
 def _same_form(golden: Leaf, actual: Leaf) -> bool:
@@ -90,10 +93,12 @@ def _merged(golden: Node, actual: Node) -> Iterator[str]:
         yield from (path, *gone.get(path, ()))
 
 
-def _orders(golden: Node, actual: Node) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
+def _orders(golden: Node, actual: Node, policy: Policy) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
     """Return each side's order of the keys that both have, if it differs."""
-    was = [one for one in golden.items() if one.leaf.path in actual.children]
-    now = [one for one in actual.items() if one.leaf.path in golden.children]
+    shared = {
+        one.leaf.path for one in golden.items() if one.leaf.path in actual.children and not policy.ignores(one.leaf)
+    }
+    was, now = ([one for one in side.items() if one.leaf.path in shared] for side in (golden, actual))
     if [one.leaf.path for one in was] == [one.leaf.path for one in now]:
         return None
     return tuple(map(column_name, was)), tuple(map(column_name, now))
@@ -108,14 +113,16 @@ def _entries_difference(golden: Node, actual: Node, policy: Policy, beside_float
     if g.kind != a.kind:
         return StructureDifference(g.path, g, a)
     indices, was, now = aligned(golden, actual)
-    difference = array_difference(was, now, _tolerance(g, policy, beside_floats), beside_floats)
-    return replace(difference, labels=(Labels(g_data, indices), Labels(a_data, indices)))
+    labels = Labels(g_data, indices), Labels(a_data, indices)
+    return array_difference(was, now, _tolerance(g, policy, beside_floats), beside_floats, labels)
 
 
-def _leaf_difference(golden: Leaf, actual: Leaf, policy: Policy, beside_floats: bool) -> Difference:
+def _leaf_difference(
+    golden: Leaf, actual: Leaf, policy: Policy, beside_floats: bool, labels: tuple[Labels, Labels] | None = None
+) -> Difference:
     if golden.kind in ("text", "bytes"):
         return TextDifference(golden.path, golden.text(), actual.text(), of_bytes=golden.kind == "bytes")
-    difference = array_difference(golden, actual, _tolerance(golden, policy, beside_floats), beside_floats)
+    difference = array_difference(golden, actual, _tolerance(golden, policy, beside_floats), beside_floats, labels)
     if difference.passed or not (precise := policy.precise_golden(golden, difference.tolerance)):
         return difference
     if rounding := rounding_of(golden, actual, precise, policy.dtype_of(golden)):

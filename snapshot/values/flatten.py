@@ -16,7 +16,7 @@ from snapshot.values.converters import BASIC, converter_advice, type_name
 from snapshot.values.generation import Generation
 from snapshot.values.kinds import Composite, Texts, packed
 from snapshot.values.meaning import Tensor, as_array, converted_by, with_meaning
-from snapshot.values.paths import key_path, unsupported
+from snapshot.values.paths import key_path, label_in, owner_path, unsupported
 from snapshot.values.stored_form import BYTE, Array, kind_of
 from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, container, leaf_of, value_of
 
@@ -148,7 +148,8 @@ class _LeafCollector:
     ) -> None:
         self.found.append((path, kind, shape, None))
         before = len(self.found)
-        is_ignored = self._is_ignored if kind in ("mapping", "ordered", "sequence") and "@" not in path else None
+        is_users = owner_path(path) == path or label_in(path) == "attrs"  # The other parts have a form of ours.
+        is_ignored = self._is_ignored if is_users and kind in ("mapping", "ordered", "sequence") else None
         for inner, obj in children:
             self.visit(None if is_ignored and is_ignored(inner) else obj, inner, depth + 1)
         if len(self.found) == before:  # An empty container counts as a leaf.

@@ -86,7 +86,7 @@ def packed(items: Sequence[Any]) -> Texts | Composite | None:
     """
     types = list(map(type, items))
     distinct = set(types)
-    if distinct == {str}:
+    if distinct <= {str, np.str_}:
         return Texts(list(items))
     if distinct == {type(None)} or not all(cls is type(None) or _is_packable(cls) for cls in distinct):
         return None

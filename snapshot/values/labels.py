@@ -46,6 +46,24 @@ class Labels:
         """Whether the leaf holds the non-zero entries of a sparse array."""
         return bool(self._around) and self._around[0].leaf.kind == "sparse"
 
+    @property
+    def is_column(self) -> bool:
+        """Whether the leaf holds a column of a table."""
+        return any(node.leaf.kind == "table" for node in self._around)
+
+    @property
+    def absent(self) -> int:
+        """How many of the leaf's elements are zeros in place of a null, a masked element or an item of another type."""
+        shape, inner = self._node.leaf.shape, self._node
+        for node in self._around:
+            if (types := _array_of(node.part("types"), shape, "text_array")) is not None:
+                return int(np.count_nonzero(types != column_name(inner)))
+            mask = node.children.get(key_path(node.leaf.path, "mask")) if node.leaf.kind == "masked" else None
+            if (nulls := _array_of(mask or node.part("nulls"), shape, "bool")) is not None:
+                return int(np.count_nonzero(nulls))
+            inner = node
+        return 0
+
     def at(self, index: Index) -> dict[str, str]:
         """Return the labels of one element, like {"lat": "52.5", "lon": "13.0"}. There may be none."""
         if not self._around:

@@ -14,7 +14,10 @@ from snapshot.values.paths import unsupported
 from snapshot.values.scalars import scalar_of
 from snapshot.values.stored_form import Array
 
-_LABELS = ("dims", "dimensions", "coords", "axes", "columns", "index", "labels", "names", "attrs", "uncertainty")
+_LABELS = (
+    *("unit", "units", "mask", "dims", "dimensions", "coords", "axes", "columns", "index", "labels", "names"),
+    *("attrs", "meta", "wcs", "uncertainty"),
+)
 
 
 class Tensor(NamedTuple):
@@ -37,8 +40,8 @@ def with_meaning(obj: Any, path: str) -> object:
     if isinstance(obj, OrderedDict):
         return Composite("ordered", (len(obj),), list(obj.items()))
     # Every field of a record, a mapping or a dataclass is stored anyway.
-    is_array = hasattr(cls, "__array__") and not isinstance(obj, np.generic | np.recarray | Mapping)
-    if is_array and not dataclasses.is_dataclass(obj):
+    is_array = hasattr(cls, "__array__") or isinstance(obj, int | float | complex)
+    if is_array and not isinstance(obj, np.generic | np.recarray | Mapping) and not dataclasses.is_dataclass(obj):
         return converted_by(_unknown_array, obj, path)
     return obj
 
@@ -59,11 +62,11 @@ def as_array(obj: Any, path: str) -> Array:
 
 
 def _unknown_array(obj: Any) -> object:
-    """Keep the unit, mask and labels of an array that has no converter, going by the names that libraries use.
+    """Keep the unit, mask and labels of an array or a number that has no converter, by the names that libraries use.
 
     A label that cannot be stored is refused later, with its path and type.
     """
-    found = {name: getattr(obj, name, None) for name in ("unit", "units", "mask", *_LABELS)}
+    found = {name: getattr(obj, name, None) for name in _LABELS}
     labels: dict[str, Any] = {name: label for name, label in found.items() if _is_label(label)}
     if not labels or (isinstance(obj, np.ma.MaskedArray) and len(labels) == 1):
         return obj
@@ -82,4 +85,5 @@ def _unknown_array(obj: Any) -> object:
 
 def _is_label(found: object) -> bool:
     is_method = callable(found) and hasattr(found, "__name__")
-    return not (found is None or is_method or (isinstance(found, tuple) and all(item is None for item in found)))
+    is_empty = found is None or (isinstance(found, tuple | dict) and all(item is None for item in found))
+    return not (is_method or is_empty)

@@ -82,6 +82,14 @@ def plain_path(path: str) -> str:
     return _PARTS.sub(lambda found: "" if found[1] == "data" else found[0], path).removeprefix(".")
 
 
+def owner_path(path: str) -> str:
+    """Return the path of what a part belongs to: speed for both speed.@data and speed.@unit."""
+    if "@" not in path:
+        return path
+    path = plain_path(path)
+    return next((path[: found.start()] for found in _PARTS.finditer(path) if found[1]), path)
+
+
 def unsupported(path: str, reason: str) -> UnsupportedValueError:
     place = f" at {visible(shown[:200])}" if (shown := plain_path(path)) else ""
     return UnsupportedValueError(f"cannot store the value{place}: {reason}")

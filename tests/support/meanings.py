@@ -8,6 +8,7 @@ import collections
 import datetime as dt
 import enum
 import io
+import json
 import uuid
 from decimal import Decimal
 from fractions import Fraction
@@ -88,6 +89,9 @@ def of_pandas(rng):
         "series name": Pair(base["lo"], base["lo"].rename("low")),
         "series index": Pair(base["lo"], base["lo"].set_axis([30, 20, 10])),
         "level": Pair(base.set_axis(levels), base.set_axis(levels.set_levels([1, 3], level=1))),
+        "one level": Pair(*(base.set_axis(pd.MultiIndex.from_arrays([at])) for at in ([1, 2, 3], [1, 2, 4]))),
+        "sparse": Pair(base["lo"], base["lo"].astype("Sparse[float]")),
+        "fill value": Pair(*(pd.arrays.SparseArray([1.0, 0.0], fill_value=fill) for fill in (0, 1))),
         "repeated name": Pair(pd.DataFrame(x, columns=["a", "a"]), pd.DataFrame(x[:, ::-1], columns=["a", "a"])),
         "column of dates": Pair(*(pd.DataFrame(x, columns=pd.date_range(day, periods=2)) for day in days[:2])),
         "none for nan": Pair(pd.Series([1.5, None], dtype=object), pd.Series([1.5, np.nan], dtype=object)),
@@ -172,6 +176,10 @@ def of_arrow(rng):
         }
     )
 
+    def indexed(start):
+        index = {"kind": "range", "name": None, "start": start, "stop": start + 3, "step": 1}
+        return base.replace_schema_metadata({"pandas": json.dumps({"index_columns": [index]})})
+
     def having(name, array):
         return base.set_column(base.schema.names.index(name), name, array)
 
@@ -190,11 +198,14 @@ def of_arrow(rng):
         "map": having("pairs", pa.array([[("k", 2)], None, []], pa.map_(pa.string(), pa.int8()))),
         "metadata": base.replace_schema_metadata({"crs": "4326"}),
         "a column's metadata": base.set_column(0, base.field(0).with_metadata({"unit": "m"}), base["x"]),
+        "not null": Pair(*(pa.table([[1]], schema=pa.schema([pa.field("a", "int8", may)])) for may in (True, False))),
+        "a range index of pandas": Pair(indexed(0), indexed(5)),
         "scalar": Pair(pa.scalar(None, pa.int8()), pa.scalar(0, pa.int8())),
     }
     same = {
         "chunks": pa.concat_tables([base[:1], base[1:]]),
         "offset": pa.concat_tables([base, base]).combine_chunks()[3:],
+        "the default index of pandas": indexed(0),
         "batch": base.to_batches()[0],
         "large strings": having("word", base["word"].cast(pa.large_string())),
     }
@@ -204,9 +215,12 @@ def of_arrow(rng):
 @family("astropy")
 def of_astropy(rng):
     from astropy import units as u
-    from astropy.table import MaskedColumn, QTable, Table
+    from astropy.io.fits import Header
+    from astropy.nddata import CCDData, StdDevUncertainty, VarianceUncertainty
+    from astropy.table import Column, MaskedColumn, QTable, Table
     from astropy.time import Time
     from astropy.utils.masked import Masked
+    from astropy.wcs import WCS
 
     x = numbers(rng, 3)
 
@@ -220,6 +234,12 @@ def of_astropy(rng):
         "unit in a QTable": Pair(made(cls=QTable), made(unit="km", cls=QTable)),
         "mask": made(mask=(0, 0, 1)),
         "meta": made(meta={"epoch": 2000}),
+        "description": Pair(*(Table([Column(x, "a", description=text)]) for text in ("mass", "size"))),
+        "an image's header": Pair(*(CCDData(x, unit="adu", meta=Header({"GAIN": gain})) for gain in (1, 2))),
+        "an image's WCS": Pair(*(CCDData(x, unit="adu", wcs=WCS(Header({"CRVAL1": at}))) for at in (1.0, 2.0))),
+        "kind of uncertainty": Pair(
+            *(CCDData(x, unit="", uncertainty=cls(x)) for cls in (StdDevUncertainty, VarianceUncertainty))
+        ),
         "row": Pair(made()[0], made(unit="km")[0]),
         "column": Pair(made()["n"], made(mask=(0, 0, 1))["n"]),
         "quantity": Pair(x * u.m / u.s, x * u.m / u.s**2),
@@ -258,6 +278,8 @@ def of_xarray(rng):
         "array's coordinate": Pair(array, array.assign_coords(time=days[::-1])),
         "stacked": Pair(stacked, array.assign_coords(time=days[::-1]).stack(cell=("lat", "time"))),
     }
+    if hasattr(xr, "DataTree"):
+        changed["a tree's name"] = Pair(*(xr.DataTree(base, name=name) for name in "ab"))
     encoded = base.copy()
     encoded.t.encoding["zlib"] = True
     return base, changed, {"order of variables": base[["p", "t"]], "encoding": encoded}
@@ -436,6 +458,8 @@ def of_python(rng):
     ]
     changed = {f"{key} {number}": {**base, key: other} for number, (key, other) in enumerate(others)}
     same = {
+        "numpy's scalars in a set": Pair({*np.arange(9), *np.array([*"abcd"])}, {*range(9), *"abcd"}),
+        "numpy's texts in a long list": {**base, "texts": list(np.array(base["texts"]))},
         "order of a dict": dict(reversed(base.items())),
         "frozen set": {**base, "set": frozenset(base["set"])},
         "windows path": {**base, "path": PureWindowsPath("a\\b")},
@@ -464,4 +488,7 @@ def of_unknown_arrays(rng):
         for name, labels in pairs.items()
         for cls in (Subclass, Holder)
     }
+    for number in (int, float):
+        lengths = [type("Length", (number,), {"units": unit})(3) for unit in ("m", "km")]
+        changed[f"unit of {number.__name__}"] = Pair(*([length] for length in lengths))
     return made(Subclass), changed, {"array": x, "holder": Holder()}

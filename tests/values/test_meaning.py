@@ -25,7 +25,7 @@ DIGESTS = {
     "scipy": "ec2330476d1c",
     "pillow": "462ddb70c17e",
     "classes": "85662ab5ed5c",
-    "python": "60f73d016d0e",
+    "python": "736db87ecbb6",
     "unknown_arrays": "3fba52a8b196",
 }
 

@@ -19,7 +19,17 @@ def _table(data: Any) -> object:
     attrs = {key: text for key, text in (data.schema.metadata or {}).items() if key != b"pandas"}
     of_columns = {field.name: field.metadata for field in data.schema if field.metadata}
     columns = zip(data.schema.names, data.columns, strict=True)
-    return table(data.num_rows, columns, attrs=attrs, column_attrs=of_columns)
+    required = [field.name for field in data.schema if not field.nullable] or None
+    return table(data.num_rows, columns, **_range_index(data), attrs=attrs, column_attrs=of_columns, not_null=required)
+
+
+def _range_index(data: Any) -> dict[str, object]:
+    """pandas turns every index into columns but a range, which it only notes. That note outlives a slice."""
+    for note in (data.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(note, dict) and len(rows := range(note["start"], note["stop"], note["step"])) == data.num_rows:
+            index = None if rows == range(data.num_rows) else np.arange(rows.start, rows.stop, rows.step, np.int64)
+            return {"index": index, "index_names": None if note["name"] is None else [note["name"]]}
+    return {}
 
 
 @converter(pa.Scalar)
@@ -65,9 +75,8 @@ def _array(array: Any, **labels: object) -> object:
     if name in ("list", "fixed_size_list"):
         lengths = pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
         return column(rows, array.flatten(), nulls, **{"type": name, **labels}, lengths=lengths)
-    return object_column(
-        np.fromiter(array.to_pylist(), object, rows), nulls, **{"type": str(dtype).removeprefix("large_"), **labels}
-    )
+    spelled = name if name == "binary" else str(dtype)
+    return object_column(np.fromiter(array.to_pylist(), object, rows), nulls, **{"type": spelled, **labels})
 
 
 def _bits(array: Any) -> Any:

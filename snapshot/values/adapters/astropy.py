@@ -1,4 +1,4 @@
-"""Convert astropy's tables, quantities, masked arrays and times."""
+"""Convert astropy's tables, quantities, masked arrays and times, and what its images carry."""
 
 from importlib import import_module
 from typing import Any
@@ -35,9 +35,9 @@ def _column(given: Any) -> object:
         masked: Any = np.ma.MaskedArray(data, np.ma.getmaskarray(given))
         data, nulls = (masked, None) if data.dtype.names else (masked.filled(np.zeros((), data.dtype)), masked.mask)
     unit = None if given.unit is None else _unit(given.unit)
-    if unit is None and nulls is None and not given.meta:
+    if unit is None and nulls is None and not given.meta and not given.description:
         return data
-    return column(len(given), data, nulls, unit=unit, attrs=dict(given.meta))
+    return column(len(given), data, nulls, unit=unit, description=given.description or None, attrs=dict(given.meta))
 
 
 @converter(units.Quantity)
@@ -68,3 +68,22 @@ def _time(time: Any) -> object:
     texts.precision, texts.out_subfmt = 9, "date_hms"
     location = None if time.location is None else list(time.location.geocentric)
     return wrapped("datetime", time.shape, texts.value, scale=time.scale, location=location)
+
+
+@converter(import_module("astropy.io.fits").Header)
+def _header(header: Any) -> object:
+    """A keyword such as HISTORY may come several times."""
+    values: dict[str, list[object]] = {}
+    for keyword, value in header.items():
+        values.setdefault(keyword, []).append(value)
+    return {keyword: found[0] if len(found) == 1 else found for keyword, found in values.items()}
+
+
+@converter(import_module("astropy.wcs").WCS)
+def _wcs(wcs: Any) -> object:
+    return wcs.to_header(relax=True)
+
+
+@converter(import_module("astropy.nddata").NDUncertainty)
+def _uncertainty(given: Any) -> object:
+    return {"type": given.uncertainty_type, "unit": given.unit, "values": given.array}

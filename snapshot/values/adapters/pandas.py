@@ -33,7 +33,8 @@ def _labels(data: Any) -> dict[str, Any]:
 
 
 def _levels(index: Any) -> object:
-    return [index.get_level_values(at).array for at in range(index.nlevels)] if index.nlevels > 1 else index.array
+    levels = [index.get_level_values(at).array for at in range(index.nlevels)]
+    return levels if isinstance(index, pd.MultiIndex) else levels[0]
 
 
 def _names(index: Any) -> object:
@@ -64,7 +65,9 @@ def _array(array: Any) -> object:
         return column(rows, ends, type=f"interval, closed {array.closed}")
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         return column(rows, array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), array.isna())
-    if isinstance(dtype, np.dtype) or isinstance(array, pd.arrays.NumpyExtensionArray | pd.arrays.SparseArray):
+    if isinstance(dtype, pd.SparseDtype):
+        return column(rows, pd.Series(np.asarray(array)).array, type=f"sparse, filled with {dtype.fill_value}")
+    if isinstance(dtype, np.dtype) or isinstance(array, pd.arrays.NumpyExtensionArray):
         plain = np.asarray(array)
         return _objects(plain) if plain.dtype == object else times(plain)
     return _objects(np.asarray(array, object), type=str(dtype))

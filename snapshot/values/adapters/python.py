@@ -5,6 +5,8 @@ from collections.abc import Set
 from enum import Enum
 from typing import Any
 
+import numpy as np
+
 from snapshot.values.converters import converter
 from snapshot.values.flatten import flatten
 from snapshot.values.kinds import wrapped
@@ -22,9 +24,12 @@ def _set(items: Set[Any]) -> object:
 
 def _rank(item: Any) -> tuple[int, Any]:
     """Numbers go by size, so that noise does not reorder them. No rank depends on a hash seed."""
-    if isinstance(item, int | float) and item == item:
-        return 0, item
-    return (1, item) if type(item) is str else (2, flatten(item)[0].digest)
+    plain = item.item() if isinstance(item, np.integer | np.floating | np.str_) else item
+    if isinstance(plain, int | float) and plain == plain:
+        return 0, plain
+    if isinstance(plain, tuple):
+        return 2, list(map(_rank, plain))
+    return (1, plain) if type(plain) is str else (3, flatten(item)[0].digest)
 
 
 class _Attrs(ABC):  # noqa: B024

@@ -40,7 +40,7 @@ def _coordinates(coordinates: Any) -> dict[object, object]:
 
 
 def _tree(tree: Any) -> object:
-    return tree.to_dict()
+    return {**tree.to_dict(), **({"name": tree.name} if tree.name else {})}  # The other keys begin with a slash.
 
 
 if hasattr(xr, "DataTree"):
