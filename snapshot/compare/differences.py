@@ -89,6 +89,8 @@ def array_difference(
 ) -> ArrayDifference:
     if labels and (tolerance.outliers or tolerance.absolute_rms):
         tolerance = replace(tolerance, absent=labels[0].absent)
+    if labels and tolerance.parts and labels[0].is_flattened:
+        tolerance = replace(tolerance, parts=tolerance.parts._replace(places=labels[0].places))
     actual = flipped_back(golden, actual, tolerance.up_to, is_column=bool(labels and labels[0].is_column))
     used = outliers_used(golden, actual, tolerance)
     passed, narrower = used is not None, tolerance.on_same_setup

@@ -6,6 +6,7 @@ largest magnitude of each row, column or channel that holds the element.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,6 +54,29 @@ class _Slices(NamedTuple):
             np.maximum(self.largest[at : at + run.size], run, out=self.largest[at : at + run.size])
 
 
+class _Scattered(NamedTuple):
+    """One way to cut the entries of a sparse array, or the items of a column of lists."""
+
+    axes: range
+    numbers: Array  # The slice of each element.
+    largest: Array
+
+    def at(self, positions: Array) -> Array:
+        found: Array = self.largest[self.numbers[positions]]
+        return found
+
+
+def _scattered(golden: Leaf, places: Array, spares_zeros: bool) -> Iterator[_Scattered]:
+    """Only what is stored counts here, or a sparse row of one small entry would be a part."""
+    sizes = np.nan_to_num(np.abs(golden.array()), nan=0, posinf=0)
+    for axis, along in enumerate(places.T):
+        names, numbers = np.unique(along, return_inverse=True)
+        largest = np.zeros(names.size, sizes.dtype)
+        np.maximum.at(largest, numbers, np.where(sizes == 0, np.inf, sizes) if spares_zeros else sizes)
+        largest[np.bincount(numbers[sizes > 0], minlength=names.size) < _LEAST] = np.inf
+        yield _Scattered(range(axis, axis + 1), numbers, largest)
+
+
 class PartScales:
     """The caps of one golden, from one pass over it. Use it under np.errstate(all="ignore")."""
 
@@ -63,7 +87,7 @@ class PartScales:
         groups += [range(len(shape) - 1)] if len(shape) > 2 else []  # The rows of every matrix in a batch.
         counts = {axes: math.prod(shape[axis] for axis in axes) for axes in groups}
         dtype = golden.numbers_at(0, 1).real.dtype
-        self._slices = [
+        regular = [
             _Slices(axes, math.prod(shape[axes.stop :]), np.zeros(count, dtype))
             for axes, count in counts.items()
             if count > 1 and golden.length >= _LEAST * count
@@ -71,14 +95,18 @@ class PartScales:
         stride, samples = sample_stride(golden.length), []
         for number, block in enumerate(golden.numbers()):
             samples.append(np.abs(block[-number * BLOCK % stride :: stride]))
-            if self._slices:
+            if regular:
                 sizes = np.abs(block)
                 if not math.isfinite(sizes.max()):
                     sizes[~np.isfinite(sizes)] = 0
                 if bound.spares_zeros:
                     sizes[sizes == 0] = np.inf
-                for slices in self._slices:
+                for slices in regular:
                     slices.add(number * BLOCK, sizes)
+        self._places = bound.places() if bound.places else None
+        self._slices: list[_Slices | _Scattered] = [*regular]
+        if self._places is not None:
+            self._slices += _scattered(golden, self._places, bound.spares_zeros)
         sample = np.concatenate(samples)
         sample = sample[(sample > 0) & (sample < np.inf)]
         middle = (sample.size - 1) // 2
@@ -99,6 +127,7 @@ class PartScales:
 
     def part_of(self, index: tuple[int, ...]) -> Part:
         position = np.array([np.ravel_multi_index(index, self._shape)])
+        index = index if self._places is None else tuple(self._places[position[0]].tolist())
         parts = [Part(None, self._median)]
         for slices in self._slices:
             along = tuple(at if axis in slices.axes else None for axis, at in enumerate(index))

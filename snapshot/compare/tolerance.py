@@ -13,6 +13,7 @@ from snapshot.values.deviation import Deviation, finite_count
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
 from snapshot.values.statistics import statistics_of
 from snapshot.values.steps import step_of
+from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
 # torch.testing's (rtol, atol). It compares the dtypes that it does not list exactly.
@@ -44,6 +45,8 @@ class PartBound(NamedTuple):
     rtol: float
     # Whether a slice that holds a zero caps nothing, as a ReLU's channel that is nearly dead should not.
     spares_zeros: bool = False
+    # For a flat leaf that stands for rows and columns, this returns each element's index along those axes.
+    places: Callable[[], Array | None] | None = None
 
 
 # Where the tolerance is wider than the default, a small part may still not move by a large share of its own size.

@@ -80,10 +80,32 @@ class Labels:
 
     def position(self, index: Index) -> Index:
         """Return where an element lies in the user's array. That differs only for an entry of a sparse one."""
-        parent = self._node.parent
-        if self._indices is None and parent and self.is_sparse:
-            self._indices = next(iter(parent.children.values())).leaf.array()
-        return index if self._indices is None else tuple(self._indices[index[0]].tolist())
+        indices = self.places() if self.is_sparse else None
+        return index if indices is None else tuple(indices[index[0]].tolist())
+
+    @property
+    def is_flattened(self) -> bool:
+        """Whether the leaf has one axis but stands for rows and columns, as a sparse array or a column of lists."""
+        return self.is_sparse or self._lengths is not None
+
+    def places(self) -> Array | None:
+        """Return the row and column of each element of such a leaf."""
+        if self.is_sparse:
+            if self._indices is None:
+                self._indices = next(iter(self._around[0].children.values())).leaf.array()
+            return self._indices
+        lengths = self._lengths.leaf.array() if self._lengths else None
+        if lengths is None or (lengths < 0).any() or self._node.leaf.shape != (lengths.sum(),):
+            return None
+        rows = np.repeat(np.arange(lengths.size), lengths)
+        return np.column_stack([rows, np.arange(rows.size) - (np.cumsum(lengths) - lengths)[rows]])
+
+    @property
+    def _lengths(self) -> Node | None:
+        outermost = self._around[-1] if self._around else self._node
+        column = outermost.parent
+        lengths = column.part("lengths") if column and outermost is column.part("data") else None
+        return lengths if lengths and lengths.leaf.kind == "int64" and len(lengths.leaf.shape) == 1 else None
 
     def cell(self, index: Index) -> str | None:
         """Return an element of a column as its table shows it, which tells a null from a zero."""

@@ -1,5 +1,7 @@
 """No small part of an array hides below the rest."""
 
+from importlib import import_module
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.compare.verdict import compare
 from snapshot.values.deviation import Deviation
+from support.optional import require
 from support.strategies import quick
 from support.values import passes, report, value
 
@@ -37,6 +40,31 @@ def test_a_small_part_fails_and_is_named_also_after_calibration(words):
     assert words in report(golden, actual)
     calibrated = Policy(calibration=lambda _: Calibrated("", Deviation(0.02, 0.01)))
     assert not compare(value(golden), value(actual), calibrated).passed
+
+
+@pytest.mark.parametrize(
+    ("module", "made"),
+    [
+        ("scipy.sparse", lambda library, array: library.csr_array(array)),
+        ("polars", lambda library, array: library.DataFrame({"boxes": array})),
+        ("pyarrow", lambda library, array: library.array(list(array))),
+    ],
+)
+@pytest.mark.parametrize("factor", [0, 2])
+def test_a_small_column_does_not_hide_among_sparse_entries_or_lists(module, made, factor):
+    require(module.partition(".")[0])
+    golden, changed, noisy = (
+        made(import_module(module), array)
+        for array in (COLUMNS, scaled(COLUMNS, np.s_[:, 3], factor), scaled(COLUMNS, np.s_[:], 1 + 1e-6))
+    )
+    assert "[:, 3] reaches only 0.000" in report(golden, changed)
+    assert passes(golden, noisy)
+
+
+def test_a_sparse_row_of_a_few_entries_may_be_residue():
+    require("scipy")
+    sparse = import_module("scipy.sparse")
+    assert passes(*(sparse.diags([*np.arange(1.0, 21.0), residue]) for residue in (1e-17, -3e-17)))
 
 
 def test_a_float32_golden_does_not_excuse_a_small_part():

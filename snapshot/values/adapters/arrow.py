@@ -27,7 +27,9 @@ def _range_index(data: Any) -> dict[str, object]:
     """pandas turns every index into columns but a range, which it only notes. That note outlives a slice."""
     for note in (data.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(note, dict) and len(rows := range(note["start"], note["stop"], note["step"])) == data.num_rows:
-            index = None if rows == range(data.num_rows) else np.arange(rows.start, rows.stop, rows.step, np.int64)
+            index = (
+                None if rows == range(data.num_rows) else np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
+            )
             return {"index": index, "index_names": None if note["name"] is None else [note["name"]]}
     return {}
 
