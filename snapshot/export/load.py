@@ -52,7 +52,7 @@ def load(
 
 def running_hardware(config: Config, device: Device | None = None) -> str:
     """Return the id that a test would run under here. For a device that this machine lacks, it is the backend's."""
-    machine = Machine(config.device)
+    machine = Machine(config.device, config.separate_by)
     device = machine.device(device)
     try:
         return machine.hardware(device).id

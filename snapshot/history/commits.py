@@ -24,7 +24,8 @@ def commits(repository: Repository, goldens: Path) -> list[Commit]:
     """Return the commits, newest first. A merge stands for its whole branch, so each golden has one line of descent."""
     top = repository.name_of(goldens)
     options = "--first-parent", "-m", "--root", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-show-signature"
-    words = iter(repository.entries("log", *options, "--no-follow", "--format=%H %as %s", "HEAD", "--", top))
+    log = "-c", "log.diffMerges=separate", "log", "--no-follow", "--no-color"  # These undo users' settings.
+    words = iter(repository.entries(*log, *options, "--format=%H %as %s", "HEAD", "--", top))
     found: list[Commit] = []
     for word in words:
         if not word.lstrip("\n").startswith(":"):

@@ -14,6 +14,7 @@ from snapshot.errors import OptionError, SnapshotError
 from snapshot.files.formats import FORMATS, read_file
 from snapshot.files.plain import array_of
 from snapshot.hardware.devices import AbsentDeviceError, Machine
+from snapshot.hardware.ids import ANY
 from snapshot.importing.elements import Misfit, cast
 from snapshot.importing.fit import Fitted
 from snapshot.importing.matching import Match, check_named, folder_matches, tests_named
@@ -102,8 +103,8 @@ class Import:
         path, target, check = match
         provenance = {"imported": path.name}
         if not check:
-            place = Place(target.identity.file, self.hardware or self._hardware_of(target))
             key = Key(target.identity.id, self.name or "#1", self.dtype or target.dtype)
+            place = Place(target.identity.file, self.hardware or self._hardware_of(target, key))
             title = f"{key.name} [{key.dtype}]" if key.dtype else key.name
             self._note(path, f"its test checked nothing here, so it is the golden {title} as it is")
             return Pending(place, Golden(key, _unfitted(path, key.dtype), provenance), target.identity.node, None)
@@ -117,14 +118,17 @@ class Import:
         new = Pending(place, replace(check.golden, value=fitted.value, provenance=provenance), check.node, None)
         if fitted.rounded and path.suffix.lower() not in (*_WITHOUT_DTYPES, ".txt"):
             self._note(path, f"rounded to {' and '.join(sorted(fitted.rounded))}, which the test checks")
-        if place == check.place:
+        if place.hardware in (check.place.hardware, ANY):
             policy = self.project.recorded_policy(check.recorded, new.recorded, check.node)
             if failures := compare(fitted.value, check.golden.value, policy).failures:
                 self._note(path, f"{check.node} will fail: {next(iter(differences_lines(explain(failures[:1]))))}")
         return new
 
-    def _hardware_of(self, target: Target) -> str:
-        machine = Machine(self.project.config.device)
+    def _hardware_of(self, target: Target, key: Key) -> str:
+        config = self.project.config
+        if any(rule.files_for_any(target.identity.node, key.name, key.dtype) for rule in config.for_any):
+            return ANY
+        machine = Machine(config.device, config.separate_by)
         try:
             return machine.hardware(machine.device(target.device)).id
         except AbsentDeviceError:

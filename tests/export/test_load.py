@@ -9,6 +9,7 @@ import pytest
 
 from snapshot import Generation, SnapshotError, load
 from snapshot.files.plain import plain
+from snapshot.hardware.separation import separation
 from snapshot.store.model import Place
 from snapshot.values.nodes import nodes_of
 from support.diffs import CPU, H100, record
@@ -107,6 +108,14 @@ def test_the_usual_lookup(recorded, monkeypatch):
 def test_a_key_that_is_ambiguous_or_missing_lists_the_choices(recorded, test, options, message):
     with pytest.raises(SnapshotError, match=message):
         load(test, root=recorded.root, **options)
+
+
+def test_goldens_that_are_kept_apart_by_system(project, monkeypatch):
+    monkeypatch.setenv("SNAPSHOT_HARDWARE", CPU)
+    project.configure('separate_by = ["os"]')
+    record(project, out=1)
+    record(project, CPU + separation(["os"]), out=2)
+    assert load("test_it.py::test_it", root=project.root) == 2
 
 
 def test_an_older_golden(project):
