@@ -11,12 +11,13 @@ from snapshot.compare.differences import (
     array_difference,
 )
 from snapshot.compare.generations import generation_differences
+from snapshot.compare.members import forms_of
 from snapshot.compare.options import Layer, Options
 from snapshot.compare.rounding import rounding_of
 from snapshot.compare.sparse import aligned
 from snapshot.compare.tolerance import Policy, Tolerance
 from snapshot.values.dtypes import FLOATS, INTEGERS
-from snapshot.values.labels import Labels, column_name, full_form_of
+from snapshot.values.labels import Labels, column_name
 from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.paths import label_in
 from snapshot.values.tree import Leaf, Value
@@ -43,7 +44,7 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
         return
     if not _same_form(g, a):
         tolerance = _tolerance(g, policy, beside_floats) if a.kind == g.kind else None
-        yield StructureDifference(g.path, g, a, tolerance=tolerance, forms=(full_form_of(golden), full_form_of(actual)))
+        yield StructureDifference(g.path, g, a, tolerance=tolerance, forms=forms_of(golden, actual))
         if not g.kind == a.kind == "sequence":  # There, the items that both sides have are still worth comparing.
             return
     elif g.kind == "generation":

@@ -126,3 +126,11 @@ def test_a_long_list_is_a_few_leaves_and_keeps_its_indices():
 def test_a_date_of_cftime_keeps_its_calendar():
     cftime = imported("cftime")
     assert "noleap" in report(cftime.DatetimeNoLeap(2000, 1, 1), cftime.Datetime360Day(2000, 1, 1))
+
+
+def test_a_failure_names_the_rows_and_items_that_came_and_went():
+    text = report({"a", "b"}, set("acdefg"))
+    assert '2 items (only it has "b")' in text and '6 items (only it has "c", "d", "e" and 2 more)' in text
+    assert "(only it has 3)" in report({1, 2}, {1, 2, 3})
+    golden = imported("pandas").DataFrame({"toll": [1, 2, 3]}, ["Bern", "Lyon", "Pisa"])
+    assert '3 rows and 1 column (only it has row "Lyon"), the actual' in report(golden, golden.drop("Lyon"))
