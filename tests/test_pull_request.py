@@ -12,7 +12,7 @@ LAPTOP, H100, MI300 = HARDWARE = "cpu-arm64", "cuda-sm90-h100", "rocm-gfx942"
 
 
 def test_an_author_with_a_laptop_changes_the_numbers_of_three_kinds_of_hardware(tmp_path):
-    require("jinja2", "matplotlib")
+    require("jinja2", "PIL")
     author = start(Scratch(tmp_path / "author"))
     author.write("attention.py", "SCALE = 1.0")
     author.write("norm.py", "EPSILON = 0.5")

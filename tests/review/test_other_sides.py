@@ -48,7 +48,7 @@ def test_large_files_are_judged_whole_and_described_in_part(project, monkeypatch
 
 
 def test_two_files_in_every_format(files):
-    require("jinja2", "matplotlib")
+    require("jinja2", "PIL")
     (found,) = records(files, "a.npz", "far.npz")
     assert (found["within_tolerance"], found["max_error"]) == (False, pytest.approx(0.002, rel=1e-3))
     for name in ("report.md", "report.html"):
