@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 
+from snapshot.accept.aftermath import left_behind
 from snapshot.errors import StoreError
 from snapshot.project import Project
 from snapshot.review.phrases import some
-from snapshot.store.model import Golden, Key, Place
+from snapshot.store.model import Golden, Key, Place, Recorded
 from snapshot.store.reader import Store
 
 Digests = Mapping[str, str]  # The digests of one key, for each hardware that has its own golden.
@@ -18,7 +19,7 @@ Digests = Mapping[str, str]  # The digests of one key, for each hardware that ha
 @dataclass(frozen=True)
 class Effects:
     owner: str | None  # The hardware whose golden was borrowed before the change, if any.
-    not_updated: tuple[str, ...]
+    stayed: tuple[str, ...]  # Other hardware whose golden did not change along, and is not the new value.
     notes: tuple[str, ...]
 
 
@@ -38,6 +39,21 @@ class OtherHardware:
         changed = old and new and old != new
         stayed = [other for other in sorted(has) if before.get(other) == after[other] != new] if changed else []
         return Effects(owner, tuple(stayed), self._borrowing(hardware, had, has))
+
+    def not_updated(
+        self, effects: Effects, stores: Mapping[str, Store], new: Recorded, node: str | None = None
+    ) -> tuple[str, ...]:
+        """Return the hardware whose goldens stayed and have not followed `new`. `stores` are from before the change."""
+
+        def recorded(hardware: str) -> Recorded:
+            return Recorded(stores[hardware].place, stores[hardware].golden(new.golden.key))
+
+        if not effects.stayed:
+            return ()
+        with suppress(StoreError):  # A damaged golden of other hardware is not under review.
+            old, others = recorded(effects.owner or new.place.hardware), map(recorded, effects.stayed)
+            return tuple(other.place.hardware for other in left_behind(self._project, old, new, others, node))
+        return effects.stayed
 
     def _find_lender(self, hardware: str, holders: frozenset[str]) -> str | None:
         return next(iter(self._project.lookup.order(hardware, holders)), None)

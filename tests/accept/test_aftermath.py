@@ -44,7 +44,7 @@ def test_exactly_the_goldens_left_behind_are_named(project, goldens, hardware, n
     ]
 
 
-@pytest.mark.parametrize("case", list(CASES)[:4])
+@pytest.mark.parametrize("case", CASES)
 def test_diff_names_the_same(project, case):
     *given, behind = CASES[case]
     prepare(project, *given)

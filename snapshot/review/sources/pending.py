@@ -80,7 +80,7 @@ def _comparisons(
                     new,
                     owner=effects.owner,
                     node=value.node,
-                    not_updated=effects.not_updated,
+                    not_updated=other_hardware.not_updated(effects, stores, value.recorded, value.node),
                     notes=notes,
                 )
                 yield value, comparison

@@ -16,6 +16,7 @@ from snapshot.review.other_hardware import (
     unreadable_note,
 )
 from snapshot.selection import Selection
+from snapshot.store.model import Recorded
 from snapshot.store.reader import Store
 
 
@@ -66,6 +67,5 @@ def _in_folder(
             effects = other_hardware.effects(hardware, digests(before, key), digests(after, key))
             old = before[effects.owner].golden(key) if effects.owner else old
             notes = effects.notes + unknown
-            yield compared(
-                project, kind, place, old, new, owner=effects.owner, not_updated=effects.not_updated, notes=notes
-            )
+            behind = other_hardware.not_updated(effects, before, Recorded(place, golden))
+            yield compared(project, kind, place, old, new, owner=effects.owner, not_updated=behind, notes=notes)
