@@ -183,8 +183,6 @@ class Checks:
             if self.judge is None and not self._judges_all and check.is_identical():
                 self.identical.setdefault((check.home, check.key), check)
             else:
-                if first := self.identical.pop((check.home, check.key), None):
-                    self.ensure_judge().candidates.add(first, passed=True)
                 status = self.ensure_judge().judge(check, again)
         except StoreError as error:
             status = "unusable"

@@ -43,7 +43,7 @@ class Judge:
         self.bare_goldens: list[list[str]] = []
 
     def judge(self, check: Check, again: Recompute | None) -> Status:
-        if earlier := self._checks.identical.pop((check.place, check.key), None):
+        if earlier := self._checks.identical.pop((check.home, check.key), None):
             self.candidates.add(earlier, passed=True)
         status = self._compare_with_golden(check)
         if status == "known":
@@ -102,7 +102,7 @@ class Judge:
             if check.golden.value.is_of_format_1 and has_more_than_format_1(check.value):
                 self.bare_goldens.append([check.owner or "", *check.key])
             if verdict.needs_other_setup:
-                lent = [f"recorded on {check.owner}"] if check.owner != check.hardware.id else []
+                lent = [f"recorded on {check.owner}"] if check.owner != check.home.hardware else []
                 self.other_setups.append([*lent, *provenance_lines(check.golden.provenance, check.provenance)])
             return "passed"
         if known and (covering := _covering(known, verdict, check)):
@@ -121,7 +121,7 @@ class Judge:
     def _missing(self, check: Check, known: list[Rule]) -> Problem:
         lines = failure.missing(self._heading(check), self._run.lookup.owners(check.place.file, check.key))
         lines += [failure.known_but_missing(entry.layer.source) for entry in known[-1:]]
-        move = None if self._mode.observes else self._run.move_finder.move_for(check.place, check.key, check.digest)
+        move = None if self._mode.observes else self._run.move_finder.move_for(check.home, check.key, check.digest)
         return Problem(lines, "unusable" if known else "missing", move)
 
     def _differs(self, check: Check, verdict: Verdict) -> Problem:
@@ -132,7 +132,7 @@ class Judge:
         if not self._mode.mismatch_passes:
             lines += _details(check, shown, trace)
         # After a skipped part of the test, an unnamed check may have been given the number of another.
-        if self._checks.skipped_a_part and check.settings.name is None and check.owner == check.hardware.id:
+        if self._checks.skipped_a_part and check.settings.name is None and check.owner == check.home.hardware:
             return Problem([*lines, failure.RENUMBERED], "unusable")
         return Problem(lines, "differs")
 
@@ -180,7 +180,7 @@ class Judge:
         if not (verdict := check.traced.replay(free_run, self.policy(check))).passed:
             return failure.not_repeatable(self._heading(check), TraceWords(free_run, explain(verdict.failures)))
         if advice := size_advice(free_run, check.traced.tracer.modules):
-            self.size_notes.append(f"the trace {full_title(check.place, check.key)} {advice}")
+            self.size_notes.append(f"the trace {full_title(check.home, check.key)} {advice}")
         return None
 
     def _why_unfit(self, check: Check, candidate: Candidate, again: Recompute | None) -> list[str] | None:
@@ -203,7 +203,7 @@ class Judge:
         return self._run.project.policy(check.place, check.key, node, check.settings.layers, same_setup)
 
     def _heading(self, check: Check) -> failure.Heading:
-        return failure.Heading(self._line_text(check.line), check.key, check.hardware.id, check.value.label)
+        return failure.Heading(self._line_text(check.line), check.key, check.home.hardware, check.value.label)
 
     def _line_text(self, line: tuple[str, int]) -> str:
         return line_text(self._checks.item.config, *line)

@@ -51,7 +51,7 @@ def test_a_project_moves_to_any_with_one_update_and_a_prune(project):
     project.test("def test_it(snapshot): snapshot.check('text')")
     project.update(hardware=CPU)
     project.configure("hardware = 'any'\nseparate_by = ['os']")
-    project.pytest(hardware=CPU).expect(1, "is missing")
+    project.pytest(hardware=CPU).expect(1, "is missing: it has no golden on any")
     project.configure("hardware = 'any'")
     project.update(hardware=CPU).expect(0, "on any: 1 added", "without using", f"#1 on {CPU}")
     project.snapshot("prune", "--yes", hardware=CPU).expect(0, "deleted 1")
@@ -82,6 +82,8 @@ def test_separate_by_gives_each_system_and_version_its_store(project):
     assert len(project.pending()) == 1
     command(project, "accept").expect(0, f"on {own}: 1 added")
     assert filed(project) == {("test_it", CPU), ("test_it", own)}
+    project.write("show.py", "import snapshot; print(snapshot.load('test_it.py::test_it'))")
+    assert project.module("show", hardware=CPU).expect(0).stdout == "3.0\n"
     project.pytest(hardware=f"{CPU}+other+numpy99.0", X=3).expect(0, f"borrowed from {own}")
     for name in ("verify", "diff", "list"):
         command(project, name).expect(0, *[own] * (name != "verify"))
