@@ -3,6 +3,8 @@
 import fnmatch
 import json
 import re
+import shlex
+import sys
 from collections.abc import Sequence
 from functools import cache
 from os.path import commonprefix
@@ -52,6 +54,24 @@ def quoted(text: str, limit: int | None = None) -> str:
     """Return the text in double quotes, cut at `limit` characters. Escaping keeps different texts distinct."""
     shown = visible(text[:limit].replace("\\", "\\\\").replace('"', '\\"'))
     return f'"{shown}"' + ("..." if limit is not None and len(text) > limit else "")
+
+
+def command_line(*words: str) -> str:
+    """Write a command that the user can paste into this system's shell."""
+    quote = _quoted_for_windows if sys.platform == "win32" else shlex.quote
+    return " ".join(quote(visible(word)) for word in words)
+
+
+def _quoted_for_windows(word: str) -> str:
+    """Quote a word for cmd.exe, which knows only double quotes. PowerShell reads them alike, unless there is a % or $.
+
+    Those two start a variable even between quotes. So each goes outside them, where a quote follows it and not a name.
+    """
+    if re.fullmatch(r"[\w./:+-]+", word, re.ASCII):
+        return word
+    # Backslashes are doubled only before a quote. A doubled quote stands for one, and keeps cmd.exe inside the quotes.
+    escaped = re.sub(r'(\\+)(?=["%$]|\Z)', r"\1\1", word).replace('"', '""')
+    return '"' + re.sub(r"[%$]+", r'"\g<0>"', escaped) + '"'
 
 
 def counted(count: int, noun: str) -> str:

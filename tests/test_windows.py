@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from snapshot.report.commands import command_line
+from snapshot.text import command_line
 from support.commands import command
 from support.pending import held, zipped
 

@@ -1,7 +1,6 @@
 """Put the findings of `snapshot flaky` into lines for a terminal."""
 
 import os
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -11,7 +10,7 @@ from snapshot.compare.explain import explain
 from snapshot.flaky.results import Finding, RunResult, Study, Subject, verdict_between
 from snapshot.node_ids import file_of
 from snapshot.report.differences import differences_lines
-from snapshot.text import counted, visible
+from snapshot.text import command_line, counted, visible
 
 _IN_FULL = 20
 _DETAIL_LINES = 10
@@ -92,7 +91,7 @@ def _next_step(finding: Finding, root: Path) -> str:
         return "seed what it draws from (snapshot.rng is seeded), or give harmless noise a tolerance"
     nodes = [*finding.culprits, finding.subject.node]
     here = [os.path.relpath(root / file_of(node)) + node.removeprefix(file_of(node)) for node in nodes]
-    return f"to see it: pytest {shlex.join(here)}"
+    return f"to see it: {command_line('pytest', *here)}"
 
 
 def _listed(names: Sequence[str]) -> str:

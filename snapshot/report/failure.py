@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from snapshot.compare.explain import Explained
-from snapshot.report.commands import command_line
 from snapshot.report.differences import differences_lines, error_lines
 from snapshot.report.traces import TraceWords
 from snapshot.store.model import Key
-from snapshot.text import quoted, visible
+from snapshot.text import command_line, quoted, visible
 from snapshot.values.tree import Value
 
 RENUMBERED = "  a subtest was skipped before it, so this number may be that of another check; give the checks names"

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, partial
@@ -23,7 +22,7 @@ from snapshot.store.long_double import ForeignLeaf, is_foreign
 from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, store_path
 from snapshot.store.schema import MAX_INDEX, check_leaves, check_options, check_types
 from snapshot.store.source import EncodedSource, FileSource
-from snapshot.text import decode
+from snapshot.text import command_line, decode
 from snapshot.values.steps import is_trace
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, MAX_BYTES, Leaf, Statistics, Value, container, value_of
@@ -270,9 +269,8 @@ def open_store(goldens: Path, path: Path) -> Store:
         held = "pending values" if store.pending else "the goldens"
         advice = RESTORE
         if store.pending is None and store.place.hardware == path.stem:
-            command = shlex.join(
-                ["snapshot", "move", store.place.file, f"{path.parent.relative_to(goldens).as_posix()}.py"]
-            )
+            renamed = f"{path.parent.relative_to(goldens).as_posix()}.py"
+            command = command_line("snapshot", "move", store.place.file, renamed)
             advice = f"if the test file was renamed, run `{command}`; else {RESTORE}"
         raise StoreError(
             f"{origin} holds {held} of {store.place.file} on {store.place.hardware}, which belong elsewhere; {advice}"
