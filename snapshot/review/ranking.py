@@ -59,17 +59,19 @@ class _Best:
         return rival[1] if rival else None
 
 
-def collect(sides: Sides, found: Iterable[Comparison], detail: Callable[[Comparison], Change], room: int) -> Diff:
+def collect(
+    sides: Sides, found: Iterable[Comparison], detail: Callable[[Comparison], Change], room: int, *, groups: bool = True
+) -> Diff:
     """Rank the changes. Give details to the first `room` of them, and to the first of each of the first `room` groups.
 
     Details are costly and need the stores open, so they are made as each change arrives, and only if it is among
-    those so far.
+    those so far. Finding a change's group takes a diagnosis, so a report that shows no groups passes `groups=False`.
     """
     changes: list[Change] = []
-    first, leaders = _Best(room), _Best(room)
+    first, leaders = _Best(room), _Best(room if groups else 0)
     drawn = 0
     for number, comparison in enumerate(found):
-        if room:  # It takes a diagnosis, which a report without details has no other use for.
+        if room and groups:
             comparison = replace(comparison, change=replace(comparison.change, likeness=likeness_of(comparison)))
         change, position = comparison.change, rank(comparison.change)
         for displaced in (first.offer(position, number, number), leaders.offer(position, number, change.likeness)):
