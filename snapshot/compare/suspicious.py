@@ -16,6 +16,7 @@ from snapshot.values.tree import Leaf, Value, child
 Sign = Literal["empty", "repeats", "nan", "infinite", "constant"]
 
 _MAX_CHARACTERS = 20_000  # Only this many characters at the end of a text are examined.
+_NEARLY_ALL = 0.9
 _MAX_TEXTS = 10_000  # Only this many texts of an array are examined.
 # An error may have no message. A top list holds -inf wherever fewer tokens were allowed than it is long.
 _EXEMPT = {"error": ("message",), "generation": ("top_tokens", "top_logprobs")}
@@ -31,7 +32,7 @@ class Suspicion:
 def suspicions(old: Value | None, new: Value) -> list[Suspicion]:
     """Return the signs that `new` shows and `old` did not.
 
-    A first golden may be constant, and may hold masks of -inf.
+    A first golden may be constant, and may hold masks of -inf, or NaN for what is missing.
     """
     before = {leaf.path: leaf for leaf in old.leaves} if old else {}
     exempt = {child(leaf.path, part) for leaf in new.leaves for part in _EXEMPT.get(leaf.kind, ())}
@@ -50,7 +51,7 @@ def _number_signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
     if now is None:
         return
     if not (old and was):
-        if now.nans:
+        if now.nans and now.nans >= _NEARLY_ALL * new.length:
             yield "nan"
         if now.infinities and (now.low is None or any((block.real == np.inf).any() for block in new.numbers())):
             yield "infinite"

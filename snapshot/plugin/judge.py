@@ -4,24 +4,23 @@ A value is compared with its golden, with the first value of the same name, and,
 second result. record.py then decides from these problems what is recorded.
 """
 
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
-from snapshot.compare.explain import Explained, explain
+from snapshot.compare.explain import explain
 from snapshot.compare.format_1 import as_recorded, has_more_than_format_1
 from snapshot.compare.paths import selects
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.config import Rule
-from snapshot.errors import StoreError, UnsupportedValueError
+from snapshot.errors import StoreError
 from snapshot.hardware.devices import named_hardware, started_accelerator
 from snapshot.plugin.check import Check, Checks, Problem, Recompute
-from snapshot.plugin.options import Settings
 from snapshot.plugin.record import Candidate, Candidates
+from snapshot.plugin.replays import compare_with_first_trace, why_not_repeatable
+from snapshot.plugin.wording import heading_of, mismatch
 from snapshot.report import failure
-from snapshot.report.provenance import provenance_lines, tf32_lines
+from snapshot.report.provenance import provenance_lines
 from snapshot.report.traces import TraceWords
 from snapshot.runs.items import line_text
 from snapshot.runs.outcome import Status
@@ -74,8 +73,9 @@ class Judge:
             self._checks.problems.append(Problem(failure.broken_off(self._heading(check), words), "unusable"))
 
     def note_uncompared(self) -> None:
+        verbosity = self._checks.item.config.getoption("verbose", 0)
         for _, line in self._checks.uncompared.values():
-            self._checks.problems.append(Problem(failure.never_compared(self._line_text(line)), "unusable"))
+            self._checks.problems.append(Problem(failure.never_compared(self._line_text(line), verbosity), "unusable"))
         self._checks.uncompared.clear()
 
     def _compare_with_golden(self, check: Check) -> Status:
@@ -125,15 +125,11 @@ class Judge:
         return Problem(lines, "unusable" if known else "missing", move)
 
     def _differs(self, check: Check, verdict: Verdict) -> Problem:
-        assert check.golden and check.owner
-        shown = explain(verdict.failures)
-        trace = TraceWords(check.golden.value, shown) if check.traced and is_trace(check.golden.value) else None
-        lines = [failure.differs(self._heading(check), check.owner, trace)]
-        if not self._mode.mismatch_passes:
-            lines += _details(check, shown, trace)
+        lines = mismatch(check, verdict, self._heading(check), in_detail=not self._mode.mismatch_passes)
         # After a skipped part of the test, an unnamed check may have been given the number of another.
         if self._checks.skipped_a_part and check.settings.name is None and check.owner == check.home.hardware:
-            return Problem([*lines, failure.RENUMBERED], "unusable")
+            lines.append(failure.RENUMBERED)
+            return Problem(lines, "unusable")
         return Problem(lines, "differs")
 
     def _compare_with_first(self, check: Check, candidate: Candidate, wanted: bool) -> None:
@@ -158,37 +154,22 @@ class Judge:
             self.candidates.ensure_copy(candidate, first)
 
     def _trace_candidate(self, check: Check, first: Candidate | None, wanted: bool) -> Candidate:
-        """What is recorded of a trace comes from a free run. A later trace of the same name must replay that one."""
         assert check.traced
         if first is None:
             return self.candidates.add_trace(check, check.traced.free_run() if wanted else None)
-        if first.copy and is_trace(first.copy):
-            if (verdict := check.traced.replay(first.copy, self.policy(check))).passed:
-                return first
-            shown = explain(verdict.failures[:1])
-        elif wanted or first.is_wanted:
-            shown = []
-        else:
-            return first
-        first.disagreements.append(failure.disagreement(self._heading(check), self._line_text(first.check.line), shown))
+        first_line = self._line_text(first.check.line)
+        compare_with_first_trace(check, first, self.policy(check), self._heading(check), first_line, wanted=wanted)
         return first
-
-    def _why_trace_is_unfit(self, check: Check, free_run: Value) -> list[str] | None:
-        assert check.traced
-        if not check.traced.verdict.passed and check.golden and check.golden.value.digest == free_run.digest:
-            return failure.not_repeatable(self._heading(check), None)
-        if not (verdict := check.traced.replay(free_run, self.policy(check))).passed:
-            return failure.not_repeatable(self._heading(check), TraceWords(free_run, explain(verdict.failures)))
-        if advice := size_advice(free_run, check.traced.tracer.modules):
-            self.size_notes.append(f"the trace {full_title(check.home, check.key)} {advice}")
-        return None
 
     def _why_unfit(self, check: Check, candidate: Candidate, again: Recompute | None) -> list[str] | None:
         """Return why a value would make a misleading golden, if it would."""
         if not check.names_device and not named_hardware() and (accelerator := started_accelerator()):
             return failure.no_device(self._heading(check), accelerator.kind)
         if check.traced and candidate.check is check and candidate.copy:
-            return self._why_trace_is_unfit(check, candidate.copy)
+            lines = why_not_repeatable(check, candidate.copy, self.policy(check), self._heading(check))
+            if not lines and (advice := size_advice(candidate.copy, check.traced.tracer.modules)):
+                self.size_notes.append(f"the trace {full_title(check.home, check.key)} {advice}")
+            return lines
         if not again:
             return None
         policy = self.policy(check)
@@ -203,26 +184,10 @@ class Judge:
         return self._run.project.policy(check.place, check.key, node, check.settings.layers, same_setup)
 
     def _heading(self, check: Check) -> failure.Heading:
-        return failure.Heading(self._line_text(check.line), check.key, check.home.hardware, check.value.label)
+        return heading_of(check, self._checks.item.config)
 
     def _line_text(self, line: tuple[str, int]) -> str:
         return line_text(self._checks.item.config, *line)
-
-
-def _details(check: Check, shown: list[Explained], trace: TraceWords | None) -> list[str]:
-    assert check.golden and check.owner
-    inputs, modules = _inputs(check.settings), check.traced and check.traced.tracer.modules
-    if trace:
-        has_parts = bool(modules and modules.has_untraced_parts(trace.first.name))
-        lines = failure.trace_details(trace, inputs, has_untraced_parts=has_parts)
-        may_convolve = bool(modules and modules.has_convolution(trace.first.name))
-    else:
-        lines = failure.details(check.golden.value, check.value, shown, inputs)
-        may_convolve = "torch" in sys.modules and bool(shown[0].diagnosis and shown[0].diagnosis.kind == "noise")
-    setup = list(provenance_lines(check.golden.provenance, check.provenance))
-    if may_convolve and (check.key.dtype or check.value.label) == "float32" and not check.is_same_setup():
-        setup += tf32_lines([(check.hardware.id, check.provenance), (check.owner, check.golden.provenance)])
-    return lines + failure.indented(setup)
 
 
 def _covering(entries: list[Rule], verdict: Verdict, check: Check) -> list[Rule]:
@@ -235,12 +200,4 @@ def _covering(entries: list[Rule], verdict: Verdict, check: Check) -> list[Rule]
         if not fitting:
             return []
         found += fitting
-    return found
-
-
-def _inputs(settings: Settings) -> dict[str, Value]:
-    found = {}
-    for name, obj in (settings.inputs or {}).items():
-        with suppress(UnsupportedValueError):  # Inputs are only shown, and must not hide the failure.
-            found[name] = flatten(obj)[0]
     return found

@@ -6,6 +6,8 @@ import numpy as np
 
 from snapshot.compare.arrays import Element, Measured
 from snapshot.compare.differences import ArrayDifference
+from snapshot.compare.explain import Explained
+from snapshot.report.places import departure_text, pixels_text
 from snapshot.report.tolerances import options_text, rms_lines, rounding_text, step_text, tolerance_text
 from snapshot.text import shared_start, table, visible
 from snapshot.values.describe import element_text, form_of
@@ -17,19 +19,26 @@ from snapshot.values.tree import CONTAINERS, Leaf, Value
 _TEXT_SHOWN = 80
 
 
-def array_lines(difference: ArrayDifference, measured: Measured, inputs: Mapping[str, Value]) -> Iterator[str]:
+def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[str, Value]) -> Iterator[str]:
+    measured = shown.measured
     if difference.tolerance.step:
         yield step_text(difference.tolerance, measured)
         if not measured.outside:  # No single element stands out.
             return
     else:
-        yield _count_line(difference, measured)
+        yield count_line(difference, measured, tolerance_text(difference.tolerance))
         yield from rms_lines(difference.tolerance, measured)
     if difference.rounding:
         yield rounding_text(difference.rounding)
+    elements = measured.worst
+    if departure := shown.departure:
+        yield departure_text(difference, departure)
+        elements = (departure.element, *(one for one in elements if one.index != departure.element.index))
+    elif shown.pixels:
+        yield pixels_text(difference, shown.pixels)
     is_sparse = difference.labels and difference.labels[0].is_sparse  # Then no input lines up with its entries.
     input_leaves = {name: None if is_sparse else _input_leaf(one, difference.actual) for name, one in inputs.items()}
-    yield from (f"  {line}" for line in _element_table(difference, measured.worst, input_leaves))
+    yield from (f"  {line}" for line in _element_table(difference, elements, input_leaves))
     for name, leaf in input_leaves.items():
         if leaf is None:
             yield f"input {visible(name)}: {_brief(inputs[name].leaves[0])}"
@@ -41,15 +50,15 @@ def array_lines(difference: ArrayDifference, measured: Measured, inputs: Mapping
         yield advice
 
 
-def _count_line(difference: ArrayDifference, measured: Measured) -> str:
+def count_line(difference: ArrayDifference, measured: Measured, tolerance: str) -> str:
     count = measured.outside or measured.differing
     share = f"{count:,} of {measured.total:,} elements ({_percent(count, measured.total)})"
     if not measured.outside:
         verb = "moved within" if difference.passed else "moved, and together fail"
-        return f"{share} {verb} {tolerance_text(difference.tolerance)}"
+        return f"{share} {verb} {tolerance}"
     if not difference.golden.is_numeric and difference.golden.kind != "bigint":
         return f"{share} {'differs' if count == 1 else 'differ'}"
-    return f"{share} {'is' if count == 1 else 'are'} outside {tolerance_text(difference.tolerance)}"
+    return f"{share} {'is' if count == 1 else 'are'} outside {tolerance}"
 
 
 def _percent(count: int, total: int) -> str:
@@ -75,15 +84,13 @@ def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
 def _element_table(
     difference: ArrayDifference, elements: Sequence[Element], inputs: Mapping[str, Leaf | None]
 ) -> list[str]:
-    kind, (was, now) = difference.golden.kind, difference.labels or (None, None)
+    was, now = difference.labels or (None, None)
     named = [was.at(element.index) if was else {} for element in elements]
 
     def side(head: str, labels: Labels | None, texts: Iterable[str]) -> list[str]:
-        # A table's own text for a cell tells a null from a zero, but is not cut where a long text differs.
-        cells = [labels.cell(element.index) if labels else None for element in elements]
-        shown = (cell if cell and len(cell) <= _TEXT_SHOWN else text for cell, text in zip(cells, texts, strict=True))
-        return [f"{head} ({visible(labels.unit)})" if labels and labels.unit else head, *shown]
+        return [f"{head} ({visible(labels.unit)})" if labels and labels.unit else head, *texts]
 
+    sides = [_sides(difference, element) for element in elements]
     columns = [
         ["index", *(str(list(was.position(element.index) if was else element.index)) for element in elements)],
         *([name, *(one.get(name, "")[:_TEXT_SHOWN] for one in named)] for name in (named[0] if named else ())),
@@ -92,12 +99,31 @@ def _element_table(
             for name, leaf in inputs.items()
             if leaf
         ),
-        side("golden", was, (_cell_text(kind, element.golden, element.actual) for element in elements)),
-        side("actual", now, (_cell_text(kind, element.actual, element.golden) for element in elements)),
+        side("golden", was, (golden for golden, _ in sides)),
+        side("actual", now, (actual for _, actual in sides)),
         ["abs", *("" if element.error is None else f"{element.error:.3g}" for element in elements)],
         ["ulps", *("" if element.ulps is None else f"{element.ulps:,}" for element in elements)],
     ]
     return table([column for column in columns if any(column[1:])])
+
+
+def worst_text(difference: ArrayDifference, element: Element) -> str:
+    """Return one row of the table as words, like 'at [0] (fruit "fig") the golden has 0, the actual null'."""
+    was = difference.labels[0] if difference.labels else None
+    labels = ", ".join(f"{name} {text[:_TEXT_SHOWN]}" for name, text in (was.at(element.index) if was else {}).items())
+    place = f"at {list(was.position(element.index) if was else element.index)} " + (f"({labels}) " if labels else "")
+    golden, actual = _sides(difference, element)
+    return f"{place if element.index else ''}the golden has {golden}, the actual {actual}"
+
+
+def _sides(difference: ArrayDifference, element: Element) -> tuple[str, str]:
+    def text(labels: Labels | None, own: object, other: object) -> str:
+        # A table's own text for a cell tells a null from a zero, but is not cut where a long text differs.
+        cell = labels.cell(element.index) if labels else None
+        return cell if cell and len(cell) <= _TEXT_SHOWN else _cell_text(difference.golden.kind, own, other)
+
+    was, now = difference.labels or (None, None)
+    return text(was, element.golden, element.actual), text(now, element.actual, element.golden)
 
 
 def _cell_text(kind: str, element: object, other: object) -> str:

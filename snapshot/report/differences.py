@@ -3,21 +3,20 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from snapshot.compare.differences import ArrayDifference, Divergence, StructureDifference, TextDifference
+from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained
+from snapshot.compare.spread import Run, runs_of, states_of
 from snapshot.compare.suspicious import Suspicion
-from snapshot.report.arrays import array_lines
 from snapshot.report.diagnosis import diagnosis_text
-from snapshot.report.texts import divergence_lines, text_lines
+from snapshot.report.folding import Folded, Named
+from snapshot.report.leaves import leaf_lines as leaf_lines
+from snapshot.report.leaves import structure_text as structure_text
 from snapshot.text import quoted, visible
-from snapshot.values.describe import form_of
-from snapshot.values.paths import label_in, plain_path
-from snapshot.values.tree import CONTAINERS, Leaf, Value
+from snapshot.values.paths import plain_path
+from snapshot.values.tree import Value
 
-_MAX_SHOWN_IN_FULL = 50
-_MAX_NAMED = 50
-_KEYS_SHOWN = 6
-_SHORT_TEXT = 80
+_RUNS_SHOWN = 6
+_FEWEST_LAYERS = 4  # The runs of fewer say nothing that the leaves' own lines do not.
 _SIGNS = {
     "empty": "the text is now empty",
     "repeats": "the text now repeats itself",
@@ -27,19 +26,62 @@ _SIGNS = {
 }
 
 
-def differences_lines(shown: Sequence[Explained], inputs: Mapping[str, Value] | None = None) -> Iterator[str]:
-    for one in shown[:_MAX_SHOWN_IN_FULL]:
-        first, *rest = leaf_lines(one, inputs or {})
-        if one.diagnosis:
-            rest.append(f"looks like: {diagnosis_text(one.diagnosis)}")
-        if path := plain_path(one.difference.path):
-            yield f"{path_text(path)}: {first}"
-            yield from (f"  {line}" for line in rest)
-        else:
-            yield from (first, *rest)
-    if more := shown[_MAX_SHOWN_IN_FULL:]:
-        paths = ", ".join(visible(plain_path(one.difference.path)) for one in more[:_MAX_NAMED])
-        yield f"and {len(more):,} more: {paths}{', ...' if len(more) > _MAX_NAMED else ''}"
+def differences_lines(
+    shown: Sequence[Explained], inputs: Mapping[str, Value] | None = None, verbosity: int = 0
+) -> Iterator[str]:
+    """Describe the first difference in full, and the others in a line each or folded.
+
+    At a verbosity of 1 none is folded, and at 2 all are in full. The first that fails and the first array that
+    fails are always in full, even if others come before them.
+    """
+    if verbosity > 1:
+        for one in shown:
+            yield from _full_lines(one, inputs or {}, verbosity)
+        return
+    failures = [one for one in shown if not one.difference.passed]
+    leads = [*shown[:1], *failures[:1], *[one for one in failures if one.is_array][:1]]
+    leads += [one for one in shown if not plain_path(one.difference.path)]  # These have no name to head a line.
+    in_full = {id(one): one for one in leads}
+    others = [Named(path_text(one.difference.path), one) for one in shown if id(one) not in in_full]
+    folded, source = Folded(others, is_verbose=verbosity > 0), ""
+    for one in in_full.values():
+        yield from _full_lines(one, inputs or {}, verbosity, is_outranked=folded.has_clue)
+        source = one.difference.tolerance.source if isinstance(one.difference, ArrayDifference) else source
+    yield from folded.lines(("leaf", "leaves"), known_source=source)
+
+
+def _full_lines(
+    shown: Explained, inputs: Mapping[str, Value], verbosity: int, *, is_outranked: bool = False
+) -> Iterator[str]:
+    """`is_outranked` says that another leaf has a clue, beside which "noise" would mislead."""
+    first, *rest = leaf_lines(shown, inputs, verbosity)
+    if shown.diagnosis and (shown.has_clue or not is_outranked):
+        rest.append(f"looks like: {diagnosis_text(shown.diagnosis)}")
+    if path := plain_path(shown.difference.path):
+        yield f"{path_text(path)}: {first}"
+        yield from (f"  {line}" for line in rest)
+    else:
+        yield from (first, *rest)
+
+
+def spread_lines(golden: Value, actual: Value, shown: Sequence[Explained]) -> Iterator[str]:
+    """Give the runs of changed and unchanged layers, and count the leaves that pass. `shown` is every difference."""
+    states = states_of(golden, actual, shown)
+    runs = runs_of(states)
+    if len(shown) > 1 and len(runs) > 1 and sum(len(run.layers) for run in runs) >= _FEWEST_LAYERS:
+        more = ["..."] * (len(runs) > _RUNS_SHOWN)
+        yield "in order: " + "; ".join([*map(_run_text, runs[:_RUNS_SHOWN]), *more])
+    passing = [state for state in states.values() if state != "changed"]
+    if passing and any(not one.difference.passed for one in shown) and list(states) != [""]:
+        moved = passing.count("within tolerance")
+        count = "the other leaf matches" if len(passing) == 1 else f"the other {len(passing):,} leaves match"
+        yield count + (f"; {moved:,} moved within tolerance" if moved else "")
+
+
+def _run_text(run: Run) -> str:
+    first, last = run.layers[0], run.layers[-1]
+    names = first if len(run.layers) == 1 else f"{first} {'and' if len(run.layers) == 2 else 'to'} {last}"
+    return visible(f"{names} {run.state}")
 
 
 def path_text(path: str) -> str:
@@ -52,59 +94,6 @@ def path_text(path: str) -> str:
 def suspicion_text(suspicion: Suspicion) -> str:
     place = f" in {path_text(suspicion.path)}" if plain_path(suspicion.path) else ""
     return _SIGNS[suspicion.sign] + place + (f" and {suspicion.others:,} more" if suspicion.others else "")
-
-
-def leaf_lines(shown: Explained, inputs: Mapping[str, Value]) -> Iterator[str]:
-    """Describe the difference of one leaf. The first line sums it up."""
-    match difference := shown.difference:
-        case StructureDifference():
-            yield structure_text(difference)
-        case TextDifference() if _is_short_part(difference):
-            yield f"the golden has {quoted(difference.golden)}, the actual {quoted(difference.actual)}"
-        case TextDifference():
-            yield from text_lines(difference)
-        case Divergence():
-            yield from divergence_lines(difference)
-        case ArrayDifference():
-            yield from array_lines(difference, shown.measured, inputs)
-
-
-def _is_short_part(difference: TextDifference) -> bool:
-    """Return whether it is a unit, a date or the like, which is best read whole."""
-    is_part = label_in(difference.path) or plain_path(difference.path) != difference.path
-    return bool(is_part) and max(len(difference.golden), len(difference.actual)) <= _SHORT_TEXT
-
-
-def _order_text(what: str, was: Sequence[str], now: Sequence[str]) -> str:
-    first = next((at for at, (old, new) in enumerate(zip(was, now, strict=True)) if old != new), 0)
-    stop = first + _KEYS_SHOWN
-    golden, actual = (
-        ", ".join(["..."] * bool(first) + [*keys[first:stop]] + ["..."] * (stop < len(keys))) for keys in (was, now)
-    )
-    return f"another {what}: the golden has {golden}; the actual {actual}"
-
-
-def structure_text(difference: StructureDifference) -> str:
-    golden, actual = difference.golden, difference.actual
-    if golden and difference.order:
-        return _order_text("order of columns" if golden.kind == "table" else "order", *difference.order)
-    if golden and actual:
-        if golden.kind == actual.kind:
-            what = "length" if golden.kind == "sequence" else "shape"
-        elif {golden.kind, actual.kind} & (CONTAINERS | {"text", "bytes"}):
-            what = "structure"
-        else:
-            what = "dtype" if golden.shape == actual.shape else "dtype and shape"
-        was, now = difference.forms or (form_of(golden), form_of(actual))
-        return f"another {what}: the golden is {was}, the actual {now}"
-    if golden:
-        return f"gone: the golden has {_label_or_form(golden)} here"
-    assert actual
-    return f"new: the golden has nothing here, the actual {_label_or_form(actual)}"
-
-
-def _label_or_form(leaf: Leaf) -> str:
-    return quoted(leaf.text(), _SHORT_TEXT) if leaf.kind == "text" and label_in(leaf.path) else form_of(leaf)
 
 
 def error_lines(golden: Value, actual: Value) -> Iterator[str]:

@@ -10,31 +10,47 @@ from snapshot.compare.differences import Choice, Divergence, TextDifference
 from snapshot.text import counted, quoted, shared_start
 
 _CONTEXT = 60  # In characters.
-_DIFF_LINES = 30
+_DIFF_LINES = 20
 _DIFF_WINDOW = 200  # Only this many lines from the first difference on are compared, since difflib is quadratic.
 
 
-def text_lines(difference: TextDifference) -> Iterator[str]:
+def text_lines(difference: TextDifference, *, is_verbose: bool = False) -> Iterator[str]:
     golden, actual = difference.golden, difference.actual
     shared = len(shared_start(golden, actual))
     what = "bytes differ from byte" if difference.of_bytes else "text differs from character"
     yield f"the {what} {shared:,} on"
     start = max(0, shared - _CONTEXT)
     was, now = (text[max(0, golden.rfind("\n", 0, shared) - _CONTEXT) :].split("\n") for text in (golden, actual))
-    if max(len(was), len(now)) < 3 or shared - golden.rfind("\n", 0, shared) > 2 * _CONTEXT:
+    is_one_line = max(len(was), len(now)) < 3 or shared - golden.rfind("\n", 0, shared) > 2 * _CONTEXT
+    if is_one_line and not difference.of_bytes and (edit := list(_one_edit_lines(golden, actual, shared))):
+        yield from edit
+    elif is_one_line:
         for sign, text in (("- golden", golden), ("+ actual", actual)):
             yield f"  {sign} {'...' if start else ''}{quoted(text[start:], 4 * _CONTEXT)}"
     else:
         while len(was) > 2 < len(now) and was[-2:] == now[-2:]:  # Many equal lines confuse difflib.
             del was[-1], now[-1]
         lines = list(islice(difflib.unified_diff(was[:_DIFF_WINDOW], now[:_DIFF_WINDOW], n=1), 3, None))
-        for line in lines[:_DIFF_LINES]:
+        room = len(lines) if is_verbose else _DIFF_LINES
+        for line in lines[:room]:
             yield "  ..." if line.startswith("@") else f"  {line[0]} {quoted(line[1:], 4 * _CONTEXT)}"
-        if len(lines) > _DIFF_LINES:
+        if len(lines) > room:
             yield "  ... and more"
     if (pair := golden[shared : shared + 1] + actual[shared : shared + 1]) and not pair.isascii():
         code = "0x{:02X}" if difference.of_bytes else "U+{:04X}"
         yield f"  there: {' against '.join(code.format(ord(character)) for character in pair)}"
+
+
+def _one_edit_lines(golden: str, actual: str, shared: int) -> Iterator[str]:
+    """Describe words that were inserted or removed in one place, if that is all and the two sides would not show it."""
+    short, long = sorted((golden, actual), key=len)
+    start = short.rfind(" ", 0, shared) + 1  # The new words may begin with the same letters as those after them.
+    stop = start + len(long) - len(short)
+    words, rest = long[start:stop], short[start:]
+    if len(rest) > _CONTEXT and long[stop:] == rest and words.endswith(" ") and words.strip():
+        sign, verb = ("+", "inserted") if long is actual else ("-", "removed")
+        yield f"  {sign} {quoted(words, 4 * _CONTEXT)}"
+        yield f"  {counted(len(words.split()), 'word')} {verb} before {quoted(rest, _CONTEXT)}; the rest is the same"
 
 
 def divergence_lines(divergence: Divergence) -> Iterator[str]:

@@ -1,23 +1,26 @@
-"""Put the differences of a trace into words: the first wrong step in full, and the others in a line each."""
+"""Put the differences of a trace into words: the first wrong step in full, and the others folded."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from snapshot.compare.differences import StructureDifference
 from snapshot.compare.explain import Explained
-from snapshot.report.differences import differences_lines, leaf_lines
+from snapshot.report.differences import differences_lines
+from snapshot.report.folding import Folded, Named
+from snapshot.report.leaves import leaf_line
 from snapshot.text import counted, visible
 from snapshot.values.steps import Step, split_step, step_of, steps_of
 from snapshot.values.tree import Value
 
 _LEAVES_LISTED = 4
-_STEPS_LISTED = 12
 
 
 class TraceWords:
     """`shown` are the differences to describe, in the order of the run."""
 
-    def __init__(self, golden: Value, shown: Sequence[Explained]) -> None:
+    def __init__(self, golden: Value, shown: Sequence[Explained], verbosity: int = 0) -> None:
+        self.shown = shown
+        self._verbosity = verbosity
         self._steps = [one.step for one in steps_of(golden)]
         self._positions = {step: position for position, step in enumerate(self._steps)}
         self._by_step: dict[Step, list[Explained]] = {}
@@ -36,28 +39,48 @@ class TraceWords:
         return visible(f"{self.first.title}, step {position + 1:,} of {count:,}")
 
     def first_lines(self, inputs: Mapping[str, Value] | None = None) -> Iterator[str]:
-        first, *rest = self._by_step[self.first]
-        if problem := _step_problem(first):
-            yield problem
-        else:
-            yield from differences_lines([_within_step(first)], inputs)
-        yield from map(_one_line, rest[:_LEAVES_LISTED])
-        if rest[_LEAVES_LISTED:]:
-            yield f"and {len(rest) - _LEAVES_LISTED:,} more in this step"
+        yield from self._step_lines(self.first, inputs)
         if position := self._positions.get(self.first):
             own = "" if position == len(self._steps) - 1 else "in this step, or "
             yield visible(f"the cause is {own}in the code that ran since {self._steps[position - 1].title}")
 
+    def _step_lines(self, step: Step, inputs: Mapping[str, Value] | None = None) -> Iterator[str]:
+        first, *rest = self._by_step[step]
+        if problem := _step_problem(first):
+            yield problem
+        elif self._verbosity > 1:
+            yield from differences_lines(list(map(_within_step, (first, *rest))), inputs, self._verbosity)
+            return
+        else:
+            yield from differences_lines([_within_step(first)], inputs, self._verbosity)
+        room = len(rest) if self._verbosity > 0 else _LEAVES_LISTED
+        yield from (f"{visible(split_step(one.difference.path)[1])}: {leaf_line(one)}" for one in rest[:room])
+        if rest[room:]:
+            yield f"and {len(rest) - room:,} more in this step"
+
     def other_lines(self, verb: str) -> Iterator[str]:
         """Yield a line for each other name, with all its calls. `verb` says what happened to them."""
+        others = list(self._by_step)[1:]
+        if self._verbosity > 1:
+            for step in others:
+                yield f"also {verb}: {visible(step.title)}"
+                yield from (f"  {line}" for line in self._step_lines(step))
+            return
         by_name: dict[str, list[Step]] = {}
-        for step in list(self._by_step)[1:]:
-            by_name.setdefault(step.name, []).append(step)
-        for first, *later in list(by_name.values())[:_STEPS_LISTED]:
-            calls = f" and {counted(len(later), 'later call')}" if later else ""
-            yield f"also {verb}: {visible(first.title)}{calls}: {_one_line(self._by_step[first][0])}"
-        if more := sum(map(len, list(by_name.values())[_STEPS_LISTED:])):
-            yield f"and {counted(more, 'more step')}"
+        for step in others:
+            by_name.setdefault(step.title if self._verbosity > 0 else step.name, []).append(step)
+        named = [self._named(steps) for steps in by_name.values()]
+        yield from Folded(named, is_verbose=self._verbosity > 0).lines(("step", "steps"), f"also {verb}: ")
+
+    def _named(self, calls: Sequence[Step]) -> Named:
+        shown = self._by_step[calls[0]][0]
+        later = f" and {counted(len(calls) - 1, 'later call')}" if calls[1:] else ""
+        inner = split_step(shown.difference.path)[1]
+        name = visible(f"{calls[0].title}{later}{f': {inner}' if inner else ''}")
+        return Named(name, shown, _step_problem(shown) or "", len(calls))
+
+    def gist(self) -> str:
+        return _step_problem(self.shown[0]) or leaf_line(self.shown[0])
 
     def matching_text(self) -> str:
         count = sum(step not in self._by_step for step in self._steps[:-1])
@@ -71,11 +94,6 @@ class TraceWords:
 
 def _within_step(shown: Explained) -> Explained:
     return Explained(replace(shown.difference, path=split_step(shown.difference.path)[1]))
-
-
-def _one_line(shown: Explained) -> str:
-    inner = split_step(shown.difference.path)[1]
-    return (f"{visible(inner)}: " if inner else "") + (_step_problem(shown) or next(leaf_lines(shown, {})))
 
 
 def _step_problem(shown: Explained) -> str | None:

@@ -55,7 +55,7 @@ def test_a_failure_names_the_column_and_the_row():
     lines = squeezed(report(golden, golden.assign(price=[1.0, 2.5], n=pd.array([None, 1], "Int64"))))
     assert lines[0].startswith("price: 1 of 2 elements")
     assert lines[1].startswith("index fruit golden actual") and lines[2].startswith('[1] "pear" 2.0 2.5')
-    assert '[0] "fig" 0 null' in lines
+    assert lines[-1].endswith('at [0] (fruit "fig") the golden has 0, the actual null')
     assert "the golden is a nullable column of int64 (2,), the actual int64" in report(
         golden, golden.astype({"n": "int64"})
     )

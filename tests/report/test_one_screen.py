@@ -1,0 +1,164 @@
+"""A failure leads with where the change began, and fits on one screen."""
+
+import numpy as np
+import pytest
+
+from snapshot.compare.explain import explain
+from snapshot.compare.suspicious import suspicions
+from snapshot.report import failure
+from snapshot.store.model import Key
+from support.optional import require
+from support.values import report, stored, value, verdict
+
+SCREEN = 40
+
+
+def message(was, now, verbosity=0, **options):
+    heading = failure.Heading("test_it.py:1", Key("test_it", "out", ""), "cpu", "float32", verbosity)
+    shown = explain(verdict(was, now, **options).differences)
+    account = failure.of_value(heading, "cpu", (stored(was), value(now)), shown, {})
+    return failure.message([account], "test_it.py::test_it", None).splitlines()
+
+
+@pytest.mark.parametrize("first_change", [1e-2, 1e-6])
+def test_a_stack_of_blocks_leads_with_the_first_that_changed(first_change):
+    rng = np.random.default_rng(0)
+    was = {f"block{n}": rng.normal(size=(4, 16)).astype(np.float32) for n in range(128)}
+    now = {
+        name: block + (n >= 7) * first_change * 1.1 ** (n - 7) * rng.normal(size=block.shape).astype(np.float32)
+        for n, (name, block) in enumerate(was.items())
+    }
+    lines = message(was, now)
+    assert len(lines) <= 20 and lines[0].endswith("differs from its golden on cpu, first at block7")
+    assert lines[1].startswith("  block7: " if first_change == 1e-2 else "  block7 is the first to move: ")
+    assert any(line.startswith("  in order: block0 to block6 unchanged; block7 to ") for line in lines)
+
+
+def test_a_loss_curve_names_the_step_where_it_departs():
+    steps = np.arange(60)
+    was = np.exp(-steps / 20)
+    lines = message(was, was + np.maximum(steps - 23, 0) * 1e-3)
+    assert lines[0].endswith(", first at index 24") and lines[2] == "  it matches until it departs at index 24"
+    assert lines[4].split()[0] == "[24]"
+
+
+def test_a_series_that_creeps_out_of_its_tolerance_names_both_places():
+    was = np.ones(60)
+    found = report(was, was + np.maximum(np.arange(60) - 23, 0) * 1e-3, atol=0.0035, rtol=0)
+    assert "departs at index 27; within tolerance, it first moves at index 24" in found
+
+
+def gradients(factor):
+    """Those of twelve residual blocks, with the backward pass of the eighth one's branch times `factor`."""
+    rng = np.random.default_rng(0)
+    weights, x, kept, found = rng.normal(size=(12, 2, 16, 16)) / 8, rng.normal(size=(32, 16)), [], {}
+    for first, second in weights:
+        kept.append((x, np.tanh(x @ first)))
+        x = x + kept[-1][1] @ second
+    back = x
+    for n in reversed(range(12)):
+        (x, hidden), branch = kept[n], back * (factor if n == 7 else 1)
+        inner = branch @ weights[n, 1].T * (1 - hidden**2)
+        own = {"fc.weight": x.T @ inner, "fc.bias": inner.sum(0), "out.weight": hidden.T @ branch}
+        found = {**{f"h.{n}.{name}": one for name, one in own.items()}, **found}
+        back = back + inner @ weights[n, 0].T
+    return found
+
+
+def test_gradients_show_the_hint_and_the_boundary():
+    lines = message(gradients(1), gradients(1.05))
+    assert len(lines) <= 20 and not any("noise" in line for line in lines)
+    clue, rest, runs, count = lines[-6:-2]
+    assert clue.startswith('  3 leaves, from ["h.7.fc.weight"] to ["h.7.out.weight"]')
+    assert clue.endswith("each looks like: scaled by 1.05") and rest.startswith("  20 leaves, from")
+    assert (runs, count) == ("  in order: h.0 to h.7 changed; h.8 to h.11 unchanged", "  the other 12 leaves match")
+
+
+def test_verbosity_gives_the_rest():
+    listed, full = ("\n".join(message(gradients(1), gradients(1.05), verbosity)) for verbosity in (1, 2))
+    assert (listed.count("are outside"), listed.count("largest error")) == (24, 1)
+    assert (full.count("are outside"), full.count("largest error")) == (24, 24) and "for more" not in full
+
+
+def test_a_clue_outranks_noise():
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 20, 20))
+    assert "noise everywhere" in report({"a": a, "b": b}, {"a": a + noise / 1000, "b": b})
+    found = report({"a": a, "b": b}, {"a": a + noise / 1000, "b": b * 1.05})
+    assert "noise" not in found and found.endswith("looks like: scaled by 1.05")
+
+
+def test_no_failing_leaf_is_left_out_of_the_counts():
+    found = report(dict.fromkeys(range(300), 1.0), dict.fromkeys(range(300), 2.0)).splitlines()
+    assert found[-2].startswith("256 leaves, from") and found[-1].startswith("and 43 more leaves")
+
+
+def test_a_leaf_that_is_gone_or_ignored_does_not_count_as_matching():
+    was = {"a": 1.0, "b": {"c": 1.0, "d": 1.0}, "e": 1.0, "seconds": 1.0}
+    assert "  the other leaf matches" in message(was, {"a": 2.0, "e": 1.0, "seconds": 2.0}, ignore=["seconds"])
+
+
+@pytest.mark.parametrize("channels_first", [False, True])
+def test_a_picture_is_described_by_pixels_and_channels(channels_first):
+    def picture(column):
+        rows, columns = np.indices((96, 128))
+        pixels = np.zeros((96, 128, 3), np.uint8)
+        pixels[(rows - 40) ** 2 + (columns - column) ** 2 <= 100, 2] = 255
+        return pixels.transpose(2, 0, 1) if channels_first else pixels
+
+    found = report(picture(30), picture(80))
+    assert "634 of 12,288 pixels changed, in rows 30 to 50 and columns 20 to 90, in the blue channel" in found
+    assert "permuted" not in found and "confined" not in found
+
+
+@pytest.mark.parametrize("at", [0, 200])
+def test_inserted_words_are_one_insertion(at):
+    words, new = [f"word{n}" for n in range(400)], "words that were not there before today"
+    was, now = " ".join(words), " ".join([*words[:at], new, *words[at:]])
+    for found, sign, verb in ((report(was, now), "+", "inserted"), (report(now, was), "-", "removed")):
+        _, edit, place = found.splitlines()
+        assert edit == f'  {sign} "{new} "' and place.startswith(f'  7 words {verb} before "word{at} ')
+    assert "the rest is the same" not in report(was, now + "!")
+
+
+@pytest.mark.parametrize(("count", "is_flagged"), [(1, False), (50, False), (95, True), (100, True)])
+def test_a_first_recording_is_flagged_only_if_nearly_all_nan(count, is_flagged):
+    numbers = np.where(np.arange(100) < count, np.nan, np.arange(100))
+    assert [one.sign for one in suspicions(None, value(numbers))] == ["nan"] * is_flagged
+
+
+MANY = """
+def test_many(snapshot):
+    factor = float(os.environ.get("FACTOR", 1))
+    for step in range(30):
+        snapshot.check({f"w{n}": np.arange(9.0).reshape(3, 3) * factor for n in range(3)}, name=f"step{step}")
+    snapshot.check("\\n".join(str(n * factor) for n in range(99)), name="log")
+    snapshot.trace(lambda: [snapshot.tap(np.arange(9.0) * factor, f"tap{n}") for n in range(30)][0], name="taps")
+"""
+
+
+def failure_of(result):
+    lines = result.expect(1).stdout.splitlines()
+    start = next(n for n, line in enumerate(lines) if line.startswith("test_it.py:"))
+    return lines[start : next(n for n, line in enumerate(lines) if line.startswith("to accept:")) + 1]
+
+
+def test_a_test_with_many_failing_checks_takes_one_screen(project):
+    project.test(MANY)
+    project.update()
+    lines = failure_of(project.pytest(FACTOR=2))
+    text = "\n".join(lines)
+    assert len(lines) <= SCREEN and "step0 [float64] differs from its golden" in lines[0]
+    assert "and 28 more like it, up to step29" in text and "log [text] differs" in text
+    assert "first differs at tap0" in text and "-v lists every check" in text
+    listed = "\n".join(failure_of(project.pytest("-v", FACTOR=2)))
+    assert listed.count("differs from its golden") == 31 and listed.count("also wrong: tap") == 29
+
+
+def test_verbosity_reaches_the_workers_of_xdist(project):
+    require("xdist")
+    project.test(MANY)
+    project.update()
+    project.plugins.append("xdist")
+    full = "\n".join(failure_of(project.pytest("-n1", "-vv", FACTOR=2)))
+    assert full.count("largest error") >= 30 * 3 + 30
