@@ -32,7 +32,7 @@ def test_a_cast_that_rounds_ties_up(project):
     copy_suite(project, CASTS)
     plant(project, CASTS, "np.rint(np.nan_to_num(numbers, nan=0.0))", "np.floor(np.nan_to_num(numbers, nan=0.0) + 0.5)")
 
-    result = project.pytest("-k", "float32-int32 or float32-bfloat16").expect(1, "1 failed, 1 passed")
+    result = project.pytest("-vv", "-k", "float32-int32 or float32-bfloat16").expect(1, "1 failed, 1 passed")
 
     result.expect(1, "out [int32] differs", "[2] (item 2): 2 of 10 elements", "[3] (item 3): 2 of 14 elements")
     assert re.search(r"index +input x +golden +actual +abs\n +\[2\] +0.5 +0 +1 +1\n +\[4\] +2.5 +2 +3 ", result.output)

@@ -36,7 +36,8 @@ def fitted_lines(problems: Sequence[Sequence[str]]) -> list[str]:
 
 def _shortened(accounts: Sequence[Account]) -> list[str]:
     first, *rest = accounts
-    room = _ROOM - len(list(_brief_lines(rest)))
+    folds = len(rest) > _BRIEF_ROOM
+    room = _ROOM - len(list(_brief_lines(rest, folds)))
     lines = [*first[: room - 1], f"  and {len(first) - room + 1:,} more lines"] if len(first) > room else [*first]
     told, untold = {first.likeness}, []
     for one in rest:  # The room goes to what is unlike all that was told before.
@@ -45,12 +46,12 @@ def _shortened(accounts: Sequence[Account]) -> list[str]:
             told.add(one.likeness)
         else:
             untold.append(one)
-    return [*lines, *_brief_lines(untold)]
+    return [*lines, *_brief_lines(untold, folds)]
 
 
-def _brief_lines(accounts: Sequence[Account]) -> Iterator[str]:
+def _brief_lines(accounts: Sequence[Account], folds: bool) -> Iterator[str]:
     groups = [[one] for one in accounts]
-    if len(accounts) > _BRIEF_ROOM:
+    if folds:
         alike: dict[Hashable, list[Account]] = {}
         for one in accounts:
             alike.setdefault(one.likeness, []).append(one)

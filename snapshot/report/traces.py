@@ -54,7 +54,9 @@ class TraceWords:
         else:
             yield from differences_lines([_within_step(first)], inputs, self._verbosity)
         room = len(rest) if self._verbosity > 0 else _LEAVES_LISTED
-        yield from (f"{visible(split_step(one.difference.path)[1])}: {leaf_line(one)}" for one in rest[:room])
+        for one in rest[:room]:
+            inner = split_step(one.difference.path)[1]
+            yield (f"{visible(inner)}: " if inner else "") + leaf_line(one)
         if rest[room:]:
             yield f"and {len(rest) - room:,} more in this step"
 

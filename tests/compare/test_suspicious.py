@@ -39,7 +39,7 @@ def causal(size):
         ([1j, -1j], [1j, 1j], "constant"),
         (None, "", "empty"),
         (None, "the the the the", "repeats"),
-        (None, [1.0, np.nan], "nan"),
+        (None, [np.nan, np.nan], "nan"),
         (None, [1.0, np.inf], "infinite"),
         (None, [-np.inf, -np.inf], "infinite"),
     ],

@@ -6,6 +6,7 @@ import pytest
 from snapshot.compare.explain import explain
 from snapshot.compare.suspicious import suspicions
 from snapshot.report import failure
+from snapshot.report.accounts import Account
 from snapshot.store.model import Key
 from support.optional import require
 from support.values import report, stored, value, verdict
@@ -125,6 +126,14 @@ def test_inserted_words_are_one_insertion(at):
 def test_a_first_recording_is_flagged_only_if_nearly_all_nan(count, is_flagged):
     numbers = np.where(np.arange(100) < count, np.nan, np.arange(100))
     assert [one.sign for one in suspicions(None, value(numbers))] == ["nan"] * is_flagged
+
+
+def test_no_mix_of_problems_overflows_the_screen():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        sizes = rng.integers(1, rng.integers(2, 60), rng.integers(1, 20))
+        problems = [Account(["line"] * size, likeness=str(rng.integers(rng.integers(1, 12)))) for size in sizes]
+        assert len(failure.message(problems, "test_it", None, [("old", "new")]).splitlines()) <= SCREEN
 
 
 MANY = """

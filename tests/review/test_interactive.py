@@ -22,7 +22,7 @@ def waiting(project):
 
 
 def test_accept_reject_and_skip(project, pending):
-    leave(pending, "test_it", **{"z\x1b[2J": [math.nan, 1.0]})
+    leave(pending, "test_it", **{"z\x1b[2J": [math.nan, math.nan]})
     with Terminal(project, "review") as terminal:
         assert "suspicious" in terminal.question()
         terminal.press("s")
