@@ -1,7 +1,7 @@
 """Check a trace. It is compared while it runs, so its golden is looked up at its first step."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.traces import TraceComparison
@@ -10,7 +10,8 @@ from snapshot.errors import SnapshotError
 from snapshot.plugin.check import Check, Checks
 from snapshot.plugin.options import Settings
 from snapshot.plugin.refusals import calling_line
-from snapshot.trace.run import TraceRun
+from snapshot.store.spool import Spool
+from snapshot.trace.run import FindGolden, TraceRun
 from snapshot.trace.tracer import Tracer
 from snapshot.values.tree import Value, container, value_of
 
@@ -31,8 +32,15 @@ class Traced:
         self._free: Value | None = None
 
     def check(self) -> None:
-        # `calibrate` and `flaky` study the noise of single steps, so they get the replay and not a free run.
-        run = TraceRun(self._judge.candidates.spool, self._find_golden, copies_all=self._checks.run.mode.observes)
+        if not self._checks.run.mode.observes:
+            self._check_run(self._new_run(self._find_golden))
+            return
+        # `calibrate` and `flaky` study the noise of single steps, so they get the replay and not a free run. The judge
+        # copies that into its spool like any value, and a spool cannot be read and written at once.
+        with closing(Spool()) as spool:
+            self._check_run(TraceRun(spool, self._find_golden, self._settings.ignoring(), copies_all=True))
+
+    def _check_run(self, run: TraceRun) -> None:
         try:
             value = self.tracer.run(run)
         except BaseException:
@@ -51,16 +59,20 @@ class Traced:
     def free_run(self) -> Value:
         """Return a trace in which nothing was replaced."""
         if self._free is None:
-            self._free = self._run_again(TraceRun(self._judge.candidates.spool, lambda _: None))
+            self._free = self._run_again(lambda _: None)
         return self._free
 
     def replay(self, golden: Value, policy: Policy) -> Verdict:
         """Run the function once more, against another trace than the golden."""
         comparison = TraceComparison(golden, policy)
-        self._run_again(TraceRun(self._judge.candidates.spool, lambda _: comparison))
+        self._run_again(lambda _: comparison)
         return Verdict(comparison.differences())
 
-    def _run_again(self, run: TraceRun) -> Value:
+    def _new_run(self, find_golden: FindGolden) -> TraceRun:
+        return TraceRun(self._judge.candidates.spool, find_golden, self._settings.ignoring())
+
+    def _run_again(self, find_golden: FindGolden) -> Value:
+        run = self._new_run(find_golden)
         with _explaining_the_rerun():
             value = self.tracer.run(run)
         if run.store_error:

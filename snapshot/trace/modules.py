@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -37,13 +37,10 @@ class Modules:
                 "torch.nn.ModuleDict, and mark the steps of other code with snapshot.tap"
             )
         self._model = model
-        self._by_name: dict[str, Any] = dict(model.named_modules())
-        if any(map(self._is_compiled, self._by_name.values())):
+        if any(map(self._is_compiled, model.modules())):
             raise OptionError(COMPILED)
-        if len(self._by_name) == 1:
-            self._by_name = {"model": model}
-        self._by_name.pop("", None)
-        self.blocks = [name for name in self._blocks("", model) if name in self._by_name] or list(self._by_name)
+        self._by_name = dict(self._descendants("", model, (model,))) or {"model": model}
+        self.blocks = self._distinct(self._blocks("", model)) or self._distinct(self._by_name)
         self.names = self.blocks if layers is None else self._matching(layers)
         self.was_compiled = False
 
@@ -67,7 +64,8 @@ class Modules:
         return name in self._by_name and any(isinstance(part, convolution) for part in self._by_name[name].modules())
 
     def has_untraced_parts(self, name: str) -> bool:
-        return any(other.startswith(f"{name}.") for other in self._by_name.keys() - set(self.names))
+        traced = {id(self._by_name[one]) for one in self.names}
+        return any(one.startswith(f"{name}.") and id(part) not in traced for one, part in self._by_name.items())
 
     def shortened(self, names: list[str]) -> list[str]:
         """Return the same modules for `layers=`, with the name of a ModuleList in place of all its members."""
@@ -97,11 +95,40 @@ class Modules:
         is_wrapped = "_orig_mod" in module._modules or getattr(module, "_compiled_call_impl", None) is not None
         return is_wrapped or isinstance(module, self._torch.jit.ScriptModule)
 
+    def _children(self, name: str, module: Any) -> Iterator[tuple[str, Any]]:
+        """Leave out the children that only hold weights. MultiheadAttention never calls its out_proj, for one."""
+        nn = self._torch.nn
+        for own, part in module._modules.items():
+            holds_weights = (
+                isinstance(part, nn.ParameterList | nn.ParameterDict)
+                or (own == "parametrizations" and nn.utils.parametrize.is_parametrized(module))
+                or (own == "out_proj" and type(module).forward is nn.MultiheadAttention.forward)
+            )
+            if part is not None and not holds_weights:
+                yield f"{name}.{own}" if name else own, part
+
+    def _descendants(self, name: str, module: Any, owners: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+        """Yield a shared module under each of its names. A module may also refer back to one of its owners."""
+        for part_name, part in self._children(name, module):
+            if not any(part is owner for owner in owners):
+                yield part_name, part
+                yield from self._descendants(part_name, part, (*owners, part))
+
+    def _parts(self, name: str, module: Any) -> list[tuple[str, Any]]:
+        return [(part_name, part) for part_name, part in self._children(name, module) if part_name in self._by_name]
+
+    def _distinct(self, names: Iterable[str]) -> list[str]:
+        """A shared module gets one hook, and goes by the first of its names that was chosen."""
+        first: dict[int, str] = {}
+        for name in names:
+            first.setdefault(id(self._by_name[name]), name)
+        return list(first.values())
+
     def _blocks(self, name: str, module: Any) -> Iterator[str]:
         """Yield the members of the outermost ModuleLists and Sequentials, and the childless modules outside them."""
         is_list = isinstance(module, self._torch.nn.ModuleList | self._torch.nn.Sequential)
-        for part_name, part in _children(name, module):
-            if is_list or next(part.children(), None) is None:
+        for part_name, part in self._parts(name, module):
+            if is_list or not self._parts(part_name, part):
                 yield from self._callable(part_name, part)
             else:
                 yield from self._blocks(part_name, part)
@@ -109,7 +136,7 @@ class Modules:
     def _callable(self, name: str, module: Any) -> Iterator[str]:
         """A ModuleList or a ModuleDict is never called itself, so it stands for its members."""
         if type(module).forward is self._torch.nn.Module.forward and "forward" not in vars(module):
-            for part_name, part in _children(name, module):
+            for part_name, part in self._parts(name, module):
                 yield from self._callable(part_name, part)
         else:
             yield name
@@ -126,7 +153,7 @@ class Modules:
                 near = ending[:3] or difflib.get_close_matches(pattern, self._by_name) or self.blocks[:3]
                 raise OptionError(f"layers={pattern!r} matches no module; the model has {', '.join(near)} and others")
             chosen |= found
-        return [name for name in self._by_name if name in chosen]
+        return self._distinct(name for name in self._by_name if name in chosen)
 
 
 class _Hook:
@@ -140,10 +167,6 @@ class _Hook:
 
     def __deepcopy__(self, memo: object) -> "_Hook":
         return self
-
-
-def _children(name: str, module: Any) -> Iterator[tuple[str, Any]]:
-    return ((f"{name}.{own}" if name else own, part) for own, part in module.named_children())
 
 
 def _half_of(parameters: Iterator[Any]) -> str:

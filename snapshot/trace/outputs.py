@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Container, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -35,12 +35,32 @@ def compiler_of(value: Any) -> str | None:
     return next(filter(None, map(compiler_of, parts)), None)
 
 
+def replaceable(obj: Any, leaves: Container[str], path: str = "") -> Iterator[str]:
+    """Yield those of the paths `leaves` at which `with_goldens` can put other numbers."""
+    if path in leaves:
+        is_array = isinstance(obj, np.ndarray) and obj.dtype != object
+        if is_array or isinstance(obj, list | tuple | _NUMBER) or adapter_for(obj):
+            yield path
+    elif isinstance(obj, list | tuple) or _is_nested(obj):
+        for at, item in enumerate(obj.unbind() if _is_nested(obj) else obj):
+            yield from replaceable(item, leaves, f"{path}[{at}]")
+    else:
+        for key, item in _items(obj) or ():
+            yield from replaceable(item, leaves, key_path(path, key))
+
+
 def with_goldens(obj: Any, goldens: Mapping[str, Leaf], path: str = "") -> Any:
     """Return `obj` with the numbers of `goldens`, which are keyed by path. `obj` itself is never changed."""
     if leaf := goldens.get(path):
-        return _like(obj, leaf.numbers_at(0, leaf.length).reshape(leaf.shape))
+        # The caller may change its tensor in place, so that must not share memory with a trace that is being recorded.
+        return _like(obj, leaf.numbers_at(0, leaf.length).reshape(leaf.shape).copy())
     if isinstance(obj, list | tuple):
         return _refilled(obj, [with_goldens(item, goldens, f"{path}[{at}]") for at, item in enumerate(obj)])
+    if _is_nested(obj):
+        result = obj.clone()
+        for at, row in enumerate(result.detach().unbind()):
+            row.copy_(with_goldens(row, goldens, f"{path}[{at}]"))
+        return result
     changed = {
         key: new
         for key, item in _items(obj) or ()
@@ -57,6 +77,11 @@ def with_goldens(obj: Any, goldens: Mapping[str, Leaf], path: str = "") -> Any:
         else:
             object.__setattr__(result, key, new)  # The dataclass may be frozen.
     return result
+
+
+def _is_nested(obj: Any) -> bool:
+    """Whether it is a tensor of torch with rows of several lengths, as TransformerEncoder makes of a padded batch."""
+    return bool(adapter_for(obj) and getattr(obj, "is_nested", False))
 
 
 def _items(obj: Any) -> Iterator[tuple[Any, Any]] | None:

@@ -12,11 +12,11 @@ from typing import Any
 
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
 from snapshot.compare.traces import TraceComparison
-from snapshot.errors import SnapshotError, StoreError, UnsupportedValueError
+from snapshot.errors import OptionError, SnapshotError, StoreError, UnsupportedValueError
 from snapshot.store.spool import Spool
 from snapshot.text import visible
 from snapshot.trace.modules import HALF
-from snapshot.trace.outputs import comparable, with_goldens
+from snapshot.trace.outputs import comparable, compiler_of, replaceable, with_goldens
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.flatten import flatten
 from snapshot.values.steps import RESULT, Step, StepValue, placed, split_step, trace_of
@@ -27,7 +27,14 @@ FindGolden = Callable[[str | None], TraceComparison | None]
 
 
 class TraceRun:
-    def __init__(self, spool: Spool, find_golden: FindGolden, *, copies_all: bool = False) -> None:
+    def __init__(
+        self,
+        spool: Spool,
+        find_golden: FindGolden,
+        is_ignored: Callable[[str], bool] | None,
+        *,
+        copies_all: bool = False,
+    ) -> None:
         """`copies_all` makes a replay copy every step, as it was before the golden took its place."""
         self.comparison: TraceComparison | None = None
         self.refusal: SnapshotError | None = None  # It is kept, since the traced function may catch it.
@@ -35,6 +42,7 @@ class TraceRun:
         self.steps: list[StepValue] = []
         self._spool = spool
         self._find_golden = find_golden
+        self._is_ignored = is_ignored
         self._copies_all = copies_all
         self._copies: dict[object, Source] = {}  # By content, so that identical outputs are copied once.
         self._calls: Counter[str] = Counter()
@@ -44,13 +52,21 @@ class TraceRun:
         self._lock = threading.RLock()  # On a GPU, a checkpointed backward pass calls modules from another thread.
 
     def tap(self, value: object, name: str) -> object:
-        return self._step(name, value, value, "")
+        return self._step(name, value, value, "", is_tap=True)
 
     def module_output(self, name: str, output: object, precision: str) -> object:
         if self._is_over:  # The function made a copy of the model, hooks included.
             return output
         self._precision = coarser(self._precision, precision)
-        return self._step(name, output, comparable(output), precision)
+        if compiler := compiler_of(output):
+            self.refusal = OptionError(
+                f"{visible(name)} ran under {compiler}, where a trace cannot see its numbers; "
+                "leave the model out of the call, and tap what the transformed function returns"
+            )
+            raise self.refusal
+        compared = comparable(output)
+        # A call that gives nothing to compare is no step, or it would be counted among those that match.
+        return output if compared is None else self._step(name, output, compared, precision)
 
     def finish(self, result: object) -> Value:
         """Take the result as the last step, and return the trace. Only the steps that were copied can be read."""
@@ -61,10 +77,13 @@ class TraceRun:
     def close(self) -> None:
         self._is_over = True
 
-    def _step(self, name: str, output: object, compared: object, precision: str) -> object:
+    def _step(self, name: str, output: object, compared: object, precision: str, *, is_tap: bool = False) -> object:
         with self._lock:
             try:
-                goldens = self._take(name, compared, precision)
+                value, device = self._flatten(name, compared)
+                if is_tap:
+                    _require_replaceable(output, value)
+                goldens = self._take(name, value, device, precision)
                 return with_goldens(output, goldens) if goldens and output is not None else output
             except UnsupportedValueError as error:
                 self.refusal = UnsupportedValueError(f"in the step {visible(name)} of the trace, {error}")
@@ -76,9 +95,15 @@ class TraceRun:
                 self.refusal = error
                 raise
 
-    def _take(self, name: str, compared: object, precision: str) -> dict[str, Leaf]:
+    def _flatten(self, name: str, compared: object) -> tuple[Value, str | None]:
+        """What the call ignores becomes None, as in a check. So it may be of any type, and takes no space."""
+        if not (is_ignored := self._is_ignored):
+            return flatten(compared)
+        step = Step(name, self._calls[name] + 1)
+        return flatten(None if is_ignored(step.path) else compared, lambda inner: is_ignored(step.path_of(inner)))
+
+    def _take(self, name: str, value: Value, device: str | None, precision: str) -> dict[str, Leaf]:
         """Note a step, and return the golden's leaves that are to take the place of its own, by path."""
-        value, device = flatten(compared)
         self._check_size(value)
         self._calls[name] += 1
         holds_wider = precision in HALF and any(
@@ -116,6 +141,17 @@ class TraceRun:
             is_shown = not difference.passed or (isinstance(difference, ArrayDifference) and difference.outliers)
             return replace(difference, actual=self._copied(actual) if is_shown else actual._replace(source=NOTHING))
         return difference
+
+
+def _require_replaceable(tapped: object, value: Value) -> None:
+    """Floats that no golden can replace would gather noise, and fail at an innocent step on another machine."""
+    floats = [leaf.path for leaf in value.leaves if leaf.kind in FLOATS]
+    reached = set(replaceable(tapped, set(floats)))
+    if (path := next((one for one in floats if one not in reached), None)) is not None:
+        raise UnsupportedValueError(
+            f"tap cannot put the golden's numbers into this {type(tapped).__name__}"
+            f"{visible(f' at {path}') if path else ''}; tap plain arrays, in lists, tuples, mappings or dataclasses"
+        )
 
 
 def _numbered(one: StepValue) -> StepValue:

@@ -42,8 +42,8 @@ class Tracer:
             raise OptionError(COMPILED)
         if not run.steps:
             raise OptionError(
-                "the trace has no steps: fn called no traced module and no snapshot.tap; give the very model that fn "
-                "calls, not compiled, or use snapshot.check for the result alone"
+                "the trace has no steps: fn called no snapshot.tap, and no traced module that returns tensors; give "
+                "the very model that fn calls, not compiled, or use snapshot.check for the result alone"
             )
         return run.finish(self.result)
 

@@ -35,6 +35,10 @@ class Step(NamedTuple):
         escaped = self._replace(name=re.sub("[%<>#@]", lambda found: quote(found[0]), self.name))
         return f"<{escaped.title}@{self.precision}>" if self.precision else f"<{escaped.title}>"
 
+    def path_of(self, inner: str) -> str:
+        """Return the path in the trace of what lies at `inner` in this step's output."""
+        return _joined(self.path, inner)
+
 
 class StepValue(NamedTuple):
     step: Step
@@ -70,12 +74,11 @@ def steps_of(trace: Value) -> list[StepValue]:
 def placed(step: Step, leaves: Iterable[Leaf]) -> StepValue:
     """Return a step that holds the leaves of a value, or those of another step."""
     root = step.path
+    return StepValue(step, [leaf._replace(path=_joined(root, split_step(leaf.path)[1])) for leaf in leaves])
 
-    def path_of(leaf: Leaf) -> str:
-        inner = split_step(leaf.path)[1]
-        return root + inner if not inner or inner[0] == "[" else f"{root}.{inner}"
 
-    return StepValue(step, [leaf._replace(path=path_of(leaf)) for leaf in leaves])
+def _joined(root: str, inner: str) -> str:
+    return root + inner if not inner or inner[0] == "[" else f"{root}.{inner}"
 
 
 def trace_of(steps: Sequence[StepValue]) -> Value:

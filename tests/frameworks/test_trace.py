@@ -84,6 +84,14 @@ GOOD = """
                 model.load_state_dict(weights)
         snapshot.trace(run)
 
+    def test_in_place(snapshot):
+        factors = iter([1, 1 + 2e-7, 1 + 4e-7])  # Each run has its own noise, as on a GPU.
+        def run():
+            factor = next(factors)
+            for _ in range(2):
+                snapshot.tap(X * factor, "x").relu_()
+        snapshot.trace(run)
+
     def test_large(snapshot):
         torch.manual_seed(0)
         model = nn.ModuleDict({"h": nn.ModuleList(nn.Linear(8, 8) for _ in range(3)), "head": nn.Linear(8, 50_000)})
@@ -105,6 +113,14 @@ BAD = """
 
     def test_tap_vmap(snapshot):
         snapshot.trace(lambda: torch.vmap(lambda x: snapshot.tap(x, "x"))(X))
+
+    def test_model_vmap(snapshot):
+        model = Net()
+        snapshot.trace(lambda: torch.vmap(model.head)(X), model)
+
+    def test_opaque(snapshot):
+        model = nn.Sequential(nn.Identity())
+        snapshot.trace(lambda: model(torch.distributions.Normal(X, 1)).mean.argmax(), model)
 
     def test_gradients_pile_up(snapshot):
         model = Net()
@@ -138,7 +154,7 @@ def recorded(tmp_path_factory):
 
 
 def test_noise_does_not_add_up(recorded):
-    recorded.pytest(NOISE=2e-6, hardware="cuda-sm90-h100", **SSE4).expect(0, "6 passed")
+    recorded.pytest(NOISE=2e-6, hardware="cuda-sm90-h100", **SSE4).expect(0, "7 passed")
 
 
 def test_the_layer_at_fault_is_named(recorded):
@@ -150,6 +166,55 @@ def test_the_layer_at_fault_is_named(recorded):
     assert "layers=" not in found["test_every_module"]
     assert "first differs at weights#1, step 1 of 30" in found["test_training"]
     assert len(found["test_training"].splitlines()) < 40
+
+
+def test_layers_that_hide_their_calls_are_steps_too(project):
+    project.test(
+        MODELS
+        + """
+    class Scale(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights = nn.ParameterList([torch.ones(32)])
+
+        def forward(self, x):
+            return x * self.weights[0]
+
+    class Odd(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.h = nn.ModuleList([nn.Sequential(nn.Tanh())] * 2)
+            self.attention, self.scale, self.shared = nn.MultiheadAttention(32, 4), Scale(), self.h[0][0]
+            self.normed = nn.utils.parametrizations.weight_norm(nn.Linear(32, 32))
+            self.scale.owner = self
+
+        def forward(self, x):
+            return self.shared(self.scale(self.normed(self.attention(x, x, x)[0])))
+
+    @pytest.mark.parametrize("name", ["attention", "normed", "scale", "shared"])
+    def test_odd(snapshot, name):
+        torch.manual_seed(0)
+        model = Odd()
+        getattr(model, name).register_forward_hook(
+            lambda _, given, out: (out[0] * (1 + BUG), out[1]) if name == "attention" else out * (1 + BUG)
+        )
+        snapshot.trace(lambda: model(X), model)
+
+    @pytest.mark.filterwarnings("ignore:.*nested tensors")
+    @torch.no_grad()
+    def test_padded(snapshot):
+        torch.manual_seed(0)
+        model = nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 4, 32, batch_first=True), 3).eval()
+        model.layers[0].norm2.weight *= 1 + BUG
+        snapshot.trace(lambda: model(X, src_key_padding_mask=torch.arange(4) >= torch.tensor([[4], [2]])), model)
+    """
+    )
+    project.update()
+    found = failures(project.pytest(BUG=0.02).expect(1, "5 failed"))
+    for position, name in enumerate(["attention", "normed", "scale", "shared"], 1):
+        assert f"first differs at {name}, step {position} of 4" in found[f"test_odd[{name}]"]
+        assert "to look inside" not in found[f"test_odd[{name}]"]
+    assert "the other 2 steps match" in found["test_padded"]
 
 
 def test_a_failing_convolution_on_a_gpu_names_tf32(project):
@@ -172,13 +237,15 @@ def test_a_failing_convolution_on_a_gpu_names_tf32(project):
 
 def test_bad_use_is_named_and_records_nothing(project):
     project.test(MODELS + BAD)
-    found = failures(project.snapshot("update").expect(1, "6 failed, 1 passed"))
+    found = failures(project.snapshot("update").expect(1, "8 failed, 1 passed"))
     expected = {
         "test_no_match": "layers='up' matches no module; the model has h.0.up, h.1.up",
         "test_compiled": "a compiled model cannot be traced",
         "test_compiled_inside": "a compiled model cannot be traced",
         "test_tap_compiled": "tap cannot be used under torch.compile",
         "test_tap_vmap": "tap cannot be used under torch.func",
+        "test_model_vmap": "head ran under torch.func",
+        "test_opaque": "the trace has no steps",
         "test_gradients_pile_up": "is not repeatable: another run with the same seed first differs at the result",
     }
     for test, text in expected.items():

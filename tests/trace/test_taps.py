@@ -206,6 +206,31 @@ def test_bad_use_is_named_and_records_nothing(project):
     assert project.files() == {} and project.pending() == []
 
 
+def test_a_tap_whose_floats_cannot_be_replaced_is_refused(project):
+    project.test("""
+        import collections
+        x = np.ones(3)
+        @pytest.mark.parametrize("given", [{"u": np.ma.array(x)}, collections.deque([x]), x.astype(object)])
+        def test_it(snapshot, given):
+            snapshot.trace(lambda: snapshot.tap(given, "state"))
+    """)
+    project.snapshot("update").expect(1, "3 failed", "cannot put the golden's numbers into this dict at u.", "deque")
+    assert project.files() == {}
+
+
+def test_what_a_call_ignores_may_be_of_any_type_and_is_not_stored(project):
+    project.test("""
+        def test_it(snapshot):
+            def run():
+                snapshot.tap(np.zeros(1000), "large")
+                return snapshot.tap({"x": np.full(3, float(os.environ.get("X", 1))), "log": object()}, "state")
+            snapshot.trace(run, ignore=["large", "*.log"])
+    """)
+    project.update().expect(0, "is a trace of 2 steps, 24 bytes")
+    project.pytest().expect(0)
+    project.pytest(X=2).expect(1, "first differs at state, step 2 of 2")
+
+
 def test_an_error_half_way_shows_the_step_that_was_already_wrong(project):
     project.test("""
         def test_it(snapshot):
@@ -268,6 +293,15 @@ def test_calibrate_measures_single_steps_and_flaky_runs(chaos):
     chaos.pytest(BUG_AT=9, **noisy).expect(1, "first differs at state#9,", "calibrated for another setup")
     chaos.pytest(REORDER=1e-13, hardware=A).expect(1)
     chaos.snapshot("flaky", hardware=A).expect(0)
+
+
+def test_flaky_reads_steps_that_are_too_large_to_keep_in_memory(project):
+    project.test("""
+        def test_it(snapshot):
+            snapshot.trace(lambda: [snapshot.tap(np.full(1000, float(step)), "state").sum() for step in range(3)])
+    """)
+    project.update()
+    project.snapshot("flaky").expect(0, "1 golden stable")
 
 
 def test_a_large_trace_of_taps_says_so(project):
