@@ -1,4 +1,4 @@
-"""The time and memory that large tables, sparse matrices and lists take. Prints the table of docs/values.md.
+"""The time and memory that large tables, sparse matrices and lists take. Prints a table of docs/measurements.md.
 
 pip install . --group benchmarks --group values && python benchmarks/values.py
 """

@@ -1,4 +1,4 @@
-"""The default tolerance for a step of a trace. docs/tolerances.md gives the noise that it was chosen on."""
+"""The default tolerance for a step of a trace. docs/measurements.md gives the noise that it was chosen on."""
 
 import math
 from typing import NamedTuple

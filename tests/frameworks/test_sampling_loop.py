@@ -1,4 +1,4 @@
-"""A seeded sampling loop in TensorFlow, eager and compiled by XLA. See docs/suites/seeded-text.md."""
+"""A seeded sampling loop in TensorFlow, eager and compiled by XLA. See docs/seeded-text.md."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Seeded text from distilgpt2 and t5-small. See docs/suites/seeded-text.md."""
+"""Seeded text from distilgpt2 and t5-small. See docs/seeded-text.md."""
 
 from functools import cache
 
