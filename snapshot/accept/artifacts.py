@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
 from snapshot.errors import StoreError
+from snapshot.files.formats import FORMATS
 from snapshot.store.files import writing
 from snapshot.store.pending import Pending, is_pending_name, pending_files, read_pending_file
 
@@ -28,8 +29,11 @@ def opened_artifacts(sources: Iterable[Path]) -> Iterator[list[Pending]]:
             if source.is_dir():
                 files = [(path, str(path)) for path in pending_files(source)]
                 _check_size(source, sum(path.stat().st_size for path, _ in files if path.is_file()))
-            elif source.suffix in (".py", ".h5"):
-                raise StoreError(f"{source} is neither a folder nor a zip file; to choose among pending values, use -k")
+            elif (suffix := source.suffix.lower()) == ".py" or suffix in FORMATS:
+                raise StoreError(
+                    f"{source} is neither a folder nor a zip file; to choose among pending values, use -k"
+                    + (", and to make a file a golden, `snapshot import FILE TEST`" if suffix in FORMATS else "")
+                )
             elif source.is_file():
                 files = _unpack(source, Path(scratch, str(number)))
             else:  # Opening a pipe would hang.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from snapshot.accept.acceptance import Acceptance, Refusal, put_into_stores
+from snapshot.accept.lenders import current_lenders
 from snapshot.project import Project
 from snapshot.runs.code import Checkout
 from snapshot.runs.git import GitError, OutsideGitError
@@ -24,9 +25,10 @@ def settle(project: Project, choose: Callable[[], Choices], *, force: bool = Fal
     """Apply the choices that `choose` returns. It runs under the project's lock, so what it reads stays current."""
     with locked(project.config.pending):
         choices = choose()
-        other_code = {} if force else _other_code(project, choices.accepted)
+        other_code = {} if force else other_codes(project, choices.accepted)
         accepted = [value for value in choices.accepted if value.code not in other_code]
         result = put_into_stores(project, accepted, force=force) if accepted else Acceptance()
+        result.stale -= current_lenders(project.config, result)
         result.refused += [
             Refusal(value, "code", other_code[value.code]) for value in choices.accepted if value.code in other_code
         ]
@@ -35,7 +37,7 @@ def settle(project: Project, choose: Callable[[], Choices], *, force: bool = Fal
     return result, choices
 
 
-def _other_code(project: Project, values: Sequence[Pending]) -> dict[Code | None, list[str] | None]:
+def other_codes(project: Project, values: Sequence[Pending]) -> dict[Code | None, list[str] | None]:
     """Return each code of these values that is not the one checked out, with the files that differ if git has them."""
     if not (codes := {value.code for value in values if value.code}):
         return {}

@@ -1,6 +1,7 @@
 """Run git. The plugin and the commands both do."""
 
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,11 @@ class Clone:
         if branch is None or self.ask("rev-parse", "--verify", "--quiet", branch):
             raise GitError("HEAD names a commit that git cannot read; check the repository with `git fsck`")
         return None
+
+    def parents(self, commit: str) -> list[str]:
+        # A shallow clone hides a commit's parents from `git rev-parse`, but they are still in its header.
+        header = self.run("cat-file", "commit", commit).partition("\n\n")[0]
+        return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
 
     def _find_commit(self, revision: str) -> str | None:
         # This takes two steps, because a revision like :/text would read the ^{commit} suffix as part of its text.

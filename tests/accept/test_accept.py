@@ -201,3 +201,9 @@ def test_a_damaged_store_stays_and_its_values_stay_pending(project, pending):
 
 def test_a_test_file_is_not_taken_for_a_damaged_zip(project):
     command(project, "accept", project.test("")).expect(2, "use -k")
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.NPZ", "x.csv", "x.h5"])
+def test_a_file_of_data_points_to_import(project, name):
+    project.write(name, "1")
+    command(project, "accept", name).expect(2, "`snapshot import FILE TEST`")

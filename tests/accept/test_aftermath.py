@@ -9,6 +9,8 @@ from snapshot.store.tolerances_format import Entry
 from snapshot.values.deviation import Deviation
 from support.commands import command
 from support.diffs import A100, CPU, H100, leave_pending, record, records
+from support.repository import commit, start
+from support.scratch import Scratch
 from support.values import value
 
 ARM = "cpu-arm64"
@@ -67,3 +69,28 @@ def test_an_update_that_voids_a_calibration_says_so(project, hardware, new, is_v
     entry = Entry(Key("test_it", "out", ""), CPU, leaf.path, leaf.digest, Deviation(0.001), Deviation(0.01), ())
     write_tolerances(goldens, tolerances_path(goldens, "test_it.py"), [entry])
     assert ("calibrate again" in command(project, "accept").expect(0).output) == is_void
+
+
+@pytest.mark.parametrize("since", ["prose", "code", "uncommitted code", "code and another golden"])
+def test_a_lender_is_not_stale_if_it_was_committed_with_this_code(project, since):
+    start(project).write("model.py", "X = 1")
+    record(project, CPU, out="old")
+    commit(project)
+    project.write("README.md" if since == "prose" else "model.py", "X = 2")
+    if "another" in since:
+        record(project, CPU, out="old", other=1)
+    if "uncommitted" not in since:
+        commit(project)
+    leave_pending(project, "out", "new", ARM)
+    assert ("stale" in command(project, "accept").expect(0, "1 added").output) == (since != "prose")
+
+
+def test_a_shallow_clone_cannot_clear_a_lender(project):
+    record(start(project), CPU, out="old")
+    commit(project)
+    project.write("model.py", "X = 2")
+    commit(project)
+    path = project.root.with_name("shallow")
+    project.git("clone", "-q", "--depth=1", project.root.as_uri(), path).expect(0)
+    leave_pending(clone := Scratch(path), "out", "new", ARM)
+    command(clone, "accept").expect(0, f"may now be stale: {CPU}")

@@ -48,10 +48,12 @@ def shallow_clone(project, branch):
 def test_the_values_of_a_discarded_edit_are_refused_until_forced(repo):
     repo.write("model.py", "X = 2")
     repo.pytest().expect(1)
+    assert "other code" not in command(repo, "diff", "--pending").expect(0).output
     repo.git("checkout", "model.py").expect(0)
+    command(repo, "diff", "--pending").expect(0, "made from other code")
     command(repo, "accept").expect(1, "refused test_it.py::test_it out", "other code, which differs in model.py;")
     with Terminal(repo, "review") as terminal:
-        terminal.question()
+        assert "made from other code" in terminal.question()
         terminal.press("a")
         terminal.finish().expect(1, "differs in model.py", "1 still pending")
     assert held(repo) == {}
@@ -93,10 +95,10 @@ def test_odd_names_links_submodules_and_line_ends(repo):
     (repo.root / "link").unlink()
     (repo.root / "link").symlink_to("elsewhere")
     commit(inner, "Move on")
-    repo.write("model.py", "X = 1\r\n")
+    repo.write("model.py", "X = 2\r\n")
     assert differing(repo, before) == sorted([*odd, "inner", "link", "model.py"])
     edited = code_of(repo)
-    repo.write("model.py", "X = 1\n")
+    repo.write("model.py", "X = 2\n")
     commit(repo)
     assert differing(repo, edited) == []
 
@@ -194,3 +196,22 @@ def test_git_is_asked_once_and_only_for_values_that_stay_pending(repo):
     assert not log.exists()
     repo.pytest(GIT_TRACE=log, X=1).expect(1, "3 values pending")
     assert log.read_text().count("git diff-index") == 1
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_comments_and_layout_of_python_do_not_count(repo, is_committed):
+    repo.write("model.py", "X = [2, 'a']")
+    repo.write("kernel.c", "int x;")
+    repo.git("add", "kernel.c").expect(0)
+    if is_committed:
+        commit(repo)
+    code = code_of(repo)
+    repo.write("model.py", '# Why.\nX = [\n    2,  # Two.\n    "a",\n]\n')
+    assert differing(repo, code) == []
+    commit(repo)
+    assert differing(repo, code) == []
+    repo.write("kernel.c", "int y;")
+    assert differing(repo, code) == ["kernel.c"]
+    for other in ("X = [2.0, 'a']", "X = [2, 'a # b']", "'Words.'\nX = [2, 'a']", "X = [2, 'a'"):
+        repo.write("model.py", other)
+        assert differing(repo, code) == ["kernel.c", "model.py"]

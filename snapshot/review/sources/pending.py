@@ -2,20 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from snapshot.accept.artifacts import opened_artifacts
+from snapshot.accept.settle import other_codes
 from snapshot.errors import StoreError
 from snapshot.project import Project
 from snapshot.review.change import Change, Comparison, compared
 from snapshot.review.details import detailed
 from snapshot.review.other_hardware import OtherHardware, digests, golden_in, open_siblings
+from snapshot.runs.git import GitError
 from snapshot.selection import Selection
+from snapshot.store.code import Code
 from snapshot.store.model import Key, Place, all_stores
 from snapshot.store.pending import Pending
 
 _OUTDATED = "its golden has changed since it was recorded, so `snapshot accept` takes it only with --force"
+_OTHER_CODE = "it was made from other code than is checked out, so `snapshot accept` takes it only with --force"
 _ALSO_PENDING = "another value is pending for the same golden"
 
 
@@ -55,6 +59,9 @@ def _comparisons(
     by_file: dict[str, list[Pending]] = defaultdict(list)
     for value in chosen:
         by_file[value.place.file].append(value)
+    other_code: set[Code | None] = set()
+    with suppress(GitError):  # It is for accepting to report that.
+        other_code.update(other_codes(project, among))
     other_hardware = OtherHardware(project, (path.stem for path in all_stores(project.config.goldens)))
     for file, values in sorted(by_file.items()):
         with ExitStack() as stack:
@@ -71,6 +78,7 @@ def _comparisons(
                 effects = other_hardware.effects(hardware, before, after)
                 notes = effects.notes + unknown
                 notes += (_OUTDATED,) if before.get(hardware) not in (value.replaces, new.value.digest) else ()
+                notes += (_OTHER_CODE,) if value.code in other_code else ()
                 notes += (_ALSO_PENDING,) if len(others[hardware]) > 1 else ()
                 comparison = compared(
                     project,
