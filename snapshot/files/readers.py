@@ -69,7 +69,17 @@ def _unique(items: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_yaml(path: Path) -> object:
-    return import_module("yaml").safe_load(path.read_bytes())
+    yaml = import_module("yaml")
+
+    class Loader(yaml.SafeLoader):  # type: ignore[misc, name-defined]
+        def compose_mapping_node(self, anchor: str | None) -> object:
+            node = super().compose_mapping_node(anchor)  # PyYAML itself keeps only the last of two equal keys.
+            keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+            for tag in {key.tag for key in keys}:
+                _unique([(key.value, None) for key in keys if key.tag == tag])
+            return node
+
+    return yaml.load(path.read_bytes(), Loader)
 
 
 def read_text(path: Path) -> str:

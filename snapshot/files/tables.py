@@ -47,13 +47,16 @@ def read_csv(path: Path) -> object:
 
 
 def read_cells(path: Path) -> Cells:
-    """The separator is a comma, or else a semicolon or a tab if the first line has that and no comma."""
+    """The separator is the first of a comma, a semicolon and a tab that the first line has, or spaces among numbers."""
     text = path.read_text("utf-8-sig")
     first = re.sub(r'"[^"]*"', "", text.lstrip("\n").partition("\n")[0])
     separator = next((one for one in ",;\t" if one in first), ",")
     if separator == "," and ";" in first and all(_FLOAT.fullmatch(part) for part in re.split("[,;]", first)):
         separator = ";"  # Its commas are those of numbers.
-    is_spaced = f"{separator} " in first  # Otherwise a space at the start of a cell is part of its text.
+    if first.split()[1:] and "\t" not in first and all(map(_FLOAT.fullmatch, first.split())):
+        separator, text = " ", re.sub(r"(?m) +$", "", text)  # As np.savetxt writes by default.
+    # Otherwise a space at the start of a cell is part of its text.
+    is_spaced = separator == " " or f"{separator} " in first
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=is_spaced, strict=True)
     rows: list[list[str]] = []
     for row in reader:

@@ -13,6 +13,7 @@ from snapshot.store.model import Key, Place, Recorded, folder_of
 from snapshot.store.spool import Spool
 
 _CREEP = 3  # A golden has crept if it has moved this many times as far as in its largest step.
+_LEAP = 0.1  # A failing step of this share of the golden is not small, however many more follow it.
 
 
 class Entry(NamedTuple):
@@ -42,6 +43,8 @@ class Trail:
             assert entry.step and entry.step.weight and entry.total and entry.total.weight
             step, total = entry.step.weight, entry.total.weight
             if not step.max_error or not total.max_error:  # A new shape or text is no small step.
+                break
+            if not step.passed and (step.share or 0) >= _LEAP:
                 break
             largest, all_passed = max(largest, step.max_error), all_passed and step.passed
             if count > 1 and not total.passed and (all_passed or total.max_error >= _CREEP * largest):

@@ -56,7 +56,10 @@ class Import:
             checks = [one for target in targets for one in checked[target.identity.node]]
             checks.sort(key=lambda one: one.place.hardware != self.hardware)
             if not checks and not self.name:
-                raise OptionError(f"{node} checked nothing here; give --name, which is '#1' for a first unnamed check")
+                raise OptionError(
+                    f"{node} failed, was skipped or checked nothing here; "
+                    "give --name, which is '#1' for a first unnamed check"
+                )
             match = Match(path, targets[0], check_named(checks, self.name, self.dtype) if checks else None)
             return self._accept([self._value(match)])
 
@@ -106,7 +109,9 @@ class Import:
             key = Key(target.identity.id, self.name or "#1", self.dtype or target.dtype)
             place = Place(target.identity.file, self.hardware or self._hardware_of(target, key))
             title = f"{key.name} [{key.dtype}]" if key.dtype else key.name
-            self._note(path, f"its test checked nothing here, so it is the golden {title} as it is")
+            self._note(
+                path, f"its test failed, was skipped or checked nothing here, so it is the golden {title} as it is"
+            )
             return Pending(place, Golden(key, _unfitted(path, key.dtype), provenance), target.identity.node, None)
         place = check.place._replace(hardware=self.hardware or check.place.hardware)
         try:
@@ -144,6 +149,9 @@ class Import:
         kept = [one.value for one in result.refused if one.reason == "changed"]
         code = result.exit_code
         result.refused = [one for one in result.refused if one.reason != "changed"]
+        # A first golden for other hardware is no change, so it leaves none behind.
+        changed = {(one.place.file, one.golden.key) for one in result.changed}
+        result.stale = {(place, key) for place, key in result.stale if (place.file, key) in changed}
         say_acceptance(result)
         say(*listed(list(dict.fromkeys(self._notes)), 50) if result.settled else ())
         titles = [full_title(one.place, one.golden.key) for one in kept]

@@ -62,6 +62,10 @@ class Fitted:
             yield from (one.leaf for one in child.walk()) if key in given else self._leaves(items[key], child)
 
     def _leaf(self, obj: Any, leaf: Leaf) -> Leaf:
+        if isinstance(obj, dict) and leaf.is_numeric and not leaf.path:  # An .npz or an .h5 names even its only array.
+            if len(obj) != 1:
+                raise Misfit(f"the file has the keys {', '.join(map(str, obj))}")
+            (obj,) = obj.values()
         if isinstance(obj, Cells):
             obj = _matrix(obj)
         if isinstance(obj, tuple):

@@ -183,3 +183,16 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch, name, module, needed)
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(SnapshotError, match=f"run: pip install {needed}"):
         read_value(written(tmp_path / name, ""))
+
+
+@pytest.mark.parametrize("text", ["1.5 2\n3 4\n", "   1.5    2.0 \r\n   3.0    4.0\r\n  \r\n"])
+def test_numbers_between_spaces_are_numbers(tmp_path, text):
+    assert holds(written(tmp_path / "a.csv", text), np.array([[1.5, 2], [3, 4]]))
+
+
+def test_yaml_drops_no_repeated_key(tmp_path):
+    require("yaml")
+    with pytest.raises(SnapshotError, match="the key 'a' twice"):
+        read_file(written(tmp_path / "a.yml", "top: {a: 1, a: 2}"))
+    merged = read_file(written(tmp_path / "b.yml", "1: &one {a: 1}\n'1': {<<: *one, a: 2}"))
+    assert merged == {1: {"a": 1}, "1": {"a": 2}}

@@ -41,6 +41,7 @@ def test_each_commit_that_moved_a_golden(project, lfs):
     [
         ([1, 1.00003, 1.00006], 2),  # Each is within tolerance.
         ([5, 1, 1.01, 1.02, 1.03, 1.04], 4),  # An older leap does not hide it.
+        ([1, 2, 3, 4, 5], 0),
         ([1, 1.01, 1, 1.01, 1, 1.01], 0),
         ([1, 1.000001, 1.000002, 1.000003, 1.000004], 0),
     ],

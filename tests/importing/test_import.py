@@ -36,6 +36,9 @@ def test_hardware_that_is_absent(project):
     project.snapshot(*given).expect(2, "give --dtype, or name one of test_it[float16], test_it[float32]")
     project.snapshot(*given, "--dtype=half", "--name=out").expect(0, f"on {H100}", "checked nothing here")
     project.pytest("-k", "float16", hardware=H100).expect(0, "1 passed")
+    project.write("ref.csv", "0.5\n2\n")
+    other = project.snapshot(*given[:-1], "cuda-sm80-a100", "--dtype=half", "--name=out").expect(0, "1 added")
+    assert "stale" not in other.output
 
 
 def test_refusals_write_nothing(project):
