@@ -235,3 +235,14 @@ def test_memory_does_not_grow_with_the_array(kind):
         assert tracemalloc.get_traced_memory()[1] < x.nbytes / 4
     finally:
         tracemalloc.stop()
+
+
+def test_numbers_that_all_overflow_are_not_called_scaled():
+    was = normal(SMALL)
+    assert looks(was, was * np.float32(np.inf)) == "new infinity in 1,600 elements"
+
+
+@pytest.mark.parametrize("bug", [np.negative, lambda x: 2 * x, lambda x: x + 1, lambda x: np.roll(x, 1)])
+def test_an_explanation_that_fits_only_the_first_elements_is_refused(bug):
+    was = normal(1600)
+    assert looks(was, put(other(was), slice(100), bug(was)[:100])) is None

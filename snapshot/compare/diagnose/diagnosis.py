@@ -10,7 +10,15 @@ from typing import Literal
 import numpy as np
 
 from snapshot.compare.diagnose import fits, rearranged
-from snapshot.compare.diagnose.evidence import Elements, Failing, distance, failing_elements, probes, slack_of
+from snapshot.compare.diagnose.evidence import (
+    Elements,
+    Failing,
+    distance,
+    failing_elements,
+    probes,
+    probes_after,
+    slack_of,
+)
 from snapshot.compare.diagnose.regions import Region, dominant_index, region_of
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
 from snapshot.compare.tolerance import Tolerance
@@ -83,8 +91,7 @@ def _of_other_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Diagnos
 def _of_same_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance, found: Failing) -> Diagnosis | None:
     shape, was, now = golden.shape, Elements(golden), Elements(actual)
     # The failing elements come first, since they refute a wrong explanation soonest.
-    spread = probes(golden.length)
-    at = np.concatenate([found.at, np.setdiff1d(spread, found.at, assume_unique=True)])
+    at = probes_after(found.at, golden.length)
     g, a, failing = was[at], now[at], slice(found.at.size)
     slack, errors = slack_of(golden.kind, tolerance, g), distance(g, a)
     if not errors[failing].all():  # These are integers or long doubles that float64 cannot tell apart.
@@ -115,7 +122,7 @@ def _of_same_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance, found: Fail
     if dominant := dominant_index(shape, at, errors):
         return Diagnosis("concentrated", region=dominant)
     if golden.kind in FLOATS and math.isfinite(largest := float(errors.max())):
-        even = np.argsort(at)[np.isin(np.sort(at), spread)]
+        even = np.argsort(at)[np.isin(np.sort(at), probes(golden.length))]
         if size := fits.noise(g[even], a[even], at[even] % shape[-1], largest):
             return Diagnosis("noise", amount=size, precision=fits.noisy_as(size, golden.kind))
     return None

@@ -12,6 +12,7 @@ from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf
 
 WHOLE = 1 << 17  # An array up to this length is examined in full.
+TRIED_FIRST = 32  # An explanation is tried on this many elements before the rest, since most are wrong.
 _PROBES = 2048
 
 
@@ -35,6 +36,13 @@ def probes(length: int) -> Array:
     if length <= WHOLE:
         return np.arange(length)
     return np.unique((np.arange(_PROBES) * (math.sqrt(5) - 1) / 2 % 1 * length).astype(np.int64))
+
+
+def probes_after(first: Array, length: int) -> Array:
+    """Return the positions `first`, followed by the other positions to sample."""
+    if length <= WHOLE:
+        return np.concatenate([first, np.delete(probes(length), first)])
+    return np.concatenate([first, np.setdiff1d(probes(length), first, assume_unique=True)])
 
 
 def coordinates(at: Array, shape: tuple[int, ...], axis: int) -> Array:
@@ -126,12 +134,16 @@ def slack_of(kind: str, tolerance: Tolerance, golden: Array) -> Slack:
 
 def distance(first: Array, second: Array) -> Array:
     """Return |second - first|, which is 0 for two NaNs or equal infinities and infinite for other non-finite pairs."""
+    error: Array = np.abs(second - first)
+    if error.max(initial=0) < np.inf:
+        return error
     same = (first == second) | (np.isnan(first) & np.isnan(second))
-    return np.where(same, 0.0, np.nan_to_num(np.abs(second - first), nan=np.inf, posinf=np.inf))
+    return np.where(same, 0.0, np.where(np.isnan(error), np.inf, error))
 
 
 def rms(errors: Array) -> float:
-    largest = float(np.abs(errors).max(initial=0))
+    sizes = np.abs(errors)
+    largest = float(sizes.max(initial=0))
     if not 0 < largest < math.inf:
         return largest
-    return largest * math.sqrt(np.square(np.abs(errors) / largest).mean())  # Unscaled squares could overflow.
+    return largest * math.sqrt(np.square(sizes / largest).sum() / sizes.size)  # Unscaled squares could overflow.

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from snapshot.compare.diagnose.evidence import Slack, distance, rms
+from snapshot.compare.diagnose.evidence import TRIED_FIRST, Slack, distance, rms
 from snapshot.values.dtypes import FLOATS, FloatFormat
 from snapshot.values.stored_form import Array
 
@@ -24,27 +24,41 @@ _NOISE_MAX_SIZE = 0.1  # The largest noise, as a share of the numbers' size.
 
 def is_negated(golden: Array, actual: Array, slack: Slack) -> bool:
     # Noise can flip the sign of a number near zero, but seldom gives exactly its negative.
+    if not slack.holds(-golden[:TRIED_FIRST], actual[:TRIED_FIRST]):
+        return False
     return slack.holds(-golden, actual) and 100 * rms(distance(-golden, actual)) < rms(distance(golden, actual))
 
 
 def line(golden: Array, actual: Array, slack: Slack) -> tuple[Literal["scaled", "offset"], complex] | None:
     """Return the factor or the offset that was applied to all elements, if one fits clearly better than the other."""
-    finite = np.isfinite(golden)
-    if distance(golden[~finite], actual[~finite]).any():
+    if not (finite := np.isfinite(golden)).all():
+        if distance(golden[~finite], actual[~finite]).any():
+            return None
+        golden, actual = golden[finite], actual[finite]
+    if not np.isfinite(actual).all():  # An infinite factor would fit numbers that all overflowed.
         return None
-    golden, actual = golden[finite], actual[finite]
-    if np.unique(golden).size < 3 or (actual == actual[0]).all():
+    others = golden[golden != golden[:1]]
+    if (others == others[:1]).all() or (actual == actual[0]).all():  # A line fits any two distinct numbers.
         return None
     unit = golden / np.abs(golden).max()
-    factor, term = np.vdot(unit, actual) / np.vdot(unit, golden), (actual - golden).mean()
-    scaled, offset, unexplained = (rms(distance(fit, actual)) for fit in (golden * factor, golden + term, golden))
+    factor, term = _dot(unit, actual) / _dot(unit, golden), (actual - golden).mean()
     # Allow for the rounding of the fit itself, which the slack of integers does not.
     slack = Slack(max(slack.rtol, 1e-14), slack.atol)
+    was, now = golden[:TRIED_FIRST], actual[:TRIED_FIRST]
+    if not (slack.holds(was * factor, now, abs(factor)) or slack.holds(was + term, now)):
+        return None
+    scaled, offset, unexplained = (rms(distance(fit, actual)) for fit in (golden * factor, golden + term, golden))
     if 4 * scaled < min(offset, unexplained) and slack.holds(golden * factor, actual, abs(factor)):
         return "scaled", complex(factor)
     if 4 * offset < min(scaled, unexplained) and slack.holds(golden + term, actual):
         return "offset", complex(term)
     return None
+
+
+def _dot(first: Array, second: Array) -> complex:
+    """Return what np.vdot does, without waking the threads of BLAS, which spin for far longer than the sum takes."""
+    total: complex = (first.conj() * second).sum()
+    return total
 
 
 def lower_precision(golden: Array, actual: Array) -> str | None:
@@ -53,6 +67,8 @@ def lower_precision(golden: Array, actual: Array) -> str | None:
     finite = np.isfinite(was) & np.isfinite(now)
     was, now = was[finite], now[finite]
     for name, format_ in _LOWER_FORMATS.items():
+        if (now[:TRIED_FIRST] % _step(now[:TRIED_FIRST], format_)).any():
+            continue
         step = _step(now, format_)
         if (now % step).any() or (np.abs(now - was) > np.maximum(step, _step(was, format_))).any():
             continue
@@ -100,6 +116,6 @@ def _is_patternless(errors: Array) -> bool:
 
     The errors must be scaled to a mean square of 1.
     """
-    if abs(np.vdot(errors[1:], errors[:-1])) / errors.size > max(0.1, 3 / math.sqrt(errors.size)):
+    if abs(_dot(errors[1:], errors[:-1])) / errors.size > max(0.1, 3 / math.sqrt(errors.size)):
         return False
     return min(map(rms, np.array_split(errors, min(8, errors.size // 16)))) > 0.3

@@ -9,11 +9,10 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from snapshot.compare.diagnose.evidence import WHOLE, Elements, Slack, coordinates, distance, rms
+from snapshot.compare.diagnose.evidence import TRIED_FIRST, WHOLE, Elements, Slack, coordinates, distance, rms
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
-_TRIED_FIRST = 32  # An explanation is tried on this many elements before the rest is read.
 _MAX_PERMUTED_AXES = 4  # With more axes than this, only swaps of two axes are tried.
 
 
@@ -25,7 +24,7 @@ def transposition(
     for axes in _orders(len(was)):
         if tuple(was[axis] for axis in axes) != now:
             continue
-        for some in (at[:_TRIED_FIRST], at):
+        for some in (at[:TRIED_FIRST], at):
             source = np.zeros_like(some)
             for place, axis in enumerate(axes):
                 source += coordinates(some, now, place) * math.prod(was[axis + 1 :])
@@ -51,9 +50,10 @@ def shift(
     """Return the axis and the step of a shift, if exactly one fits. The elements shifted in at the edge are ignored."""
     fitting = []
     for axis, step in ((axis, step) for axis, size in enumerate(shape) if size > 2 for step in (1, -1)):
-        inner = at[coordinates(at, shape, axis) != (0 if step > 0 else shape[axis] - 1)]
-        for some in (inner[:_TRIED_FIRST], inner):
-            if not slack.holds(predicted := golden[some - step * math.prod(shape[axis + 1 :])], found := actual[some]):
+        for some in (at[:TRIED_FIRST], at):
+            inner = some[coordinates(some, shape, axis) != (0 if step > 0 else shape[axis] - 1)]
+            predicted, found = golden[inner - step * math.prod(shape[axis + 1 :])], actual[inner]
+            if not slack.holds(predicted, found):
                 break
         else:
             in_place = golden[inner]
@@ -79,12 +79,14 @@ def is_permuted(golden: Leaf, actual: Leaf, slack: Slack) -> bool:
     if golden.length > WHOLE:
         return _unordered_digest(golden) == _unordered_digest(actual)
     was, now = (leaf.numbers_at(0, leaf.length) for leaf in (golden, actual))
-    if np.array_equal(np.sort(was), np.sort(now), equal_nan=True):
+    # The stable sort of small integers is a radix sort, which is several times as fast on pictures.
+    first, second = (np.sort(side, kind="stable" if side.itemsize <= 2 else None) for side in (was, now))
+    if np.array_equal(first, second, equal_nan=True):
         return True
-    if was.dtype.kind != "f" or not slack.holds(np.sort(was), np.sort(now)):
+    if was.dtype.kind != "f" or not slack.holds(first, second):
         return False
     # Sorted, any two samples of one distribution are about 1/sqrt(n) of their spread apart.
-    return bool(100 * math.sqrt(was.size) * distance(np.sort(was), np.sort(now)).max() < _largest(distance(was, now)))
+    return bool(100 * math.sqrt(was.size) * distance(first, second).max() < _largest(distance(was, now)))
 
 
 def _largest(errors: Array) -> float:
