@@ -11,7 +11,7 @@ from snapshot.compare.arrays import Element, Measured, measure
 from snapshot.compare.diagnose.diagnosis import Diagnosis, diagnose
 from snapshot.compare.differences import ArrayDifference, Difference
 from snapshot.compare.elements import ulps_between
-from snapshot.compare.shapes import Pixels, changed_pixels, is_series, judged_blocks
+from snapshot.compare.shapes import Pixels, changed_pixels, has_matched, is_series, judged_blocks
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.paths import label_in
 
@@ -101,7 +101,7 @@ def _departure(difference: ArrayDifference) -> Departure | None:
             ulps = int(np.ceil(steps)) if np.isfinite(steps) else None
         index = tuple(start + at if size > 1 else 0 for size in leaf.shape)
         element = Element(index, golden[at], actual[at], error, ulps)
-        return Departure(start + at, element, first_moved) if start + at else None
+        return Departure(start + at, element, first_moved) if has_matched(leaf, start + at) else None
     return None
 
 

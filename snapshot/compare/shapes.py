@@ -53,17 +53,23 @@ def is_series(leaf: Leaf) -> bool:
 def first_departure(difference: ArrayDifference) -> int | None:
     """Return the first index at which a series is outside its tolerance, or has moved if it is nowhere outside.
 
-    Return None if it is not a series, or if it did not match until then because that index is 0.
+    Return None if it is not a series, or if it has not matched until then.
     """
     if not is_series(difference.golden):
         return None
-    first_moved = None
+    first = None
     for moved, outside in _positions(difference):
         if outside.size:
-            return int(outside[0]) or None
-        if first_moved is None and moved.size:
-            first_moved = int(moved[0])
-    return first_moved or None
+            first = int(outside[0])
+            break
+        if first is None and moved.size:
+            first = int(moved[0])
+    return first if first and has_matched(difference.golden, first) else None
+
+
+def has_matched(series: Leaf, index: int) -> bool:
+    """Return whether the elements before `index` show that a series matched. A leading zero fits any factor."""
+    return index > 1 or (index == 1 and bool(series.numbers_at(0, 1).any()))
 
 
 def picture_of(leaf: Leaf) -> Picture | None:

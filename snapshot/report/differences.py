@@ -9,11 +9,13 @@ from snapshot.compare.spread import Run, runs_of, states_of
 from snapshot.compare.suspicious import Suspicion
 from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.folding import Folded, Named
-from snapshot.report.leaves import leaf_lines as leaf_lines
+from snapshot.report.leaves import leaf_lines
 from snapshot.report.leaves import structure_text as structure_text
 from snapshot.text import quoted, visible
 from snapshot.values.paths import plain_path
 from snapshot.values.tree import Value
+
+IN_ORDER = "in order: "  # It opens the line with the runs of changed and unchanged layers.
 
 _RUNS_SHOWN = 6
 _FEWEST_LAYERS = 4  # The runs of fewer say nothing that the leaves' own lines do not.
@@ -70,7 +72,7 @@ def spread_lines(golden: Value, actual: Value, shown: Sequence[Explained]) -> It
     runs = runs_of(states)
     if len(shown) > 1 and len(runs) > 1 and sum(len(run.layers) for run in runs) >= _FEWEST_LAYERS:
         more = ["..."] * (len(runs) > _RUNS_SHOWN)
-        yield "in order: " + "; ".join([*map(_run_text, runs[:_RUNS_SHOWN]), *more])
+        yield IN_ORDER + "; ".join([*map(_run_text, runs[:_RUNS_SHOWN]), *more])
     passing = [state for state in states.values() if state != "changed"]
     if passing and any(not one.difference.passed for one in shown) and list(states) != [""]:
         moved = passing.count("within tolerance")

@@ -5,13 +5,14 @@ from dataclasses import replace
 from itertools import islice
 
 from snapshot.compare.explain import Explained
-from snapshot.report.differences import differences_lines, error_lines
+from snapshot.compare.spread import origin_of
+from snapshot.report.differences import differences_lines, error_lines, spread_lines
 from snapshot.report.provenance import provenance_lines
 from snapshot.report.tolerances import recorded_options_text
 from snapshot.report.traces import TraceWords
 from snapshot.review.change import Change, Comparison, Details
 from snapshot.review.phrases import cut
-from snapshot.review.weight import hint_text, hinted, origin_of, place_of
+from snapshot.review.weight import hint_text, hinted, place_of
 from snapshot.store.listing import value_lines
 from snapshot.text import visible
 from snapshot.values.steps import is_trace
@@ -40,6 +41,10 @@ def _lines(comparison: Comparison) -> Iterator[str]:
             yield from (*trace.first_lines(), *trace.other_lines("changed"), trace.matching_text())
         else:
             yield from differences_lines(_origin_first(old.value, comparison.differences))
+            weight = comparison.change.weight
+            # Of two large files only some arrays are described, and a run could span one that is not.
+            if weight and len(weight.leaves) == len(comparison.differences):
+                yield from spread_lines(old.value, new.value, comparison.differences)
         yield from error_lines(old.value, new.value)
         yield from provenance_lines(old.provenance, new.provenance)
         if old.options != new.options:  # The change is measured with the new options.

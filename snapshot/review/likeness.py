@@ -5,9 +5,10 @@ from collections.abc import Hashable, Sequence
 
 from snapshot.compare.differences import Divergence, StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
+from snapshot.compare.spread import origin_of
 from snapshot.node_ids import without_parameters
 from snapshot.review.change import Comparison
-from snapshot.review.weight import hint_text, hinted, origin_of
+from snapshot.review.weight import hint_text, hinted
 from snapshot.text import shared_start
 from snapshot.values.tree import Value
 
@@ -36,8 +37,8 @@ def _look(shown: Explained) -> Hashable:
     if isinstance(difference, TextDifference):
         return _first_words(difference.golden, difference.actual)
     if diagnosis:
-        digits = {"scaled": 3, "offset": 2}.get(diagnosis.kind)
-        return diagnosis.kind, digits and f"{diagnosis.amount.real:.{digits}g}"
+        amount = {"scaled": diagnosis.amount - 1, "offset": diagnosis.amount}.get(diagnosis.kind, 0)
+        return diagnosis.kind, f"{amount.real:.2g}"
     if isinstance(difference, StructureDifference):
         golden, actual = difference.golden, difference.actual
         return bool(golden), bool(actual), bool(golden and actual and golden.kind == actual.kind)

@@ -7,13 +7,14 @@ from typing import Literal, NamedTuple
 
 from snapshot.compare.differences import ArrayDifference, Divergence, StructureDifference
 from snapshot.compare.explain import Explained
-from snapshot.compare.shapes import Pixels, changed_pixels, first_departure, picture_of
+from snapshot.compare.shapes import first_departure
+from snapshot.compare.spread import origin_of
 from snapshot.report.diagnosis import diagnosis_text
-from snapshot.report.differences import leaf_lines
+from snapshot.report.leaves import leaf_lines
+from snapshot.report.places import box_text, index_text
 from snapshot.text import counted
 from snapshot.values.describe import element_text
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.nodes import in_own_order
 from snapshot.values.paths import plain_path
 from snapshot.values.steps import is_trace, split_step, step_of, steps_of
 from snapshot.values.tree import Value
@@ -51,21 +52,6 @@ def place_of(path: str) -> str:
     return inner if step is None else step.title + ("." if inner[:1] not in ("", "[") else "") + inner
 
 
-def origin_of(golden: Value, differences: Sequence[Explained]) -> Explained:
-    """Return the difference where the change began, given all in the value's own order.
-
-    That is the first one outside its tolerance. But a change grows on its way through a model, so in a trace, and
-    after floats that are identical, it is the very first.
-    """
-    first = differences[0]
-    if is_trace(golden) or not first.difference.passed:
-        return first
-    floats = (leaf.path for leaf in in_own_order(golden.leaves) if leaf.kind in FLOATS)
-    if next(floats, first.difference.path) != first.difference.path:
-        return first
-    return next((one for one in differences if not one.difference.passed), first)
-
-
 def largest_of(differences: Sequence[Explained]) -> Explained:
     return max(differences, key=lambda one: (not one.difference.passed, changed_leaf(one).ratio))
 
@@ -88,7 +74,9 @@ def weight_of(golden: Value, actual: Value, differences: Sequence[Explained]) ->
     leaves = tuple(map(changed_leaf, differences))
     origin, largest = origin_of(golden, differences), largest_of(differences)
     first_outside = next((one for one in differences if not one.difference.passed), origin)
-    named = {largest.difference.path: "the largest", first_outside.difference.path: "the first outside tolerance"}
+    # A text or a shape that must be equal has no size.
+    superlative = "the largest" if changed_leaf(largest).ratio < math.inf else "the worst"
+    named = {largest.difference.path: superlative, first_outside.difference.path: "the first outside tolerance"}
     named.pop(origin.difference.path, None)
     summary, is_located = _summary(origin)
     return Weight(
@@ -120,13 +108,7 @@ def hint_text(shown: Explained) -> str:
     difference, diagnosis = shown.difference, shown.diagnosis
     if isinstance(difference, Divergence):
         return "a near tie, which noise can flip" if difference.is_near_tie and not difference.moved_before else ""
-    if not diagnosis:
-        return ""
-    # These hints speak of an array's rows and columns, which are not those of a picture.
-    is_misleading = diagnosis.region or diagnosis.kind == "permuted"
-    if is_misleading and isinstance(difference, ArrayDifference) and picture_of(difference.golden):
-        return ""
-    return diagnosis_text(diagnosis)
+    return diagnosis_text(diagnosis) if diagnosis else ""
 
 
 def _position(golden: Value, path: str) -> str:
@@ -157,40 +139,16 @@ def _summary(shown: Explained) -> tuple[str, bool]:
     amount = "" if measured.max_error is None else f" by up to {measured.max_error:.3g}"
     if measured.not_finite:
         amount += f", {measured.not_finite:,} to or from NaN or infinity"
-    if pixels := changed_pixels(difference):
+    if pixels := shown.pixels:
         share = f"{pixels.changed:,} of {counted(pixels.total, 'pixel')}"
-        return f"{share} changed{amount}, {_where(pixels, difference)}", True
-    moved = f"{measured.differing:,} of {counted(measured.total, 'element')} moved{amount}"
+        return f"{share} changed{amount}, {box_text(difference, pixels)}", True
+    verb = "moved" if leaf.is_numeric else "changed"
+    moved = f"{measured.differing:,} of {counted(measured.total, 'element')} {verb}{amount}"
     if is_ordered(difference) and measured.differing > 1 and (index := first_departure(difference)):
         return f"departs at {index_text(difference, index)}; {moved}", True
     return moved, False
 
 
-def index_text(difference: ArrayDifference, index: int) -> str:
-    """Return a position in a series, like "index 24" or "index 24 (epoch 3)"."""
-    position = tuple(index if size > 1 else 0 for size in difference.golden.shape)
-    named = difference.labels[0].at(position) if difference.labels else {}
-    labels = ", ".join(f"{name} {text}" for name, text in named.items() if text.lstrip("#") != str(index))
-    return f"index {index:,}" + (f" ({labels})" if labels else "")
-
-
 def is_ordered(difference: ArrayDifference) -> bool:
     """Return whether a leaf's index is that of the user's array, which it is not for a sparse array's entries."""
     return not (difference.labels and difference.labels[0].is_sparse)
-
-
-def _where(pixels: Pixels, difference: ArrayDifference) -> str:
-    def span(noun: str, ends: tuple[int, int]) -> str:
-        return f"{noun} {ends[0]}" if ends[0] == ends[1] else f"{noun}s {ends[0]} to {ends[1]}"
-
-    picture = picture_of(difference.golden)
-    assert picture
-    parts = [f"in {span('row', pixels.rows)} and {span('column', pixels.columns)}"]
-    if picture.batch > 1:
-        parts[0] += f" of {len(pixels.pictures):,} of the {picture.batch:,} pictures"
-    if len(pixels.channels) < picture.channels:
-        *rest, last = pixels.channels
-        parts.append(f"in the {', '.join(rest)} and {last} channels" if rest else f"in the {last} channel")
-    elif picture.channels > 1:
-        parts.append("in all channels")
-    return ", ".join(parts)

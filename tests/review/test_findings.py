@@ -116,6 +116,7 @@ def test_arrays_of_large_files_that_are_not_measured_still_count_as_changed(proj
     for name, factor in (("a", 0), ("b", 1)):
         np.savez(project.root / name, **{f"w{n}": X * (1 + factor * n) for n in range(6)})
     assert [leaf["path"] for leaf in records(project, "a.npz", "b.npz")[0]["leaves"]] == ["w1", "w2", "w3", "w4", "w5"]
+    assert "in order" not in diff(project, "a.npz", "b.npz").stdout
 
 
 def test_a_report_without_groups_diagnoses_only_the_changes_that_it_shows_in_full(project, monkeypatch):
@@ -128,3 +129,46 @@ def test_a_report_without_groups_diagnoses_only_the_changes_that_it_shows_in_ful
     monkeypatch.setattr("snapshot.review.formats.text.SHOWN_IN_FULL", 1)
     assert "8 more changes" in diff(project).stdout
     assert diagnosed.call_count == 1
+
+
+@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_gradients_show_the_boundary_between_changed_and_unchanged_layers(project, form):
+    was = {f"blocks.{n}.{part}": X for n in range(12) for part in ("weight", "bias")}
+    change(project, was, {name: X * (1.05 if at < 14 else 1) for at, name in enumerate(was)})
+    unfolded = diff(project, f"--format={form}").stdout.split("<details>")[0]
+    assert "in order: blocks.0 to blocks.6 changed; blocks.7 to blocks.11 unchanged" in unfolded
+    assert len(unfolded.splitlines()) < 40
+
+
+def test_factors_near_one_are_told_apart(project):
+    record_matrix(start(project), CPU, lambda n: 1, count=4)
+    commit(project)
+    record_matrix(project, CPU, lambda n: 1.004 if n else 1.001, count=4)
+    many, one = rows(project)
+    assert "**3 alike**" in many and "scaled by 1.004" in many and "scaled by 1.001" in one
+
+
+def test_what_has_no_size_is_not_said_to_move_or_to_be_the_largest(project):
+    change(project, {"mask": X > 0, "x": X}, {"mask": X < 0, "x": X})
+    assert leads(project)[1].startswith("mask: 128 of 128 elements changed")
+    record(project, out={"mask": X > 0, "x": 2 * X, "who": "me"})
+    assert all("1 more difference, the worst at who" in lead for lead in leads(project))
+
+
+def test_one_test_cannot_crowd_the_others_out_of_a_comment(project, monkeypatch):
+    monkeypatch.setattr("snapshot.review.formats.markdown.SHOWN_IN_FULL", 12)
+
+    def save_all(bug):
+        many = [golden(X * (1 + bug * n), f"step{n}") for n in range(1, 21)]
+        save(project.root / "goldens", [*many, golden(X * (1 + bug / 100), "out", "test_b")], Place("test_it.py", CPU))
+
+    start(project)
+    save_all(0)
+    commit(project)
+    save_all(1)
+    assert [at for at, row in enumerate(rows(project)) if "test_b" in row] == [10]
+
+
+def test_a_series_does_not_depart_just_after_a_leading_zero(project):
+    change(project, np.arange(9.0), 2 * np.arange(9.0))
+    assert "departs" not in diff(project).stdout

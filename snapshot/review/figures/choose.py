@@ -11,6 +11,7 @@ import numpy as np
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
 from snapshot.compare.shapes import Picture, is_series, picture_of
+from snapshot.compare.spread import origin_of
 from snapshot.review.figures.cells import Cells, changed_cells, numbers_preview, table_preview
 from snapshot.review.figures.common import Subject
 from snapshot.review.figures.heatmaps import heatmap_figure
@@ -19,7 +20,7 @@ from snapshot.review.figures.pictures import picture_figures
 from snapshot.review.figures.series import Series, series_figure
 from snapshot.review.figures.steps import Steps, errors_figure, sizes_figure
 from snapshot.review.figures.words import Words, text_preview, words_figure
-from snapshot.review.weight import changed_leaf, is_ordered, largest_of, origin_of, place_of
+from snapshot.review.weight import changed_leaf, is_ordered, largest_of, place_of
 from snapshot.values.labels import column_name
 from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.paths import label_in

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from snapshot.compare.shapes import first_departure
+from snapshot.report.places import index_text
 from snapshot.review.figures.common import Axis, Subject, Tick, labels_for, shares
 from snapshot.review.phrases import cut
-from snapshot.review.weight import index_text
 from snapshot.text import visible
 from snapshot.values.stored_form import Array
 

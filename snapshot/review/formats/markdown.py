@@ -1,9 +1,12 @@
 """Render changes as Markdown for a comment or a job summary on GitHub."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from snapshot.node_ids import without_parameters
+from snapshot.report.differences import IN_ORDER
 from snapshot.review import phrases
 from snapshot.review.change import Change
 from snapshot.review.ranking import Diff, groups_of
@@ -14,7 +17,7 @@ SHOWN_IN_FULL = 100  # The most rows in the table.
 # GitHub allows 65,536 characters. These limits are in bytes, and leave room for the closing lines and a bot's text.
 _BYTES, _TABLE_BYTES = 62_000, 36_000
 _DETAIL_LINES, _WIDTH = 40, 200
-_MEMBERS, _HARDWARE_ROWS = 10, 20
+_MEMBERS, _HARDWARE_ROWS, _ROWS_OF_A_TEST = 10, 20, 10
 # Matches text that neither Markdown nor GitHub treats specially.
 _PLAIN = re.compile(r"(?!.*gh-\d)(?:[a-z0-9 ,;%()+='-]|[.:] |(?<=\d)[._]\d)*", re.ASCII | re.IGNORECASE)
 # The characters to escape. Markdown is still parsed inside an inline tag, but not inside a block of HTML.
@@ -26,13 +29,24 @@ def markdown_report(diff: Diff) -> str:
     head = "".join(f"{line}\n" for line in _head(diff))
     if not diff.changes:
         return head
-    groups = groups_of(diff.changes)
+    groups = _fairly(groups_of(diff.changes))
     rows = _fitting((_row(group, diff) for group in groups[:SHOWN_IN_FULL]), _TABLE_BYTES)
     table = "\n| golden | hardware | change | what moved |\n| --- | --- | --- | --- |\n" + "".join(rows) + "\n"
     room = _BYTES - len((head + table).encode())
     blocks = _fitting((_details_block(group, diff) for group in groups[: len(rows)]), room)
     rest = [change for group in groups[len(rows) :] for change in group]
     return head + table + "".join(blocks) + _left_out(diff, rest, len(rows) - len(blocks))
+
+
+def _fairly(groups: Sequence[list[Change]]) -> list[list[Change]]:
+    """Move a test's many findings behind those of the other tests, so that it cannot crowd them out of the table."""
+    seen: Counter[tuple[str, str]] = Counter()
+    first: list[list[Change]] = []
+    later: list[list[Change]] = []
+    for group in groups:
+        seen[test := (group[0].place.file, without_parameters(group[0].key.test))] += 1
+        (first if seen[test] <= _ROWS_OF_A_TEST or group[0].flags else later).append(group)
+    return first + later
 
 
 def _fitting(pieces: Iterable[str], room: int) -> list[str]:
@@ -79,6 +93,7 @@ def _row(group: Sequence[Change], diff: Diff) -> str:
         golden.append(f"**{len(group):,} alike**" + (f": {spread}" if (spread := phrases.spread_text(group)) else ""))
     moved = [f"**suspicious:** {_text(phrases.flags_text(change))}"] if change.flags else []
     moved += phrases.summary_text(change, _code, _text), phrases.hint_text(change, _code, _text)
+    moved += (_text(line) for line in (change.details.lines if change.details else ()) if line.startswith(IN_ORDER))
     notes = [remark for remark in phrases.group_remarks(group) if not remark.startswith("not updated on")]
     cells = golden, hardware, kind, [*moved, *map(_text, notes)]
     return f"| {' | '.join('<br>'.join(filter(None, cell)) for cell in cells)} |\n"
