@@ -16,6 +16,7 @@ from snapshot.config import Rule
 from snapshot.errors import StoreError
 from snapshot.hardware.devices import named_hardware, started_accelerator
 from snapshot.plugin.check import Check, Checks, Problem, Recompute
+from snapshot.plugin.imported import imported_elsewhere, imported_in_another_form
 from snapshot.plugin.record import Candidate, Candidates
 from snapshot.plugin.replays import compare_with_first_trace, why_not_repeatable
 from snapshot.plugin.wording import heading_of, mismatch
@@ -120,12 +121,16 @@ class Judge:
 
     def _missing(self, check: Check, known: list[Rule]) -> Problem:
         lines = failure.missing(self._heading(check), self._run.lookup.owners(check.place.file, check.key))
+        if not self._mode.mismatch_passes:
+            lines += imported_elsewhere(self._run.lookup, check, self._checks.test.node)
         lines += [failure.known_but_missing(entry.layer.source) for entry in known[-1:]]
         move = None if self._mode.observes else self._run.move_finder.move_for(check.home, check.key, check.digest)
         return Problem(lines, "unusable" if known else "missing", move)
 
     def _differs(self, check: Check, verdict: Verdict) -> Problem:
         lines = mismatch(check, verdict, self._heading(check), in_detail=not self._mode.mismatch_passes)
+        if check.golden and not self._mode.mismatch_passes:
+            lines.extend(imported_in_another_form(check.golden, check, self._checks.test.node))
         # After a skipped part of the test, an unnamed check may have been given the number of another.
         if self._checks.skipped_a_part and check.settings.name is None and check.owner == check.home.hardware:
             lines.append(failure.RENUMBERED)

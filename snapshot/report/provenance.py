@@ -8,10 +8,16 @@ from snapshot.text import visible
 
 
 def provenance_text(recorded: Provenance) -> str:
+    if "imported" in recorded:
+        return visible(f"imported from {recorded['imported']}")
     return visible(f"recorded with {', '.join(map(' '.join, recorded.items()))}")
 
 
 def provenance_lines(recorded: Provenance, now: Provenance) -> Iterator[str]:
+    if "imported" in recorded or "imported" in now:  # Nothing is known of the setup that made a file.
+        if recorded != now:
+            yield f"the golden was {provenance_text(recorded)}" if "imported" in recorded else provenance_text(now)
+        return
     for name, was, is_now in differences(recorded, now):
         if was is None:
             yield visible(f"recorded without {name}, now {is_now}")

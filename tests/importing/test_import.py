@@ -93,3 +93,22 @@ def test_a_file_of_another_form_is_imported_as_it_is(project):
         0, "will fail: the test checks float64 (2,), and the file has the shape"
     )
     assert list(held(project).values()) == [[1.0]]
+
+
+def test_a_failure_says_how_to_import_what_could_not_be_fitted(project):
+    project.test("""
+        @pytest.mark.skipif("SNAPSHOT_HARDWARE" not in os.environ, reason="It needs a GPU.")
+        def test_it(snapshot):
+            snapshot.check(np.float32([0.5]), name="plain")
+            snapshot.check(np.float16([0.5]), name="half", dtype="float16")
+    """)
+    project.write("ref.json", "[0.5]")
+    project.snapshot("accept", "ref.json").expect(2, "use `snapshot import`")
+    given = "import", "ref.json", "test_it.py::test_it", "--name"
+    for name in ("plain", "half"):
+        project.snapshot(*given, name, "--hardware", H100).expect(0)
+    failure = project.pytest(hardware=H100).expect(1, "the golden was imported from ref.json")
+    for options in (["plain", "--force"], ["half", "--dtype", "float16"]):
+        failure.expect(1, " ".join(["snapshot", *given, *options]))
+        project.snapshot(*given, *options, hardware=H100).expect(0)
+    project.pytest(hardware=H100).expect(0)
