@@ -7,7 +7,12 @@ _SLOW = (
     *("tests/frameworks/", "tests/faults/", "tests/scale/"),
     *("tests/review/test_html.py", "tests/review/test_meanings.py"),  # These drive a browser.
     # These start many processes that cannot be forked: through a shell, through pip, or from a command itself.
-    *("tests/calibrate/test_command.py", "tests/flaky/test_command.py", "tests/formats/test_v1_bare.py"),
+    *(
+        "tests/calibrate/test_command.py",
+        "tests/flaky/test_command.py",
+        "tests/formats/test_v1_bare.py",
+        "tests/importing/test_import.py",
+    ),
     *("tests/test_docs.py::test_examples_run", "tests/test_install.py", "tests/test_pull_request.py"),
 )
 

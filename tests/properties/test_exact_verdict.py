@@ -150,7 +150,8 @@ def test_floats(dtypes, data):
     if (before := data.draw(st.sampled_from([None, None, None, 0, 1, 2]))) is not None:
         golden, actual = across_a_border(golden, before), across_a_border(actual, before)
     found = verdict(golden, actual, {**options, "outliers": outliers})
-    finite = sum(all(isinstance(exactly(part), Fraction) for part in parts(number)) for number in golden)
+    with np.errstate(invalid="ignore"):
+        finite = int(np.isfinite(golden.astype(np.clongdouble if golden.dtype.kind == "c" else np.longdouble)).sum())
     allowed = min(outliers, max(finite - 1, 0))  # They never excuse every element.
     assert found.passed == ("never" not in expected and expected.count("outside") <= allowed)
     for difference in found.differences:
