@@ -37,7 +37,9 @@ def array(case):
 
 @each_case
 def test_ours(golden_snapshot, case):
-    golden_snapshot.check(array(case).astype(getattr(ml_dtypes, case[2], case[2])))
+    if case[2] in ("float16", "bfloat16"):  # A test in half precision usually runs in float32 too.
+        golden_snapshot.check(CORPUS[f"{SETTINGS['home']}|{case[1]}|float32|clean"], name="out", dtype="float32")
+    golden_snapshot.check(array(case).astype(getattr(ml_dtypes, case[2], case[2])), name="out", dtype=case[2])
 
 @each_case
 def test_theirs(ndarrays_regression, case):
@@ -81,7 +83,9 @@ class Corpus:
 class Replay:
     def __init__(self, corpus, root):
         self.corpus, self.root = corpus, root
-        (root / "settings.json").write_text(json.dumps({"corpus": str(corpus.path), "cases": corpus.cases}))
+        (root / "settings.json").write_text(
+            json.dumps({"corpus": str(corpus.path), "cases": corpus.cases, "home": corpus.home})
+        )
         (root / "test_corpus.py").write_text(TESTS)
         self.configure("")
 
@@ -143,7 +147,8 @@ def rows(corpus, replay):
     replay.run("snapshot", "update", KERNELS=corpus.home)
     default = replay.failing(hardware=AWAY)
     yield "default, float32", [case for case in corpus.cases if case.dtype == "float32"], default
-    yield "default, all dtypes", corpus.cases, default
+    yield "default, on another setup", corpus.cases, default
+    yield "default, on the same setup", corpus.bugs, replay.failing()
 
     # A drift is judged without its own kernel set. A bug counts as caught only if every calibration catches it.
     alarms, caught = set(), set(corpus.bugs)

@@ -106,10 +106,12 @@ class Judge:
                 lent = [f"recorded on {check.owner}"] if check.owner != check.home.hardware else []
                 self.other_setups.append([*lent, *provenance_lines(check.golden.provenance, check.provenance)])
             return "passed"
-        if known and (covering := _covering(known, verdict, check)):
+        covering, unexplained = _split_known(known, verdict, check)
+        if unexplained.passed:
             checks.known |= dict.fromkeys(covering, True)
             return "known"
-        checks.problems.append(self._differs(check, verdict))
+        # In a trace, a step that is known to diverge must not be named as the place where the change began.
+        checks.problems.append(self._differs(check, unexplained if check.traced else verdict))
         return "differs"
 
     def _as_recorded(self, check: Check) -> Value:
@@ -195,14 +197,13 @@ class Judge:
         return line_text(self._checks.item.config, *line)
 
 
-def _covering(entries: list[Rule], verdict: Verdict, check: Check) -> list[Rule]:
-    """Return the known divergences that explain the failures, or none if any failure is left unexplained."""
+def _split_known(entries: list[Rule], verdict: Verdict, check: Check) -> tuple[list[Rule], Verdict]:
+    """Return the known divergences that explain some failure, and the failures that none explains."""
     kinds = {leaf.path: leaf.kind for leaf in check.value.leaves}
-    found = []
+    covering, unexplained = [], []
     for difference in verdict.failures:
         kind = kinds.get(difference.path, "")
         fitting = [entry for entry in entries if selects(entry.layer, difference.path, kind, check.key.dtype)]
-        if not fitting:
-            return []
-        found += fitting
-    return found
+        covering += fitting
+        unexplained += [] if fitting else [difference]
+    return covering, Verdict(tuple(unexplained))

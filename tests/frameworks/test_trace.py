@@ -274,12 +274,18 @@ def test_tap_hands_on_goldens_of_each_framework_and_is_refused_under_jit(project
             handed[0].sum().backward()
             assert leaf.grad.tolist() == tape.gradient(handed[4], variable).numpy().tolist() == [2, 2, 2]
 
+        def test_leaf_and_weak_type(snapshot):
+            given = [torch.tensor(X, requires_grad=True), jnp.asarray(float(X[0]))]
+            weights, weak = snapshot.trace(lambda: snapshot.tap(given, "all"), atol=0.1)
+            weights.sum().backward()
+            assert weights.grad.tolist() == [1, 1, 1] and weak.weak_type and weak == 1
+
         @pytest.mark.parametrize("jit", [jax.jit, tf.function])
         def test_jit(snapshot, jit):
             snapshot.trace(lambda: jit(lambda x: snapshot.tap({"x": x}, "x"))(X))
     """)
-    project.update("-k", "types")
-    result = project.pytest("-rN", FACTOR=1.01).expect(1, "2 failed, 1 passed")
+    project.update("-k", "type")
+    result = project.pytest("-rN", FACTOR=1.01).expect(1, "2 failed, 2 passed")
     assert set(re.findall(r"tap cannot be used under (\w+\.\w+)", result.output)) == {"jax.jit", "tf.function"}
 
 

@@ -310,3 +310,11 @@ def test_a_large_trace_of_taps_says_so(project):
             snapshot.trace(lambda: [snapshot.tap(snapshot.rng.random(100_000), "x")[0] for _ in range(8)])
     """)
     project.update().expect(0, "has 6.4 MB; use a smaller input, or tap less often")
+
+
+def test_a_step_that_is_known_to_diverge_does_not_hide_where_a_bug_is(project):
+    project.test(STEPS)
+    project.update()
+    project.configure('[[tool.snapshot.known]]\npath = "b"\nreason = "it rounds differently"')
+    project.pytest(STEPS="a b! c d").expect(0, "1 xfailed")
+    project.pytest(STEPS="a b! c d!").expect(1, "first differs at d, step 4 of 4")

@@ -32,7 +32,7 @@ def like(array: Any, numbers: Any) -> object:
     if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         result = jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(array))
     else:
-        result = jax.numpy.asarray(numbers, array.dtype)
+        result = array.at[...].set(numbers.astype(array.dtype))  # It keeps a weak type, which decides later dtypes.
     return jax.device_put(result, array.sharding) if array.committed else result
 
 

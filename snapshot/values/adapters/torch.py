@@ -109,7 +109,10 @@ def like(tensor: Any, numbers: Any) -> object:
     source = torch.from_numpy(numbers)
     if type(tensor) is torch.Tensor and tensor.is_contiguous() and not tensor.requires_grad:
         return source.to(tensor.device, tensor.dtype)
-    result = tensor.clone()  # A clone keeps the strides, and hands gradients back unchanged.
+    with torch.enable_grad():
+        result = tensor.clone()  # A clone keeps the strides, and hands gradients back unchanged.
+    if result.requires_grad and (tensor.is_leaf or tensor.retains_grad):
+        result.retain_grad()  # The caller may go on training it.
     result.detach().copy_(source)
     return result
 
