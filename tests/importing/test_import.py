@@ -103,7 +103,7 @@ def test_a_failure_says_how_to_import_what_could_not_be_fitted(project):
             snapshot.check(np.float16([0.5]), name="half", dtype="float16")
     """)
     project.write("ref.json", "[0.5]")
-    project.snapshot("accept", "ref.json").expect(2, "use `snapshot import`")
+    project.snapshot("accept", "ref.json").expect(2, "`snapshot import FILE TEST`")
     given = "import", "ref.json", "test_it.py::test_it", "--name"
     for name in ("plain", "half"):
         project.snapshot(*given, name, "--hardware", H100).expect(0)
