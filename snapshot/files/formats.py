@@ -31,6 +31,7 @@ FORMATS = {
     **dict.fromkeys((".yml", ".yaml"), Format(readers.read_yaml)),
     ".fits": Format(readers.read_fits),
 }
+WITHOUT_DTYPES = (".csv", ".json", ".yml", ".yaml")  # Their numbers are read as int64 or float64.
 
 
 def read_file(path: Path) -> object:

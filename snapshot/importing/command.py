@@ -11,7 +11,7 @@ from snapshot.accept.settle import Choices, settle
 from snapshot.compare.explain import explain
 from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError, SnapshotError
-from snapshot.files.formats import FORMATS, read_file
+from snapshot.files.formats import FORMATS, WITHOUT_DTYPES, read_file
 from snapshot.files.plain import array_of
 from snapshot.hardware.devices import AbsentDeviceError, Machine
 from snapshot.hardware.ids import ANY
@@ -32,8 +32,6 @@ from snapshot.text import counted, listed, visible
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.flatten import flatten
 from snapshot.values.tree import Value, leaf_of, value_of
-
-_WITHOUT_DTYPES = (".csv", ".json", ".yml", ".yaml")
 
 
 @dataclass
@@ -121,7 +119,7 @@ class Import:
             self._note(path, f"{check.node} will fail: {misfit}; check what the file holds, and import with --force")
             return Pending(place, replace(check.golden, value=value, provenance=provenance), check.node, None)
         new = Pending(place, replace(check.golden, value=fitted.value, provenance=provenance), check.node, None)
-        if fitted.rounded and path.suffix.lower() not in (*_WITHOUT_DTYPES, ".txt"):
+        if fitted.rounded and path.suffix.lower() not in (*WITHOUT_DTYPES, ".txt"):
             self._note(path, f"rounded to {' and '.join(sorted(fitted.rounded))}, which the test checks")
         if place.hardware in (check.place.hardware, ANY):
             policy = self.project.recorded_policy(check.recorded, new.recorded, check.node)
@@ -162,7 +160,7 @@ class Import:
 def _unfitted(path: Path, dtype: str) -> Value:
     """Return a file's own value. If its format has no dtypes, its floats, or its one array, get that of the key."""
     leaves = list(flatten(read_file(path))[0].leaves)
-    for at, leaf in enumerate(leaves if dtype and path.suffix.lower() in _WITHOUT_DTYPES else ()):
+    for at, leaf in enumerate(leaves if dtype and path.suffix.lower() in WITHOUT_DTYPES else ()):
         if (leaf.kind in FLOATS and dtype in FLOATS) or (leaf.is_numeric and len(leaves) == 1):
             with suppress(ValueError):
                 leaves[at] = leaf_of(leaf.path, dtype, cast(array_of(leaf), dtype)[0])

@@ -100,3 +100,18 @@ def test_artifacts_are_reviewed_and_left_as_they_are(project):
         terminal.finish().expect(0, "accepted 1 golden", "rejected 1 value; 0 undecided")
     assert by_name(project) == {"a": 1.0, "b": 30.0}
     assert project.files("one") == before
+
+
+def test_numbers_in_text_take_the_float_dtype_of_the_other_file(project):
+    np.save(project.root / "a.npy", np.float32([0.1, 2, np.inf]))
+    texts = {"same": "0.1 2 inf", "far": "0.1 2.01 inf", "huge": "0.1 2 1e300", "whole": "1 2", "point": "1.0 2.0"}
+    for name, text in texts.items():
+        project.write(f"{name}.csv", text.replace(" ", "\n"))
+    for *pair, code in [
+        ("a.npy", "same.csv", 0),
+        ("same.csv", "a.npy", 0),
+        ("whole.csv", "point.csv", 0),
+        ("a.npy", "far.csv", 1),
+        ("a.npy", "huge.csv", 1),
+    ]:
+        diff(project, *pair, "--exit-code").expect(code)
