@@ -1,14 +1,11 @@
 """Identify the code that a run ran, and tell how the code that is checked out differs from it.
 
 The code is the content of the tracked files, apart from goldens and prose. Only content is compared, so committing,
-amending or rebasing changes nothing unless a file changes. In Python files, comments and layout do not count either.
+amending or rebasing changes nothing unless a file changes.
 """
 
-import ast
-import hashlib
 import os
 import re
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -17,7 +14,7 @@ from pathlib import Path
 from xxhash import xxh3_128_hexdigest
 
 from snapshot.config import Config
-from snapshot.runs.git import Clone, GitError, find_top, run_git
+from snapshot.runs.git import Clone, GitError, find_top
 from snapshot.store.code import Code, Commit
 from snapshot.store.file_names import local_name, stored_name
 
@@ -27,7 +24,6 @@ _PROSE = re.compile(
 )
 _OTHER_GOLDENS = re.compile(r"(.*/)?goldens/.+/([^/]+\.(h5|txt)|tolerances\.toml)")  # Of projects beside this one.
 _SUBMODULE, _LINK = "160000", "120000"
-_MAX_PARSED = 100  # Parsing more differing files than this would keep the user waiting for a refusal.
 
 Files = dict[str, str]  # git's id of each file's content, by its name in the clone.
 
@@ -52,8 +48,7 @@ class Checkout:
         self._committed: dict[str | None, Files | None] = {None: {}}
 
     def code(self) -> Code:
-        # git does not keep uncommitted content, so a Python file's statements could not be looked up later.
-        changes = {stored_name(name): self._statements(name) or content for name, content in self._changes.items()}
+        changes = {stored_name(name): content for name, content in self._changes.items()}
         others = self._clone.entries("ls-files", "-z", "--others", "--exclude-standard", "--directory")
         commits = []
         for commit in (*self._pull_request_head(), self._head):
@@ -78,29 +73,12 @@ class Checkout:
         now = {name: content for name, content in now.items() if was_tracked(name)}
         if _digest(now) in (commit.digest for commit in code.commits):
             return []
-        sides = (self._files(commit.id, changes) for commit in code.commits)
-        return min((self._differing(then, now) for then in sides if then is not None), key=len, default=None)
-
-    def _differing(self, then: Files, now: Files) -> list[str]:
-        names = sorted(name for name in now.keys() | then.keys() if now.get(name) != then.get(name))
-
-        def has_same_statements(name: str) -> bool:
-            if name not in then or name not in now or not (statements := self._statements(name)):
-                return False
-            if statements == then[name]:
-                return True
-            committed = run_git(self._clone.top, "cat-file", "blob", then[name])
-            return not committed.returncode and statements == _statements_id(committed.stdout)
-
-        return names if len(names) > _MAX_PARSED else [name for name in names if not has_same_statements(name)]
-
-    def _statements(self, name: str) -> str | None:
-        """Return the id of a Python file's statements in the working tree. Any other file has None."""
-        path = self._clone.top / name
-        with suppress(OSError):
-            if name.endswith(".py") and path.is_file() and not path.is_symlink():
-                return _statements_id(path.read_bytes())
-        return None
+        found = [
+            sorted(name for name in now.keys() | then.keys() if now.get(name) != then.get(name))
+            for commit in code.commits
+            if (then := self._files(commit.id, changes)) is not None
+        ]
+        return min(found, key=len, default=None)
 
     def _is_code(self, name: str) -> bool:
         return not (name.startswith(self._ours) or _PROSE.fullmatch(name) or _OTHER_GOLDENS.fullmatch(name))
@@ -165,14 +143,6 @@ class Checkout:
 def _digest(files: Files) -> str:
     entries = sorted(os.fsencode(name) + b"\0" + content.encode() for name, content in files.items())
     return xxh3_128_hexdigest(b"\0".join(entries))
-
-
-def _statements_id(source: bytes) -> str | None:
-    """Return an id in git's form that comments and layout do not change, or None if this is not Python."""
-    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-        statements = ast.unparse(ast.parse(source)).encode(errors="backslashreplace")
-        return hashlib.sha1(statements, usedforsecurity=False).hexdigest()
-    return None
 
 
 def _escaped(name: str) -> str:

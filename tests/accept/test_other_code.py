@@ -196,22 +196,3 @@ def test_git_is_asked_once_and_only_for_values_that_stay_pending(repo):
     assert not log.exists()
     repo.pytest(GIT_TRACE=log, X=1).expect(1, "3 values pending")
     assert log.read_text().count("git diff-index") == 1
-
-
-@pytest.mark.parametrize("is_committed", [False, True])
-def test_comments_and_layout_of_python_do_not_count(repo, is_committed):
-    repo.write("model.py", "X = [2, 'a']")
-    repo.write("kernel.c", "int x;")
-    repo.git("add", "kernel.c").expect(0)
-    if is_committed:
-        commit(repo)
-    code = code_of(repo)
-    repo.write("model.py", '# Why.\nX = [\n    2,  # Two.\n    "a",\n]\n')
-    assert differing(repo, code) == []
-    commit(repo)
-    assert differing(repo, code) == []
-    repo.write("kernel.c", "int y;")
-    assert differing(repo, code) == ["kernel.c"]
-    for other in ("X = [2.0, 'a']", "X = [2, 'a # b']", "'Words.'\nX = [2, 'a']", "X = [2, 'a'"):
-        repo.write("model.py", other)
-        assert differing(repo, code) == ["kernel.c", "model.py"]
