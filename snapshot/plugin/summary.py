@@ -113,7 +113,7 @@ class RunSummary:
 
 def unused_lines(titles: list[str]) -> list[str]:
     them = "it" if len(titles) == 1 else "them"
-    advice = f"check {them} again, or remove {them} with `snapshot prune` on that hardware"
+    advice = f"check {them} again, or remove {them} with `snapshot prune --hardware ID`"
     head = Styled(f"passed without using {counted(len(titles), 'golden')}; {advice}", "caution")
     return [head, *listed([f"  {title}" for title in titles])]
 

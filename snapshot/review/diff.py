@@ -58,7 +58,7 @@ def show_diff(project: Project, against: Against, selection: Selection, form: st
 def write_report(sides: Sides, comparisons: Iterable[Comparison], form: str | None, output: Path | None) -> Diff:
     form = form or FORMATS.get(output.suffix.lower() if output else "", "text")
     render, detail, room = _format(form)
-    diff = collect(sides, _with_progress(comparisons), detail, room)
+    diff = collect(sides, _with_progress(comparisons), detail, room, groups=form != "text")
     if output:
         report = render(diff)
         with writing(output):

@@ -1,14 +1,12 @@
 """A review leads with where a change began, and shows alike changes as one."""
 
 import re
-from functools import partial
 from unittest import mock
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from snapshot.review.ranking import collect
 from snapshot.store.model import Place
 from support.diffs import A100, CPU, H100, diff, record, records
 from support.repository import commit, start
@@ -119,13 +117,12 @@ def test_arrays_of_large_files_that_are_not_measured_still_count_as_changed(proj
     assert "in order" not in diff(project, "a.npz", "b.npz").stdout
 
 
-def test_a_report_without_groups_diagnoses_only_the_changes_that_it_shows_in_full(project, monkeypatch):
+def test_a_text_report_diagnoses_only_the_changes_that_it_shows_in_full(project, monkeypatch):
     record_matrix(start(project), CPU, lambda n: 1, count=9)
     commit(project)
     record_matrix(project, CPU, lambda n: 2 - n / 10, count=9)
     diagnosed = mock.Mock(return_value=None)
     monkeypatch.setattr("snapshot.compare.explain.diagnose", diagnosed)
-    monkeypatch.setattr("snapshot.review.diff.collect", partial(collect, groups=False))
     monkeypatch.setattr("snapshot.review.formats.text.SHOWN_IN_FULL", 1)
     assert "8 more changes" in diff(project).stdout
     assert diagnosed.call_count == 1
