@@ -10,8 +10,9 @@ from typing import Literal
 import numpy as np
 
 from snapshot.values.dtypes import COMPLEX_PARTS
+from snapshot.values.paths import label_in, part_path
 from snapshot.values.statistics import statistics_of
-from snapshot.values.tree import Leaf, Value, child
+from snapshot.values.tree import SCALARS, Leaf, Value, child
 
 Sign = Literal["empty", "repeats", "nan", "infinite", "constant"]
 
@@ -36,6 +37,9 @@ def suspicions(old: Value | None, new: Value) -> list[Suspicion]:
     """
     before = {leaf.path: leaf for leaf in old.leaves} if old else {}
     exempt = {child(leaf.path, part) for leaf in new.leaves for part in _EXEMPT.get(leaf.kind, ())}
+    # Dates, UUIDs and labels such as a unit are stored as text, but are no prose.
+    exempt |= {part_path(leaf.path, "data") for leaf in new.leaves if leaf.kind in SCALARS}
+    exempt |= {leaf.path for leaf in new.leaves if not leaf.is_numeric and label_in(leaf.path)}
     found: dict[Sign, list[str]] = {}
     for leaf in new.leaves:
         earlier = before.get(leaf.path)

@@ -1,3 +1,6 @@
+import datetime
+import uuid
+
 import numpy as np
 import pytest
 
@@ -101,3 +104,8 @@ def test_an_update_and_diff_flag_a_loop_and_nan(project):
     project.git("commit", "-m", "Record").expect(0)
     for result in (project.update(BROKEN=1), project.snapshot("diff").expect(0)):
         result.expect(0, "suspicious", "the text now repeats itself", "there are new NaN")
+
+
+def test_dates_and_uuids_are_no_text_that_repeats_itself():
+    midnight = datetime.datetime(2020, 1, 2, tzinfo=datetime.UTC)
+    assert suspicions(None, value({"at": midnight, "id": uuid.UUID(int=0)})) == []
