@@ -115,9 +115,7 @@ class Import:
         try:
             fitted = Fitted(path, check.golden.value)
         except Misfit as misfit:
-            value = flatten(read_file(path))[0]
-            self._note(path, f"{check.node} will fail: {misfit}; check what the file holds, and import with --force")
-            return Pending(place, replace(check.golden, value=value, provenance=provenance), check.node, None)
+            raise OptionError(f"{path.name} does not fit {check.node}, so it is not imported: {misfit}") from None
         new = Pending(place, replace(check.golden, value=fitted.value, provenance=provenance), check.node, None)
         if fitted.rounded and path.suffix.lower() not in (*WITHOUT_DTYPES, ".txt"):
             self._note(path, f"rounded to {' and '.join(sorted(fitted.rounded))}, which the test checks")

@@ -1,7 +1,5 @@
 import numpy as np
 
-from support.pending import held
-
 H100 = "cuda-sm90-h100"
 
 
@@ -86,13 +84,17 @@ def test_a_folder_of_references(project):
     project.pytest().expect(1, "1 failed, 8 passed", "test_alike")
 
 
-def test_a_file_of_another_form_is_imported_as_it_is(project):
-    project.test("def test_it(snapshot): snapshot.check([1.0, 2.0])")
-    project.write("test_it/test_it.yml", "[1.0]")
-    project.snapshot("import", "test_it").expect(
-        0, "will fail: the test checks float64 (2,), and the file has the shape"
-    )
-    assert list(held(project).values()) == [[1.0]]
+def test_a_file_of_another_form_is_refused_even_with_force(project):
+    project.test("def test_it(snapshot): snapshot.check([1, 2])")
+    project.write("test_it/test_it.yml", "[1]")
+    project.snapshot("import", "test_it").expect(2, "the test checks int64 (2,), and the file has the shape (1,)")
+    assert project.files() == {}
+    project.update()
+    before = project.files()
+    for text in ("[1]", '{"a": 1, "b": 2}', "[1.5, 2]"):
+        project.write("ref.json", text)
+        project.snapshot("import", "ref.json", "test_it.py::test_it", "--force").expect(2, "ref.json does not fit")
+    assert project.files() == before
 
 
 def test_a_failure_says_how_to_import_what_could_not_be_fitted(project):
