@@ -2,6 +2,7 @@
 
 import platform
 import re
+import warnings
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
@@ -32,6 +33,21 @@ def _part(name: str) -> str:
     try:
         version = metadata.version(name)
     except metadata.PackageNotFoundError:
+        _warn_of_absent(name)
         return f"no_{name}"
     found = re.match(r"v?(?:\d+!)?(\d{1,9})(?:\.(\d{1,9}))?", version)
     return f"{name}{found[1]}.{found[2] or 0}" if found else name
+
+
+def _warn_of_absent(name: str) -> None:
+    """A misspelt name looks like an absent distribution. That is no fault, so -W error must not make it one."""
+    try:
+        warnings.warn_explicit(
+            f"separate_by names {name!r}, but no distribution of that name is installed, so goldens here are filed "
+            f"under +no_{name}; if you meant one that is, spell it as `pip list` does",
+            UserWarning,
+            "[tool.snapshot]",
+            0,
+        )
+    except UserWarning as warning:
+        warnings.showwarning(warning, UserWarning, "[tool.snapshot]", 0)

@@ -65,6 +65,14 @@ def test_a_shorter_id_is_used_before_a_neighbour(project):
     project.pytest(hardware="rocm-gfx942", X="all").expect(0)
 
 
+def test_a_name_in_separate_by_that_is_not_installed_is_pointed_out(project):
+    project.test("def test_it(snapshot): snapshot.check(1.0)")
+    project.configure('separate_by = ["nunpy", "numpy"]')
+    for shown in (project.update(), project.pytest("-q"), project.pytest("-W", "error")):
+        shown.expect(0)
+        assert shown.output.count("separate_by names") == shown.output.count("separate_by names 'nunpy'") == 1
+
+
 def test_separate_by_gives_each_system_and_version_its_store(project):
     start(project).test("def test_it(snapshot): snapshot.check(float(os.environ['X']))")
     project.update(hardware=CPU, X=1)
