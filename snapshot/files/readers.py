@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from snapshot.files.number_lists import with_float_lists
 from snapshot.values.kinds import Composite, parts
 from snapshot.values.meaning import with_meaning
 from snapshot.values.stored_form import Array
@@ -59,7 +60,7 @@ def _claimed_bytes(stream: IO[bytes], size: int) -> int:
 
 
 def read_json(path: Path) -> object:
-    return json.loads(path.read_bytes(), object_pairs_hook=_unique)
+    return with_float_lists(json.loads(path.read_bytes(), object_pairs_hook=_unique))
 
 
 def _unique(items: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -79,7 +80,7 @@ def read_yaml(path: Path) -> object:
                 _unique([(key.value, None) for key in keys if key.tag == tag])
             return node
 
-    return yaml.load(path.read_bytes(), Loader)
+    return with_float_lists(yaml.load(path.read_bytes(), Loader))
 
 
 def read_text(path: Path) -> str:

@@ -17,6 +17,7 @@ BOOLEANS = {"true": True, "false": False}
 _INTEGER = re.compile(r"\s*[+-]?[0-9]+\s*")
 _FLOAT = re.compile(r"\s*[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?|nan)\s*", re.IGNORECASE)
 _WITH_COMMA = re.compile(r"\s*[+-]?[0-9][0-9.]*(,[0-9.]+)+(e[+-]?[0-9]+)?\s*", re.IGNORECASE)
+_NAMED_SEPARATOR = re.compile(r'("?)sep=([^\w"\n])\1\2* *$', re.IGNORECASE | re.MULTILINE)
 
 
 class Cells(NamedTuple):
@@ -47,13 +48,20 @@ def read_csv(path: Path) -> object:
 
 
 def read_cells(path: Path) -> Cells:
-    """The separator is the first of a comma, a semicolon and a tab that the first line has, or spaces among numbers."""
+    """The separator is the first of a comma, a semicolon and a tab that the first line has, or spaces among numbers.
+
+    A line like sep=; at the top, which Excel reads, names it instead.
+    """
     text = path.read_text("utf-8-sig")
+    if named := _NAMED_SEPARATOR.match(text):
+        text = text[named.end() :]  # The line's end stays, so that the other lines keep their numbers.
     first = re.sub(r'"[^"]*"', "", text.lstrip("\n").partition("\n")[0])
     separator = next((one for one in ",;\t" if one in first), ",")
     if separator == "," and ";" in first and all(_FLOAT.fullmatch(part) for part in re.split("[,;]", first)):
         separator = ";"  # Its commas are those of numbers.
-    if first.split()[1:] and "\t" not in first and all(map(_FLOAT.fullmatch, first.split())):
+    if named:
+        separator = named[2]
+    elif first.split()[1:] and "\t" not in first and all(map(_FLOAT.fullmatch, first.split())):
         separator, text = " ", re.sub(r"(?m) +$", "", text)  # As np.savetxt writes by default.
     # Otherwise a space at the start of a cell is part of its text.
     is_spaced = separator == " " or f"{separator} " in first

@@ -14,9 +14,10 @@ from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.config import Config
 from snapshot.errors import OptionError
+from snapshot.files.floats import common_floats, in_floats_of, widened
 from snapshot.files.formats import WITHOUT_DTYPES, read_value
-from snapshot.files.plain import array_of, dtype_of
 from snapshot.inventory.wording import golden_record
+from snapshot.output import warn
 from snapshot.project import Project
 from snapshot.review.change import Comparison, compared
 from snapshot.review.diff import write_report
@@ -27,7 +28,7 @@ from snapshot.store.model import Golden, Key, Place
 from snapshot.text import counted
 from snapshot.values.dtypes import FLOATS, dtype_name
 from snapshot.values.nodes import in_own_order
-from snapshot.values.tree import Value, leaf_of, value_of
+from snapshot.values.tree import Value, value_of
 
 # Measuring every error of an array takes twenty times as long as its verdict, so only this many elements are measured.
 _MEASURED = 1 << 22
@@ -53,27 +54,21 @@ def diff_files(
     key = Key("", "", dtype_name(dtype) if dtype else "")
     policy = Policy((Layer(parse_options(tolerance), "the command line"),), key.dtype)
     before, after = read_value(first), read_value(second)
-    old = Golden(key, _in_floats_of(after, before) if first.suffix.lower() in WITHOUT_DTYPES else before)
-    new = Golden(key, _in_floats_of(before, after) if second.suffix.lower() in WITHOUT_DTYPES else after)
+    before, after = (
+        in_floats_of(after, before) if first.suffix.lower() in WITHOUT_DTYPES else before,
+        in_floats_of(before, after) if second.suffix.lower() in WITHOUT_DTYPES else after,
+    )
+    if wider := common_floats(before, after):
+        if key.dtype in FLOATS:
+            before, after = widened(before, wider), widened(after, wider)
+        else:
+            warn("the files hold floats of different dtypes; to compare their numbers, give the coarser one as --dtype")
+    old, new = Golden(key, before), Golden(key, after)
     is_same = old.value.digest == new.value.digest
     comparisons = [] if is_same else [_compared(policy, Place(str(second), ""), old, new)]
     sides = Sides(str(first), str(second), {"changed": "different", "removed": "removed", "added": "added"})
     diff = write_report(sides, comparisons, form, output)
     return any(change.weight and not change.weight.passed for change in diff.changes)
-
-
-def _in_floats_of(other: Value, written: Value) -> Value:
-    """Give numbers that were written as text the other file's float dtypes, since text has none: 1 may be a float."""
-    kinds = {leaf.path: leaf.kind for leaf in other.leaves if leaf.kind in FLOATS}
-    leaves = list(written.leaves)
-    for at, leaf in enumerate(leaves):
-        if leaf.kind in ("int64", "float64") and (kind := kinds.get(leaf.path, leaf.kind)) != leaf.kind:
-            numbers = array_of(leaf)
-            with np.errstate(all="ignore"):
-                floats = numbers.astype(dtype_of(kind))
-            if np.array_equal(np.isfinite(floats), np.isfinite(numbers)):
-                leaves[at] = leaf_of(leaf.path, kind, floats)
-    return value_of(leaves)
 
 
 def _compared(policy: Policy, place: Place, old: Golden, new: Golden) -> Comparison:

@@ -59,6 +59,9 @@ def test_any_layout_of_an_array(tmp_path, array):
         CSV.replace(",", "\t"),
         "\n" + CSV.replace("\n", "\n\n"),
         CSV.rstrip(),
+        "sep=;\n" + CSV.replace(",", ";"),
+        '\ufeff"sep=|"\r\n' + CSV.replace(",", "|"),
+        "sep=,,,\n" + CSV,
         CSV.replace(",", ", ") + "  \n",
         CSV.replace("\n", ",\n"),
         CSV.replace("2,,", "2,NA,").replace("True", "TRUE"),
@@ -89,6 +92,21 @@ def test_a_csv_without_a_header_is_an_array(tmp_path):
 def test_json_and_text(tmp_path):
     assert holds(written(tmp_path / "a.json", '\ufeff{"a": [1.5, NaN], "b": null}'), {"a": [1.5, np.nan], "b": None})
     assert holds(written(tmp_path / "a.txt", "\ufeffé\r\nb"), "é\nb")
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.yml"])
+def test_a_list_of_numbers_that_holds_a_float_is_an_array_of_floats(tmp_path, name):
+    if name == "a.yml":
+        require("yaml")
+    for text, meant in {
+        "[0, 1.5]": [0.0, 1.5],
+        '[{"m": [[0, 1], [2, 0.5]], "n": 3}]': [{"m": [[0.0, 1.0], [2.0, 0.5]], "n": 3}],
+        "[[1, 2, 3], [0, 0.5], []]": [[1, 2, 3], [0.0, 0.5], []],
+        "[1, 2]": [1, 2],
+        "[true, 1, 0.5]": [True, 1, 0.5],
+        f"[{2**53 + 1}, 0.5]": [2**53 + 1, 0.5],
+    }.items():
+        assert holds(written(tmp_path / name, text), meant), text
 
 
 def test_hdf5_keeps_groups_and_attributes(tmp_path):
@@ -159,6 +177,7 @@ BAD = {
     "code.yml": ("!!python/object/apply:os.getcwd []", "could not determine a constructor"),
     "empty.csv": ("", "it is empty"),
     "title.csv": ("Run 1\n" + CSV, "line 2 has"),
+    "named.csv": ("sep=;\na;b\n1\n", "line 3 has 1 cells"),
     "gap.csv": (CSV + ",,,\n", "line 4 has only empty cells"),
     "comma.csv": ("a;b\n1,5;2\n", "the number '1,5'"),
     "headless.csv": ("1,5;2,5\n", "the number '1,5'"),

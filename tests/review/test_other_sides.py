@@ -115,3 +115,32 @@ def test_numbers_in_text_take_the_float_dtype_of_the_other_file(project):
         ("a.npy", "huge.csv", 1),
     ]:
         diff(project, *pair, "--exit-code").expect(code)
+
+
+def test_whole_numbers_in_text_may_be_floats_unless_they_are_too_large(project):
+    for suffix, first, second, code in [
+        ("csv", "a,b\n1,2\n3,4", "a,b\n1.0,2\n3.0,4", 0),
+        ("csv", f"id\n{2**53 + 1}", f"id\n{2**53}.0", 1),
+        ("json", "[0, 1.5]", "[0.0, 1.5]", 0),
+        ("json", "[1, 1.5]", "[0.0, 1.5]", 1),
+    ]:
+        project.write(f"a.{suffix}", first)
+        project.write(f"b.{suffix}", second)
+        diff(project, f"a.{suffix}", f"b.{suffix}", "--exit-code").expect(code)
+
+
+def test_dtype_compares_floats_of_different_dtypes(project):
+    x = np.linspace(1, 2, 50)
+    for name, array in {"f16": np.float16(x), "f32": np.float32(x), "f64": x, "far": x * 1.001}.items():
+        np.save(project.root / name, array)
+    diff(project, "f32.npy", "f64.npy", "--exit-code").expect(1, "another dtype", "give the coarser one as --dtype")
+    for first, second, dtype, code in [
+        ("f32", "f64", "float32", 0),
+        ("f64", "f32", "float32", 0),
+        ("f16", "f32", "float16", 0),
+        ("f32", "far", "float32", 1),
+        ("f32", "f64", "float64", 1),
+    ]:
+        shown = diff(project, f"{first}.npy", f"{second}.npy", "--exit-code", "--dtype", dtype)
+        shown.expect(code, "outside tolerance" if code else "within tolerance")
+        assert "another dtype" not in shown.output

@@ -1,0 +1,52 @@
+"""Bring the numbers of two files to the same float dtypes, so that they can be compared."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from snapshot.files.number_lists import LARGEST_EXACT
+from snapshot.files.plain import array_of, dtype_of
+from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS
+from snapshot.values.stored_form import kind_of
+from snapshot.values.tree import Value, leaf_of, value_of
+
+
+def in_floats_of(other: Value, written: Value) -> Value:
+    """Give numbers that were written as text the other file's float dtypes, since text has none: 1 may be a float."""
+    kinds = _float_kinds(other)
+    leaves = list(written.leaves)
+    for at, leaf in enumerate(leaves):
+        if leaf.kind in ("int64", "float64") and (kind := kinds.get(leaf.path, leaf.kind)) != leaf.kind:
+            numbers = array_of(leaf)
+            if leaf.kind == "int64" and np.any((numbers > LARGEST_EXACT) | (numbers < -LARGEST_EXACT)):
+                continue
+            with np.errstate(all="ignore"):
+                floats = numbers.astype(dtype_of(kind))
+            if np.array_equal(np.isfinite(floats), np.isfinite(numbers)):
+                leaves[at] = leaf_of(leaf.path, kind, floats)
+    return value_of(leaves)
+
+
+def common_floats(first: Value, second: Value) -> dict[str, str]:
+    """Return, for each path where the two have floats of different dtypes, a dtype that holds both exactly."""
+    others, common = _float_kinds(second), {}
+    for path, kind in _float_kinds(first).items():
+        if (other := others.get(path, kind)) != kind and (kind in COMPLEX_PARTS) == (other in COMPLEX_PARTS):
+            both = (np.promote_types(dtype_of(one), np.float32) for one in (kind, other))
+            common[path] = kind_of(np.promote_types(*both)) or kind
+    return common
+
+
+def widened(value: Value, kinds: Mapping[str, str]) -> Value:
+    return value_of(
+        [
+            leaf
+            if (kind := kinds.get(leaf.path, leaf.kind)) == leaf.kind
+            else leaf_of(leaf.path, kind, array_of(leaf).astype(dtype_of(kind)))
+            for leaf in value.leaves
+        ]
+    )
+
+
+def _float_kinds(value: Value) -> dict[str, str]:
+    return {leaf.path: leaf.kind for leaf in value.leaves if leaf.kind in FLOATS}
