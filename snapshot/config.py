@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
 from snapshot.errors import OptionError, unknown
-from snapshot.hardware.devices import Device, parse_device
+from snapshot.hardware.devices import Device, Machine, parse_device
 from snapshot.hardware.ids import ANY, BACKENDS, is_id, parse_any, plain_id
 from snapshot.hardware.separation import parse_separation
 from snapshot.roots import PENDING, find_root, second_roots
@@ -66,6 +66,9 @@ class Config(NamedTuple):
     @property
     def pending(self) -> Path:
         return self.root / PENDING
+
+    def machine(self) -> Machine:
+        return Machine(self.device, self.separate_by)
 
 
 def load_config(root: Path) -> Config:

@@ -5,19 +5,32 @@ import struct
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PureWindowsPath
 
 from snapshot.errors import StoreError
 from snapshot.files.formats import FORMATS
+from snapshot.output import warn
 from snapshot.store.files import writing
 from snapshot.store.pending import Pending, is_pending_name, pending_files, read_pending_file
+from snapshot.text import visible
 
 MAX_UNPACKED = 32 << 30
 # zipfile unpacks the other methods without a bound on memory: a kilobyte of bzip2 can hold gigabytes.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowError, RuntimeError, ValueError)
+
+
+def values_in(sources: Sequence[Path], stack: ExitStack) -> list[Pending]:
+    """Return the pending values in folders and zip files. They can be read until `stack` is closed."""
+    found = {source: stack.enter_context(opened_artifacts([source])) for source in dict.fromkeys(sources)}
+    empty = ", ".join(visible(str(source)) for source, values in found.items() if not values)
+    if not any(found.values()):
+        raise StoreError(f"no pending values in {empty}; give the goldens-pending folder of a run, or a zip of it")
+    if empty:  # A shard that passed leaves nothing.
+        warn(f"warning: no pending values in {empty}")
+    return [value for values in found.values() for value in values]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from snapshot.accept.acceptance import Acceptance
-from snapshot.accept.artifacts import check_data, opened_artifacts
+from snapshot.accept.artifacts import check_data, values_in
 from snapshot.accept.settle import Choices, settle
 from snapshot.accept.wording import acceptance_lines, problem_lines
 from snapshot.errors import StoreError
@@ -14,7 +14,7 @@ from snapshot.project import Project
 from snapshot.selection import Selection
 from snapshot.store.files import writing
 from snapshot.store.pending import Pending, pending_files, read_pending, read_pending_file
-from snapshot.text import counted, visible
+from snapshot.text import counted
 
 
 def accept(project: Project, sources: Sequence[Path], selection: Selection, *, force: bool) -> int:
@@ -28,7 +28,7 @@ def accept(project: Project, sources: Sequence[Path], selection: Selection, *, f
             return chosen
 
         # Artifacts are checked before the lock is taken, so that a bad one does not even leave a lock file.
-        given = choose(_read_artifacts(sources, stack)) if sources else []
+        given = choose(values_in(sources, stack)) if sources else []
 
         def choices() -> Choices:
             waiting = [] if sources else read_pending(project.config.pending)
@@ -74,13 +74,3 @@ def say_acceptance(result: Acceptance) -> int:
     say(*acceptance_lines(result))
     warn(*problem_lines(result))
     return result.exit_code
-
-
-def _read_artifacts(sources: Sequence[Path], stack: ExitStack) -> list[Pending]:
-    found = {source: stack.enter_context(opened_artifacts([source])) for source in dict.fromkeys(sources)}
-    empty = ", ".join(visible(str(source)) for source, values in found.items() if not values)
-    if not any(found.values()):
-        raise StoreError(f"no pending values in {empty}; give the goldens-pending folder of a run, or a zip of it")
-    if empty:  # A shard that passed leaves nothing.
-        warn(f"warning: no pending values in {empty}")
-    return [value for values in found.values() for value in values]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from snapshot.compare.options import Layer
 from snapshot.text import matches
 from snapshot.values.dtypes import FLOATS, coarser
-from snapshot.values.paths import owner_path, plain_path
+from snapshot.values.paths import joined_path, owner_path, plain_path
 from snapshot.values.steps import split_step
 
 # A field, or anything in brackets. A quoted key may hold brackets and dots.
@@ -40,7 +40,7 @@ def _spellings(path: str) -> frozenset[str]:
     if not step:
         return frozenset(found)
     names = {step.name, step.title, step._replace(call=step.call or 1).title}
-    return frozenset({path, *names, *(_joined(name, rest) for name in names for rest in found)})
+    return frozenset({path, *names, *(joined_path(name, rest) for name in names for rest in found)})
 
 
 def _beginnings(path: str) -> set[str]:
@@ -61,7 +61,3 @@ def _unquoted(key: str) -> str:
         return str(json.loads(key))
     except ValueError:  # A path from a file may hold anything.
         return key
-
-
-def _joined(name: str, rest: str) -> str:
-    return name + rest if not rest or rest[0] == "[" else f"{name}.{rest}"

@@ -3,13 +3,13 @@
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from snapshot.config import Config, load_config
 from snapshot.errors import OptionError
 from snapshot.files.plain import plain
 from snapshot.git.revision import CommitLookup
-from snapshot.hardware.devices import AbsentDeviceError, Device, Machine
+from snapshot.hardware.devices import Device
 from snapshot.hardware.ids import parse_id
 from snapshot.lookup import Lookup
 from snapshot.node_ids import axis_value, filed_ids, is_under, parameter_words, paths_meant, split_node
@@ -52,13 +52,8 @@ def load(
 
 def running_hardware(config: Config, device: Device | None = None) -> str:
     """Return the id that a test would run under here. For a device that this machine lacks, it is the backend's."""
-    machine = Machine(config.device, config.separate_by)
-    device = machine.device(device)
-    try:
-        return machine.hardware(device).id
-    except AbsentDeviceError:
-        assert device
-        return device.kind
+    machine = config.machine()
+    return machine.id_for(device) or cast(Device, machine.device(device)).kind
 
 
 def _key(lookup: Lookup, file: str, node: str, name: str | None, dtype: str) -> tuple[Key, Device | None]:

@@ -20,7 +20,7 @@ _WITH_COMMA = re.compile(r"\s*[+-]?[0-9][0-9.]*(,[0-9.]+)+(e[+-]?[0-9]+)?\s*", r
 _NAMED_SEPARATOR = re.compile(r'("?)sep=([^\w"\n])\1\2* *$', re.IGNORECASE | re.MULTILINE)
 
 
-class Cells(NamedTuple):
+class CsvCells(NamedTuple):
     """The texts of a CSV file. Each column has one for each row, the header's included."""
 
     columns: list[tuple[str, ...]]
@@ -47,7 +47,7 @@ def read_csv(path: Path) -> object:
     return table(rows, named, index=index)
 
 
-def read_cells(path: Path) -> Cells:
+def read_cells(path: Path) -> CsvCells:
     """The separator is the first of a comma, a semicolon and a tab that the first line has, or spaces among numbers.
 
     A line like sep=; at the top, which Excel reads, names it instead.
@@ -82,7 +82,9 @@ def read_cells(path: Path) -> Cells:
     if not rows:
         raise ValueError("it is empty")
     columns = list(zip(*rows, strict=True))
-    return Cells(columns[:-1] if columns[1:] and not any(columns[-1]) else columns)  # Each line may end in a separator.
+    return CsvCells(
+        columns[:-1] if columns[1:] and not any(columns[-1]) else columns
+    )  # Each line may end in a separator.
 
 
 def _floats(cells: tuple[str, ...]) -> Array:

@@ -11,7 +11,7 @@ from snapshot.values.tree import Value
 Order = tuple[str, ...]  # pytest's node ids, in the order in which they run.
 
 
-class Subject(NamedTuple):
+class StudySubject(NamedTuple):
     """One golden of a test or, without a name, the test's outcome."""
 
     node: str
@@ -33,7 +33,7 @@ class RunResult:
 
     order: Order  # All tests of that process.
     outcome: str  # A mismatch with a golden does not count as a failure here.
-    checks: Mapping[Subject, Checked] = field(default_factory=dict)
+    checks: Mapping[StudySubject, Checked] = field(default_factory=dict)
     error: str = ""
     changed: tuple[str, ...] = ()  # The global state that the test left changed.
 
@@ -46,7 +46,7 @@ class Finding:
     nondeterministic, and `first` and `second` are any two runs that differ.
     """
 
-    subject: Subject
+    subject: StudySubject
     first: RunResult
     second: RunResult
     culprits: Order = ()
@@ -71,7 +71,7 @@ class Study:
         return [node for node, sample in self.samples.items() if sample.outcome not in judged and node not in found]
 
 
-def verdict_between(subject: Subject, first: RunResult, second: RunResult) -> Verdict:
+def verdict_between(subject: StudySubject, first: RunResult, second: RunResult) -> Verdict:
     """Compare the second run's value with the first as its golden. The verdict is empty unless both have a value."""
     one, other = first.checks.get(subject), second.checks.get(subject)
     if not (one and other and one.value and other.value) or one.value.digest == other.value.digest:
@@ -79,7 +79,7 @@ def verdict_between(subject: Subject, first: RunResult, second: RunResult) -> Ve
     return compare(one.value, other.value, other.policy())
 
 
-def differ(subject: Subject, first: RunResult, second: RunResult) -> bool:
+def differ(subject: StudySubject, first: RunResult, second: RunResult) -> bool:
     """Return whether two runs differ. Values that are close still differ if only one matches the recorded golden."""
     one, other = first.checks.get(subject), second.checks.get(subject)
     return (

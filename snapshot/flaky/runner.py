@@ -13,7 +13,7 @@ from typing import Any
 from snapshot.compare.tolerance import Policy
 from snapshot.config import load_config
 from snapshot.errors import SnapshotError
-from snapshot.flaky.results import Checked, Order, RunResult, Subject
+from snapshot.flaky.results import Checked, Order, RunResult, StudySubject
 from snapshot.project import Project
 from snapshot.runs.observe import Observation, observed
 from snapshot.runs.outcome import Use
@@ -27,7 +27,7 @@ class OrderedRuns:
         self._arguments = arguments
         self._stack = stack
         self._step = step
-        self._values: dict[tuple[Subject, str], Pending] = {}  # Indexed by subject and digest.
+        self._values: dict[tuple[StudySubject, str], Pending] = {}  # Indexed by subject and digest.
         step("collecting")
         observation, collected, _ = self._start(None, False)
         if observation.code or not collected["tests"]:
@@ -66,12 +66,12 @@ class OrderedRuns:
             raise SnapshotError(f"pytest ran no tests; check its arguments and its output:\n{observation.tail()}")
         return observation, entries[0], entries[1:]
 
-    def _deduplicated(self, values: list[Pending]) -> dict[Subject, Pending]:
+    def _deduplicated(self, values: list[Pending]) -> dict[StudySubject, Pending]:
         """Return a run's values, keeping one copy of each on disk and in memory, since most runs give the same."""
         kept = {}
         for value in values:
             key = value.golden.key
-            subject = Subject(value.node, key.name, key.dtype, value.place.hardware)
+            subject = StudySubject(value.node, key.name, key.dtype, value.place.hardware)
             kept[subject] = self._values.setdefault((subject, value.golden.value.digest), value)
         for path in {value.path for value in values} - {value.path for value in kept.values()}:
             if path:
@@ -79,10 +79,12 @@ class OrderedRuns:
         values.clear()
         return kept
 
-    def _checks(self, node: str, uses: Iterable[Any], values: Mapping[Subject, Pending]) -> dict[Subject, Checked]:
+    def _checks(
+        self, node: str, uses: Iterable[Any], values: Mapping[StudySubject, Pending]
+    ) -> dict[StudySubject, Checked]:
         statuses = defaultdict(list)
         for use in map(Use._make, uses):
-            statuses[Subject(node, use.name, use.dtype, use.hardware)].append(use.status)
+            statuses[StudySubject(node, use.name, use.dtype, use.hardware)].append(use.status)
         return {
             subject: Checked(tuple(found), value.golden.value, partial(self._policy, value))
             if (value := values.get(subject))

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from xxhash import xxh3_64_intdigest
 
-from snapshot.flaky.results import Finding, Order, RunResult, Study, Subject, differ, verdict_between
+from snapshot.flaky.results import Finding, Order, RunResult, Study, StudySubject, differ, verdict_between
 from snapshot.node_ids import file_of
 from snapshot.text import encode
 
@@ -41,17 +41,19 @@ def study(tests: Order, runner: Runner, *, shuffles: int, alone: bool) -> Study:
     return Study({node: samples[node][0] for node in tests}, findings, tuple(moved), search.runs)
 
 
-def _moved(subject: Subject, first: RunResult, second: RunResult) -> bool:
+def _moved(subject: StudySubject, first: RunResult, second: RunResult) -> bool:
     verdict = verdict_between(subject, first, second)
     return bool(verdict.differences) and verdict.passed
 
 
 def _varying(
-    node: str, samples: Sequence[RunResult], varies: Callable[[Subject, RunResult, RunResult], bool]
-) -> Iterator[tuple[Subject, tuple[RunResult, RunResult]]]:
+    node: str, samples: Sequence[RunResult], varies: Callable[[StudySubject, RunResult, RunResult], bool]
+) -> Iterator[tuple[StudySubject, tuple[RunResult, RunResult]]]:
     first, *rest = samples
     steady = all(sample.outcome == first.outcome for sample in rest)
-    for subject in dict.fromkeys(key for sample in samples for key in sample.checks) if steady else [Subject(node)]:
+    for subject in (
+        dict.fromkeys(key for sample in samples for key in sample.checks) if steady else [StudySubject(node)]
+    ):
         if other := next((sample for sample in rest if varies(subject, first, sample)), None):
             yield subject, (first, other)
 
@@ -125,10 +127,10 @@ class _Search:
                 samples[node].append(sample)
         return samples
 
-    def find_nondeterministic(self, suspects: Sequence[Subject]) -> dict[Subject, Finding]:
+    def find_nondeterministic(self, suspects: Sequence[StudySubject]) -> dict[StudySubject, Finding]:
         """Return the suspects that vary between two runs in the same order, and still do without the other tests."""
         self._purpose = "the tests that vary by themselves"
-        found: dict[Subject, Finding] = {}
+        found: dict[StudySubject, Finding] = {}
         order = self._tests
         for _ in range(2):
             if not suspects:
@@ -139,7 +141,7 @@ class _Search:
             order = tuple(dict.fromkeys(one.node for one in suspects))
         return found
 
-    def explain(self, subject: Subject, samples: Sequence[RunResult]) -> Finding | None:
+    def explain(self, subject: StudySubject, samples: Sequence[RunResult]) -> Finding | None:
         """Find out why a subject varies. Return None if no ordinary run differs from the test run alone."""
         node = subject.node
         self._purpose = f"bisecting for {node}"
@@ -174,7 +176,7 @@ class _Search:
             finding = replace(finding, effect="imports")
         return self.confirm(finding, [subject]).get(subject, random)
 
-    def _comes_from_restoring(self, subject: Subject, alone: RunResult, seen: RunResult) -> bool:
+    def _comes_from_restoring(self, subject: StudySubject, alone: RunResult, seen: RunResult) -> bool:
         """Return whether the difference is caused only by restoring global state.
 
         Restoring undoes what a cached loader set once for all tests, which no ordinary run does.
@@ -183,7 +185,7 @@ class _Search:
             return False
         return differ(subject, alone, self._run(seen.order, 1, restoring=True)[subject.node])
 
-    def confirm(self, known: Finding, suspects: Sequence[Subject]) -> dict[Subject, Finding]:
+    def confirm(self, known: Finding, suspects: Sequence[StudySubject]) -> dict[StudySubject, Finding]:
         """Return the suspects on which the same culprits have the same effect. They share one set of runs."""
         culprits = known.culprits
         self._purpose = f"with and without {culprits[-1]}"
@@ -193,13 +195,13 @@ class _Search:
         # Earlier runs must agree too. But they are why the culprits were picked, so they do not count as repeats.
         without, with_ = self._done[group, False], self._done[joined, False]
 
-        def fits(subject: Subject) -> bool:
+        def fits(subject: StudySubject) -> bool:
             clean, polluted = ([run[subject.node] for run in runs] for runs in (without, with_))
             if known.effect == "steadies":  # A value that ever repeats without the culprits could do so by chance.
                 return all(differ(subject, *pair) for pair in combinations(clean, 2)) and steady(subject, polluted)
             return steady(subject, clean) and all(differ(subject, clean[0], one) for one in polluted)
 
-        def steady(subject: Subject, samples: Sequence[RunResult]) -> bool:
+        def steady(subject: StudySubject, samples: Sequence[RunResult]) -> bool:
             return not any(differ(subject, samples[0], one) for one in samples[1:])
 
         for _ in range(_REPEATS):

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from snapshot.compare.explain import explain
-from snapshot.flaky.results import Finding, RunResult, Study, Subject, verdict_between
+from snapshot.flaky.results import Finding, RunResult, Study, StudySubject, verdict_between
 from snapshot.node_ids import file_of
 from snapshot.report.differences import differences_lines
 from snapshot.text import command_line, counted, visible
@@ -37,7 +37,7 @@ def _kind(finding: Finding) -> str:
     return "order-dependent" if finding.culprits else "nondeterministic"
 
 
-def _subject(subject: Subject) -> str:
+def _subject(subject: StudySubject) -> str:
     return " ".join(filter(None, [subject.node, subject.name, subject.dtype and f"[{subject.dtype}]"]))
 
 
@@ -57,7 +57,7 @@ def _cause(finding: Finding) -> str:
     return f"{what} after {_listed(finding.culprits)}{state}"
 
 
-def _passes(subject: Subject, sample: RunResult) -> bool:
+def _passes(subject: StudySubject, sample: RunResult) -> bool:
     checked = sample.checks.get(subject)
     return sample.outcome == "passed" and (checked is None or set(checked.statuses) == {"passed"})
 
@@ -74,7 +74,7 @@ def _evidence(finding: Finding) -> Iterator[str]:
         yield from (f"{side}: {_uses(subject, sample)}" for sample, side in zip(samples, sides, strict=True))
 
 
-def _uses(subject: Subject, sample: RunResult) -> str:
+def _uses(subject: StudySubject, sample: RunResult) -> str:
     if subject not in sample.checks:
         return "it is not checked"
     words = ["matches" if status == "passed" else "does not match" for status in sample.checks[subject].statuses]
@@ -106,7 +106,7 @@ def _summary(study: Study) -> str:
         checked
         for node, sample in study.samples.items()
         for subject, checked in sample.checks.items()
-        if not found & {subject, Subject(node)}
+        if not found & {subject, StudySubject(node)}
     ]
     stable = sum(checked.value is not None for checked in rest)
     kinds = Counter(map(_kind, study.findings))

@@ -16,7 +16,7 @@ def store_named(name: str, top: str) -> PurePosixPath | None:
     return path if is_store(path) and len(path.parts) > 1 else None
 
 
-class Commit:
+class CommitStores:
     """The stores of one commit, by their path below the goldens folder. `id` is None before the first commit."""
 
     def __init__(self, repository: Repository, goldens: Path, id: str | None) -> None:
@@ -40,7 +40,7 @@ class CommitLookup(Lookup):
     def __init__(self, config: Config, revision: str) -> None:
         super().__init__(config)
         repository = find_repository(config.goldens, "older goldens come from git")
-        self.commit = Commit(repository, config.goldens, repository.commit(revision))
+        self.commit = CommitStores(repository, config.goldens, repository.commit(revision))
 
     def recorded_hardware(self, file: str) -> list[str]:
         folder = folder_of(file)
@@ -56,10 +56,12 @@ class Revision:
     No store is opened to find the changed ones, since git knows them from its index.
     """
 
-    def __init__(self, repository: Repository, goldens: Path, commit: str | None, head: Commit | None = None) -> None:
+    def __init__(
+        self, repository: Repository, goldens: Path, commit: str | None, head: CommitStores | None = None
+    ) -> None:
         self._repository = repository
         self._goldens = goldens
-        self._old = old = Commit(repository, goldens, commit)
+        self._old = old = CommitStores(repository, goldens, commit)
         self._head = head
         if head:
             self._present = set(head.blobs)

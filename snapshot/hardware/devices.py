@@ -118,6 +118,13 @@ class Machine:
             return self._cpu
         return self._separated(identify(device, named))
 
+    def id_for(self, given: Device | None) -> str | None:
+        """Return the id that a test of this device would run under here, or None if this machine lacks the device."""
+        try:
+            return self.hardware(self.device(given)).id
+        except AbsentDeviceError:
+            return None
+
     def _separated(self, hardware: Hardware) -> Hardware:
         is_whole = hardware.id == ANY or plain_id(hardware.id) != hardware.id
         return hardware if is_whole else hardware._replace(id=hardware.id + self._separation)

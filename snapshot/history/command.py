@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from snapshot.errors import OptionError
 from snapshot.git.repository import find_repository
 from snapshot.history.commits import Editions, commits
-from snapshot.history.trails import Entry, Trail, Trails
+from snapshot.history.trails import Trail, TrailEntry, Trails
 from snapshot.inventory.wording import golden_record
 from snapshot.node_ids import file_of, paths_meant
 from snapshot.output import progress, say, warn
@@ -59,7 +59,7 @@ def log(project: Project, selection: Selection, test: str | None, name: str | No
         say(*(line for trail in ordered for line in _lines(trail)))
 
 
-def _record(entry: Entry) -> dict[str, object]:
+def _record(entry: TrailEntry) -> dict[str, object]:
     """Return the JSON object for one golden in one commit. Other programs rely on these keys."""
     found = entry.after or entry.before
     assert found
@@ -80,7 +80,7 @@ def _lines(trail: Trail) -> Iterator[str]:
         yield Styled(f"  crept in {steps}: {_distance(crept[-1].total)}", "caution")
 
 
-def _what_happened(entry: Entry) -> str:
+def _what_happened(entry: TrailEntry) -> str:
     if entry.step:
         return _distance(entry.step)
     if not entry.after:

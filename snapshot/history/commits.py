@@ -6,31 +6,31 @@ from typing import NamedTuple
 
 from snapshot.git.repository import Repository
 from snapshot.git.revision import store_named
-from snapshot.review.other_hardware import differing_keys
+from snapshot.review.sources.stores import differing_keys
 from snapshot.store.model import Key, Recorded
 from snapshot.store.reader import Store
 
 Edit = tuple[Recorded | None, Recorded | None]  # A golden before and after a commit.
 
 
-class Commit(NamedTuple):
+class LoggedCommit(NamedTuple):
     id: str
     date: str
     subject: str
     stores: dict[PurePosixPath, tuple[str, str]]  # The blob before and after. It is all zeros if there is none.
 
 
-def commits(repository: Repository, goldens: Path) -> list[Commit]:
+def commits(repository: Repository, goldens: Path) -> list[LoggedCommit]:
     """Return the commits, newest first. A merge stands for its whole branch, so each golden has one line of descent."""
     top = repository.name_of(goldens)
     options = "--first-parent", "-m", "--root", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-show-signature"
     log = "-c", "log.diffMerges=separate", "log", "--no-follow", "--no-color"  # These undo users' settings.
     words = iter(repository.entries(*log, *options, "--format=%H %as %s", "HEAD", "--", top))
-    found: list[Commit] = []
+    found: list[LoggedCommit] = []
     for word in words:
         if not word.lstrip("\n").startswith(":"):
             commit, date, subject = word.split(" ", 2)
-            found.append(Commit(commit, date, subject, {}))
+            found.append(LoggedCommit(commit, date, subject, {}))
         elif path := store_named(next(words), top):
             _, _, before, after, _ = word.split()
             found[-1].stores[path] = before, after
@@ -44,7 +44,7 @@ class Editions:
         self._repository = repository
         self._open: dict[str, Store] = {}
 
-    def edits(self, commit: Commit, is_wanted: Callable[[PurePosixPath], bool]) -> Iterator[Edit]:
+    def edits(self, commit: LoggedCommit, is_wanted: Callable[[PurePosixPath], bool]) -> Iterator[Edit]:
         """Yield the goldens that differ in the wanted stores. The data of each can be read until the next is asked."""
         for path, (before, after) in commit.stores.items():
             if is_wanted(path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from snapshot.history.commits import Commit, Editions
+from snapshot.history.commits import Editions, LoggedCommit
 from snapshot.node_ids import parameter_words
 from snapshot.project import Project
 from snapshot.review.change import Change, compared
@@ -16,10 +16,10 @@ _CREEP = 3  # A golden has crept if it has moved this many times as far as in it
 _LEAP = 0.1  # A failing step of this share of the golden is not small, however many more follow it.
 
 
-class Entry(NamedTuple):
+class TrailEntry(NamedTuple):
     """What one commit did to a golden. Only the names and digests of `before` and `after` can still be read."""
 
-    commit: Commit
+    commit: LoggedCommit
     before: Recorded | None
     after: Recorded | None
     step: Change | None = None  # None if the value did not change.
@@ -29,13 +29,13 @@ class Entry(NamedTuple):
 @dataclass
 class Trail:
     latest: Recorded
-    entries: list[Entry] = field(default_factory=list)  # The newest comes first.
+    entries: list[TrailEntry] = field(default_factory=list)  # The newest comes first.
 
     @property
-    def moves(self) -> list[Entry]:
+    def moves(self) -> list[TrailEntry]:
         return [entry for entry in self.entries if entry.step]
 
-    def creep(self) -> list[Entry]:
+    def creep(self) -> list[TrailEntry]:
         """Return the longest run of latest steps that were each small, and are outside the tolerance together."""
         moves, length = self.moves, 0
         largest, all_passed = 0.0, True
@@ -66,7 +66,7 @@ class Trails:
         self._spool = Spool()  # It keeps each latest value readable.
         self._followed: dict[tuple[Place, Key], Trail] = {}  # By the name that each had at the current commit.
 
-    def add(self, commit: Commit, editions: Editions) -> None:
+    def add(self, commit: LoggedCommit, editions: Editions) -> None:
         followed = {folder_of(place.file) / f"{place.hardware}.h5" for place, _ in self._followed}
         added: list[Recorded] = []
         removed: list[Recorded] = []
@@ -80,7 +80,7 @@ class Trails:
         origins = self._origins(commit, editions, added) if added else {}
         for after in added:
             trail, origin = self._followed[_name(after)], origins.get(_name(after))
-            trail.entries.append(Entry(commit, origin, after))
+            trail.entries.append(TrailEntry(commit, origin, after))
             if origin:
                 self._followed[_name(origin)] = self._followed.pop(_name(after))
         renamed = set(map(_name, origins.values()))
@@ -96,14 +96,16 @@ class Trails:
             self.all.append(self._followed.setdefault(_name(found), Trail(Recorded(found.place, kept))))
         return self._followed.get(_name(found))
 
-    def _measured(self, commit: Commit, before: Recorded, after: Recorded, trail: Trail) -> Entry:
+    def _measured(self, commit: LoggedCommit, before: Recorded, after: Recorded, trail: Trail) -> TrailEntry:
         def change(to: Recorded) -> Change:
             return compared(self._project, "changed", to.place, before.golden, to.golden).change
 
         step = change(after)
-        return Entry(commit, before, after, step, change(trail.latest) if trail.moves else step)
+        return TrailEntry(commit, before, after, step, change(trail.latest) if trail.moves else step)
 
-    def _origins(self, commit: Commit, editions: Editions, added: list[Recorded]) -> dict[tuple[Place, Key], Recorded]:
+    def _origins(
+        self, commit: LoggedCommit, editions: Editions, added: list[Recorded]
+    ) -> dict[tuple[Place, Key], Recorded]:
         """Find what each added golden was called before: a removed one with the same value, name and hardware."""
         hardware = {one.place.hardware for one in added}
         removed: dict[object, list[Recorded]] = {}
@@ -117,10 +119,10 @@ class Trails:
                 alike[:] = [one for one in alike if one is not nearest]
         return origins
 
-    def _note_removed(self, commit: Commit, editions: Editions, names: set[tuple[Place, Key]]) -> None:
+    def _note_removed(self, commit: LoggedCommit, editions: Editions, names: set[tuple[Place, Key]]) -> None:
         for before, _ in editions.edits(commit, self._may_hold):
             if before and _name(before) in names and (trail := self._trail(before)):
-                trail.entries.append(Entry(commit, before, None))
+                trail.entries.append(TrailEntry(commit, before, None))
 
 
 def _name(found: Recorded) -> tuple[Place, Key]:

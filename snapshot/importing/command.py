@@ -13,7 +13,6 @@ from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError, SnapshotError
 from snapshot.files.formats import FORMATS, WITHOUT_DTYPES, read_file
 from snapshot.files.plain import array_of
-from snapshot.hardware.devices import AbsentDeviceError, Machine
 from snapshot.hardware.ids import ANY
 from snapshot.importing.elements import Misfit, cast
 from snapshot.importing.fit import Fitted
@@ -129,13 +128,9 @@ class Import:
         config = self.project.config
         if any(rule.files_for_any(target.identity.node, key.name, key.dtype) for rule in config.for_any):
             return ANY
-        machine = Machine(config.device, config.separate_by)
-        try:
-            return machine.hardware(machine.device(target.device)).id
-        except AbsentDeviceError:
-            raise OptionError(
-                f"this machine lacks the device of {target.identity.node}; import with --hardware"
-            ) from None
+        if not (hardware := config.machine().id_for(target.device)):
+            raise OptionError(f"this machine lacks the device of {target.identity.node}; import with --hardware")
+        return hardware
 
     def _note(self, path: Path, note: str) -> None:
         self._notes.append(visible(f"{_shown(path)}: {note}"))

@@ -16,12 +16,12 @@ from snapshot.errors import SnapshotError
 from snapshot.files.formats import read_file, reading
 from snapshot.files.plain import key_of, plain
 from snapshot.files.readers import read_text
-from snapshot.files.tables import MISSING, Cells, read_cells
+from snapshot.files.tables import MISSING, CsvCells, read_cells
 from snapshot.importing.elements import Misfit, cast, parsed
 from snapshot.values.describe import form_of
 from snapshot.values.flatten import flatten
 from snapshot.values.nodes import Node, nodes_of
-from snapshot.values.paths import plain_path
+from snapshot.values.paths import joined_path, plain_path
 from snapshot.values.tree import CONTAINERS, Leaf, Value, leaf_of, value_of
 
 _FROM_THE_TEST = ("@type", "@zone", "@categories", "@index_names", "@column_names", "@name")
@@ -66,7 +66,7 @@ class Fitted:
             if len(obj) != 1:
                 raise Misfit(f"the file has the keys {', '.join(map(str, obj))}")
             (obj,) = obj.values()
-        if isinstance(obj, Cells):
+        if isinstance(obj, CsvCells):
             obj = _matrix(obj)
         if isinstance(obj, tuple):
             obj = parsed(obj, leaf)
@@ -108,7 +108,7 @@ def _form(leaves: Any) -> set[object]:
 def _as_it_is(obj: object, node: Node) -> Iterator[Leaf]:
     root = node.leaf.path
     found = flatten(obj)[0].leaves
-    leaves = [one._replace(path=root + ("." if root and one.path[:1] not in "[" else "") + one.path) for one in found]
+    leaves = [one._replace(path=joined_path(root, one.path)) for one in found]
     if _form(leaves) != _form(one.leaf for one in node.walk()):
         raise Misfit(f"the file has {form_of(found[0])}")
     return iter(leaves)
@@ -116,7 +116,7 @@ def _as_it_is(obj: object, node: Node) -> Iterator[Leaf]:
 
 def _columns(obj: Any) -> list[tuple[str, Any]]:
     """Return the names and contents of a CSV's columns, or of a mapping's items."""
-    if isinstance(obj, Cells):
+    if isinstance(obj, CsvCells):
         return [(cells[0], cells[1:]) for cells in obj.columns]
     if not isinstance(obj, dict):
         raise Misfit("the file has no keys or columns")
@@ -125,11 +125,11 @@ def _columns(obj: Any) -> list[tuple[str, Any]]:
 
 def _without_row_numbers(obj: Any) -> list[tuple[str, Any]]:
     columns = _columns(obj)
-    is_counted = isinstance(obj, Cells) and columns[0] == ("", tuple(map(str, range(len(columns[0][1])))))
+    is_counted = isinstance(obj, CsvCells) and columns[0] == ("", tuple(map(str, range(len(columns[0][1])))))
     return columns[is_counted:]
 
 
-def _matrix(cells: Cells) -> tuple[Any, ...]:
+def _matrix(cells: CsvCells) -> tuple[Any, ...]:
     columns = [column for _, column in _without_row_numbers(cells)] if cells.has_header else cells.columns
     return tuple(zip(*columns, strict=True))
 
@@ -145,7 +145,7 @@ def _mapping(obj: Any, _: Node) -> dict[str, Any]:
 
 
 def _sequence(obj: Any, _: Node) -> dict[str, Any]:
-    items = _matrix(obj) if isinstance(obj, Cells) else obj
+    items = _matrix(obj) if isinstance(obj, CsvCells) else obj
     if not isinstance(items, list | tuple) and not np.ndim(items):
         raise Misfit("the file has no list")
     return {

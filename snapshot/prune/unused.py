@@ -63,7 +63,7 @@ def find_unused(
             stores[place] = list(keys)
         except StoreError as error:
             unused.errors.append(error)
-    machine = Machine(config.device, config.separate_by)
+    machine = config.machine()
     tests = {file: FileTests(config.root / file, cases or []) for file, cases in collected.items()}
     evidence_of = cache(lambda file: _FileEvidence(machine, tests[file], passed))
     here = cache(lambda: _hardware_here(machine, passed))
@@ -92,7 +92,8 @@ def _hardware_here(machine: Machine, passed: Passed) -> set[str]:
 
 def _hardware_of(machine: Machine, device: str) -> set[str]:
     with suppress(OptionError):
-        return {machine.hardware(machine.device(Device(device) if device else None)).id}
+        if hardware := machine.id_for(Device(device) if device else None):
+            return {hardware}
     return set()
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import click
 
+from snapshot.accept.artifacts import values_in
 from snapshot.errors import SnapshotError
 from snapshot.git.repository import GitError, Repository, find_repository
 from snapshot.git.revision import CommitLookup, Revision
@@ -22,7 +23,7 @@ from snapshot.review.formats import markdown, text
 from snapshot.review.formats.json import json_report
 from snapshot.review.ranking import Diff, Sides, collect
 from snapshot.review.sources.across import across_comparisons, across_sides
-from snapshot.review.sources.pending import pending_comparisons, values_in
+from snapshot.review.sources.pending import pending_comparisons
 from snapshot.review.sources.revision import revision_comparisons
 from snapshot.selection import Selection
 from snapshot.store.files import writing

@@ -10,7 +10,7 @@ from snapshot.accept.aftermath import left_behind
 from snapshot.errors import StoreError
 from snapshot.project import Project
 from snapshot.review.phrases import some
-from snapshot.store.model import Golden, Key, Place, Recorded
+from snapshot.store.model import Place, Recorded
 from snapshot.store.reader import Store
 
 Digests = Mapping[str, str]  # The digests of one key, for each hardware that has its own golden.
@@ -93,19 +93,3 @@ def open_siblings(
 
 def unreadable_note(hardware: list[str]) -> tuple[str, ...]:
     return (f"unknown on {some(hardware)}, whose store cannot be read; run `snapshot verify`",) if hardware else ()
-
-
-def digests(stores: Mapping[str, Store], key: Key) -> dict[str, str]:
-    return {hardware: digest for hardware, store in stores.items() if (digest := store.digest(key))}
-
-
-def golden_in(store: Store | None, key: Key) -> Golden | None:
-    return store.golden(key) if store and key in store else None
-
-
-def differing_keys(old: Store | None, new: Store | None) -> list[Key]:
-    """Return the keys that were changed, added or removed. Only digests are read."""
-    if not old or not new:
-        return only.keys() if (only := old or new) else []
-    before, after = old.keys(), new.keys()
-    return [*(key for key in after if old.digest(key) != new.digest(key)), *(key for key in before if key not in new)]

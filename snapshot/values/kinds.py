@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from snapshot.values.converters import converter_for
-from snapshot.values.paths import Part, Repeated
+from snapshot.values.paths import PartKey, Repeated
 from snapshot.values.scalars import scalar_of
 from snapshot.values.stored_form import Array
 
@@ -40,14 +40,14 @@ class Texts:
 def parts(**named: object) -> list[tuple[object, object]]:
     """Return children that are parts. None and empty mappings are left out."""
     return [
-        (Part(name), part)
+        (PartKey(name), part)
         for name, part in named.items()
         if part is not None and not (isinstance(part, dict) and not part)
     ]
 
 
 def wrapped(kind: str, shape: Iterable[int], data: object, **labels: object) -> Composite:
-    return Composite(kind, tuple(map(int, shape)), [*parts(**labels), (Part("data"), data)])
+    return Composite(kind, tuple(map(int, shape)), [*parts(**labels), (PartKey("data"), data)])
 
 
 def table(rows: int, columns: Iterable[tuple[object, object]], **labels: object) -> Composite:

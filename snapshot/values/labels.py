@@ -1,26 +1,21 @@
 """Name the elements of a leaf in the value's own terms: by row label, by coordinate, and with their unit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from snapshot.text import visible
-from snapshot.values.describe import element_text, form_of
-from snapshot.values.nodes import Node, nodes_of
-from snapshot.values.paths import key_path, key_text, label_in
+from snapshot.values.cells import WRAPPERS, CellTexts, array_if
+from snapshot.values.cells import cells_of as cells_of
+from snapshot.values.cells import column_name as column_name
+from snapshot.values.cells import row_labels as row_labels
+from snapshot.values.describe import form_of
+from snapshot.values.nodes import Node
+from snapshot.values.paths import key_path, label_in
 from snapshot.values.stored_form import Array
-from snapshot.values.tree import CONTAINERS, SCALARS, Value
 
-Cells = Callable[[int], str]  # The text of each row of a column.
 Index = tuple[int, ...]
-
-# Each of these has one child that holds its elements, or several of the same shape.
-_WRAPPERS = SCALARS | {"column", "quantity", "masked", "mixed", "series", "labelled", "image", "sparse"}
-
-
-def labels_of(value: Value, path: str) -> "Labels":
-    return Labels(nodes_of(value.leaves)[path])
 
 
 class Labels:
@@ -56,10 +51,10 @@ class Labels:
         """How many of the leaf's elements are zeros in place of a null, a masked element or an item of another type."""
         shape, inner = self._node.leaf.shape, self._node
         for node in self._around:
-            if (types := _array_of(node.part("types"), shape, "text_array")) is not None:
+            if (types := array_if(node.part("types"), shape, "text_array")) is not None:
                 return int(np.count_nonzero(types != column_name(inner)))
             mask = node.children.get(key_path(node.leaf.path, "mask")) if node.leaf.kind == "masked" else None
-            if (nulls := _array_of(mask or node.part("nulls"), shape, "bool")) is not None:
+            if (nulls := array_if(mask or node.part("nulls"), shape, "bool")) is not None:
                 return int(np.count_nonzero(nulls))
             inner = node
         return 0
@@ -116,7 +111,7 @@ class Labels:
         )
 
     @cached_property
-    def _cells(self) -> Cells | None:
+    def _cells(self) -> CellTexts | None:
         parent = self._node.parent
         return cells_of(parent) if parent and parent.leaf.kind in ("column", "mixed") and self._around else None
 
@@ -129,7 +124,7 @@ class Labels:
         return found
 
     @cached_property
-    def _axes(self) -> list[tuple[str, int, int, Cells]]:
+    def _axes(self) -> list[tuple[str, int, int, CellTexts]]:
         """The name, the axis, the length and the texts of each set of labels."""
         for node in self._around:
             if node.leaf.kind == "labelled":
@@ -144,26 +139,13 @@ def _shares_elements(parent: Node, child: Node) -> bool:
         return label_in(child.leaf.path[len(parent.leaf.path) :]) is None
     if parent.leaf.kind == "mapping":  # The two ends of an interval.
         return bool(parent.parent and parent.parent.leaf.kind == "column")
-    if parent.leaf.kind not in _WRAPPERS:
+    if parent.leaf.kind not in WRAPPERS:
         return False
     label = label_in(child.leaf.path[len(parent.leaf.path) :])
     return label in ("nulls", "codes", "types", "lengths") or (label is None and not parent.part("lengths"))
 
 
-def row_labels(table: Node) -> list[tuple[str, Cells]]:
-    """Return the name and the labels of each level of a table's or a series' index."""
-    if not (index := table.part("index")):
-        return []
-    levels = list(index.children.values()) if index.leaf.kind == "sequence" else [index]
-    given = table.part("index_names")
-    names = [visible(one.leaf.text()) if one.leaf.kind == "text" else "" for one in (given.items() if given else ())]
-    if len(names) != len(levels) or len(set(names)) < len(names) or not all(names):
-        names = ["row"] if len(levels) == 1 else [f"level {number}" for number in range(len(levels))]
-    fitting = [cells_of(level) if level.leaf.shape == table.leaf.shape[:1] else None for level in levels]
-    return [(name, cells) for name, cells in zip(names, fitting, strict=True) if cells]
-
-
-def _coordinates(array: Node) -> Iterator[tuple[str, int, Cells]]:
+def _coordinates(array: Node) -> Iterator[tuple[str, int, CellTexts]]:
     dims = array.part("dims")
     if not dims or dims.leaf.kind != "text_array" or dims.leaf.shape != (len(array.leaf.shape),):
         return
@@ -183,71 +165,3 @@ def full_form_of(node: Node) -> str:
         zone = f" in {zone}" if (zone := node.text_of("zone")) else ""
         return visible(f"a {'nullable ' if node.part('nulls') else ''}column of {dtype}{zone} {leaf.shape}")
     return form_of(leaf) + (f" in {visible(unit)}" if (unit := node.text_of("unit")) else "")
-
-
-def column_name(column: Node) -> str:
-    return visible(key_text(column.leaf.path, column.parent.leaf.path if column.parent else ""))
-
-
-def cells_of(node: Node) -> Cells | None:
-    """Return the texts of a column, or None if its rows are more than single elements."""
-    leaf = node.leaf
-    if len(leaf.shape) != 1:
-        return None
-    if leaf.kind not in CONTAINERS:
-        return _elements(node)
-    if leaf.kind == "mixed":
-        return _mixed_cells(node)
-    data = node.part("data")
-    if not data or leaf.kind not in _WRAPPERS - {"sparse"} or node.part("lengths"):
-        return None
-    if node.part("codes"):
-        cells = _category_cells(node)
-    elif leaf.kind == "column" and data.leaf.kind == "mapping":
-        cells = _span_cells(data, leaf.shape)
-    else:
-        cells = cells_of(data) if data.leaf.shape == leaf.shape else None
-    if cells is None:
-        return None
-    nulls = _array_of(node.part("nulls"), leaf.shape, "bool")
-    is_unquoted = leaf.kind in SCALARS or (node.text_of("type") or "").startswith("decimal")
-    zone = " UTC" if node.part("zone") else ""
-
-    def cell(row: int) -> str:
-        if nulls is not None and nulls[row]:
-            return "null"
-        text = cells(row).strip('"') if is_unquoted else cells(row)
-        return text if text == "NaT" else text + zone
-
-    return cell
-
-
-def _elements(node: Node) -> Cells:
-    kind, array = node.leaf.kind, node.leaf.array()
-    if kind.startswith("datetime64["):
-        return lambda row: str(np.datetime_as_string(array[row].view(kind), "auto"))
-    return lambda row: element_text(kind, array[row])
-
-
-def _category_cells(node: Node) -> Cells | None:
-    codes, categories = _array_of(node.part("codes"), node.leaf.shape, "int64"), node.part("categories")
-    if codes is None or not categories or not (names := cells_of(categories)):
-        return None
-    return lambda row: names(codes[row]) if 0 <= codes[row] < categories.leaf.shape[0] else "null"
-
-
-def _span_cells(ends: Node, shape: Index) -> Cells | None:
-    """Return the texts of intervals or periods."""
-    found = [cells for end in ends.items() if end.leaf.shape == shape and (cells := cells_of(end))]
-    return (lambda row: f"{found[0](row)} to {found[1](row)}") if len(found) == len(ends.children) == 2 else None
-
-
-def _mixed_cells(node: Node) -> Cells | None:
-    if (types := _array_of(node.part("types"), node.leaf.shape, "text_array")) is None:
-        return None
-    by_type = {column_name(one): cells_of(one) for one in node.items() if one.leaf.shape == node.leaf.shape}
-    return lambda row: cells(row) if (cells := by_type.get(types[row])) else "None"
-
-
-def _array_of(node: Node | None, shape: Index, kind: str) -> Array | None:
-    return node.leaf.array() if node and (node.leaf.kind, node.leaf.shape) == (kind, shape) else None

@@ -20,7 +20,7 @@ _FIELD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _PARTS = re.compile(r'"(?:[^"\\]|\\.)*"|^<[^>]*>|(?:^|\.)@(\w+)')
 
 
-class Part(NamedTuple):
+class PartKey(NamedTuple):
     name: str
 
 
@@ -35,11 +35,16 @@ def part_path(path: str, name: str) -> str:
     return f"{path}.@{name}" if path else f"@{name}"
 
 
+def joined_path(root: str, inner: str) -> str:
+    """Return the path of what lies at `inner` in the value at `root`."""
+    return root + inner if not root or not inner or inner[0] == "[" else f"{root}.{inner}"
+
+
 def key_path(path: str, key: object) -> str:
     """Return the path of a mapping's item."""
     if isinstance(key, str) and (named := _FIELD.fullmatch(key)):
         return f"{path}.{named[0]}" if path else named[0]
-    if isinstance(key, Part):
+    if isinstance(key, PartKey):
         return part_path(path, key.name)
     if isinstance(key, Repeated):
         return f"{path}[{_key_text(key.key, path)}#{key.number}]"

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from snapshot.values.paths import joined_path
 from snapshot.values.tree import Leaf, Value, container, value_of
 
 RESULT = "result"
@@ -37,7 +38,7 @@ class Step(NamedTuple):
 
     def path_of(self, inner: str) -> str:
         """Return the path in the trace of what lies at `inner` in this step's output."""
-        return _joined(self.path, inner)
+        return joined_path(self.path, inner)
 
 
 class StepValue(NamedTuple):
@@ -74,11 +75,7 @@ def steps_of(trace: Value) -> list[StepValue]:
 def placed(step: Step, leaves: Iterable[Leaf]) -> StepValue:
     """Return a step that holds the leaves of a value, or those of another step."""
     root = step.path
-    return StepValue(step, [leaf._replace(path=_joined(root, split_step(leaf.path)[1])) for leaf in leaves])
-
-
-def _joined(root: str, inner: str) -> str:
-    return root + inner if not inner or inner[0] == "[" else f"{root}.{inner}"
+    return StepValue(step, [leaf._replace(path=joined_path(root, split_step(leaf.path)[1])) for leaf in leaves])
 
 
 def trace_of(steps: Sequence[StepValue]) -> Value:

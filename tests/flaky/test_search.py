@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from snapshot.flaky.results import Checked, RunResult, Subject
+from snapshot.flaky.results import Checked, RunResult, StudySubject
 from snapshot.flaky.search import shuffled, study
 from support.values import value
 
@@ -22,7 +22,7 @@ def search(size, special, shuffles=3, alone=False, golden=None):
         for name in order:
             result = tests[name](state)
             status = "missing" if golden is None else "passed" if result == golden else "differs"
-            samples[name] = RunResult(order, "passed", {Subject(name, "out"): Checked((status,), value(result))})
+            samples[name] = RunResult(order, "passed", {StudySubject(name, "out"): Checked((status,), value(result))})
             if restoring:
                 state.pop("watched", None)
         return samples

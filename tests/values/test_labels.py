@@ -10,9 +10,14 @@ from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.store.listing import value_lines
-from snapshot.values.labels import labels_of
+from snapshot.values.labels import Labels
+from snapshot.values.nodes import nodes_of
 from support.optional import require
 from support.values import passes, report, stored, value, verdict
+
+
+def labels_of(value, path):
+    return Labels(nodes_of(value.leaves)[path])
 
 
 def squeezed(lines):

@@ -8,8 +8,8 @@ from pathlib import Path
 from snapshot.errors import OptionError, unknown
 from snapshot.project import Project
 from snapshot.review.change import Comparison, Kind, compared
-from snapshot.review.other_hardware import differing_keys, golden_in
 from snapshot.review.ranking import Sides
+from snapshot.review.sources.stores import differing_keys, golden_in
 from snapshot.selection import Selection
 from snapshot.store.model import all_stores
 from snapshot.store.reader import open_store

@@ -1,17 +1,16 @@
 """Compare pending values with the goldens that they would replace."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
-from snapshot.accept.artifacts import opened_artifacts
+from snapshot.accept.artifacts import values_in as values_in
 from snapshot.accept.settle import other_codes
-from snapshot.errors import StoreError
 from snapshot.project import Project
 from snapshot.review.change import Change, Comparison, compared
 from snapshot.review.details import detailed
-from snapshot.review.other_hardware import OtherHardware, digests, golden_in, open_siblings
+from snapshot.review.other_hardware import OtherHardware, open_siblings
+from snapshot.review.sources.stores import digests, golden_in
 from snapshot.runs.git import GitError
 from snapshot.selection import Selection
 from snapshot.store.code import Code
@@ -21,14 +20,6 @@ from snapshot.store.pending import Pending
 _OUTDATED = "its golden has changed since it was recorded, so `snapshot accept` takes it only with --force"
 _OTHER_CODE = "it was made from other code than is checked out, so `snapshot accept` takes it only with --force"
 _ALSO_PENDING = "another value is pending for the same golden"
-
-
-def values_in(artifacts: Sequence[Path], stack: ExitStack) -> list[Pending]:
-    """Return the pending values in folders and zip files. They can be read until `stack` is closed."""
-    if not (values := stack.enter_context(opened_artifacts(dict.fromkeys(artifacts)))):
-        given = ", ".join(map(str, artifacts))
-        raise StoreError(f"no pending values in {given}; give the goldens-pending folder of a run, or a zip of it")
-    return values
 
 
 def pending_changes(project: Project, values: Iterable[Pending]) -> Iterator[tuple[Pending, Change]]:

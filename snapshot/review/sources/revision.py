@@ -7,14 +7,8 @@ from snapshot.errors import StoreError
 from snapshot.git.revision import Revision
 from snapshot.project import Project
 from snapshot.review.change import Comparison, Kind, compared
-from snapshot.review.other_hardware import (
-    OtherHardware,
-    differing_keys,
-    digests,
-    golden_in,
-    open_siblings,
-    unreadable_note,
-)
+from snapshot.review.other_hardware import OtherHardware, open_siblings, unreadable_note
+from snapshot.review.sources.stores import differing_keys, digests, golden_in
 from snapshot.selection import Selection
 from snapshot.store.model import Recorded
 from snapshot.store.reader import Store
