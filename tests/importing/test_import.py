@@ -114,3 +114,10 @@ def test_a_failure_says_how_to_import_what_could_not_be_fitted(project):
         failure.expect(1, " ".join(["snapshot", *given, *options]))
         project.snapshot(*given, *options, hardware=H100).expect(0)
     project.pytest(hardware=H100).expect(0)
+
+
+def test_a_list_of_integers_and_floats_keeps_the_types_of_its_check(project):
+    project.test("def test_it(snapshot): snapshot.check([[1, 2.5], [3, 4.0]])")
+    project.write("ref.json", "[[1, 2.5], [3, 4]]")
+    project.snapshot("import", "ref.json", "test_it.py::test_it").expect(0, "1 added")
+    project.pytest().expect(0)
