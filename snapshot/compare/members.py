@@ -1,7 +1,8 @@
 """Say which rows or items a table or a set has gained and lost. Its length alone tells a reader little."""
 
 from snapshot.text import quoted
-from snapshot.values.labels import cells_of, full_form_of, row_labels
+from snapshot.values.cells import cells_of, row_labels
+from snapshot.values.labels import full_form_of
 from snapshot.values.nodes import Node
 
 _MOST = 10_000  # Members are named one at a time, so a longer value goes without.

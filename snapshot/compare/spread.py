@@ -20,7 +20,7 @@ _COLLECTIONS = ("mapping", "ordered", "sequence", "record", "table", "dataset")
 _UP_TO_A_NUMBER = re.compile(r".*?(?<![A-Za-z0-9])\d+(?![A-Za-z0-9])\]?")
 
 
-class Run(NamedTuple):
+class LayerRun(NamedTuple):
     """Neighbouring layers that are in one state."""
 
     state: State
@@ -86,7 +86,7 @@ def _members(node: Node) -> Iterator[Node]:
         yield from _members(item)
 
 
-def runs_of(states: dict[str, State]) -> list[Run]:
+def runs_of(states: dict[str, State]) -> list[LayerRun]:
     """Return the runs of layers. A layer is in the worst state of its leaves."""
     layers: list[tuple[str, State]] = []
     for layer, paths in groupby(states, key=_layer_of):
@@ -95,7 +95,9 @@ def runs_of(states: dict[str, State]) -> list[Run]:
             "changed" if "changed" in found else "unchanged" if found == {"unchanged"} else "within tolerance"
         )
         layers.append((layer, worst))
-    return [Run(state, tuple(name for name, _ in run)) for state, run in groupby(layers, key=lambda layer: layer[1])]
+    return [
+        LayerRun(state, tuple(name for name, _ in run)) for state, run in groupby(layers, key=lambda layer: layer[1])
+    ]
 
 
 def _layer_of(path: str) -> str:

@@ -16,8 +16,9 @@ from snapshot.compare.options import Layer, Options
 from snapshot.compare.rounding import rounding_of
 from snapshot.compare.sparse import aligned
 from snapshot.compare.tolerance import Policy, Tolerance
+from snapshot.values.cells import column_name
 from snapshot.values.dtypes import FLOATS, INTEGERS
-from snapshot.values.labels import Labels, column_name
+from snapshot.values.labels import Labels
 from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.paths import label_in
 from snapshot.values.tree import Leaf, Value

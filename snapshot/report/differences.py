@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained
-from snapshot.compare.spread import Run, runs_of, states_of
+from snapshot.compare.spread import LayerRun, runs_of, states_of
 from snapshot.compare.suspicious import Suspicion
 from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.folding import Folded, Named
@@ -80,7 +80,7 @@ def spread_lines(golden: Value, actual: Value, shown: Sequence[Explained]) -> It
         yield count + (f"; {moved:,} moved within tolerance" if moved else "")
 
 
-def _run_text(run: Run) -> str:
+def _run_text(run: LayerRun) -> str:
     first, last = run.layers[0], run.layers[-1]
     names = first if len(run.layers) == 1 else f"{first} {'and' if len(run.layers) == 2 else 'to'} {last}"
     return visible(f"{names} {run.state}")

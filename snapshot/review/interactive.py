@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from snapshot.accept.artifacts import values_in
 from snapshot.accept.command import is_nothing_pending, say_acceptance
 from snapshot.accept.settle import Choices, settle
 from snapshot.errors import OptionError
@@ -15,7 +16,7 @@ from snapshot.project import Project
 from snapshot.review.change import Change, rank
 from snapshot.review.formats.text import change_lines
 from snapshot.review.keyboard import key_presses
-from snapshot.review.sources.pending import pending_changes, values_in
+from snapshot.review.sources.pending import pending_changes
 from snapshot.selection import Selection
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, read_pending

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from math import prod
 
 from snapshot.text import quoted, table, visible
+from snapshot.values.cells import cells_of, column_name, row_labels
 from snapshot.values.describe import element_text, form_of
-from snapshot.values.labels import cells_of, column_name, row_labels
 from snapshot.values.nodes import Node
 from snapshot.values.paths import label_in, plain_path
 from snapshot.values.statistics import statistics_of

@@ -6,10 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from snapshot.text import visible
-from snapshot.values.cells import WRAPPERS, CellTexts, array_if
-from snapshot.values.cells import cells_of as cells_of
-from snapshot.values.cells import column_name as column_name
-from snapshot.values.cells import row_labels as row_labels
+from snapshot.values.cells import WRAPPERS, CellTexts, array_if, cells_of, column_name, row_labels
 from snapshot.values.describe import form_of
 from snapshot.values.nodes import Node
 from snapshot.values.paths import key_path, label_in

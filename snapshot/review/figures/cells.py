@@ -14,8 +14,9 @@ from snapshot.compare.shapes import judged_blocks
 from snapshot.review.phrases import cut
 from snapshot.review.weight import place_of
 from snapshot.text import counted, visible
+from snapshot.values.cells import cells_of, column_name, row_labels
 from snapshot.values.describe import element_text, form_of
-from snapshot.values.labels import Labels, cells_of, column_name, row_labels
+from snapshot.values.labels import Labels
 from snapshot.values.nodes import Node
 from snapshot.values.tree import Leaf
 

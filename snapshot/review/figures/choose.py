@@ -21,7 +21,7 @@ from snapshot.review.figures.series import Series, series_figure
 from snapshot.review.figures.steps import Steps, errors_figure, sizes_figure
 from snapshot.review.figures.words import Words, text_preview, words_figure
 from snapshot.review.weight import changed_leaf, is_ordered, largest_of, place_of
-from snapshot.values.labels import column_name
+from snapshot.values.cells import column_name
 from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.paths import label_in
 from snapshot.values.steps import is_trace

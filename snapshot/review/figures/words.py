@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from snapshot.text import shared_start
 
-Run: TypeAlias = tuple[Literal["same", "gone", "new"], str]
+WordRun: TypeAlias = tuple[Literal["same", "gone", "new"], str]
 
 # How many characters are shown before the first difference and after the last.
 _CONTEXT = 200
@@ -23,7 +23,7 @@ _WORD = re.compile(r" ?\w+| ?\S|\s")
 class Words:
     place: str
     of_ids: bool  # Whether it shows a generation's token ids rather than the words of a text.
-    runs: tuple[Run, ...]
+    runs: tuple[WordRun, ...]
     cut_before: bool
     cut_after: bool
 
@@ -45,7 +45,7 @@ def words_figure(place: str, golden: str, actual: str, *, of_ids: bool = False) 
     return Words(place, of_ids, merged, start > 0, is_cut or ending > _CONTEXT)
 
 
-def _runs(was: Sequence[str], now: Sequence[str], *, is_cut: bool) -> Iterator[Run]:
+def _runs(was: Sequence[str], now: Sequence[str], *, is_cut: bool) -> Iterator[WordRun]:
     # A word is the same word with or without the space before it, which the first of a text lacks.
     keys = ([word.lstrip(" ") or word for word in words] for words in (was, now))
     opcodes = difflib.SequenceMatcher(None, next(keys), next(keys), autojunk=False).get_opcodes()
@@ -53,11 +53,11 @@ def _runs(was: Sequence[str], now: Sequence[str], *, is_cut: bool) -> Iterator[R
     if is_cut and len(changes) > 1 and changes[-1] == len(opcodes) - 1:
         del opcodes[-1]  # The window ends at another word in each text, which is no change.
     for tag, i, j, k, m in opcodes:
-        runs: list[Run] = []
+        runs: list[WordRun] = []
         if tag != "equal":
             runs += ("gone", "".join(was[i:j])), ("new", "".join(now[k:m]))
         else:
             for old, new in zip(was[i:j], now[k:m], strict=True):
-                spaces: list[Run] = [("gone", " " * (len(old) > len(new))), ("new", " " * (len(new) > len(old)))]
+                spaces: list[WordRun] = [("gone", " " * (len(old) > len(new))), ("new", " " * (len(new) > len(old)))]
                 runs += *spaces, ("same", min(old, new, key=len))
         yield from (run for run in runs if run[1])

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 
-from snapshot.accept.artifacts import values_in as values_in
 from snapshot.accept.settle import other_codes
 from snapshot.project import Project
 from snapshot.review.change import Change, Comparison, compared
