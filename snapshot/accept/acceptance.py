@@ -90,11 +90,11 @@ def _put_into_store(
             if store.place != place:
                 raise StoreError(f"{store.origin} belongs to {store.place.file}, not {place.file}; rename one")
             current = {golden.key: golden for golden in store.goldens()}
-        chosen: list[tuple[Pending, Pending]] = []  # Each value as given, and with its statistics recomputed.
+        chosen: list[tuple[Pending, Pending]] = []  # Each value as given, and with statistics that can be trusted.
         redundant: list[Pending] = []
         for key, candidates in sorted(by_key.items()):
             given, *others = _ranked(candidates, current.get(key))
-            best = replace(given, golden=with_fresh_statistics(given.golden))
+            best = given if given.is_from_this_run else replace(given, golden=with_fresh_statistics(given.golden))
             match _decide(best, others, current.get(key), project, force):
                 case "write":
                     chosen.append((given, best))

@@ -24,7 +24,8 @@ def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: boo
     lines: list[str] = []
     problems: list[str] = []
     try:
-        values = [value for outcome in outcomes for file in outcome.files for value in read_pending_file(Path(file))]
+        paths = [Path(file) for outcome in outcomes for file in outcome.files]
+        values = [value for path in paths for value in read_pending_file(path, is_from_this_run=True)]
         if stopped:
             _leave_pending(project, values)
             return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]

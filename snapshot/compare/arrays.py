@@ -14,7 +14,7 @@ import numpy as np
 from snapshot.compare.elements import Judged, judge, ulps_between
 from snapshot.compare.options import Options
 from snapshot.compare.overall import Overall, overall_of
-from snapshot.compare.parts import Part, PartScales
+from snapshot.compare.parts import Part, PartScales, PartSurvey
 from snapshot.compare.prefilter import Prefilter
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.deviation import finite_count
@@ -58,11 +58,18 @@ def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | Non
     overall = overall_of(golden, tolerance)
     with np.errstate(all="ignore"):
         prefilter = Prefilter(tolerance) if golden.kind in FLOATS and not tolerance.exact else None
-        for g, a in _pairs(golden, actual):
+        survey = None
+        for number, (g, a) in enumerate(_pairs(golden, actual)):
             if overall:
                 overall.add(g, a)
             if prefilter:
-                if (doubtful := prefilter.doubtful(g, a)) is None:
+                doubtful = prefilter.doubtful(g, a)
+                # Noise shows in the first block, and then the parts are measured without a second reading.
+                if not number and prefilter.leans_on_scale and tolerance.parts:
+                    survey = PartSurvey(golden, tolerance.parts)
+                if survey:
+                    survey.add(g)
+                if doubtful is None:
                     continue
                 g, a = g[doubtful], a[doubtful]
             judged = judge(golden.kind, g, a, tolerance)
@@ -72,21 +79,23 @@ def outliers_used(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> int | Non
         if overall and overall.ratio > 1:
             return None
         if prefilter and prefilter.leans_on_scale and golden.length > 1:
-            used += count_hidden(golden, actual, tolerance, prefilter.largest_error)
+            used += count_hidden(golden, actual, tolerance, prefilter.largest_error, survey)
     return used if used <= allowed else None
 
 
-def count_hidden(golden: Leaf, actual: Leaf, tolerance: Tolerance, largest_error: float = math.inf) -> int:
+def count_hidden(
+    golden: Leaf, actual: Leaf, tolerance: Tolerance, largest_error: float = math.inf, survey: PartSurvey | None = None
+) -> int:
     """Count the elements that are within the tolerance, but not at the size of the part that holds them.
 
     Call this under np.errstate(all="ignore").
     """
     assert tolerance.parts
-    scales, count = PartScales(golden, tolerance.parts), 0
-    tightest = Tolerance("", tolerance.parts.rtol, tolerance.parts.rtol * scales.smallest)
-    if scales.smallest >= tolerance.scale or largest_error < tightest.atol:
+    scales, count = PartScales(golden, tolerance.parts, survey), 0
+    tightest = tolerance.parts.rtol * scales.smallest
+    if scales.smallest >= tolerance.scale or largest_error < tightest:
         return 0
-    prefilter = Prefilter(tightest)
+    prefilter = Prefilter(Tolerance("", tolerance.parts.rtol, tightest))
     for number, (g, a) in enumerate(_pairs(golden, actual)):
         if (doubtful := prefilter.doubtful(g, a)) is not None:
             judged = judge(golden.kind, g[doubtful], a[doubtful], tolerance)

@@ -14,7 +14,7 @@ import numpy as np
 
 from snapshot.compare.elements import Judged
 from snapshot.compare.tolerance import PartBound
-from snapshot.values.statistics import sample_stride
+from snapshot.values.statistics import ordered_sample, sample_stride
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf
 
@@ -77,41 +77,62 @@ def _scattered(golden: Leaf, places: Array, spares_zeros: bool) -> Iterator[_Sca
         yield _Scattered(range(axis, axis + 1), numbers, largest)
 
 
-class PartScales:
-    """The caps of one golden, from one pass over it. Use it under np.errstate(all="ignore")."""
+def _regular(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> list[_Slices]:
+    if len(shape) < 2:
+        return []
+    groups = [range(axis, axis + 1) for axis in range(len(shape))]
+    groups += [range(len(shape) - 1)] if len(shape) > 2 else []  # The rows of every matrix in a batch.
+    counts = {axes: math.prod(shape[axes.start : axes.stop]) for axes in groups}
+    return [
+        _Slices(axes, math.prod(shape[axes.stop :]), np.zeros(count, dtype))
+        for axes, count in counts.items()
+        if count > 1 and math.prod(shape) >= _LEAST * count
+    ]
+
+
+class PartSurvey:
+    """Gathers the sizes of a golden's parts from each of its blocks in turn. Use it under np.errstate(all="ignore")."""
 
     def __init__(self, golden: Leaf, bound: PartBound) -> None:
-        self._shape = shape = golden.shape
+        self._shape = golden.shape
+        self._spares_zeros = bound.spares_zeros
+        self._stride = sample_stride(golden.length)
+        self.samples: list[Array] = []
+        self.slices: list[_Slices] = []
+
+    def add(self, block: Array) -> None:
+        start = len(self.samples) * BLOCK
+        self.samples.append(np.abs(block[-start % self._stride :: self._stride]))
+        if not start:
+            self.slices = _regular(self._shape, self.samples[0].dtype)
+        if self.slices:
+            sizes = np.abs(block)
+            if not math.isfinite(sizes[sizes.argmax()]):
+                sizes[~np.isfinite(sizes)] = 0
+            if self._spares_zeros:
+                sizes[sizes == 0] = np.inf
+            for slices in self.slices:
+                slices.add(start, sizes)
+
+
+class PartScales:
+    """The caps of one golden. Without a finished `survey`, it reads the golden. Use it under np.errstate too."""
+
+    def __init__(self, golden: Leaf, bound: PartBound, survey: PartSurvey | None = None) -> None:
+        if survey is None:
+            survey = PartSurvey(golden, bound)
+            for block in golden.numbers():
+                survey.add(block)
+        self._shape = golden.shape
         self._rtol = bound.rtol
-        groups = [range(axis, axis + 1) for axis in range(len(shape))]
-        groups += [range(len(shape) - 1)] if len(shape) > 2 else []  # The rows of every matrix in a batch.
-        counts = {axes: math.prod(shape[axis] for axis in axes) for axes in groups}
-        dtype = golden.numbers_at(0, 1).real.dtype
-        regular = [
-            _Slices(axes, math.prod(shape[axes.stop :]), np.zeros(count, dtype))
-            for axes, count in counts.items()
-            if count > 1 and golden.length >= _LEAST * count
-        ]
-        stride, samples = sample_stride(golden.length), []
-        for number, block in enumerate(golden.numbers()):
-            samples.append(np.abs(block[-number * BLOCK % stride :: stride]))
-            if regular:
-                sizes = np.abs(block)
-                if not math.isfinite(sizes.max()):
-                    sizes[~np.isfinite(sizes)] = 0
-                if bound.spares_zeros:
-                    sizes[sizes == 0] = np.inf
-                for slices in regular:
-                    slices.add(number * BLOCK, sizes)
         self._places = bound.places() if bound.places else None
-        self._slices: list[_Slices | _Scattered] = [*regular]
+        self._slices: list[_Slices | _Scattered] = [*survey.slices]
         if self._places is not None:
             self._slices += _scattered(golden, self._places, bound.spares_zeros)
-        sample = np.concatenate(samples)
-        sample = sample[(sample > 0) & (sample < np.inf)]
-        middle = (sample.size - 1) // 2
-        self._median = float(np.partition(sample, middle)[middle]) if sample.size else math.inf
-        self.smallest = min([self._median, *(float(slices.largest.min()) for slices in self._slices)])
+        sample = ordered_sample(survey.samples)
+        self.smallest = self._median = float(sample[(sample.size - 1) // 2]) if sample.size else math.inf
+        for slices in self._slices:
+            self.smallest = min(self.smallest, float(slices.largest.min()))
 
     def narrowed(self, judged: Judged, start: int) -> Judged:
         """Judge the elements of the block at `start` again, each with its own cap in place of the scale."""

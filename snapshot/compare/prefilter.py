@@ -29,23 +29,23 @@ class Prefilter:
             error = np.abs(difference.real) + np.abs(difference.imag)
             bound = np.empty_like(error)
         else:
-            if self._buffers is None:
-                self._buffers = np.empty_like(golden), np.empty_like(golden)
-            error, bound = self._buffers[0][: golden.size], self._buffers[1][: golden.size]
-            np.abs(np.subtract(actual, golden, out=error), out=error)
-        largest = float(np.maximum.reduce(error))
+            if self._buffers is None or self._buffers[0].size != golden.size:
+                self._buffers = np.empty(golden.size, golden.dtype), np.empty(golden.size, golden.dtype)
+            error, bound = self._buffers
+            np.abs(np.subtract(actual, golden, error), error)
+        largest = float(error[error.argmax()])  # As with max, a NaN wins, but this starts several times sooner.
         self.largest_error = max(self.largest_error, math.inf if math.isnan(largest) else largest)
         if self._part_rtol is not None and not self.leans_on_scale:
             bound = _sizes(golden, bound)
             bound *= self._part_rtol
-            self.leans_on_scale = bool((error > bound).any())
+            self.leans_on_scale = bool(np.count_nonzero(error > bound))
         if largest < self._atol:
             return None
         bound = _sizes(golden, bound)
         bound *= self._rtol
         bound += self._atol
         passed = error < bound
-        if passed.all():
+        if np.count_nonzero(passed) == passed.size:
             return None
         doubtful: Array = ~passed & (golden != actual)
         return doubtful if doubtful.any() else None
@@ -55,5 +55,5 @@ def _sizes(golden: Array, out: Array) -> Array:
     if golden.dtype.kind == "c":
         np.maximum(np.abs(golden.real), np.abs(golden.imag), out=out)
     else:
-        np.abs(golden, out=out)
+        np.abs(golden, out)
     return out

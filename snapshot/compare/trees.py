@@ -155,17 +155,19 @@ def limit_total_outliers(differences: list[Difference]) -> tuple[Difference, ...
 
     Otherwise outliers=1 would pass any mapping of scalars.
     """
-
-    def counted(difference: Difference) -> int:
-        if isinstance(difference, ArrayDifference) and isinstance(difference.tolerance.outliers, int):
-            return difference.outliers
-        return 0
-
-    if not (used := sum(map(counted, differences))):
+    if not (used := sum(map(_counted_outliers, differences))):
         return tuple(differences)
     return tuple(
         replace(difference, passed=False)
-        if isinstance(difference, ArrayDifference) and counted(difference) and used > difference.tolerance.outliers
+        if isinstance(difference, ArrayDifference)
+        and _counted_outliers(difference)
+        and used > difference.tolerance.outliers
         else difference
         for difference in differences
     )
+
+
+def _counted_outliers(difference: Difference) -> int:
+    if isinstance(difference, ArrayDifference) and isinstance(difference.tolerance.outliers, int):
+        return difference.outliers
+    return 0

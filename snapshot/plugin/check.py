@@ -165,10 +165,9 @@ class Checks:
         device = machine.device(settings.device or (parse_device(held_on) if held_on else None))
         self._unnamed += settings.name is None
         key = Key(self.test.id, settings.name or f"#{self._unnamed}", settings.dtype)
-        if any(
-            rule.files_for_any(self.test.node, key.name, key.dtype or value.label) for rule in self.run.config.for_any
-        ):
-            settings = settings._replace(is_for_any=True)
+        for rule in self.run.config.for_any:
+            if rule.files_for_any(self.test.node, key.name, key.dtype or value.label):
+                settings = settings._replace(is_for_any=True)
         names_device = device is not None or settings.is_for_any
         return Check(self.test.file, key, value, settings, machine.hardware(device), names_device)
 

@@ -88,7 +88,7 @@ class Snapshot(Comparable):
         return "snapshot"
 
     @property
-    def rng(self) -> np.random.Generator:
+    def rng(self) -> "np.random.Generator":
         """A generator that starts from the same seed in every test, so that a rename keeps its numbers."""
         if self._rng is None:
             self._rng = np.random.Generator(np.random.PCG64(0))

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import pytest
 
-from snapshot.compare.paths import path_matches, selects
 from snapshot.config import Rule
 from snapshot.plugin.mode import CONFIG
 from snapshot.store.model import Key
@@ -34,6 +33,8 @@ class IdleRules:
 
 
 def _selects_a_leaf(rule: Rule, key: Key, value: Value) -> bool:
+    from snapshot.compare.paths import path_matches, selects
+
     ignored = rule.layer.options.ignore
     return any(
         selects(rule.layer, leaf.path, leaf.kind, key.dtype)

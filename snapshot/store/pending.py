@@ -3,7 +3,7 @@
 Every file has a unique name, so folders from several runs and machines can be merged.
 """
 
-import secrets
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
@@ -30,6 +30,7 @@ class Pending:
     replaces: str | None  # The digest of this hardware's own golden at that time.
     path: Path | None = None  # None until it is written.
     code: Code | None = None  # The code that made it. None outside git, and in format 1.
+    is_from_this_run: bool = False  # Then nobody else has had its file, and the statistics in it can be trusted.
 
     @property
     def recorded(self) -> Recorded:
@@ -39,7 +40,7 @@ class Pending:
 def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
     """Write the values of one test on one hardware."""
     place, node = values[0].place, values[0].node
-    path = folder / folder_of(place.file) / f"{place.hardware}.{_node_hash(node)}.{secrets.token_hex(6)}.h5"
+    path = folder / folder_of(place.file) / f"{place.hardware}.{_node_hash(node)}.{os.urandom(6).hex()}.h5"
     with writing(folder):
         make_pending_folder(folder)
     refuse_links_out(path.parent, folder)
@@ -91,7 +92,7 @@ def pending_files(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.rglob("*.h5")) if is_pending_name(path.name)]
 
 
-def read_pending_file(path: Path, origin: str | None = None) -> Iterator[Pending]:
+def read_pending_file(path: Path, origin: str | None = None, *, is_from_this_run: bool = False) -> Iterator[Pending]:
     with Store.open(path, origin, "delete it, or run `snapshot reject`, and run its test again") as store:
         goldens = list(map(store.detached, store.keys()))
     match store.pending:
@@ -103,7 +104,7 @@ def read_pending_file(path: Path, origin: str | None = None) -> Iterator[Pending
             except (ValueError, TypeError, KeyError):
                 raise store.damaged("what it says of the code that made it is malformed") from None
             for golden, digest in zip(goldens, replaces, strict=True):
-                yield Pending(store.place, golden, node, digest, path, code)
+                yield Pending(store.place, golden, node, digest, path, code, is_from_this_run)
         case _:
             raise StoreError(f"{store.origin} holds no pending values; give the goldens-pending folder of a run")
 

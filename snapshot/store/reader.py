@@ -101,12 +101,13 @@ class Store:
             details = json.loads(self._details[row])
             leaves = [self._leaf(key, entry) for entry in details["leaves"]]
             check_leaves(leaves)
-            value = value_of(leaves)._replace(is_of_format_1="format" not in details)
+            value = value_of(leaves, is_of_format_1="format" not in details)
             if value.digest != self._digests[row]:
                 raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
             self._count_bytes(row, value, details["leaves"])
             options = tuple(map(dict, details["options"]))
-            check_options(options)
+            if options:
+                check_options(options)
             return Golden(key, value, self._setups[details["setup"]], options)
         except _READ_ERRORS as error:
             raise self.damaged(_cause(error)) from None
@@ -133,18 +134,20 @@ class Store:
 
         Otherwise leaves could share their data, and a small file could cost any amount of time and disk space.
         """
-        if value.nbytes > MAX_BYTES:
+        if row in self._rows_read:
+            return
+        unpacked, sizes = 0, []
+        for leaf, entry in zip(value.leaves, entries, strict=True):
+            unpacked += (nbytes := leaf.nbytes)
+            sizes.append(entry[_PACKED] if len(entry) > _PACKED else nbytes)
+        if unpacked > MAX_BYTES:
             raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
-        if row not in self._rows_read:
-            sizes = [
-                (leaf.content, entry[_PACKED] if entry[_PACKED:] else leaf.nbytes)
-                for leaf, entry in zip(value.leaves, entries, strict=True)
-            ]
-            nbytes = sum(size for _, size in (set(sizes) if is_trace(value) else sizes))
-            if nbytes > self._bytes_left:
-                raise ValueError("its index describes more data than the file holds")
-            self._bytes_left -= nbytes
-            self._rows_read.add(row)
+        if is_trace(value):  # Its identical leaves share their data.
+            sizes = [size for _, size in {(leaf.content, size) for leaf, size in zip(value.leaves, sizes, strict=True)}]
+        if (nbytes := sum(sizes)) > self._bytes_left:
+            raise ValueError("its index describes more data than the file holds")
+        self._bytes_left -= nbytes
+        self._rows_read.add(row)
 
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:
@@ -213,7 +216,8 @@ class Store:
         if kind in CONTAINERS:
             return container(path, kind, tuple(shape), *map(tuple, data))
         length, digest, dataset, row, statistics, *packed = data
-        layout = Layout(kind, (length,) if kind in ENCODED else tuple(shape))
+        shape = tuple(shape)
+        layout = Layout(kind, (length,) if kind in ENCODED else shape)
         what = f"{key.test} {key.name} {path}".rstrip()
         if packed:
             check_packed(layout, row, *packed)
@@ -222,7 +226,7 @@ class Store:
         else:
             source = FileSource(self, partial(self._offset, dataset, row, layout), kind, length, digest, what)
         statistics = None if statistics is None else Statistics(*statistics)
-        leaf = (ForeignLeaf if is_foreign(kind) else Leaf)(path, kind, tuple(shape), length, digest, source, statistics)
+        leaf = (ForeignLeaf if is_foreign(kind) else Leaf)(path, kind, shape, length, digest, source, statistics)
         return leaf._replace(source=EncodedSource(self, leaf, what)) if kind in ENCODED and kind != "bytes" else leaf
 
     def _offset(self, dataset: str, row: int | None, layout: Layout) -> int:

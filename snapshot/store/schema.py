@@ -4,6 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain, pairwise
 
 from snapshot.values.dtypes import FLOATS
@@ -15,6 +16,7 @@ from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, Value,
 
 MAX_INDEX = 1 << 30  # In bytes. This is enough for several million leaves.
 
+_NUMBERS, _LARGEST = (int, float), sys.float_info.max
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _GENERATION = {
     "text": ("text", 0),
@@ -37,7 +39,7 @@ def is_digest(text: object) -> bool:
 
 def _is_number(number: object) -> bool:
     """Return whether a number is finite and fits a float. Python's JSON also allows NaN, infinities and huge ints."""
-    return isinstance(number, int | float) and abs(number) <= sys.float_info.max
+    return isinstance(number, _NUMBERS) and -_LARGEST <= number <= _LARGEST
 
 
 def check_options(layers: Iterable[Mapping[str, object]]) -> None:
@@ -59,6 +61,8 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
         _check_leaf(leaf)
     if len(leaves) > 1 or leaves[0].kind == "generation":
         _check_tree(leaves)
+    if len(leaves) == 1 and leaves[0].kind not in CONTAINERS:
+        return
     if any(leaf.order or leaf.kind == "sparse" for leaf in leaves):
         for node in nodes_of(leaves).values():  # This checks each order.
             if node.leaf.kind == "sparse":
@@ -68,29 +72,35 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
 
 
 def _check_leaf(leaf: Leaf) -> None:
+    path, kind, shape, length, digest, _, statistics, order = leaf
     well_formed = (
-        type(leaf.path) is str
-        and len(leaf.shape) <= 64
-        and all(type(size) is int and size >= 0 for size in (leaf.length, *leaf.shape))
+        type(path) is str
+        and _is_shape(*shape)
+        and type(length) is int
+        and length >= 0
         # numpy refuses more, even for an empty array.
-        and (leaf.kind == "sparse" or math.prod(filter(None, leaf.shape)) < 1 << 58)
-        and (leaf.kind != "table" or len(leaf.shape) == 2)
-        and all(type(position) is int for position in leaf.order)
-        and (leaf.kind in CONTAINERS or is_digest(leaf.digest))
-        and (leaf.kind in CONTAINERS or leaf.kind in ENCODED or leaf.length == math.prod(leaf.shape))
-        and not (leaf.shape and leaf.kind in ("text", "bytes"))
-        and "[0" not in leaf.kind  # A time unit cannot have a length of zero.
-        and (leaf.statistics is not None) == leaf.is_numeric
+        and (kind == "sparse" or math.prod(filter(None, shape)) < 1 << 58)
+        and (kind != "table" or len(shape) == 2)
+        and (not order or all(type(position) is int for position in order))
+        and (kind in CONTAINERS or (is_digest(digest) and (kind in ENCODED or length == math.prod(shape))))
+        and not (shape and kind in ("text", "bytes"))
+        and "[0" not in kind  # A time unit cannot have a length of zero.
+        and (statistics is not None) == leaf.is_numeric
     )
-    if well_formed and leaf.statistics is not None:
-        low, high, mean, scale, nans, infinities = leaf.statistics
+    if well_formed and statistics is not None:
+        low, high, mean, scale, nans, infinities = statistics
         well_formed = (
             type(nans) is type(infinities) is int
-            and min(nans, infinities, leaf.length - nans - infinities, scale) >= 0
+            and min(nans, infinities, length - nans - infinities, scale) >= 0
             and all(map(_is_number, (scale,) if low is high is mean is None else (scale, low, high, mean)))
         )
     if not well_formed:
         raise ValueError("its index describes a leaf that cannot exist")
+
+
+@lru_cache(typed=True)
+def _is_shape(*sizes: object) -> bool:
+    return len(sizes) <= 64 and all(type(size) is int and size >= 0 for size in sizes)
 
 
 def _check_tree(leaves: Sequence[Leaf]) -> None:

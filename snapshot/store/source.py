@@ -10,7 +10,7 @@ from xxhash import xxh3_128
 from snapshot.errors import StoreError
 from snapshot.store.long_double import element_dtype
 from snapshot.store.schema import check_encoded
-from snapshot.values.stored_form import BYTE, Array
+from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf, Source
 
 
@@ -44,7 +44,7 @@ class FileSource:
         hasher = xxh3_128()
         for start in range(0, self._length, BLOCK):
             block = self._fill(buffer[: self._length - start], start)
-            hasher.update(block.view(BYTE).data)
+            hasher.update(block)  # type: ignore[arg-type]
             if start + BLOCK >= self._length:
                 self._check(hasher)
             yield block

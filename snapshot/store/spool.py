@@ -25,21 +25,20 @@ class Spool:
 
     def keep(self, value: Value) -> Value:
         try:
-            kept = Value(tuple(map(self._keep, value.leaves)), value.digest)
-            self._file.flush()
+            return Value(tuple(map(self._keep, value.leaves)), value.digest)
         except OSError as error:
             raise StoreError(f"cannot write to {tempfile.gettempdir()}: {error.strerror}") from None
-        return kept
 
     def _keep(self, leaf: Leaf) -> Leaf:
         if leaf.kind in CONTAINERS:
             return leaf
-        if leaf.nbytes <= _TINY and leaf.kind in _PLAIN:  # A copy is several times quicker than the file.
+        if leaf.kind in _PLAIN and leaf.nbytes <= _TINY:  # A copy is several times quicker than the file.
             source: Source = MemorySource(leaf.kind, leaf.source.read(0, leaf.length).copy())
             return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
         offset = self._file.seek(0, io.SEEK_END)
         for block in leaf.source.blocks():
             self._file.write(block.view(BYTE).data)
+        self._file.flush()
         source = FileSource(self, partial(int, offset), leaf.kind, leaf.length, leaf.digest, leaf.path or "it")
         return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
 

@@ -26,8 +26,8 @@ from snapshot.values.stored_form import BYTE, ENCODED
 from snapshot.values.tree import BLOCK, CONTAINERS, NEW_IN_FORMAT_2, Leaf, Value
 
 # A dataset costs about 0.1 ms to create or open, however small. So where a store has this many small arrays
-# of one dtype and shape, they are the rows of one dataset.
-_STACK_FROM = 32
+# of one dtype and shape, they are the rows of one dataset. Nobody browses a pending file, so there two suffice.
+_STACK_FROM, _STACK_PENDING_FROM = 32, 2
 _OPTIONS_NEW_IN_FORMAT_2 = {"rms", "up_to", "ignore", "path"}
 _PACKED_IN_MEMORY = 4 << 20
 
@@ -49,6 +49,7 @@ def _write(
 ) -> None:
     stored = [(leaf, _compress(leaf, packed)) for golden in goldens for leaf in _stored_leaves(golden.value)]
     layout_counts = Counter(_layout(leaf) for leaf, packing in stored if not packing)
+    stack_from = _STACK_FROM if pending is None else _STACK_PENDING_FROM
     upcoming = (packing for _, packing in stored)  # `describe` meets the leaves in the same order.
     packings: dict[str, Packing] = {}
     datasets: dict[str, Layout] = {}
@@ -61,7 +62,7 @@ def _write(
         if leaf.kind in CONTAINERS:
             return [leaf.path, leaf.kind, leaf.shape]
         layout = _layout(leaf)
-        is_stacked = layout_counts[layout] >= _STACK_FROM and leaf.length <= BLOCK and len(layout.shape) < MAX_RANK
+        is_stacked = layout_counts[layout] >= stack_from and leaf.length <= BLOCK and len(layout.shape) < MAX_RANK
         if is_stacked and not packing:
             if layout not in stacks:
                 stacks[layout] = _dataset_name(len(datasets), "stack", leaf.kind, *map(str, layout.shape))

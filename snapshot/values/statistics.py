@@ -26,18 +26,18 @@ def statistics_of(leaf: Leaf) -> Statistics | None:
             real = _real(block)
             samples.append(np.abs(real[-number * BLOCK % stride :: stride], dtype=np.float64))
             good = np.isfinite(real)
-            if not good.all():
+            if np.count_nonzero(good) < good.size:
                 nans += int(np.count_nonzero(np.isnan(block)))
                 real = real[good]
             if real.size:
-                lows.append(_json_number(real.min()))
-                highs.append(_json_number(real.max()))
+                lows.append(_json_number(real[real.argmin()]))
+                highs.append(_json_number(real[real.argmax()]))
                 mean += float(np.divide(real, leaf.length, dtype=np.float64).sum())
                 finite += real.size
     if not finite:
         return Statistics(None, None, None, 0.0, nans, leaf.length - nans)
     rounded = float(f"{_json_number(np.float64(mean * (leaf.length / finite))):.6g}")
-    scale = _typical_magnitude(np.concatenate(samples))
+    scale = _typical_magnitude(samples)
     return Statistics(min(lows), max(highs), rounded, scale, nans, leaf.length - finite - nans)
 
 
@@ -47,6 +47,15 @@ def sample_stride(length: int) -> int:
     while stride > 1 and math.gcd(stride, length) > 1:  # A common factor would sample only some columns.
         stride += 1
     return stride
+
+
+def ordered_sample(samples: list[Array]) -> Array:
+    """Return the finite, non-zero magnitudes among those that were sampled from each block, in ascending order."""
+    ordered = np.concatenate(samples)
+    ordered.sort()
+    if ordered.size and ordered[0] > 0 and ordered[-1] < math.inf:
+        return ordered
+    return ordered[(ordered > 0) & (ordered < math.inf)]
 
 
 def _real(block: Array) -> Array:
@@ -71,11 +80,12 @@ def _json_number(number: np.generic) -> float:
     return max(-sys.float_info.max, min(plain, sys.float_info.max)) + 0  # Adding 0 turns -0.0 into 0.0.
 
 
-def _typical_magnitude(magnitudes: Array) -> float:
+def _typical_magnitude(samples: list[Array]) -> float:
     """Return the lower median of the distinct, finite, non-zero magnitudes, leaving out masks."""
-    distinct = np.unique(magnitudes[(magnitudes > 0) & (magnitudes < np.inf)])
+    ordered = ordered_sample(samples)
+    distinct = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
     while distinct.size:
-        first = int(np.searchsorted(distinct, distinct[-1] / _MASK_WIDTH))
+        first = int(distinct.searchsorted(distinct[-1] / _MASK_WIDTH))
         if distinct[first] < _MASK_FROM or (first and distinct[first] / _MASK_GAP < distinct[first - 1]):
             return float(distinct[(distinct.size - 1) // 2])
         distinct = distinct[:first]

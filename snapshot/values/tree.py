@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
@@ -82,8 +83,7 @@ class Leaf(NamedTuple):
         return self.kind in FLOATS or self.kind in INTEGERS
 
     def numbers(self) -> Iterator[Array]:
-        for block in self.source.blocks():
-            yield numbers(self.kind, block)
+        return map(numbers, repeat(self.kind), self.source.blocks())
 
     def numbers_at(self, start: int, stop: int) -> Array:
         """Return a range of the flattened numbers.
@@ -140,9 +140,9 @@ class Value(NamedTuple):
         return kinds.pop() if len(kinds) == 1 else "mixed"
 
 
-def value_of(leaves: Sequence[Leaf]) -> Value:
+def value_of(leaves: Sequence[Leaf], *, is_of_format_1: bool = False) -> Value:
     lines = [f"{leaf.kind} {_joined(leaf.shape)} {leaf.digest} {leaf.path}\n" for leaf in leaves]
-    return Value(tuple(leaves), xxh3_128_hexdigest(encode("".join(lines))))
+    return Value(tuple(leaves), xxh3_128_hexdigest(encode("".join(lines))), is_of_format_1)
 
 
 @lru_cache
@@ -161,14 +161,15 @@ def is_inside(path: str, parent: str) -> bool:
 class MemorySource:
     """Reads an array of any layout and byte order, copying at most one block at a time."""
 
-    __slots__ = ("_array", "_convert")
+    __slots__ = ("_array", "_convert", "_is_flat")
 
     def __init__(self, kind: str, array: Array) -> None:
-        self._array = array.reshape(-1) if array.flags.c_contiguous else array
+        self._is_flat = array.flags.c_contiguous
+        self._array = array.reshape(-1) if self._is_flat and array.ndim != 1 else array
         self._convert = converter(kind, array.dtype)
 
     def read(self, start: int, stop: int) -> Array:
-        if self._array.flags.c_contiguous:
+        if self._is_flat:
             block = self._array[start:stop]
         else:
             block = np.empty(stop - start, self._array.dtype)
