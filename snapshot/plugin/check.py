@@ -185,10 +185,10 @@ class Checks:
                 status = self.ensure_judge().judge(check, again)
         except StoreError as error:
             status = "unusable"
-            self.ensure_judge().note_error(check, error)
+            self.ensure_judge().problems.note_error(check, error)
         except BaseException:
             # The test may catch this and go on, and must then not record a value that was never fully checked.
-            self.ensure_judge().note_error(check, None)
+            self.ensure_judge().problems.note_error(check, None)
             raise
         self.uses.append(Use(check.home.hardware, check.key.name, check.key.dtype, status, check.owner))
         if self._idle_rules:

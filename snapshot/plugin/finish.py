@@ -16,10 +16,10 @@ from snapshot.plugin.summary import unused_lines
 from snapshot.plugin.unused import may_check_in_teardown, unused_goldens
 from snapshot.runs.outcome import Outcome
 from snapshot.store.model import Place
-from snapshot.store.pending import Pending
 
 if TYPE_CHECKING:
     from snapshot.plugin.record import Decision
+    from snapshot.store.pending import Pending
 
 _RETRIED = "it was retried"
 
@@ -53,7 +53,7 @@ class Attempt:
 
     def after_call(self) -> None:
         if self.checks.uncompared:
-            self.checks.ensure_judge().note_uncompared()
+            self.checks.ensure_judge().problems.note_uncompared()
         self._fail_on_problems()
         if diverged := [entry for entry, did in self.checks.known.items() if did]:
             from snapshot.report import failure

@@ -18,12 +18,13 @@ from snapshot.lookup import Lookup
 from snapshot.plugin.mode import CONFIG, MODE, Mode
 from snapshot.prune.collected import COLLECTED, CollectedTests
 from snapshot.runs.items import declared_device, file_of_item, node_of
-from snapshot.store.pending import Leftovers, Pending, write_pending
+from snapshot.store.leftovers import Leftovers
 
 if TYPE_CHECKING:
     from snapshot.move.suggest import MoveFinder
     from snapshot.project import Project
     from snapshot.store.code import Code
+    from snapshot.store.pending import Pending
 
 
 class Run:
@@ -56,8 +57,10 @@ class Run:
 
         return running_code(self.config)
 
-    def write_pending(self, values: Sequence[Pending]) -> Path:
+    def write_pending(self, values: Sequence["Pending"]) -> Path:
         """Write one test's values for one hardware."""
+        from snapshot.store.pending import write_pending
+
         if self.mode.destination == self.config.pending:  # Values in any other folder never outlast this code.
             values = [replace(value, code=self._code) for value in values]
         path = write_pending(self.mode.destination, values)

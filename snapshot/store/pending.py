@@ -5,21 +5,19 @@ Every file has a unique name, so folders from several runs and machines can be m
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from xxhash import xxh3_64_hexdigest
-
 from snapshot.errors import StoreError
 from snapshot.store.code import Code, parse_code
 from snapshot.store.files import make_pending_folder, refuse_links_out, replacing, writing
+from snapshot.store.leftovers import node_hash
 from snapshot.store.model import Golden, Place, Recorded, folder_of
 from snapshot.store.reader import Store
 from snapshot.store.schema import is_digest
 from snapshot.store.writer import write_store
-from snapshot.text import encode
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Pending:
 def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
     """Write the values of one test on one hardware."""
     place, node = values[0].place, values[0].node
-    path = folder / folder_of(place.file) / f"{place.hardware}.{_node_hash(node)}.{os.urandom(6).hex()}.h5"
+    path = folder / folder_of(place.file) / f"{place.hardware}.{node_hash(node)}.{os.urandom(6).hex()}.h5"
     with writing(folder):
         make_pending_folder(folder)
     refuse_links_out(path.parent, folder)
@@ -55,31 +53,6 @@ def _write(path: Path, values: Sequence[Pending]) -> None:
         metadata["code"] = code._asdict()
     with replacing(path, sync=False) as out:  # Syncing is not needed: damage is detected, and a rerun remakes it.
         write_store(out, values[0].place, [value.golden for value in values], metadata)
-
-
-def _node_hash(node: str) -> str:
-    return xxh3_64_hexdigest(encode(node))
-
-
-class Leftovers:
-    """The pending files of one test file, by the test that left them."""
-
-    def __init__(self, folder: Path, file: str) -> None:
-        self._paths: dict[str, list[Path]] = defaultdict(list)
-        for path in (folder / folder_of(file)).glob("*.*.*.h5"):
-            self.add(path)
-
-    def add(self, path: Path) -> None:
-        self._paths[path.name.rsplit(".", 3)[1]].append(path)
-
-    def has(self, node: str) -> bool:
-        return _node_hash(node) in self._paths
-
-    def clear(self, node: str, hardware: Collection[str]) -> None:
-        for path in self._paths.get(_node_hash(node), ()):
-            if path.name.rsplit(".", 3)[0] in hardware:
-                with writing(path):
-                    path.unlink(missing_ok=True)
 
 
 def is_pending_name(name: str) -> bool:
