@@ -1,6 +1,8 @@
 """Speed and memory beside the peers, in whole processes. Prints the table of docs/measurements.md.
 
 pip install . --group benchmarks && python benchmarks/speed.py
+
+With `--rounds 3 --skip growth` it takes about three minutes.
 """
 
 import argparse
@@ -12,9 +14,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from suites import NOTHING, NUMPY, OURS, REGRESSIONS, SYRUPY, Cost, Suite, Tool
+from suites import NOTHING, NUMPY, OURS, REGRESSIONS, SYRUPY, TIMED, Cost, Suite, Tool
 
-DRIFT = 1 + 2e-6  # a factor that changes every float32, within every tool's tolerance
+# Both move the elements, which lie between 0 and 1, and stay within every tool's tolerance. Noise is the harder case,
+# since it is large beside the elements near zero.
+DRIFTS = {"drifted by a factor": {"FACTOR": 1 + 2e-6}, "drifted by noise": {"NOISE": 1e-6}}
 
 Row = tuple[str, str, str, bool]  # work, result, target, and whether it is met
 
@@ -32,10 +36,10 @@ def recorded(folder: Path, tools: list[Tool], *size: int) -> list[Suite]:
     return suites
 
 
-def added(rounds: int, suites: list[Suite], factor: float) -> dict[str, Cost]:
+def added(rounds: int, suites: list[Suite], **drift: float) -> dict[str, Cost]:
     """What each tool adds to a run that checks nothing."""
-    able = [suite for suite in suites if factor == 1 or suite.tool.has_tolerance]
-    costs = best(rounds, {suite.tool.title: partial(suite.pytest, FACTOR=factor) for suite in able})
+    able = [suite for suite in suites if not drift or suite.tool.has_tolerance]
+    costs = best(rounds, {suite.tool.title: partial(suite.pytest, **drift) for suite in able})
     base = costs.pop(NOTHING.title)
     return {title: Cost(cost.seconds - base.seconds, cost.mib - base.mib) for title, cost in costs.items()}
 
@@ -48,34 +52,55 @@ def against_peers(costs: dict[str, Cost]) -> tuple[float, str]:
     return min(peers) / ours, f"{min(peers) / ours:.1f} times faster; added: {times}"
 
 
+def first_update(suite: Suite) -> Cost:
+    shutil.rmtree(suite.folder / "goldens", ignore_errors=True)
+    return suite.snapshot("update", "-q")
+
+
 def small(folder: Path, rounds: int) -> Iterator[Row]:
     suites = recorded(folder, [OURS, NUMPY, SYRUPY, REGRESSIONS], 200, 25, 64)
-    for work, factor, target in (("unchanged", 1, 5), ("all drifted within tolerance", DRIFT, 1)):
-        ratio, text = against_peers(added(rounds, suites, factor))
-        yield f"200 tests with 25 arrays of 64 floats, {work}", text, f"{target} times the best peer", ratio >= target
+    ratio, text = against_peers(added(rounds, suites))
+    yield "200 tests with 25 arrays of 64 floats, unchanged", text, "5 times the best peer", ratio >= 5
+    for work, drift in DRIFTS.items():
+        ratio, text = against_peers(added(rounds, suites, **drift))
+        yield f"the same, all {work}", text, "twice the best peer", ratio >= 2
+    update, peer = best(rounds, {"update": partial(first_update, suites[1]), "peer": suites[2].pytest}).values()
+    ratio = update.seconds / peer.seconds
+    text = f"{ratio:.1f} times a run with {NUMPY.title}: {update.seconds:.2f} s against {peer.seconds:.2f} s"
+    yield "their first update", text, "at most 1.5 times", ratio <= 1.5
 
 
 def large(folder: Path, rounds: int) -> Iterator[Row]:
     suites = recorded(folder, [OURS, NUMPY], 1, 1, 64 << 20)
-    ratio, text = against_peers(added(rounds, suites, 1))
+    ratio, text = against_peers(added(rounds, suites))
     yield "one 256 MiB array, identical", text, "20 times", ratio >= 20
-    costs = added(rounds, suites, DRIFT)
-    ratio, text = against_peers(costs)
-    ours, peer = (cost.mib for cost in costs.values())
-    text += f"; extra memory {ours:,.0f} MiB against {peer:,.0f}"
-    yield "the same, drifted within tolerance", text, "4 times, 64 MiB", ratio >= 4 and ours <= 64
+    for work, drift in DRIFTS.items():
+        costs = added(rounds, suites, **drift)
+        ratio, text = against_peers(costs)
+        ours, peer = (cost.mib for cost in costs.values())
+        text += f"; extra memory {ours:,.0f} MiB against {peer:,.0f}"
+        yield f"the same, {work}", text, "10 times, 64 MiB", ratio >= 10 and ours <= 64
+
+
+def digest(folder: Path, rounds: int) -> Iterator[Row]:
+    suite = Suite(folder / "timed", TIMED, 1, 1, 64 << 20)
+    suite.record()
+    times = []
+    for _ in range(rounds):
+        suite.pytest()
+        times.append([float(word) * 1000 for word in (suite.folder / "seconds").read_text().split()])
+    ours, alone = map(min, zip(*times, strict=True))
+    text = f"{ours / alone:.1f} times its digest: {ours:.0f} ms against {alone:.0f} ms"
+    yield "one 256 MiB array, identical: the check alone", text, "at most 1.5 times", ours <= 1.5 * alone
 
 
 def growth(folder: Path, rounds: int) -> Iterator[Row]:
     def costs(tests: int) -> dict[str, Cost]:
         suite = Suite(folder / str(tests), OURS, tests, 25, 64)
 
-        def first_update() -> Cost:
-            shutil.rmtree(suite.folder / "goldens", ignore_errors=True)
-            return suite.snapshot("update", "-q")
-
         few = max(1, rounds // 5)
-        found = best(few, {"update": first_update, "run": suite.pytest, "list": partial(suite.snapshot, "list")})
+        runs = {"update": partial(first_update, suite), "run": suite.pytest, "list": partial(suite.snapshot, "list")}
+        found = best(few, runs)
         for arguments in ("init", "add goldens", "-c user.name=Test -c user.email=test@example.com commit -m All"):
             suite.run("git", *arguments.split())
         suite.snapshot("update", "-q", FACTOR=2)
@@ -109,7 +134,7 @@ def start_up(folder: Path, rounds: int) -> Iterator[Row]:
     for suite in suites:
         plain = "import pytest\n@pytest.mark.parametrize('case', range(200))\ndef test_it(case): pass\n"
         (suite.folder / "test_it.py").write_text(plain)
-    cost = added(3 * rounds, suites, 1)["loaded"].seconds * 1000
+    cost = added(3 * rounds, suites)["loaded"].seconds * 1000
     yield "200 tests that never use the fixture", f"{cost:.0f} ms added", "at most 20 ms", cost <= 20
     runs = {
         "help": partial(suites[0].snapshot, "--help"),
@@ -120,16 +145,17 @@ def start_up(folder: Path, rounds: int) -> Iterator[Row]:
     yield "`snapshot --help`", text, "at most 3 times", ours <= 3 * click
 
 
-PARTS = {part.__name__: part for part in (small, large, growth, one_update, start_up)}
+PARTS = {part.__name__: part for part in (small, large, digest, growth, one_update, start_up)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS)
+    parser.add_argument("--skip", action="append", choices=PARTS, default=[], help="growth has the 50,000 goldens")
     parser.add_argument("--rounds", type=int, default=10)
     arguments = parser.parse_args()
     print("| work | result | target | met |\n| --- | --- | --- | --- |")
-    for name in arguments.only or PARTS:
+    for name in (name for name in arguments.only or PARTS if name not in arguments.skip):
         with tempfile.TemporaryDirectory() as folder:
             for *cells, met in PARTS[name](Path(folder), arguments.rounds):
                 print(f"| {' | '.join(cells)} | {'yes' if met else 'no'} |", flush=True)

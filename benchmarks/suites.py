@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 
@@ -35,7 +35,14 @@ NUMPY = Tool(
     "np.load + assert_allclose",
     "",
     _EACH + "np.save(f'goldens/{case}-{name}.npy', array) if RECORD else "
-    "np.testing.assert_allclose(array, np.load(f'goldens/{case}-{name}.npy'), rtol=1e-5)",
+    "np.testing.assert_allclose(array, np.load(f'goldens/{case}-{name}.npy'), rtol=1e-5, atol=1e-5)",
+)
+# This times a check and the bare digest inside the process, once an earlier check has paid for the imports.
+TIMED = replace(
+    OURS,
+    check="import timeit, xxhash; snapshot.check(0); "
+    "runs = lambda: snapshot.check(arrays, name='a'), lambda: xxhash.xxh3_128_digest(arrays); "
+    "pathlib.Path('seconds').write_text(' '.join(str(timeit.timeit(run, number=1)) for run in runs))",
 )
 # These two check all of a test's arrays in one call, which is their quickest way.
 SYRUPY = Tool(
@@ -49,18 +56,20 @@ SYRUPY = Tool(
 REGRESSIONS = Tool(
     "pytest-regressions",
     "ndarrays_regression",
-    "ndarrays_regression.check(dict(zip(NAMES, arrays)))",
+    "ndarrays_regression.check(dict(zip(NAMES, arrays)), default_tolerance=dict(rtol=1e-5, atol=1e-5))",
     ("regressions", "pytest-datadir"),
     ("--regen-all",),
 )
 
 _TEST = """
 import os
+import pathlib
 import numpy as np
 import pytest
 
 RECORD = "RECORD" in os.environ
 FACTOR = np.float32(os.environ.get("FACTOR", 1))
+NOISE = np.random.default_rng(0).uniform(-1, 1, 65521).astype(np.float32) * np.float32(os.environ.get("NOISE", 0))
 BUMP = float(os.environ.get("BUMP", 0))
 NAMES = [f"a{{number}}" for number in range({arrays})]
 
@@ -68,6 +77,9 @@ NAMES = [f"a{{number}}" for number in range({arrays})]
 def test_it(case, {fixture}):
     arrays = np.random.default_rng(case).random(({arrays}, {size}), np.float32)
     arrays *= FACTOR
+    for start in range(0, arrays.size, NOISE.size):  # It goes in pieces, so that it costs no memory.
+        piece = arrays.reshape(-1)[start : start + NOISE.size]
+        piece += NOISE[: piece.size]
     if case == 0:
         arrays[0, 0] += BUMP
     {check}
