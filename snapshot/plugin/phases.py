@@ -9,7 +9,7 @@ from collections.abc import Generator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import pytest
 
@@ -28,7 +28,7 @@ _SNAPSHOT: "pytest.StashKey[Snapshot]" = pytest.StashKey()
 _ATTEMPT: "pytest.StashKey[Attempt]" = pytest.StashKey()
 _IS_CALLING = pytest.StashKey[bool]()  # Set during the call. True if the attempt began there, without the fixture.
 _HAS_RUN = pytest.StashKey[bool]()
-_HAS_STORES = pytest.StashKey[dict[tuple[Path, Path], bool]]()  # By folder and test file.
+_HAS_STORES = pytest.StashKey[dict[tuple[str, Path], bool]]()  # By folder and test file.
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def _start_attempt(item: pytest.Item) -> None:
 
 def _follow_if_it_has_goldens(item: pytest.Item) -> bool:
     """Follow a test that has goldens but has not asked for the fixture, since it may leave them unused."""
-    if _SNAPSHOT in item.stash or not _file_has(item, item.config.stash[CONFIG].goldens):
+    if _SNAPSHOT in item.stash or not _file_has(item, "goldens"):
         return False
     from snapshot.plugin.run import run_of
     from snapshot.plugin.unused import has_goldens
@@ -121,7 +121,7 @@ def pytest_runtest_makereport(
         if attempt:
             del item.stash[_ATTEMPT]
             attach_outcome(report, attempt.finish())
-        elif _HAS_RUN in item.stash or _file_has(item, item.config.stash[CONFIG].pending):
+        elif _HAS_RUN in item.stash or _file_has(item, "pending"):
             from snapshot.plugin.run import run_of
 
             # The test was skipped, or has stopped using the fixture, so what it left earlier is out of date.
@@ -136,12 +136,13 @@ def pytest_assertrepr_compare(op: str, right: object) -> list[str] | None:
     return [fixture.KEEPS_EQUALS] if op == "==" and fixture and isinstance(right, fixture.Comparable) else None
 
 
-def _file_has(item: pytest.Item, top: Path) -> bool:
-    """Return whether the test's file has stores below `top`, which is the folder of goldens or of pending values."""
+def _file_has(item: pytest.Item, folder: Literal["goldens", "pending"]) -> bool:
+    """Return whether the test's file has stores in that folder. Every test asks, so it builds no path twice."""
     known = item.config.stash.setdefault(_HAS_STORES, {})
-    if (top, item.path) not in known:
-        known[top, item.path] = any((top / file_of_item(item).removesuffix(".py")).glob("*.h5"))
-    return known[top, item.path]
+    if (found := known.get((folder, item.path))) is None:
+        top: Path = getattr(item.config.stash[CONFIG], folder)
+        found = known[folder, item.path] = any((top / file_of_item(item).removesuffix(".py")).glob("*.h5"))
+    return found
 
 
 def _without_traceback(item: pytest.Item, excinfo: pytest.ExceptionInfo[BaseException]) -> str:

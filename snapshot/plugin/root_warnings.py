@@ -16,7 +16,7 @@ class RootWarnings:
         self._files: dict[str, str] = {}  # Our name for each file that uses goldens, by pytest's name for it.
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.fspath not in self._files and (outcome := outcome_of(report)):
+        if report.when == "teardown" and report.fspath not in self._files and (outcome := outcome_of(report)):
             self._files[report.fspath] = outcome.file
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -36,10 +36,12 @@ class RunSummary:
         self._interrupted |= output.get("exitstatus") == pytest.ExitCode.INTERRUPTED and not output.get("shouldstop")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when != "teardown":
+            return
         if outcome := outcome_of(report):
             self._outcomes[report.nodeid, getattr(report, "worker_id", "")] = outcome
             self._matched_rules.update(outcome.matched_rules)
-        elif report.when == "teardown":  # This may be a retry that did not get as far as the fixture.
+        else:  # This may be a retry that did not get as far as the fixture.
             self._outcomes.pop((report.nodeid, getattr(report, "worker_id", "")), None)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
