@@ -94,7 +94,7 @@ def _put_into_store(
         redundant: list[Pending] = []
         for key, candidates in sorted(by_key.items()):
             given, *others = _ranked(candidates, current.get(key))
-            best = given if given.is_from_this_run else replace(given, golden=with_fresh_statistics(given.golden))
+            best = given if given.has_true_statistics else replace(given, golden=with_fresh_statistics(given.golden))
             match _decide(best, others, current.get(key), project, force):
                 case "write":
                     chosen.append((given, best))

@@ -4,7 +4,7 @@ An update leaves its values in a folder of its own. So it accepts nothing that e
 run at the same time cannot clear them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,17 +15,18 @@ from snapshot.project import Project
 from snapshot.runs.code import running_code
 from snapshot.runs.outcome import Outcome
 from snapshot.store.model import Key, Place
-from snapshot.store.pending import Pending, copy_pending, read_pending_file
+from snapshot.store.pending import Pending, copy_pending
 from snapshot.text import counted
 
 
-def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: bool) -> tuple[list[str], list[str]]:
+def finish_update(
+    project: Project, outcomes: Sequence[Outcome], read: Callable[[Path], Iterable[Pending]], *, stopped: bool
+) -> tuple[list[str], list[str]]:
     """Accept the run's values and leave the rest pending. Return the lines to print, and the problems."""
     lines: list[str] = []
     problems: list[str] = []
     try:
-        paths = [Path(file) for outcome in outcomes for file in outcome.files]
-        values = [value for path in paths for value in read_pending_file(path, is_from_this_run=True)]
+        values = [value for outcome in outcomes for file in outcome.files for value in read(Path(file))]
         if stopped:
             _leave_pending(project, values)
             return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]

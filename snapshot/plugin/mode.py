@@ -1,5 +1,6 @@
 """What a run does with values that are new or differ."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ class Mode(NamedTuple):
     mismatch_passes: bool = False  # A mismatch that is left there does not fail its test.
     records_all: bool = False  # Values that pass are left there too.
     accepts: bool = False  # The values are accepted at the end of the run.
+    accepting_process: int | None = None  # Its id. The workers of xdist do not know it.
     observes: bool = False  # `calibrate` or `flaky` studies the values, so the project's pending folder is left alone.
     names_unused: bool = True  # A golden that its test passes without using is reported.
     is_strict: bool = False  # Such a golden fails its test.
@@ -45,8 +47,11 @@ def mode_of(config: pytest.Config) -> Mode:
     if hasattr(config, "workerinput"):
         # A folder for each worker: two that run the same test must not clear each other's values.
         destination = Path(config.workerinput["goldens_destination"], config.workerinput["workerid"])
+        process = None
     else:
         scratch = tempfile.TemporaryDirectory(prefix="snapshot-update-")
         config.add_cleanup(scratch.cleanup)
-        destination = Path(scratch.name)
-    return Mode(destination, mismatch_passes=True, records_all=option.goldens_all, accepts=True)
+        destination, process = Path(scratch.name), os.getpid()
+    return Mode(
+        destination, mismatch_passes=True, records_all=option.goldens_all, accepts=True, accepting_process=process
+    )

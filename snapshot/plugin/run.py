@@ -1,5 +1,6 @@
 """What all tests of one process share: open stores, the machine, and the folders of pending values."""
 
+import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ from snapshot.store.leftovers import Leftovers
 
 if TYPE_CHECKING:
     from snapshot.move.suggest import MoveFinder
+    from snapshot.plugin.held import HeldValues
     from snapshot.project import Project
     from snapshot.store.code import Code
     from snapshot.store.pending import Pending
@@ -38,7 +40,7 @@ class Run:
         self._collected = collected
         self._leftovers: dict[str, list[Leftovers]] = {}
 
-    # A run whose values are all identical needs none of these three, nor what they import.
+    # A run whose values are all identical needs none of these four, nor what they import.
     @cached_property
     def project(self) -> "Project":
         from snapshot.project import Project
@@ -52,6 +54,12 @@ class Run:
         return MoveFinder(self.lookup, self._collected)
 
     @cached_property
+    def held(self) -> "HeldValues":
+        from snapshot.plugin.held import HeldValues
+
+        return HeldValues(self.mode.destination)
+
+    @cached_property
     def _code(self) -> "Code | None":
         from snapshot.runs.code import running_code
 
@@ -61,6 +69,9 @@ class Run:
         """Write one test's values for one hardware."""
         from snapshot.store.pending import write_pending
 
+        # A test may run in a forked process, whose memory is gone before the update ends.
+        if self.mode.accepting_process == os.getpid() and (path := self.held.hold(values)):
+            return path
         if self.mode.destination == self.config.pending:  # Values in any other folder never outlast this code.
             values = [replace(value, code=self._code) for value in values]
         path = write_pending(self.mode.destination, values)

@@ -93,7 +93,7 @@ class RunSummary:
 
             run = run_of(config)
             run.lookup.close()  # Windows does not replace a file that is open.
-            lines, problems = finish_update(run.project, outcomes, stopped=self._interrupted)
+            lines, problems = finish_update(run.project, outcomes, run.held.read, stopped=self._interrupted)
             self._lines += lines
             self._problems += problems
         elif (left := sum(outcome.value_count for outcome in outcomes)) and not self._mode.observes:

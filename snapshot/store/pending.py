@@ -28,7 +28,7 @@ class Pending:
     replaces: str | None  # The digest of this hardware's own golden at that time.
     path: Path | None = None  # None until it is written.
     code: Code | None = None  # The code that made it. None outside git, and in format 1.
-    is_from_this_run: bool = False  # Then nobody else has had its file, and the statistics in it can be trusted.
+    has_true_statistics: bool = False  # Whether they come from a file that nobody but this run has had.
 
     @property
     def recorded(self) -> Recorded:
@@ -65,7 +65,7 @@ def pending_files(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.rglob("*.h5")) if is_pending_name(path.name)]
 
 
-def read_pending_file(path: Path, origin: str | None = None, *, is_from_this_run: bool = False) -> Iterator[Pending]:
+def read_pending_file(path: Path, origin: str | None = None, *, trust_statistics: bool = False) -> Iterator[Pending]:
     with Store.open(path, origin, "delete it, or run `snapshot reject`, and run its test again") as store:
         goldens = list(map(store.detached, store.keys()))
     match store.pending:
@@ -77,7 +77,7 @@ def read_pending_file(path: Path, origin: str | None = None, *, is_from_this_run
             except (ValueError, TypeError, KeyError):
                 raise store.damaged("what it says of the code that made it is malformed") from None
             for golden, digest in zip(goldens, replaces, strict=True):
-                yield Pending(store.place, golden, node, digest, path, code, is_from_this_run)
+                yield Pending(store.place, golden, node, digest, path, code, trust_statistics)
         case _:
             raise StoreError(f"{store.origin} holds no pending values; give the goldens-pending folder of a run")
 

@@ -207,11 +207,13 @@ def container(path: str, kind: str, shape: tuple[int, ...] = (), order: tuple[in
 def leaf_of(path: str, kind: str, array: Array, shape: tuple[int, ...] | None = None) -> Leaf:
     """Return a leaf that is a view of `array`. Pass `shape` for encoded kinds, whose array holds their bytes."""
     source = MemorySource(kind, array)
-    if array.size <= BLOCK:
-        digest = xxh3_128_hexdigest(source.read(0, array.size))  # type: ignore[arg-type]
-    else:
-        running = xxh3_128()
-        for block in source.blocks():
-            running.update(block)  # type: ignore[arg-type]
-        digest = running.hexdigest()
-    return Leaf(path, kind, array.shape if shape is None else shape, array.size, digest, source)
+    return Leaf(path, kind, array.shape if shape is None else shape, array.size, digest_of(source, array.size), source)
+
+
+def digest_of(source: MemorySource, length: int) -> str:
+    if length <= BLOCK:
+        return xxh3_128_hexdigest(source.read(0, length))  # type: ignore[arg-type]
+    running = xxh3_128()
+    for block in source.blocks():
+        running.update(block)  # type: ignore[arg-type]
+    return running.hexdigest()
