@@ -1,8 +1,7 @@
 """Compare a value that is not identical to its golden, and note every problem with it.
 
 A value is compared with its golden, with the first value of the same name, and, if it comes from `generate`, with a
-second result. problems.py words what is wrong, and record.py decides from that
-what is recorded.
+second result. problems.py words what is wrong, and record.py decides from that what is recorded.
 """
 
 from collections.abc import Callable
