@@ -36,9 +36,9 @@ def test_forward(golden_snapshot, head, dtype):
     model = getattr(transformers, head).from_pretrained("distilbert/distilgpt2", dtype=getattr(torch, dtype)).eval()
     tokens = torch.arange(1000, 1128)[None]
     forward = torch.no_grad()(lambda: model(tokens)[0])
-    pairs = [
-        (seconds(forward), seconds(lambda: golden_snapshot.trace(forward, model, name="out"))) for _ in range(ROUNDS)
-    ]
+    pairs = []
+    while len(pairs) < ROUNDS and sum(map(sum, pairs)) < 5:  # Emulated bfloat16 is very slow.
+        pairs.append((seconds(forward), seconds(lambda: golden_snapshot.trace(forward, model, name="out"))))
     note(f"{dtype}, {'with' if 'LM' in head else 'without'} its 50,257 logits", *map(min, zip(*pairs)))
 
 def run(snapshot, taps, size):
@@ -73,7 +73,7 @@ def main():
         (root / "pytest.ini").touch()
         (root / "test_cost.py").write_text(TESTS)
         figures(root, "--goldens-update", RECORD="1")
-        same, other = figures(root), figures(root, DRIFT=repr(1 + 2e-16), **KERNELS["avx2"])
+        same, other = figures(root), figures(root, DRIFT=repr(1 + 2e-16), **KERNELS["avx512 without bfloat16"])
     print("| work | identical | other kernels |\n| --- | --- | --- |")
     for name in (name for name in same if "logits" in str(name)):
         cells = [f"{traced / plain - 1:+.0%} on {plain * 1000:.0f} ms" for plain, traced in (same[name], other[name])]

@@ -169,9 +169,10 @@ class Policy:
         """Return the tolerance for integers. What may have been meant for floats never applies."""
 
         def is_meant(layer: Layer) -> bool:
-            if layer.is_rule:
-                return "int" in (layer.dtype or "")
-            return not beside_floats or (layer.path is not None and "*" not in layer.path)
+            names_it = layer.path is not None and "*" not in layer.path
+            if layer.is_rule:  # A rule's rms for one path is most likely meant for a picture.
+                return "int" in (layer.dtype or "") or (names_it and layer.options.rms is not None)
+            return not beside_floats or names_it
 
         layers = self._layers_for(golden)
         layer, outliers = _deciding_layer([one for one in layers if one.options.exact is not None or is_meant(one)])

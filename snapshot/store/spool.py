@@ -37,6 +37,7 @@ class Spool:
             return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
         offset = self._file.seek(0, io.SEEK_END)
         for block in leaf.source.blocks():
+            self._file.seek(0, io.SEEK_END)  # The block may have been read from this very file.
             self._file.write(block.view(BYTE).data)
         self._file.flush()
         source = FileSource(self, partial(int, offset), leaf.kind, leaf.length, leaf.digest, leaf.path or "it")

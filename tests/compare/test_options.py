@@ -147,3 +147,10 @@ def test_a_trace_can_leave_out_steps_and_set_their_options(project):
     project.update(N=2)
     project.pytest(N=1).expect(0)
     project.pytest(N=4).expect(1, "first differs at state")
+
+
+@pytest.mark.parametrize(("path", "expected"), [("picture", True), ("*", False)])
+def test_a_rules_rms_reaches_the_integers_that_it_names(path, expected):
+    was, now = ({"picture": np.full(9, grey, np.uint8), "loss": 1.0} for grey in (100, 101))
+    rule = Layer(parse_options({"rms": 2}), "a rule", is_rule=True, path=path)
+    assert compare(value(was), value(now), Policy((rule,))).passed == expected

@@ -25,7 +25,8 @@ CONTEXT.set_forkserver_preload(
         *(
             module.name
             for module in pkgutil.walk_packages(snapshot.__path__, "snapshot.")
-            if not module.name.endswith(("__main__", ".html"))
+            # An adapter imports its library, which a forked process must find unimported.
+            if not module.name.endswith(("__main__", ".html")) and ".adapters." not in module.name
         ),
         __name__,
     ]
