@@ -11,7 +11,7 @@ from snapshot.compare.paths import path_matches, selects
 from snapshot.compare.step_bound import StepBound, step_default
 from snapshot.values.deviation import Deviation, finite_count
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
-from snapshot.values.statistics import statistics_of
+from snapshot.values.statistics import scale_of
 from snapshot.values.steps import step_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
@@ -112,8 +112,7 @@ class Policy:
         layer, outliers = _deciding_layer(layers)
         if layer and not layer.options.preset:
             return replace(_from_layer(layer, outliers), dtype=dtype, up_to=_flips(layers))
-        statistics = statistics_of(golden)
-        scale = statistics.scale if statistics else 0.0
+        scale = scale_of(golden)
         preset = layer or self.preset
         is_torch = preset is not None and preset.options.preset == "torch"
         plain = partial(Tolerance, outliers=outliers, scale=scale, dtype=dtype, up_to=_flips(layers))

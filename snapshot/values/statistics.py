@@ -41,6 +41,19 @@ def statistics_of(leaf: Leaf) -> Statistics | None:
     return Statistics(min(lows), max(highs), rounded, scale, nans, leaf.length - finite - nans)
 
 
+def scale_of(leaf: Leaf) -> float:
+    """Return the `scale` of a numeric leaf's statistics, without working out the others."""
+    if leaf.statistics:
+        return leaf.statistics.scale
+    stride = sample_stride(leaf.length)
+    with np.errstate(all="ignore"):
+        samples = [
+            np.abs(_real(block[-number * BLOCK % stride :: stride]), dtype=np.float64)
+            for number, block in enumerate(leaf.numbers())
+        ]
+    return _typical_magnitude(samples) if samples else 0.0
+
+
 def sample_stride(length: int) -> int:
     """Return the step between the elements of a bounded sample."""
     stride = length // _SAMPLE_SIZE + 1
