@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,8 +66,9 @@ class RunEvidence:
         """Return whether to look for unused goldens: after a full run, and after any run of `snapshot prune`."""
         if not self._is_wanted or self._is_pruning:
             return self._is_pruning
-        all_ran = all(case.nodeid in self._ended for cases in self._collected.values() for case in cases or ())
-        return any(cases is not None for cases in self._collected.values()) and all_ran and not self._collection_failed
+        collected = self._all_collected()
+        all_ran = all(case.nodeid in self._ended for cases in collected.values() for case in cases or ())
+        return any(cases is not None for cases in collected.values()) and all_ran and not self._collection_failed
 
     def conclude(self, outcomes: Mapping[tuple[str, str], Outcome], lookup: "Lookup") -> list[str]:
         """Find the unused goldens, and return the lines for pytest's summary."""
@@ -78,15 +78,15 @@ class RunEvidence:
         paths = _paths(config) if config.args_source == pytest.Config.ArgsSource.ARGS else [config.rootpath]
         unused = config.stash[UNUSED] = find_unused(
             lookup,
-            self._collected,
+            self._all_collected(),
             self._passed(outcomes),
             lambda file: any((root_of(config) / file).is_relative_to(path) for path in paths),
         )
         should_mention = unused.count and not self._is_pruning
         return [f"{counted(unused.count, 'unused golden')}: see `snapshot prune`"] if should_mention else []
 
-    @cached_property
-    def _collected(self) -> dict[str, list[CollectedTest] | None]:
+    def _all_collected(self) -> dict[str, list[CollectedTest] | None]:
+        """This must not be a property, since pytest 8.0 reads every attribute of a plugin before it collects."""
         if self._collected_tests is None:
             return self._config.stash[COLLECTED].all_cases()
         sent = unpacked(self._collected_tests)

@@ -82,7 +82,7 @@ def test_tasks_skips_and_child_processes(project):
 def test_a_thread_that_outlives_its_test_fails_that_test(project, workers):
     project.plugins = ["xdist"]
     project.test("""
-        import threading
+        import contextlib, threading
         from concurrent.futures import ThreadPoolExecutor
 
         POOL, NEXT, late = ThreadPoolExecutor(), threading.Event(), []
@@ -97,7 +97,10 @@ def test_a_thread_that_outlives_its_test_fails_that_test(project, workers):
             late[0].exception()
 
         def test_last(snapshot):
-            threading.Timer(0.5, snapshot.check, [3]).start()
+            def check_late():
+                with contextlib.suppress(Exception):
+                    snapshot.check(3)
+            threading.Timer(0.5, check_late).start()
     """)
     result = project.snapshot("update", "-Wignore", *workers).expect(1, "2 errors")
     assert {test: "has ended" in text for test, text in failures(result).items()} == {
