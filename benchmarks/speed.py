@@ -1,4 +1,4 @@
-"""Speed and memory beside the peers, in whole processes. Prints the table of docs/measurements.md.
+"""Speed and memory beside the peers, in whole processes. Prints the figures of docs/measurements.md.
 
 pip install . --group benchmarks && python benchmarks/speed.py
 
