@@ -13,7 +13,7 @@ import pytest
 
 from snapshot.config import Config
 from snapshot.errors import SnapshotError
-from snapshot.hardware.devices import Machine, started_accelerator
+from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY
 from snapshot.lookup import Lookup
 from snapshot.plugin.mode import CONFIG, MODE, Mode
@@ -34,7 +34,7 @@ class Run:
         self.config = config
         self.mode = mode
         self.lookup = Lookup(config)
-        self.machine = Machine(config.device, config.separate_by)
+        self.machine = config.machine()
         self.lock = threading.RLock()  # A test may check from several threads, and an open store has one position.
         self.cases = cache(collected.cases)
         self._collected = collected

@@ -1,7 +1,7 @@
 """Check a trace. It is compared while it runs, so its golden is looked up at its first step."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.traces import TraceComparison
@@ -10,9 +10,9 @@ from snapshot.errors import SnapshotError
 from snapshot.plugin.check import Check, Checks
 from snapshot.plugin.options import Settings
 from snapshot.plugin.refusals import calling_line
-from snapshot.store.spool import Spool
 from snapshot.trace.run import FindGolden, TraceRun
 from snapshot.trace.tracer import Tracer
+from snapshot.values.steps import is_trace
 from snapshot.values.tree import Value, container, value_of
 
 _NOT_YET_KNOWN = value_of([container("", "trace", (0,))])
@@ -32,15 +32,8 @@ class Traced:
         self._free: Value | None = None
 
     def check(self) -> None:
-        if not self._checks.run.mode.observes:
-            self._check_run(self._new_run(self._find_golden))
-            return
-        # `calibrate` and `flaky` study the noise of single steps, so they get the replay and not a free run. The judge
-        # copies that into its spool like any value, and a spool cannot be read and written at once.
-        with closing(Spool()) as spool:
-            self._check_run(TraceRun(spool, self._find_golden, self._settings.ignoring(), copies_all=True))
-
-    def _check_run(self, run: TraceRun) -> None:
+        # `calibrate` and `flaky` study the noise of single steps, so they get the replay and not a free run.
+        run = self._new_run(self._find_golden, copies_all=self._checks.run.mode.observes)
         try:
             value = self.tracer.run(run)
         except BaseException:
@@ -68,8 +61,8 @@ class Traced:
         self._run_again(lambda _: comparison)
         return Verdict(comparison.differences())
 
-    def _new_run(self, find_golden: FindGolden) -> TraceRun:
-        return TraceRun(self._judge.candidates.spool, find_golden, self._settings.ignoring())
+    def _new_run(self, find_golden: FindGolden, *, copies_all: bool = False) -> TraceRun:
+        return TraceRun(self._judge.candidates.spool, find_golden, self._settings.ignoring(), copies_all=copies_all)
 
     def _run_again(self, find_golden: FindGolden) -> Value:
         run = self._new_run(find_golden)
@@ -85,9 +78,7 @@ class Traced:
             check = self._check = self._checks.new_check(_NOT_YET_KNOWN, held_on, self._settings)
             check.line, check.traced = self._line, self
             check.store = self._checks.run.lookup.find(check.home, check.key)
-            if not check.golden:
-                return None
-            if check.golden.value.leaves[0].kind != "trace":  # The name was that of an ordinary check before.
+            if not check.golden or not is_trace(check.golden.value):  # The name may have been an ordinary check's.
                 return None
             return TraceComparison(check.golden.value, self._judge.policy(check, check.is_same_setup))
 

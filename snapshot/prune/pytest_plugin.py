@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,8 @@ class RunEvidence:
         self._is_pruning = IS_PRUNING in config.stash
         self._is_wanted = self._is_pruning or (counts and _may_be_full(config, settings.goldens))
         self._collected_tests: str | None = None  # Sent by one xdist worker. They all collect the same tests.
+        # This must not be a cached property, since pytest 8.0 reads every attribute of a plugin before it collects.
+        self._all_collected = cache(self._read_collected)
         self._collection_failed = False
         self._called: set[str] = set()
         self._ended: set[str] = set()
@@ -85,8 +88,7 @@ class RunEvidence:
         should_mention = unused.count and not self._is_pruning
         return [f"{counted(unused.count, 'unused golden')}: see `snapshot prune`"] if should_mention else []
 
-    def _all_collected(self) -> dict[str, list[CollectedTest] | None]:
-        """This must not be a property, since pytest 8.0 reads every attribute of a plugin before it collects."""
+    def _read_collected(self) -> dict[str, list[CollectedTest] | None]:
         if self._collected_tests is None:
             return self._config.stash[COLLECTED].all_cases()
         sent = unpacked(self._collected_tests)
