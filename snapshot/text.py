@@ -83,6 +83,10 @@ def listed(lines: Sequence[str], most: int = 20) -> list[str]:
     return [*lines[:most], *([f"  and {len(lines) - most:,} more"] if len(lines) > most else [])]
 
 
+def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    return separator.join([*names[:most], *["..."] * (len(names) > most)])
+
+
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from snapshot.calibrate.summary import Calibration, Exclusion, GoldenId
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference
-from snapshot.report.differences import structure_text
+from snapshot.report.leaves import structure_text
 from snapshot.report.tolerances import deviation_text
 from snapshot.text import counted, listed, visible
 from snapshot.values.dtypes import FLOATS, INTEGERS

@@ -5,7 +5,8 @@ import click
 from snapshot.cli.shared_options import refuse_among_goldens, selection_options
 from snapshot.config import find_config
 from snapshot.project import Project
-from snapshot.review.diff import FORMATS, Against, show_diff
+from snapshot.review.diff import Against, show_diff
+from snapshot.review.formats.write import FORMATS
 from snapshot.review.two_files import diff_files
 from snapshot.selection import Selection
 

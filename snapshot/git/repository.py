@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from snapshot.errors import StoreError
-from snapshot.runs.git import Clone, find_top, reason_of, run_git
-from snapshot.runs.git import GitError as GitError
+from snapshot.runs.git import Clone, GitError, find_top, reason_of, run_git
 from snapshot.store.reader import LFS_POINTER, Store
 
 _ADVICE = "use a revision in which it is whole"
@@ -42,7 +41,7 @@ class Repository(Clone):
             return found
         if self._find_commit(f"origin/{revision}"):
             raise GitError(f"unknown revision {revision!r}; did you mean {f'origin/{revision}'!r}?")
-        if self._is_shallow():
+        if self.is_shallow():
             raise GitError(f"unknown revision {revision!r} in this shallow clone; {_SHALLOW_ADVICE}")
         raise GitError(f"unknown revision {revision!r}; name a branch, a tag or a commit, or `git fetch` it first")
 
@@ -51,7 +50,7 @@ class Repository(Clone):
         commit, head = self.commit(revision), self.head()
         if head and (base := self.ask("merge-base", commit, head)):
             return base
-        if self._is_shallow():
+        if self.is_shallow():
             raise GitError(
                 f"this shallow clone lacks the commit where HEAD branched off from {revision!r}; {_SHALLOW_ADVICE}"
             )
@@ -89,7 +88,7 @@ class Repository(Clone):
             out.seek(0)
             return Store(out, origin, advice)
 
-    def _is_shallow(self) -> bool:
+    def is_shallow(self) -> bool:
         return self.ask("rev-parse", "--is-shallow-repository") == "true"
 
 

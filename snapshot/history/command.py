@@ -1,6 +1,5 @@
 """Carry out `snapshot log`."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,12 +9,12 @@ from snapshot.errors import OptionError
 from snapshot.git.repository import find_repository
 from snapshot.history.commits import Editions, commits
 from snapshot.history.trails import Trail, TrailEntry, Trails
-from snapshot.inventory.wording import golden_record
 from snapshot.node_ids import file_of, paths_meant
 from snapshot.output import progress, say, warn
 from snapshot.project import Project
+from snapshot.report.records import golden_record, json_array
 from snapshot.review.change import Change
-from snapshot.review.phrases import cut, size_text, summary_text
+from snapshot.review.phrases import cut, summary_text, verdict_text
 from snapshot.selection import Selection
 from snapshot.store.listing import full_title
 from snapshot.store.model import Recorded
@@ -46,7 +45,7 @@ def log(project: Project, selection: Selection, test: str | None, name: str | No
         for commit in history:
             step(commit.subject)
             trails.add(commit, editions)
-    if repository.ask("rev-parse", "--is-shallow-repository") == "true":
+    if repository.is_shallow():
         warn("warning: this clone is shallow, so older commits are missing; fetch them with `git fetch --unshallow`")
     if not trails.all:
         raise OptionError("no committed golden fits; `snapshot list` shows what is recorded")
@@ -54,7 +53,7 @@ def log(project: Project, selection: Selection, test: str | None, name: str | No
         trails.all, key=lambda trail: (trail.latest.place.file, trail.latest.golden.key, trail.latest.place)
     )
     if as_json:
-        say("[" + ",\n ".join(json.dumps(_record(entry)) for trail in ordered for entry in trail.entries) + "]")
+        say(json_array(_record(entry) for trail in ordered for entry in trail.entries))
     else:
         say(*(line for trail in ordered for line in _lines(trail)))
 
@@ -92,4 +91,4 @@ def _what_happened(entry: TrailEntry) -> str:
 
 def _distance(change: Change | None) -> str:
     assert change
-    return f"{summary_text(change)} ({size_text(change)})"
+    return f"{summary_text(change)} ({verdict_text(change)})"

@@ -98,7 +98,7 @@ class Trails:
 
     def _measured(self, commit: LoggedCommit, before: Recorded, after: Recorded, trail: Trail) -> TrailEntry:
         def change(to: Recorded) -> Change:
-            return compared(self._project, "changed", to.place, before.golden, to.golden).change
+            return compared(self._project.recorded_policy, "changed", to.place, before.golden, to.golden).change
 
         step = change(after)
         return TrailEntry(commit, before, after, step, change(trail.latest) if trail.moves else step)

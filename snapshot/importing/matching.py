@@ -12,6 +12,7 @@ from snapshot.importing.naming import References
 from snapshot.importing.targets import Target
 from snapshot.node_ids import is_under, split_node
 from snapshot.store.pending import Pending
+from snapshot.text import first_few
 
 
 class Match(NamedTuple):
@@ -27,12 +28,11 @@ def tests_named(targets: Sequence[Target], test: str, dtype: str) -> list[Target
     fitting = [one for one in named if not dtype or one.dtype in ("", dtype)]
     if len({(one.identity.id, one.dtype) for one in fitting}) == 1:
         return fitting
-    choices = [split_node(one.identity.node)[1] for one in fitting or named or targets]
-    listed = ", ".join(choices[:20]) + (", ..." if choices[20:] else "")
+    choices = first_few([split_node(one.identity.node)[1] for one in fitting or named or targets], 20)
     if not fitting:
-        raise OptionError(f"no test fits {test!r}{f' in {dtype}' if named else ''}; the file has {listed or 'none'}")
+        raise OptionError(f"no test fits {test!r}{f' in {dtype}' if named else ''}; the file has {choices or 'none'}")
     how = "give --dtype, or name one" if len({one.identity.id for one in fitting}) == 1 else "name one"
-    raise OptionError(f"several tests fit; {how} of {listed}")
+    raise OptionError(f"several tests fit; {how} of {choices}")
 
 
 def check_named(checks: Sequence[Pending], name: str | None, dtype: str) -> Pending:

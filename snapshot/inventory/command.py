@@ -1,11 +1,11 @@
 """Carry out `snapshot list`."""
 
-import json
 from collections.abc import Iterator
 
 from snapshot.config import Config
-from snapshot.inventory.wording import coverage_lines, golden_record
+from snapshot.inventory.wording import coverage_lines
 from snapshot.output import say
+from snapshot.report.records import golden_record, json_array
 from snapshot.selection import Selection
 from snapshot.store.model import Recorded, all_stores
 from snapshot.store.reader import open_store
@@ -14,7 +14,7 @@ from snapshot.store.reader import open_store
 def list_goldens(config: Config, selection: Selection, *, as_json: bool) -> None:
     found = list(selected_goldens(config, selection))
     if as_json:
-        say("[" + ",\n ".join(json.dumps(golden_record(*one)) for one in found) + "]")
+        say(json_array(golden_record(*one) for one in found))
     elif found:
         say("\n".join(coverage_lines(found)))
     else:

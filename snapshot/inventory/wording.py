@@ -3,20 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from snapshot.store.model import Golden, Place, Recorded
-from snapshot.text import counted, table, visible
-
-
-def golden_record(place: Place, golden: Golden) -> dict[str, object]:
-    """Return the JSON object for a golden. Other programs rely on these keys."""
-    return {
-        "file": place.file,
-        "test": golden.key.test,
-        "name": golden.key.name,
-        "dtype": golden.dtype,
-        "hardware": place.hardware,
-        "digest": golden.value.digest,
-    }
+from snapshot.store.model import Recorded
+from snapshot.text import counted, first_few, table, visible
 
 
 def coverage_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
@@ -32,11 +20,7 @@ def coverage_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
         [
             ["test", *(visible("::".join(test)) for test in tests)],
             *([one, *(str(counts[test][one] or "-") for test in tests)] for one in hardware),
-            ["goldens", *(visible(_first_few(list(names[test]))) for test in tests)],
+            ["goldens", *(visible(first_few(list(names[test]), 4)) for test in tests)],
         ]
     )
     yield f"{counted(len(recorded), 'golden')} of {counted(len(tests), 'test')}"
-
-
-def _first_few(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")

@@ -5,20 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained
-from snapshot.compare.spread import LayerRun, runs_of, states_of
 from snapshot.compare.suspicious import Suspicion
 from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.folding import Folded, Named
 from snapshot.report.leaves import leaf_lines
-from snapshot.report.leaves import structure_text as structure_text
 from snapshot.text import quoted, visible
 from snapshot.values.paths import plain_path
 from snapshot.values.tree import Value
 
-IN_ORDER = "in order: "  # It opens the line with the runs of changed and unchanged layers.
-
-_RUNS_SHOWN = 6
-_FEWEST_LAYERS = 4  # The runs of fewer say nothing that the leaves' own lines do not.
 _SIGNS = {
     "empty": "the text is now empty",
     "repeats": "the text now repeats itself",
@@ -64,26 +58,6 @@ def _full_lines(
         yield from (f"  {line}" for line in rest)
     else:
         yield from (first, *rest)
-
-
-def spread_lines(golden: Value, actual: Value, shown: Sequence[Explained]) -> Iterator[str]:
-    """Give the runs of changed and unchanged layers, and count the leaves that pass. `shown` is every difference."""
-    states = states_of(golden, actual, shown)
-    runs = runs_of(states)
-    if len(shown) > 1 and len(runs) > 1 and sum(len(run.layers) for run in runs) >= _FEWEST_LAYERS:
-        more = ["..."] * (len(runs) > _RUNS_SHOWN)
-        yield IN_ORDER + "; ".join([*map(_run_text, runs[:_RUNS_SHOWN]), *more])
-    passing = [state for state in states.values() if state != "changed"]
-    if passing and any(not one.difference.passed for one in shown) and list(states) != [""]:
-        moved = passing.count("within tolerance")
-        count = "the other leaf matches" if len(passing) == 1 else f"the other {len(passing):,} leaves match"
-        yield count + (f"; {moved:,} moved within tolerance" if moved else "")
-
-
-def _run_text(run: LayerRun) -> str:
-    first, last = run.layers[0], run.layers[-1]
-    names = first if len(run.layers) == 1 else f"{first} {'and' if len(run.layers) == 2 else 'to'} {last}"
-    return visible(f"{names} {run.state}")
 
 
 def path_text(path: str) -> str:

@@ -8,9 +8,10 @@ from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained
 from snapshot.compare.spread import likeness, origin_of
 from snapshot.report.accounts import Account, fitted_lines
-from snapshot.report.differences import differences_lines, error_lines, path_text, spread_lines
+from snapshot.report.differences import differences_lines, error_lines, path_text
 from snapshot.report.leaves import leaf_line
 from snapshot.report.places import index_text
+from snapshot.report.spread import spread_of
 from snapshot.report.traces import TraceWords
 from snapshot.store.model import Key
 from snapshot.text import command_line, quoted, visible
@@ -54,7 +55,7 @@ def of_value(
     """`values` are the golden and the actual, and `shown` is every difference, also those that pass."""
     failures = [one for one in shown if not one.difference.passed]
     origin, first = origin_of(values[0], shown), failures[0]
-    lines = [*differences_lines(failures, inputs, heading.verbosity), *spread_lines(*values, shown)]
+    lines = [*differences_lines(failures, inputs, heading.verbosity), *filter(None, spread_of(*values, shown))]
     if origin is not first:
         lines.insert(0, f"{path_text(origin.difference.path)} is the first to move: {leaf_line(origin)}")
     head = differs(heading, owner) + _origin_text(origin)

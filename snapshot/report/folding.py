@@ -7,6 +7,7 @@ from snapshot.compare.explain import Explained
 from snapshot.compare.spread import likenesses
 from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.leaves import leaf_line
+from snapshot.text import first_few
 
 _ROOM = 8  # In lines.
 
@@ -43,8 +44,7 @@ class Folded:
             yield prefix + _group_line(group, nouns[1], known_source)
         if left := [item for group in (*self._groups[room:], self._undiagnosed) for item in group]:
             count = sum(item.size for item in left)
-            names = ", ".join([item.name for item in left[:3]] + ["..."] * (len(left) > 3))
-            yield f"and {count:,} more {nouns[count > 1]}: {names}"
+            yield f"and {count:,} more {nouns[count > 1]}: {first_few([item.name for item in left], 3)}"
 
 
 def _rank(group: list[Named]) -> tuple[bool, bool, int]:

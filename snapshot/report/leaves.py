@@ -9,7 +9,7 @@ from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.places import index_text
 from snapshot.report.texts import divergence_lines, text_lines
 from snapshot.report.tolerances import tolerance_text
-from snapshot.text import quoted
+from snapshot.text import first_few, quoted
 from snapshot.values.describe import form_of
 from snapshot.values.paths import label_in, plain_path
 from snapshot.values.tree import CONTAINERS, Leaf, Value
@@ -78,10 +78,7 @@ def _both_texts(difference: TextDifference) -> str:
 
 def _order_text(what: str, was: Sequence[str], now: Sequence[str]) -> str:
     first = next((at for at, (old, new) in enumerate(zip(was, now, strict=True)) if old != new), 0)
-    stop = first + _KEYS_SHOWN
-    golden, actual = (
-        ", ".join(["..."] * bool(first) + [*keys[first:stop]] + ["..."] * (stop < len(keys))) for keys in (was, now)
-    )
+    golden, actual = ("..., " * bool(first) + first_few(keys[first:], _KEYS_SHOWN) for keys in (was, now))
     return f"another {what}: the golden has {golden}; the actual {actual}"
 
 

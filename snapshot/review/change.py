@@ -1,16 +1,15 @@
 """Describe how one golden changed and by how much, so that changes can be ranked for review."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
 from snapshot.compare.explain import Explained, explain
 from snapshot.compare.suspicious import Suspicion, suspicions
+from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
-from snapshot.inventory.wording import golden_record
-from snapshot.project import Project
-from snapshot.review.weight import Kind as Kind
-from snapshot.review.weight import Weight, weight_of
+from snapshot.report.records import golden_record
+from snapshot.review.weight import Kind, Weight, weight_of
 from snapshot.store.model import Golden, Key, Place, Recorded
 from snapshot.values.describe import form_of
 
@@ -22,6 +21,7 @@ class Details:
     lines: tuple[str, ...]
     looks_like: str
     hinted_place: str = ""  # The leaf that `looks_like` is about, if it is not the one where the change began.
+    in_order: str = ""  # The one of `lines` that gives the runs of changed and unchanged layers.
     drawn: str | None = ""  # The figures, as HTML. None if they were dropped to keep the page small.
 
 
@@ -56,25 +56,24 @@ class Comparison:
 
 
 def compared(
-    project: Project,
+    policy_of: Callable[[Recorded, Recorded], Policy],
     kind: Kind,
     place: Place,
     old: Golden | None,
     new: Golden | None,
     *,
     owner: str | None = None,
-    node: str | None = None,
     not_updated: tuple[str, ...] = (),
     notes: tuple[str, ...] = (),
 ) -> Comparison:
-    """Compare two goldens. Pass `owner` if `old` belongs to other hardware than that of `place`."""
+    """Compare two goldens under `policy_of(new, old)`. Pass `owner` if `old` belongs to other hardware."""
     golden = new or old
     assert golden
     differences: list[Explained] = []
     weight, root = None, golden.value.leaves[0]
     if old and new:
         old_place = place._replace(hardware=owner or place.hardware)
-        policy = project.recorded_policy(Recorded(place, new), Recorded(old_place, old), node)
+        policy = policy_of(Recorded(place, new), Recorded(old_place, old))
         differences = explain(compare(old.value, new.value, policy).differences)
         weight = weight_of(old.value, new.value, differences)
     flags = tuple(suspicions(old.value if old else None, new.value)) if new else ()

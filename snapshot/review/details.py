@@ -6,13 +6,15 @@ from itertools import islice
 
 from snapshot.compare.explain import Explained
 from snapshot.compare.spread import origin_of
-from snapshot.report.differences import differences_lines, error_lines, spread_lines
+from snapshot.report.differences import differences_lines, error_lines
 from snapshot.report.provenance import provenance_lines
+from snapshot.report.spread import Spread, spread_of
 from snapshot.report.tolerances import recorded_options_text
 from snapshot.report.traces import TraceWords
 from snapshot.review.change import Change, Comparison, Details
+from snapshot.review.likeness import hinted, looks_like
 from snapshot.review.phrases import cut
-from snapshot.review.weight import hint_text, hinted, place_of
+from snapshot.review.weight import place_of
 from snapshot.store.listing import value_lines
 from snapshot.text import visible
 from snapshot.values.steps import is_trace
@@ -23,16 +25,26 @@ _WIDTH = 500
 
 
 def detailed(comparison: Comparison, drawn: str = "") -> Change:
-    lines = tuple(cut(visible(line), _WIDTH) for line in _lines(comparison))
-    looks_like = place = ""
+    spread = _spread(comparison)
+    lines = tuple(cut(visible(line), _WIDTH) for line in _lines(comparison, spread))
+    hint = place = ""
     if comparison.old and comparison.differences and comparison.change.weight:
         shown = hinted(comparison.old.value, comparison.differences)
-        looks_like, place = hint_text(shown), place_of(shown.difference.path)
+        hint, place = looks_like(shown), place_of(shown.difference.path)
         place = "" if place == comparison.change.weight.place else place
-    return replace(comparison.change, details=Details(lines, looks_like, place, drawn))
+    return replace(comparison.change, details=Details(lines, hint, place, spread.in_order, drawn))
 
 
-def _lines(comparison: Comparison) -> Iterator[str]:
+def _spread(comparison: Comparison) -> Spread:
+    old, new, weight = comparison.old, comparison.new, comparison.change.weight
+    if not (old and new and weight) or (is_trace(old.value) and is_trace(new.value)):
+        return Spread()
+    # Of two large files only some arrays are described, and a run could span one that is not.
+    is_whole = len(weight.leaves) == len(comparison.differences)
+    return spread_of(old.value, new.value, comparison.differences) if is_whole else Spread()
+
+
+def _lines(comparison: Comparison, spread: Spread) -> Iterator[str]:
     old, new = comparison.old, comparison.new
     if old and new:
         if is_trace(old.value) and is_trace(new.value) and comparison.differences:
@@ -41,10 +53,7 @@ def _lines(comparison: Comparison) -> Iterator[str]:
             yield from (*trace.first_lines(), *trace.other_lines("changed"), trace.matching_text())
         else:
             yield from differences_lines(_origin_first(old.value, comparison.differences))
-            weight = comparison.change.weight
-            # Of two large files only some arrays are described, and a run could span one that is not.
-            if weight and len(weight.leaves) == len(comparison.differences):
-                yield from spread_lines(old.value, new.value, comparison.differences)
+            yield from filter(None, spread)
         yield from error_lines(old.value, new.value)
         yield from provenance_lines(old.provenance, new.provenance)
         if old.options != new.options:  # The change is measured with the new options.

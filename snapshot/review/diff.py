@@ -1,37 +1,28 @@
 """Carry out `snapshot diff`."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import click
-
 from snapshot.accept.artifacts import values_in
-from snapshot.errors import SnapshotError
-from snapshot.git.repository import GitError, Repository, find_repository
+from snapshot.git.repository import Repository, find_repository
 from snapshot.git.revision import CommitLookup, Revision
 from snapshot.git.setup import warn_if_ignored
 from snapshot.hardware.ids import parse_id
-from snapshot.output import progress, say, warn
+from snapshot.output import warn
 from snapshot.project import Project
-from snapshot.review.change import Change, Comparison
-from snapshot.review.details import detailed
-from snapshot.review.formats import markdown, text
-from snapshot.review.formats.json import json_report
-from snapshot.review.ranking import Diff, Sides, collect
+from snapshot.review.change import Comparison
+from snapshot.review.formats.write import write_report
+from snapshot.review.ranking import Sides
 from snapshot.review.sources.across import across_comparisons, across_sides
 from snapshot.review.sources.pending import pending_comparisons
 from snapshot.review.sources.revision import revision_comparisons
+from snapshot.runs.git import GitError
 from snapshot.selection import Selection
-from snapshot.store.files import writing
 from snapshot.store.model import all_stores
 from snapshot.store.pending import read_pending
-from snapshot.text import counted
-
-FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".json": "json"}
 
 
 class Against(NamedTuple):
@@ -54,22 +45,6 @@ def show_diff(project: Project, against: Against, selection: Selection, form: st
     if selection.hardware and not diff.changes:
         _warn_of_unknown_hardware(project, selection)
     return bool(diff.changes)
-
-
-def write_report(sides: Sides, comparisons: Iterable[Comparison], form: str | None, output: Path | None) -> Diff:
-    form = form or FORMATS.get(output.suffix.lower() if output else "", "text")
-    render, detail, room = _format(form)
-    diff = collect(sides, _with_progress(comparisons), detail, room, groups=form != "text")
-    if output:
-        report = render(diff)
-        with writing(output):
-            output.parent.mkdir(parents=True, exist_ok=True)
-            output.write_bytes(report.encode())
-    elif form == "text":
-        say(*text.report_lines(diff))
-    else:
-        click.echo(render(diff).encode(), nl=False)
-    return diff
 
 
 def _compare(
@@ -115,28 +90,3 @@ def _warn_of_unknown_hardware(project: Project, selection: Selection) -> None:
     known = sorted({path.stem for path in all_stores(project.config.goldens)})
     if known and not any(map(selection.takes_hardware, known)):
         warn(f"warning: --hardware fits no store; there are goldens for {', '.join(known)}")
-
-
-def _with_progress(comparisons: Iterable[Comparison]) -> Iterator[Comparison]:
-    shown = time.monotonic()
-    with progress() as step:
-        for number, comparison in enumerate(comparisons, 1):
-            if time.monotonic() > shown + 0.5:
-                shown = time.monotonic()
-                step(f"{counted(number, 'change')} so far, now in {comparison.change.place.file}")
-            yield comparison
-
-
-def _format(name: str) -> tuple[Callable[[Diff], str], Callable[[Comparison], Change], int]:
-    """Return a format's renderer, its function that adds details to a change, and how many changes get details."""
-    if name == "text":
-        return text.text_report, detailed, text.SHOWN_IN_FULL
-    if name == "markdown":
-        return markdown.markdown_report, detailed, markdown.SHOWN_IN_FULL
-    if name == "json":
-        return json_report, detailed, 0
-    try:
-        from snapshot.review.formats import html  # It needs the html extra.
-    except ModuleNotFoundError as error:
-        raise SnapshotError(f"--format html needs {error.name}; run: pip install 'golden-snapshot[html]'") from None
-    return html.html_report, html.with_figures, html.SHOWN_IN_FULL

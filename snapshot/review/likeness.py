@@ -1,4 +1,4 @@
-"""Decide which changes are alike, so that a report can show them as one finding."""
+"""Say what a change looks like, and which changes are alike, so that a report can show them as one finding."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -7,8 +7,9 @@ from snapshot.compare.differences import Divergence, StructureDifference, TextDi
 from snapshot.compare.explain import Explained
 from snapshot.compare.spread import origin_of
 from snapshot.node_ids import without_parameters
+from snapshot.report.diagnosis import diagnosis_text
 from snapshot.review.change import Comparison
-from snapshot.review.weight import hint_text, hinted
+from snapshot.review.weight import largest_of
 from snapshot.text import shared_start
 from snapshot.values.tree import Value
 
@@ -19,6 +20,24 @@ def likeness_of(comparison: Comparison) -> Hashable:
     check = change.place.file, without_parameters(change.key.test), re.sub(r"\d+", "0", change.key.name)
     manner = _manner(old.value, comparison.differences) if old else None
     return check, change.kind, bool(change.weight), manner, tuple(flag.sign for flag in change.flags)
+
+
+def hinted(golden: Value, differences: Sequence[Explained]) -> Explained:
+    """Return the difference whose hint stands for the whole change.
+
+    It is the origin's if that is specific. Otherwise it is the largest's, so that noise in one leaf cannot make
+    another look harmless.
+    """
+    origin = origin_of(golden, differences)
+    is_specific = origin.diagnosis and origin.diagnosis.kind not in ("noise", "rounded")
+    return origin if is_specific else largest_of(differences)
+
+
+def looks_like(shown: Explained) -> str:
+    difference, diagnosis = shown.difference, shown.diagnosis
+    if isinstance(difference, Divergence):
+        return "a near tie, which noise can flip" if difference.is_near_tie and not difference.moved_before else ""
+    return diagnosis_text(diagnosis) if diagnosis else ""
 
 
 def _manner(golden: Value, differences: Sequence[Explained]) -> Hashable:
@@ -33,7 +52,7 @@ def _manner(golden: Value, differences: Sequence[Explained]) -> Hashable:
 def _look(shown: Explained) -> Hashable:
     difference, diagnosis = shown.difference, shown.diagnosis
     if isinstance(difference, Divergence):
-        return hint_text(shown) or _first_words(difference.golden_text, difference.actual_text)
+        return looks_like(shown) or _first_words(difference.golden_text, difference.actual_text)
     if isinstance(difference, TextDifference):
         return _first_words(difference.golden, difference.actual)
     if diagnosis:

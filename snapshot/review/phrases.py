@@ -8,7 +8,8 @@ from decimal import Decimal
 
 from snapshot.node_ids import without_parameters
 from snapshot.report.differences import suspicion_text
-from snapshot.review.change import KINDS, Change, Kind
+from snapshot.review.change import KINDS, Change
+from snapshot.review.weight import Kind
 from snapshot.text import counted, visible
 
 STATES = {"suspicious": "suspicious", "outside": "outside tolerance", "within": "within tolerance"}
@@ -85,7 +86,7 @@ def not_updated(changes: Iterable[Change]) -> dict[str, str]:
     return {hardware: counted(count, "golden") for hardware, count in sorted(_behind(changes).items())}
 
 
-def size_text(change: Change) -> str:
+def verdict_text(change: Change) -> str:
     """Describe a change's size relative to its tolerance. Return "" if there is nothing to compare with."""
     if change.weight is None:
         return ""
@@ -156,23 +157,28 @@ def group_title(group: Sequence[Change]) -> tuple[str, str]:
 
 def least_text(group: Sequence[Change]) -> str:
     """Return the size of a group's smallest change, if it reads otherwise than that of its largest."""
-    least = size_text(group[-1])
-    return f"the smallest: {least}" if least != size_text(group[0]) else ""
-
-
-def group_remarks(group: Sequence[Change]) -> list[str]:
-    """Return the distinct remarks of a group, each with a count unless it holds for all."""
-    counts = Counter(remark for change in group for remark in remarks(change))
-    said = [text + (f" ({count:,} of {len(group):,})" if count < len(group) else "") for text, count in counts.items()]
-    return said if len(said) <= _REMARKS + 1 else [*said[:_REMARKS], counted(len(said) - _REMARKS, "more remark")]
+    least = verdict_text(group[-1])
+    return f"the smallest: {least}" if least != verdict_text(group[0]) else ""
 
 
 def flags_text(change: Change) -> str:
     return some([suspicion_text(flag) for flag in change.flags], "; ")
 
 
+def notes(change: Change) -> Iterator[str]:
+    """Yield what the change means for other hardware and other goldens."""
+    return map(visible, change.notes)
+
+
 def remarks(change: Change) -> Iterator[str]:
-    """Yield notes on what the change means for other hardware and other goldens."""
+    """Yield the hardware that the change leaves behind, and then its notes."""
     if change.not_updated:
         yield f"not updated on {some(change.not_updated)}"
-    yield from map(visible, change.notes)
+    yield from notes(change)
+
+
+def group_remarks(group: Sequence[Change], remarks_of: Callable[[Change], Iterable[str]] = remarks) -> list[str]:
+    """Return the distinct remarks of a group, each with a count unless it holds for all."""
+    counts = Counter(remark for change in group for remark in remarks_of(change))
+    said = [text + (f" ({count:,} of {len(group):,})" if count < len(group) else "") for text, count in counts.items()]
+    return said if len(said) <= _REMARKS + 1 else [*said[:_REMARKS], counted(len(said) - _REMARKS, "more remark")]

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from snapshot.review.change import Change, Comparison, Kind, Rank, rank
+from snapshot.review.change import Change, Comparison, Rank, rank
 from snapshot.review.likeness import likeness_of
 from snapshot.review.phrases import golden_title
+from snapshot.review.weight import Kind
 
 _DRAWN_BYTES = 32 << 20
 

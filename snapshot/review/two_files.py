@@ -12,15 +12,13 @@ from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.suspicious import suspicions
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
-from snapshot.config import Config
 from snapshot.errors import OptionError
 from snapshot.files.floats import common_floats, in_floats_of, widened
 from snapshot.files.formats import WITHOUT_DTYPES, read_value
-from snapshot.inventory.wording import golden_record
 from snapshot.output import warn
-from snapshot.project import Project
+from snapshot.report.records import golden_record
 from snapshot.review.change import Comparison, compared
-from snapshot.review.diff import write_report
+from snapshot.review.formats.write import write_report
 from snapshot.review.phrases import some
 from snapshot.review.ranking import Sides
 from snapshot.review.weight import ChangedLeaf
@@ -32,17 +30,6 @@ from snapshot.values.tree import Value, value_of
 
 # Measuring every error of an array takes twenty times as long as its verdict, so only this many elements are measured.
 _MEASURED = 1 << 22
-
-
-class _NoProject(Project):
-    """Takes the tolerance from the command line alone."""
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__(Config(Path.cwd()))
-        self._policy = policy
-
-    def recorded_policy(self, *_: object, **__: object) -> Policy:
-        return self._policy
 
 
 def diff_files(
@@ -76,7 +63,7 @@ def _compared(policy: Policy, place: Place, old: Golden, new: Golden) -> Compari
     differences = compare(old.value, new.value, policy).differences
     arrays = [one for one in differences if isinstance(one, ArrayDifference) and one.golden.kind in FLOATS]
     if sum(one.golden.length for one in arrays) <= _MEASURED or len(arrays) <= 2:
-        return compared(_NoProject(policy), "changed", place, old, new)
+        return compared(lambda *_: policy, "changed", place, old, new)
     errors = {one.path: _largest_error(one) for one in arrays}
     order = {leaf.path: at for at, leaf in enumerate(in_own_order(old.value.leaves))}
     first = min((one for one in arrays if not one.passed), key=lambda one: order[one.path], default=None)
@@ -92,7 +79,7 @@ def _compared(policy: Policy, place: Place, old: Golden, new: Golden) -> Compari
         if (group := [one for one in brief if one.passed == passed])
     )
     shown = replace(new, value=_without(brief, new.value))
-    comparison = compared(_NoProject(policy), "changed", place, old, shown, notes=notes)
+    comparison = compared(lambda *_: policy, "changed", place, old, shown, notes=notes)
     flags = suspicions(old.value, _without([one for one in brief if one.passed], new.value))
     weight = comparison.change.weight
     assert weight

@@ -1,15 +1,14 @@
-"""Say where a value's change began, how large it is, and what it looks like."""
+"""Say where a value's change began, and how large it is."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from snapshot.compare.differences import ArrayDifference, Divergence, StructureDifference
+from snapshot.compare.differences import ArrayDifference, StructureDifference
 from snapshot.compare.explain import Explained
 from snapshot.compare.shapes import first_departure
 from snapshot.compare.spread import origin_of
-from snapshot.report.diagnosis import diagnosis_text
 from snapshot.report.leaves import leaf_lines
 from snapshot.report.places import box_text, index_text
 from snapshot.text import counted
@@ -46,6 +45,10 @@ class Weight:
     is_located: bool = False  # Whether the summary says where in its leaf the change lies.
 
 
+def kind_of_change(old: object | None, new: object | None) -> Kind:
+    return "added" if old is None else "removed" if new is None else "changed"
+
+
 def place_of(path: str) -> str:
     """Return a leaf's path as people think of it, with a step under its name."""
     step, inner = split_step(plain_path(path))
@@ -63,7 +66,7 @@ def changed_leaf(shown: Explained) -> ChangedLeaf:
         return ChangedLeaf(path, "changed", passed, shown.measured.ratio, shown.measured.max_error)
     kind: Kind = "changed"
     if isinstance(difference, StructureDifference) and not difference.after:
-        kind = "added" if not difference.golden else "removed" if not difference.actual else "changed"
+        kind = kind_of_change(difference.golden, difference.actual)
     return ChangedLeaf(path, kind, passed, 1.0 if passed else math.inf, None)
 
 
@@ -91,24 +94,6 @@ def weight_of(golden: Value, actual: Value, differences: Sequence[Explained]) ->
         leaves,
         is_located,
     )
-
-
-def hinted(golden: Value, differences: Sequence[Explained]) -> Explained:
-    """Return the difference whose hint stands for the whole change.
-
-    It is the origin's if that is specific. Otherwise it is the largest's, so that noise in one leaf cannot make
-    another look harmless.
-    """
-    origin = origin_of(golden, differences)
-    is_specific = origin.diagnosis and origin.diagnosis.kind not in ("noise", "rounded")
-    return origin if is_specific else largest_of(differences)
-
-
-def hint_text(shown: Explained) -> str:
-    difference, diagnosis = shown.difference, shown.diagnosis
-    if isinstance(difference, Divergence):
-        return "a near tie, which noise can flip" if difference.is_near_tie and not difference.moved_before else ""
-    return diagnosis_text(diagnosis) if diagnosis else ""
 
 
 def _position(golden: Value, path: str) -> str:

@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from snapshot.errors import StoreError
-from snapshot.git.repository import GitError, find_repository, is_pointer
+from snapshot.git.repository import find_repository, is_pointer
+from snapshot.runs.git import GitError
 from support.repository import commit, start
 from support.values import golden, save, value
 

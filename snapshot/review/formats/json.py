@@ -1,14 +1,14 @@
 """Render changes as JSON."""
 
-import json
 import math
 
+from snapshot.report.records import json_array
 from snapshot.review.change import Change
 from snapshot.review.ranking import Diff
 
 
 def json_report(diff: Diff) -> str:
-    return "[" + ",\n ".join(json.dumps(_record(change), allow_nan=False) for change in diff.changes) + "]\n"
+    return json_array(map(_record, diff.changes)) + "\n"
 
 
 def _record(change: Change) -> dict[str, object]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from snapshot.node_ids import without_parameters
-from snapshot.report.differences import IN_ORDER
 from snapshot.review import phrases
 from snapshot.review.change import Change
 from snapshot.review.ranking import Diff, groups_of
@@ -88,13 +87,16 @@ def _row(group: Sequence[Change], diff: Diff) -> str:
     hardware = [phrases.some([_code(one) for one in phrases.by_hardware(group) if one], "<br>")]
     if behind := phrases.not_updated(group):
         hardware.append(f"not updated on {phrases.some([_code(other) for other in behind])}")
-    kind = [_text(phrases.label(change.kind, diff.sides.labels)), phrases.size_text(change), phrases.least_text(group)]
+    kind = [
+        _text(phrases.label(change.kind, diff.sides.labels)),
+        phrases.verdict_text(change),
+        phrases.least_text(group),
+    ]
     if len(group) > 1:
         golden.append(f"**{len(group):,} alike**" + (f": {spread}" if (spread := phrases.spread_text(group)) else ""))
     moved = [f"**suspicious:** {_text(phrases.flags_text(change))}"] if change.flags else []
     moved += phrases.summary_text(change, _code, _text), phrases.hint_text(change, _code, _text)
-    moved += (_text(line) for line in (change.details.lines if change.details else ()) if line.startswith(IN_ORDER))
-    notes = [remark for remark in phrases.group_remarks(group) if not remark.startswith("not updated on")]
+    notes = [change.details.in_order if change.details else "", *phrases.group_remarks(group, phrases.notes)]
     cells = golden, hardware, kind, [*moved, *map(_text, notes)]
     return f"| {' | '.join('<br>'.join(filter(None, cell)) for cell in cells)} |\n"
 
@@ -116,7 +118,7 @@ def _details_block(group: Sequence[Change], diff: Diff) -> str:
 
 
 def _member_line(change: Change) -> str:
-    size = phrases.size_text(change) or change.form
+    size = phrases.verdict_text(change) or change.form
     return visible(f"  {change.key.test} {change.key.name} [{change.dtype}] on {change.place.hardware}: {size}")
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from snapshot.review import phrases
-from snapshot.review.change import Change, Kind
+from snapshot.review.change import Change
 from snapshot.review.ranking import Diff
+from snapshot.review.weight import Kind
 from snapshot.text import Styled, counted, visible
 
 SHOWN_IN_FULL = 50  # How many changes are shown in full. The others get one line each.
@@ -27,7 +28,7 @@ def change_lines(change: Change, labels: Mapping[Kind, str] | None = None) -> It
 
 
 def _head(change: Change, labels: Mapping[Kind, str] | None) -> str:
-    size = phrases.size_text(change)
+    size = phrases.verdict_text(change)
     where = "" if labels else f" on {change.place.hardware}"
     return f"{phrases.label(change.kind, labels)} {phrases.golden_title(change)}{where}{f': {size}' if size else ''}"
 

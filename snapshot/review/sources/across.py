@@ -7,9 +7,10 @@ from pathlib import Path
 
 from snapshot.errors import OptionError, unknown
 from snapshot.project import Project
-from snapshot.review.change import Comparison, Kind, compared
+from snapshot.review.change import Comparison, compared
 from snapshot.review.ranking import Sides
 from snapshot.review.sources.stores import differing_keys, golden_in
+from snapshot.review.weight import kind_of_change
 from snapshot.selection import Selection
 from snapshot.store.model import all_stores
 from snapshot.store.reader import open_store
@@ -41,5 +42,5 @@ def across_comparisons(project: Project, first: str, second: str, selection: Sel
                 old, new = golden_in(before, key), golden_in(after, key)
                 store, golden = (after, new) if new else (before, old)
                 if store and golden and selection.takes(store.place, golden):
-                    kind: Kind = "changed" if old and new else "added" if new else "removed"
-                    yield compared(project, kind, store.place, old, new, owner=first)
+                    kind = kind_of_change(old, new)
+                    yield compared(project.recorded_policy, kind, store.place, old, new, owner=first)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from snapshot.accept.settle import other_codes
 from snapshot.project import Project
@@ -71,13 +72,12 @@ def _comparisons(
                 notes += (_OTHER_CODE,) if value.code in other_code else ()
                 notes += (_ALSO_PENDING,) if len(others[hardware]) > 1 else ()
                 comparison = compared(
-                    project,
+                    partial(project.recorded_policy, node=value.node),
                     "changed" if hardware in before else "added",
                     place,
                     golden_in(stores.get(effects.owner or hardware), new.key),
                     new,
                     owner=effects.owner,
-                    node=value.node,
                     not_updated=other_hardware.not_updated(effects, stores, value.recorded, value.node),
                     notes=notes,
                 )

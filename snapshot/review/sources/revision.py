@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from snapshot.errors import StoreError
 from snapshot.git.revision import Revision
 from snapshot.project import Project
-from snapshot.review.change import Comparison, Kind, compared
+from snapshot.review.change import Comparison, compared
 from snapshot.review.other_hardware import OtherHardware, open_siblings, unreadable_note
 from snapshot.review.sources.stores import differing_keys, digests, golden_in
+from snapshot.review.weight import kind_of_change
 from snapshot.selection import Selection
 from snapshot.store.model import Recorded
 from snapshot.store.reader import Store
@@ -57,9 +58,9 @@ def _in_folder(
     for place, key, hardware in changes:
         old, new = golden_in(before.get(hardware), key), golden_in(after.get(hardware), key)
         if (golden := new or old) and selection.takes(place, golden):
-            kind: Kind = "changed" if old and new else "added" if new else "removed"
+            kind = kind_of_change(old, new)
             effects = other_hardware.effects(hardware, digests(before, key), digests(after, key))
-            old = before[effects.owner].golden(key) if effects.owner else old
-            notes = effects.notes + unknown
+            owner, notes = effects.owner, effects.notes + unknown
+            old = before[owner].golden(key) if owner else old
             behind = other_hardware.not_updated(effects, before, Recorded(place, golden))
-            yield compared(project, kind, place, old, new, owner=effects.owner, not_updated=behind, notes=notes)
+            yield compared(project.recorded_policy, kind, place, old, new, owner=owner, not_updated=behind, notes=notes)
