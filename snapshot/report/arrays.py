@@ -1,5 +1,6 @@
 """Describe how an array differs, in lines for a terminal."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +9,14 @@ from snapshot.compare.arrays import Element, Measured
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained
 from snapshot.report.places import departure_text, pixels_text
-from snapshot.report.tolerances import options_text, rms_lines, rounding_text, step_text, tolerance_text
+from snapshot.report.tolerances import (
+    not_finite_text,
+    options_text,
+    rms_lines,
+    rounding_text,
+    step_text,
+    tolerance_text,
+)
 from snapshot.text import shared_start, table, visible
 from snapshot.values.describe import element_text, form_of
 from snapshot.values.labels import Labels
@@ -44,7 +52,7 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
             yield f"input {visible(name)}: {_brief(inputs[name].leaves[0])}"
     if measured.max_error is not None:
         errors = [f"absolute {measured.max_error:.3g}", f"relative {measured.max_relative:.3g}"]
-        errors += [] if measured.max_ulps is None else [f"{measured.max_ulps:,} ULP"]
+        errors += [] if measured.max_ulps is None else [f"{_ulps_text(measured.max_ulps)} ULP"]
         yield f"largest error: {', '.join(errors)}"
     if not difference.passed and (advice := _advice(difference, measured)):
         yield advice
@@ -52,13 +60,25 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
 
 def count_line(difference: ArrayDifference, measured: Measured, tolerance: str) -> str:
     count = measured.outside or measured.differing
-    share = f"{count:,} of {measured.total:,} elements ({_percent(count, measured.total)})"
+    share = elements_text(count, difference.golden)
+    share += f" ({_percent(count, measured.total)})" if measured.total > 1 else ""
     if not measured.outside:
         verb = "moved within" if difference.passed else "moved, and together fail"
         return f"{share} {verb} {tolerance}"
     if not difference.golden.is_numeric and difference.golden.kind != "bigint":
         return f"{share} {'differs' if count == 1 else 'differ'}"
     return f"{share} {'is' if count == 1 else 'are'} outside {tolerance}"
+
+
+def elements_text(count: int, leaf: Leaf) -> str:
+    """Name some of a leaf's elements, like "3 of 8 elements"."""
+    if (total := math.prod(leaf.shape)) > 1:
+        return f"{count:,} of {total:,} elements"
+    return "the only element" if leaf.shape else "the value"
+
+
+def _ulps_text(ulps: int) -> str:
+    return f"{ulps:,}" if ulps < 1_000_000 else f"{ulps:.2g}"
 
 
 def _percent(count: int, total: int) -> str:
@@ -69,11 +89,11 @@ def _percent(count: int, total: int) -> str:
 
 
 def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
-    if measured.not_finite:
-        return f"no tolerance would pass: {measured.not_finite:,} of them have a NaN or an infinity on one side"
-    if not measured.would_pass or difference.tolerance.step:
+    if difference.tolerance.step:
         return None
-    if label_in(difference.path):  # No option of the call would help.
+    if measured.not_finite:
+        return f"no tolerance would pass: {not_finite_text(measured)}"
+    if not measured.would_pass or label_in(difference.path):  # No option of the call would help a label.
         return None
     ways = " or ".join(map(options_text, measured.would_pass))
     if measured.max_ulps is None and difference.beside_floats and not difference.tolerance.atol:
@@ -102,7 +122,7 @@ def _element_table(
         side("golden", was, (golden for golden, _ in sides)),
         side("actual", now, (actual for _, actual in sides)),
         ["abs", *("" if element.error is None else f"{element.error:.3g}" for element in elements)],
-        ["ulps", *("" if element.ulps is None else f"{element.ulps:,}" for element in elements)],
+        ["ulps", *("" if element.ulps is None else _ulps_text(element.ulps) for element in elements)],
     ]
     return table([column for column in columns if any(column[1:])])
 

@@ -47,7 +47,7 @@ def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
     """Yield a line if the errors together exceed their bound, or if a small part of the array set the bound."""
     if part := measured.part:
         yield _part_text(part)
-    if measured.overall and tolerance.absolute_rms is not None:
+    if measured.overall and measured.overall.absolute_rms and tolerance.absolute_rms is not None:
         yield f"the RMS error is {measured.overall.absolute_rms:.3g}, allowed {tolerance.absolute_rms:.3g}"
     if measured.overall and tolerance.rms is not None and measured.overall.rms > tolerance.rms:
         yield (
@@ -64,6 +64,10 @@ def _part_text(part: Part) -> str:
     return f"{where}, so it is judged at that size; if it is only rounding residue, give the check an atol"
 
 
+def not_finite_text(measured: Measured) -> str:
+    return f"a NaN or an infinity on one side in {counted(measured.not_finite, 'element')}"
+
+
 def step_text(tolerance: Tolerance, measured: Measured) -> str:
     """Return how a step of a trace stands against its bounds, like "RMS error 1.4 eps, allowed 0.9 (...)"."""
     step, overall = tolerance.step, measured.overall
@@ -72,14 +76,16 @@ def step_text(tolerance: Tolerance, measured: Measured) -> str:
     def in_eps(figure: float) -> str:
         return f"{figure / step.eps:,.0f}" if 100 <= figure / step.eps < 1e6 else f"{figure / step.eps:.3g}"
 
-    parts = [f"RMS error {in_eps(overall.rms)} eps, allowed {in_eps(tolerance.rms)}"]
+    parts = [not_finite_text(measured)] if measured.not_finite else []
+    if overall.rms or not measured.outside:  # It leaves out errors that are not finite, which may be all of them.
+        parts.append(f"RMS error {in_eps(overall.rms)} eps, allowed {in_eps(tolerance.rms)}")
     if overall.rms <= tolerance.rms:
         if step.factor is not None and abs(overall.factor) > step.factor:
             parts.append(f"but it is {1 + overall.factor:.4g} times the golden, allowed 1 +- {step.factor:.2g}")
         elif overall.lost_bits:
             parts.append(f"but it has been rounded to less than {step.dtype}")
-    if measured.outside:
-        parts.append(f"{counted(measured.outside, 'element')} beyond {in_eps(tolerance.rtol)} eps")
+    if beyond := measured.outside - measured.not_finite:
+        parts.append(f"{counted(beyond, 'element')} beyond {in_eps(tolerance.rtol)} eps")
     return visible(f"{'; '.join(parts)} ({_source_text(tolerance)})")
 
 

@@ -86,12 +86,10 @@ class TraceWords:
 
     def matching_text(self) -> str:
         count = sum(step not in self._by_step for step in self._steps[:-1])
-        other = "" if self.first == self._steps[-1] else " other"
-        return (
-            f"the{other} {counted(count, 'step')} {'matches' if count == 1 else 'match'}"
-            if count
-            else "no step matches"
-        )
+        other = "" if self.first == self._steps[-1] else "other "
+        if count == 1:
+            return f"the {other or 'only '}step matches"
+        return f"the {other}{count:,} steps match" if count else "no step matches"
 
 
 def _within_step(shown: Explained) -> Explained:

@@ -74,7 +74,9 @@ class OtherHardware:
             elif now == hardware:
                 borrowers["now borrowed by {}" + (f", instead of the golden of {was}" if was else "")].append(other)
             else:
-                borrowers["no longer borrowed by {}" + (f"; now the golden of {now} is" if now else "")].append(other)
+                borrowers[
+                    "no longer borrowed by {}" + (f"; the golden of {now} takes its place" if now else "")
+                ].append(other)
         return (*notes, *(words.format(some(others)) for words, others in borrowers.items()))
 
 

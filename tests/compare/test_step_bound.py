@@ -61,7 +61,8 @@ def test_a_cast_fails_below_the_noise_unless_the_golden_had_it_too():
 @pytest.mark.parametrize("wild", [0.0, np.nan, np.inf])
 def test_one_wild_element_fails(dtype, wild):
     actual = np.where(np.abs(EXACT) == np.abs(EXACT).max(), wild, EXACT)
-    assert "1 element beyond" in failure(EXACT.astype(dtype), actual.astype(dtype))
+    said = "on one side in 1 element" if wild else "1 element beyond"
+    assert said in failure(EXACT.astype(dtype), actual.astype(dtype))
 
 
 def test_a_step_that_holds_wider_floats_goes_by_the_precision_that_its_golden_was_computed_in():

@@ -131,7 +131,7 @@ def test_a_ragged_list_names_its_item():
 
 def test_every_failing_leaf_is_named():
     text = report({"a": 1, "b": [1.0, "x"], "gone": None}, {"a": 2, "b": [1.0, "y", 3], "new": {"deep": 1}})
-    for expected in ("a: 1 of 1", "b: another length", "b[1]: the text differs", "gone: gone", "new: new"):
+    for expected in ("a: the value", "b: another length", "b[1]: the text differs", "gone: gone", "new: new"):
         assert expected in text
     assert "deep" not in text
 

@@ -158,7 +158,9 @@ def test_changed_borrowing(repo):
     diff(repo).expect(0, "added", f"compared with the golden of {A100}", lent, "absolute 0.5")
     commit(repo)
     record(repo, H100)
-    diff(repo).expect(0, f"no longer borrowed by {B200}; now the golden of {A100} is", f"now borrows from {A100}")
+    diff(repo).expect(
+        0, f"no longer borrowed by {B200}; the golden of {A100} takes its place", f"now borrows from {A100}"
+    )
     repo.configure("borrow = false")
     assert "borrow" not in diff(repo).expect(0, "removed").output
 
