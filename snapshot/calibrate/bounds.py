@@ -55,7 +55,7 @@ class NoiseMeter:
         roots = [leaf for leaf in self._golden.leaves if leaf.kind == "generation"]
         return {child(root.path, part): root for root in roots for part in ("logprobs", "top_logprobs")}
 
-    def read(self, actual: Value, policy: Policy) -> Measurement:
+    def measure(self, actual: Value, policy: Policy) -> Measurement:
         """Measure `actual` against the golden. The user's tolerances apply, but earlier calibration does not."""
         deviations, refused, overruled, beyond_default = {}, [], False, set()
         actuals = {leaf.path: leaf for leaf in actual.leaves}
@@ -103,18 +103,13 @@ class NoiseMeter:
             return Deviation(_clamped(floor, _LARGEST_MARGIN * largest, _WIDEST_LOGPROB))
         dtype, count = Policy(dtype=self._dtype).dtype_of(self.leaves[path]), finite_count(self.leaves[path])
         if step_of(path):
-            default, _ = step_default(dtype, count)
-            margins = (_FEW_MARGIN, _FEW_MARGIN) if count < _FEW else (_LARGEST_MARGIN, _RMS_MARGIN)
-            return Deviation(
-                _clamped(default.largest, margins[0] * largest, _WIDEST),
-                _clamped(default.rms or 0.0, margins[1] * rms, _WIDEST),
-            )
-        floor = default_rtol(dtype)
-        if count < _FEW:
-            return Deviation(_clamped(floor, _FEW_MARGIN * largest, _WIDEST))
+            least, _ = step_default(dtype, count)
+        else:
+            least = Deviation(default_rtol(dtype), None if count < _FEW else _RMS_FLOOR * default_rtol(dtype))
+        margins = (_FEW_MARGIN, _FEW_MARGIN) if count < _FEW else (_LARGEST_MARGIN, _RMS_MARGIN)
         return Deviation(
-            _clamped(floor, _LARGEST_MARGIN * largest, _WIDEST),
-            _clamped(_RMS_FLOOR * floor, _RMS_MARGIN * rms, _WIDEST),
+            _clamped(least.largest, margins[0] * largest, _WIDEST),
+            None if least.rms is None else _clamped(least.rms, margins[1] * rms, _WIDEST),
         )
 
     def explains(self, noise: Mapping[str, Deviation], actual: Value, policy: Policy) -> bool:

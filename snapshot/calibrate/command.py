@@ -52,20 +52,21 @@ def _run(
 ) -> tuple[list[str], dict[str, str]]:
     """Run the tests under each setting. Return the runs' names, and the output to show for each run that failed."""
     failed: dict[str, str] = {}
-    first_run_count: list[int] = []
+    first_count: int | None = None  # How many values the first run left.
 
     def run(origin: Origin, name: str, variables: dict[str, str]) -> None:
+        nonlocal first_count
         step(name)
         done = stack.enter_context(observed(arguments, variables))
         samples.add(origin, name, done.values)
-        if not first_run_count:
+        if first_count is None:
             if done.code not in (0, 1) or not samples.by_file:
                 raise OptionError(f"pytest left no values to measure; it ended with:\n{done.tail()}")
             for file in samples.by_file:  # Report an unreadable tolerances.toml now, not after all the runs.
                 read_tolerances(project.config.goldens, tolerances_path(project.config.goldens, file))
-            first_run_count.append(len(done.values))
+            first_count = len(done.values)
         if done.code and name not in failed:
-            show_output = _UNCHANGED not in failed or len(done.values) != first_run_count[0]
+            show_output = _UNCHANGED not in failed or len(done.values) != first_count
             failed[name] = f":\n{done.tail()}" if show_output else ""
 
     with progress(_REPEATS + len(settings)) as step:

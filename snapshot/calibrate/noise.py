@@ -86,7 +86,7 @@ class _GoldenSamples:
         for sample in self._all:
             if (cache_key := (sample.value.digest, sample.hardware, sample.same_setup)) not in measurements:
                 measurements[cache_key] = (
-                    self._meter.read(sample.value, sample.policy) if sample.differs else Measurement()
+                    self._meter.measure(sample.value, sample.policy) if sample.differs else Measurement()
                 )
             if refused := measurements[cache_key].refused:
                 exclusions.append(Exclusion(self.subject, "refused", sample.source, *refused[0]))
@@ -116,14 +116,14 @@ class _GoldenSamples:
         if any(self._meter.explains(spread, s.value, replace(s.policy, layers=())) for s in baseline_runs):
             return False
         if not any(self._meter.explains(spread, sample.value, sample.policy) for sample in baseline_runs):
-            moved = widest(self._meter.read(baseline_runs[0].value, baseline_runs[0].policy).deviations.values())
+            moved = widest(self._meter.measure(baseline_runs[0].value, baseline_runs[0].policy).deviations.values())
             exclusions.append(Exclusion(self.subject, "changed", baseline_runs[0].source, deviation=moved))
         return True
 
     def _spread(self, runs: Sequence[Sample]) -> Iterator[tuple[str, Deviation]]:
         values = list({sample.value.digest: sample.value for sample in runs}.values())
         for value in values[1:]:
-            yield from NoiseMeter(values[0], self.subject.key.dtype).read(value, Policy()).deviations.items()
+            yield from NoiseMeter(values[0], self.subject.key.dtype).measure(value, Policy()).deviations.items()
 
     def entries(self, old: list[Entry], failed: Collection[str]) -> Iterator[Entry]:
         """Yield the entries, keeping old noise from other machines, from artifacts and from runs that now failed."""

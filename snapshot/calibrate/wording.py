@@ -19,7 +19,7 @@ def summary_lines(summary: Calibration, runs: Sequence[str]) -> Iterator[str]:
         yield visible(f"wrote {origin} ({counted(count, 'array')})" if count else f"removed {origin}: no noise is left")
     if not summary.written:
         yield "no tolerances.toml has changed"
-    yield from _listed(
+    yield from _section(
         "better recorded per hardware (`snapshot update --all` there), since a bound this wide can hide a bug:",
         (
             f"{subject}{_at(entry.path)}: the bound is {entry.other.largest:.3g} on other setups "
@@ -27,7 +27,7 @@ def summary_lines(summary: Calibration, runs: Sequence[str]) -> Iterator[str]:
             for subject, entry in sorted(summary.wide, key=lambda pair: -pair[1].other.largest)
         ),
     )
-    yield from _listed(
+    yield from _section(
         "warning: these vary on their own setup, as they would with a race or an unseeded draw; "
         "rule those out before you commit the bounds:",
         (
@@ -35,18 +35,18 @@ def summary_lines(summary: Calibration, runs: Sequence[str]) -> Iterator[str]:
             for subject, entry in sorted(summary.unsteady, key=lambda pair: -pair[1].same.largest)
         ),
     )
-    yield from _listed(
+    yield from _section(
         "warning: no run had the setup of these goldens, so a change of the code since then has counted as noise:",
         map(str, summary.without_baseline),
     )
-    yield from _listed(
+    yield from _section(
         "a tolerance in the test or in pyproject.toml wins over calibration, and fails these in some run:",
         map(str, summary.overruled),
     )
     sources: dict[tuple[GoldenId, str], dict[str, None]] = {}
     for exclusion in summary.exclusions:
         sources.setdefault((exclusion.subject, _exclusion_text(exclusion)), {})[exclusion.source] = None
-    yield from _listed(
+    yield from _section(
         "not calibrated:",
         (visible(f"{subject}, in {'; '.join(found)}: {text}") for (subject, text), found in sources.items()),
     )
@@ -54,7 +54,7 @@ def summary_lines(summary: Calibration, runs: Sequence[str]) -> Iterator[str]:
         yield "no bound may cover that: mend the code, or record it with `snapshot update` where it differs"
 
 
-def _listed(head: str, lines: Iterable[str]) -> Iterator[str]:
+def _section(head: str, lines: Iterable[str]) -> Iterator[str]:
     if found := list(lines):
         yield head
         yield from listed([f"  {line}" for line in found], _LISTED)

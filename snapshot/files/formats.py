@@ -7,11 +7,11 @@ from typing import IO, NamedTuple
 
 from snapshot.errors import SnapshotError
 from snapshot.files import checkpoints, readers, tables, writers
+from snapshot.store.reader import LFS_POINTER
 from snapshot.values.flatten import flatten
 from snapshot.values.tree import Value
 
 _DISTRIBUTIONS = {"PIL": "pillow", "yaml": "pyyaml"}  # Those whose name is not that of their module.
-_LFS_POINTER = b"version https://git-lfs"
 
 
 class Format(NamedTuple):
@@ -68,7 +68,7 @@ def reading(path: Path) -> Iterator[None]:
         if not path.is_file():  # Opening a pipe would hang.
             raise ValueError("it is not a file" if path.exists() else "there is no such file")
         with path.open("rb") as stream:
-            if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            if stream.read(len(LFS_POINTER)) == LFS_POINTER:
                 raise ValueError("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
         yield
 

@@ -17,8 +17,8 @@ class _Unfit(Exception):
 
 def library_object(node: Node) -> object:
     """Return None if the node's kind has no library, if that is not installed, or if it cannot hold the node."""
-    package, module, build = _BUILDERS.get(node.leaf.kind, ("", "", None))
-    if not build or not find_spec(package):
+    module, build = _BUILDERS.get(node.leaf.kind, ("", None))
+    if not build or not find_spec(module.partition(".")[0]):
         return None
     try:
         return build(import_module(module), node)
@@ -121,10 +121,10 @@ def _sparse(sparse: Any, node: Node) -> Any:
     return sparse.coo_array((data, tuple(indices.T)), node.leaf.shape)
 
 
-_BUILDERS: dict[str, tuple[str, str, Callable[[Any, Node], object] | None]] = {
-    "table": ("pandas", "pandas", _frame),
-    "series": ("pandas", "pandas", _series),
-    "labelled": ("xarray", "xarray", _labelled),
-    "dataset": ("xarray", "xarray", _dataset),
-    "sparse": ("scipy", "scipy.sparse", _sparse),
+_BUILDERS: dict[str, tuple[str, Callable[[Any, Node], object] | None]] = {
+    "table": ("pandas", _frame),
+    "series": ("pandas", _series),
+    "labelled": ("xarray", _labelled),
+    "dataset": ("xarray", _dataset),
+    "sparse": ("scipy.sparse", _sparse),
 }

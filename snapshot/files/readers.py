@@ -47,9 +47,8 @@ def read_npz(path: Path) -> dict[str, Array]:
 def _claimed_bytes(stream: IO[bytes], size: int) -> int:
     """Return the size that the header of an .npy gives, before any memory is set aside for it."""
     npy: Any = np.lib.format
-    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0)(
-        stream
-    )
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
     if dtype.hasobject:
         raise ValueError("it holds Python objects, which only pickle can read; save arrays of numbers or text")
     claimed: int = math.prod(shape) * dtype.itemsize

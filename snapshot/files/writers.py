@@ -34,7 +34,7 @@ def write_npz(value: Value, out: IO[bytes]) -> None:
 def write_safetensors(value: Value, out: IO[bytes]) -> None:
     arrays = _named_arrays(value)
     if text := next((name for name, array in arrays.items() if array.dtype.kind in "USOmM"), None):
-        raise ValueError(f"that format holds only numbers, and {text} is none; {_ADVICE}")
+        raise ValueError(f"that format holds only numbers, and {text} holds something else; {_ADVICE}")
     out.write(import_module("safetensors.numpy").save(arrays))
 
 

@@ -16,7 +16,7 @@ def flaky(pytest_args: Sequence[str], *, shuffles: int, alone: bool) -> int:
         with progress() as step:
             runs = OrderedRuns(pytest_args, stack, step)
             found = study(runs.tests, runs.run, shuffles=shuffles, alone=alone)
-        if not found.findings and all(sample.outcome == "skipped" for sample in found.samples.values()):
+        if not found.findings and all(result.outcome == "skipped" for result in found.results.values()):
             raise SnapshotError("every test was skipped; `pytest -rs` says why")
         say(*study_lines(found, runs.project.config.root))
     return 1 if found.findings or found.broken else 0

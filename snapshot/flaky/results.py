@@ -58,7 +58,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Study:
-    samples: Mapping[str, RunResult]  # One result for each test, in the order of collection.
+    results: Mapping[str, RunResult]  # One result for each test, in the order of collection.
     findings: tuple[Finding, ...]
     moved: tuple[Finding, ...]  # Values that varied, but within their tolerance.
     runs: int
@@ -68,7 +68,7 @@ class Study:
         """Return the tests that cannot be judged because they never ran to their end."""
         found = {finding.subject.node for finding in self.findings}
         judged = ("passed", "skipped", "xfailed")
-        return [node for node, sample in self.samples.items() if sample.outcome not in judged and node not in found]
+        return [node for node, result in self.results.items() if result.outcome not in judged and node not in found]
 
 
 def verdict_between(subject: StudySubject, first: RunResult, second: RunResult) -> Verdict:

@@ -39,20 +39,20 @@ class OrderedRuns:
 
     def run(self, order: Order, restoring: bool, purpose: str) -> dict[str, RunResult]:
         self._step(purpose)
-        samples: dict[str, RunResult] = {}
+        results: dict[str, RunResult] = {}
         while order:  # This repeats only if a test ends its process.
             observation, collected, entries = self._start(order, restoring)
             values = self._deduplicated(observation.values)
             for entry in entries:
                 checks = self._checks(entry["node"], entry["uses"], values)
-                samples[entry["node"]] = RunResult(
+                results[entry["node"]] = RunResult(
                     order, entry["outcome"], checks, entry["error"], (*entry["changed"],)
                 )
-            samples |= dict.fromkeys(set(order) - set(collected["tests"]), RunResult(order, "was not collected"))
-            if last := next((node for node in order if node not in samples), None):
-                samples[last] = RunResult(order, "ended its process", error=f"exit code {observation.code}")
-            order = tuple(node for node in order if node not in samples)
-        return samples
+            results |= dict.fromkeys(set(order) - set(collected["tests"]), RunResult(order, "was not collected"))
+            if last := next((node for node in order if node not in results), None):
+                results[last] = RunResult(order, "ended its process", error=f"exit code {observation.code}")
+            order = tuple(node for node in order if node not in results)
+        return results
 
     def _start(self, order: Order | None, restoring: bool) -> tuple[Observation, Any, list[Any]]:
         with tempfile.TemporaryDirectory(prefix="snapshot-trial-") as scratch:

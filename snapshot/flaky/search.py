@@ -21,11 +21,11 @@ _MOST_CULPRITS = 4  # After this many are found, the remaining candidates are na
 
 def study(tests: Order, runner: Runner, *, shuffles: int, alone: bool) -> Study:
     search = _Search(tests, runner)
-    samples = search.run_orders(shuffles, alone)
-    suspects = [subject for node in tests for subject, _ in _varying(node, samples[node], differ)]
+    results = search.run_orders(shuffles, alone)
+    suspects = [subject for node in tests for subject, _ in _varying(node, results[node], differ)]
     found = search.find_nondeterministic(suspects)
     for subject in suspects:
-        if subject not in found and (finding := search.explain(subject, samples[subject.node])):
+        if subject not in found and (finding := search.explain(subject, results[subject.node])):
             found[subject] = finding
             if finding.culprits:
                 found |= search.confirm(finding, [other for other in suspects if other not in found])
@@ -34,11 +34,11 @@ def study(tests: Order, runner: Runner, *, shuffles: int, alone: bool) -> Study:
     moved = [
         Finding(subject, *pair)
         for node in tests
-        for subject, pair in _varying(node, cleared.get(node, []) + samples[node], _moved)
+        for subject, pair in _varying(node, cleared.get(node, []) + results[node], _moved)
         if subject.name and subject not in found
     ]
     findings = tuple(found[subject] for subject in suspects if subject in found)
-    return Study({node: samples[node][0] for node in tests}, findings, tuple(moved), search.runs)
+    return Study({node: results[node][0] for node in tests}, findings, tuple(moved), search.runs)
 
 
 def _moved(subject: StudySubject, first: RunResult, second: RunResult) -> bool:
@@ -47,14 +47,14 @@ def _moved(subject: StudySubject, first: RunResult, second: RunResult) -> bool:
 
 
 def _varying(
-    node: str, samples: Sequence[RunResult], varies: Callable[[StudySubject, RunResult, RunResult], bool]
+    node: str, results: Sequence[RunResult], varies: Callable[[StudySubject, RunResult, RunResult], bool]
 ) -> Iterator[tuple[StudySubject, tuple[RunResult, RunResult]]]:
-    first, *rest = samples
-    steady = all(sample.outcome == first.outcome for sample in rest)
+    first, *rest = results
+    steady = all(result.outcome == first.outcome for result in rest)
     for subject in (
-        dict.fromkeys(key for sample in samples for key in sample.checks) if steady else [StudySubject(node)]
+        dict.fromkeys(key for result in results for key in result.checks) if steady else [StudySubject(node)]
     ):
-        if other := next((sample for sample in rest if varies(subject, first, sample)), None):
+        if other := next((result for result in rest if varies(subject, first, result)), None):
             yield subject, (first, other)
 
 
@@ -120,12 +120,12 @@ class _Search:
             *((f"shuffle {seed + 1} of {shuffles}", shuffled(tests, seed), 0, False) for seed in range(shuffles)),
             *((f"{name} alone", tuple(group), 0, len(group) > 1) for name, group in groups.items()),
         ]
-        samples: dict[str, list[RunResult]] = defaultdict(list)
+        results: dict[str, list[RunResult]] = defaultdict(list)
         for purpose, order, nth, restoring in plan:
             self._purpose = purpose
-            for node, sample in self._run(order, nth, restoring=restoring).items():
-                samples[node].append(sample)
-        return samples
+            for node, result in self._run(order, nth, restoring=restoring).items():
+                results[node].append(result)
+        return results
 
     def find_nondeterministic(self, suspects: Sequence[StudySubject]) -> dict[StudySubject, Finding]:
         """Return the suspects that vary between two runs in the same order, and still do without the other tests."""
@@ -141,13 +141,13 @@ class _Search:
             order = tuple(dict.fromkeys(one.node for one in suspects))
         return found
 
-    def explain(self, subject: StudySubject, samples: Sequence[RunResult]) -> Finding | None:
+    def explain(self, subject: StudySubject, results: Sequence[RunResult]) -> Finding | None:
         """Find out why a subject varies. Return None if no ordinary run differs from the test run alone."""
         node = subject.node
         self._purpose = f"bisecting for {node}"
         alone, again = self.alone(node), self.alone(node, 1)
         is_random = differ(subject, alone, again)
-        seen = samples[0] if is_random else next((one for one in samples if differ(subject, alone, one)), None)
+        seen = results[0] if is_random else next((one for one in results if differ(subject, alone, one)), None)
         if seen is None:
             return None
         at = seen.order.index(node)
@@ -201,8 +201,8 @@ class _Search:
                 return all(differ(subject, *pair) for pair in combinations(clean, 2)) and steady(subject, polluted)
             return steady(subject, clean) and all(differ(subject, clean[0], one) for one in polluted)
 
-        def steady(subject: StudySubject, samples: Sequence[RunResult]) -> bool:
-            return not any(differ(subject, samples[0], one) for one in samples[1:])
+        def steady(subject: StudySubject, results: Sequence[RunResult]) -> bool:
+            return not any(differ(subject, results[0], one) for one in results[1:])
 
         for _ in range(_REPEATS):
             if not suspects:

@@ -29,7 +29,7 @@ def study_lines(study: Study, root: Path) -> Iterator[str]:
         yield visible(f"stable, but not bit for bit: {_subject(finding.subject)}")
         yield f"  {next(differences_lines(explain(verdict.differences)))}"
     for node in study.broken:
-        yield visible(f"not judged: {node} {_outcome(study.samples[node], 'in every run')}")
+        yield visible(f"not judged: {node} {_outcome(study.results[node], 'in every run')}")
     yield _summary(study)
 
 
@@ -45,7 +45,7 @@ def _cause(finding: Finding) -> str:
     if not finding.culprits:
         return "it varies from run to run, and no other test accounts for that"
     if finding.effect == "imports":
-        return f"it changes when {_listed([*dict.fromkeys(map(file_of, finding.culprits))])} is imported"
+        return f"it changes when {_joined([*dict.fromkeys(map(file_of, finding.culprits))])} is imported"
     if finding.effect == "steadies":
         what = "it is random alone, and repeats only"
     elif _passes(finding.subject, finding.second) and not _passes(finding.subject, finding.first):
@@ -53,37 +53,37 @@ def _cause(finding: Finding) -> str:
     else:
         what = "it changes"
     leaves = "leaves" if len(finding.culprits) == 1 else "leave"
-    state = f", which {leaves} {_listed(finding.changed)} changed" if finding.changed else ""
-    return f"{what} after {_listed(finding.culprits)}{state}"
+    state = f", which {leaves} {_joined(finding.changed)} changed" if finding.changed else ""
+    return f"{what} after {_joined(finding.culprits)}{state}"
 
 
-def _passes(subject: StudySubject, sample: RunResult) -> bool:
-    checked = sample.checks.get(subject)
-    return sample.outcome == "passed" and (checked is None or set(checked.statuses) == {"passed"})
+def _passes(subject: StudySubject, result: RunResult) -> bool:
+    checked = result.checks.get(subject)
+    return result.outcome == "passed" and (checked is None or set(checked.statuses) == {"passed"})
 
 
 def _evidence(finding: Finding) -> Iterator[str]:
-    subject, samples = finding.subject, (finding.first, finding.second)
+    subject, results = finding.subject, (finding.first, finding.second)
     sides = ("without that", "with it") if finding.culprits else ("in one run", "in another")
     if finding.first.outcome != finding.second.outcome:
-        yield from (f"it {_outcome(sample, side)}" for sample, side in zip(samples, sides, strict=True))
-    elif failures := verdict_between(subject, *samples).failures:
+        yield from (f"it {_outcome(result, side)}" for result, side in zip(results, sides, strict=True))
+    elif failures := verdict_between(subject, *results).failures:
         yield f"{sides[0]} (shown as the golden) and {sides[1]}:"
         yield from (f"  {line}" for line in islice(differences_lines(explain(failures)), _DETAIL_LINES))
     else:
-        yield from (f"{side}: {_uses(subject, sample)}" for sample, side in zip(samples, sides, strict=True))
+        yield from (f"{side}: {_uses(subject, result)}" for result, side in zip(results, sides, strict=True))
 
 
-def _uses(subject: StudySubject, sample: RunResult) -> str:
-    if subject not in sample.checks:
+def _uses(subject: StudySubject, result: RunResult) -> str:
+    if subject not in result.checks:
         return "it is not checked"
-    words = ["matches" if status == "passed" else "does not match" for status in sample.checks[subject].statuses]
+    words = ["matches" if status == "passed" else "does not match" for status in result.checks[subject].statuses]
     return f"it {', then '.join(words)} its golden"
 
 
-def _outcome(sample: RunResult, when: str) -> str:
-    outcome = "was skipped" if sample.outcome == "skipped" else sample.outcome
-    return f"{outcome} {when}" + (f": {sample.error[:200]}" if sample.error else "")
+def _outcome(result: RunResult, when: str) -> str:
+    outcome = "was skipped" if result.outcome == "skipped" else result.outcome
+    return f"{outcome} {when}" + (f": {result.error[:200]}" if result.error else "")
 
 
 def _next_step(finding: Finding, root: Path) -> str:
@@ -94,7 +94,7 @@ def _next_step(finding: Finding, root: Path) -> str:
     return f"to see it: {command_line('pytest', *here)}"
 
 
-def _listed(names: Sequence[str]) -> str:
+def _joined(names: Sequence[str]) -> str:
     if len(names) > _NAMED:
         return f"{', '.join(names[:_NAMED])} and {len(names) - _NAMED:,} more"
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -104,8 +104,8 @@ def _summary(study: Study) -> str:
     found = {finding.subject for finding in study.findings}
     rest = [
         checked
-        for node, sample in study.samples.items()
-        for subject, checked in sample.checks.items()
+        for node, result in study.results.items()
+        for subject, checked in result.checks.items()
         if not found & {subject, StudySubject(node)}
     ]
     stable = sum(checked.value is not None for checked in rest)
@@ -115,6 +115,6 @@ def _summary(study: Study) -> str:
         *(f"{kinds[kind]:,} {kind}" for kind in ("nondeterministic", "order-dependent")),
         *([f"{len(rest) - stable:,} not compared"] if len(rest) > stable else []),
     ]
-    skipped = sum(sample.outcome == "skipped" for sample in study.samples.values())
-    tests = counted(len(study.samples), "test") + (f" ({skipped:,} skipped)" if skipped else "")
+    skipped = sum(result.outcome == "skipped" for result in study.results.values())
+    tests = counted(len(study.results), "test") + (f" ({skipped:,} skipped)" if skipped else "")
     return f"{tests} in {counted(study.runs, 'run')}: {', '.join(parts)}"

@@ -148,15 +148,10 @@ def _merge_into(
 
 
 def _conflict_listing(place: Place, merge: Merge[Key, Golden]) -> str:
-    ours, theirs = (
-        parse_listing(listing(place, _in_order(one))) for one in (merge.taking("ours"), merge.taking("theirs"))
-    )
+    sides = merge.taking("ours"), merge.taking("theirs")
+    ours, theirs = (parse_listing(listing(place, [side[key] for key in sorted(side)])) for side in sides)
     assert ours and theirs
     return marked(ours.head, ours.blocks, theirs.blocks)
-
-
-def _in_order(goldens: Mapping[Key, Golden]) -> list[Golden]:
-    return [goldens[key] for key in sorted(goldens)]
 
 
 def _rewrite_listing(repository: Repository, goldens: Path, name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from snapshot.values.adapters.registry import adapter_for
-from snapshot.values.flatten import key_path
+from snapshot.values.paths import key_path
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 

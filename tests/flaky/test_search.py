@@ -18,14 +18,14 @@ def search(size, special, shuffles=3, alone=False, golden=None):
     tests = {node(number): special.get(number, lambda _: 0) for number in range(size)}
 
     def runner(order, restoring, _):
-        state, samples = {}, {}
+        state, results = {}, {}
         for name in order:
             result = tests[name](state)
             status = "missing" if golden is None else "passed" if result == golden else "differs"
-            samples[name] = RunResult(order, "passed", {StudySubject(name, "out"): Checked((status,), value(result))})
+            results[name] = RunResult(order, "passed", {StudySubject(name, "out"): Checked((status,), value(result))})
             if restoring:
                 state.pop("watched", None)
-        return samples
+        return results
 
     return study(tuple(tests), runner, shuffles=shuffles, alone=alone)
 

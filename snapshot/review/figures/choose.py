@@ -41,7 +41,7 @@ def figures_of(golden: Value | None, actual: Value | None, differences: Sequence
             return list(_of_change(golden, actual, differences))
         only = actual or golden
         assert only
-        return list(_of_one_side(nodes_of(only.leaves)[""], only, "actual" if actual else "golden"))
+        return list(_of_one_side(only, "actual" if actual else "golden"))
 
 
 def _of_change(golden: Value, actual: Value, differences: Sequence[Explained]) -> Iterator[Figure]:
@@ -135,10 +135,10 @@ def _text_figures(golden: Value, actual: Value, difference: Difference) -> Itera
         yield words_figure(place, was, now, of_ids=True)
 
 
-def _of_one_side(root: Node, value: Value, side: str) -> Iterator[Figure]:
+def _of_one_side(value: Value, side: str) -> Iterator[Figure]:
     if steps := sizes_figure(value, side):
         yield steps
-    nodes = list(root.walk())
+    nodes = list(nodes_of(value.leaves)[""].walk())
     yield from map(table_preview, islice((node for node in nodes if node.leaf.kind == "table"), _TABLES))
     leaves = [
         node.leaf
