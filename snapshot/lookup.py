@@ -38,8 +38,8 @@ class Lookup:
     def find(self, place: Place, key: Key) -> Store | None:
         """Return the first store in the order of lookup that has the key. An unreadable one raises StoreError."""
         stores = self._stores_of(place.file)
-        for owner in self.order_for(place):
-            if key in (store := self._kept_open(stores, place.file, owner)):
+        for owner in stores.orders.get(place.hardware) or self.order_for(place):
+            if key in (store := stores.opened.get(owner) or self._kept_open(stores, place.file, owner)):
                 return store
         return None
 

@@ -1,6 +1,6 @@
 """The ways in which a leaf can differ from its golden."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from snapshot.compare.arrays import outliers_used
@@ -88,9 +88,9 @@ def array_difference(
     labels: tuple[Labels, Labels] | None = None,
 ) -> ArrayDifference:
     if labels and (tolerance.outliers or tolerance.absolute_rms):
-        tolerance = replace(tolerance, absent=labels[0].absent)
+        tolerance = tolerance._replace(absent=labels[0].absent)
     if labels and tolerance.parts and labels[0].is_flattened:
-        tolerance = replace(tolerance, parts=tolerance.parts._replace(places=labels[0].places))
+        tolerance = tolerance._replace(parts=tolerance.parts._replace(places=labels[0].places))
     actual = flipped_back(golden, actual, tolerance.up_to, is_column=bool(labels and labels[0].is_column))
     used = outliers_used(golden, actual, tolerance)
     passed, narrower = used is not None, tolerance.on_same_setup

@@ -8,6 +8,7 @@ largest magnitude of each row, column or channel that holds the element.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -77,17 +78,31 @@ def _scattered(golden: Leaf, places: Array, spares_zeros: bool) -> Iterator[_Sca
         yield _Scattered(range(axis, axis + 1), numbers, largest)
 
 
-def _regular(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> list[_Slices]:
+@lru_cache
+def _cuts(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
+    """Return each way to cut an array into slices: their axes, the step from one to the next, and their number."""
     if len(shape) < 2:
         return []
     groups = [range(axis, axis + 1) for axis in range(len(shape))]
     groups += [range(len(shape) - 1)] if len(shape) > 2 else []  # The rows of every matrix in a batch.
     counts = {axes: math.prod(shape[axes.start : axes.stop]) for axes in groups}
     return [
-        _Slices(axes, math.prod(shape[axes.stop :]), np.zeros(count, dtype))
+        (axes, math.prod(shape[axes.stop :]), count)
         for axes, count in counts.items()
         if count > 1 and math.prod(shape) >= _LEAST * count
     ]
+
+
+def caps_exceed(sizes: Array, shape: tuple[int, ...], least: float) -> bool:
+    """Return whether every cap is above `least`, given all of an array's magnitudes. False decides nothing."""
+    is_large = sizes > least
+    sampled = slice(None, None, sample_stride(sizes.size))
+    if 2 * np.count_nonzero(is_large[sampled]) <= np.count_nonzero(sizes[sampled]):
+        return False
+    for _, step, count in _cuts(shape):
+        if np.count_nonzero(np.logical_or.reduce(is_large.reshape(-1, count, step), (0, 2))) < count:
+            return False
+    return True
 
 
 class PartSurvey:
@@ -104,7 +119,8 @@ class PartSurvey:
         start = len(self.samples) * BLOCK
         self.samples.append(np.abs(block[-start % self._stride :: self._stride]))
         if not start:
-            self.slices = _regular(self._shape, self.samples[0].dtype)
+            dtype = self.samples[0].dtype
+            self.slices = [_Slices(axes, step, np.zeros(count, dtype)) for axes, step, count in _cuts(self._shape)]
         if self.slices:
             sizes = np.abs(block)
             if not math.isfinite(sizes[sizes.argmax()]):

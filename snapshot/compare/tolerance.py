@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -23,8 +23,7 @@ _LOGPROB_ATOL = {"float16": 0.02, "bfloat16": 0.1}
 _LOGPROB_ATOL_FULL = 1e-3
 
 
-@dataclass(frozen=True)
-class Calibrated:
+class Calibrated(NamedTuple):
     """What tolerances.toml holds for one array on the running setup."""
 
     origin: str  # The file that it was read from.
@@ -54,8 +53,7 @@ LOOSE_PARTS = PartBound(0.25, spares_zeros=True)
 ANY_ERROR = sys.float_info.max  # The atol of a tolerance that bounds only the RMS error.
 
 
-@dataclass(frozen=True)
-class Tolerance:
+class Tolerance(NamedTuple):
     """An element passes if |actual - golden| <= atol + rtol*|golden|, or within `ulps`."""
 
     source: str
@@ -80,11 +78,11 @@ class Tolerance:
     def typical(self) -> "Tolerance":
         """What an ordinary element may move by. That is far less than `atol` where an RMS does the bounding."""
         if self.step and self.rms:
-            return replace(self, rtol=self.rms, atol=self.rms * self.scale)
-        return replace(self, atol=self.absolute_rms or 0.0) if self.atol == ANY_ERROR else self
+            return self._replace(rtol=self.rms, atol=self.rms * self.scale)
+        return self._replace(atol=self.absolute_rms or 0.0) if self.atol == ANY_ERROR else self
 
 
-@dataclass(frozen=True)
+@dataclass
 class Policy:
     """Everything that decides the tolerances of one golden."""
 
@@ -111,7 +109,7 @@ class Policy:
         layers, dtype = self._layers_for(golden), self.dtype_of(golden)
         layer, outliers = _deciding_layer(layers)
         if layer and not layer.options.preset:
-            return replace(_from_layer(layer, outliers), dtype=dtype, up_to=_flips(layers))
+            return _from_layer(layer, outliers)._replace(dtype=dtype, up_to=_flips(layers))
         scale = scale_of(golden)
         preset = layer or self.preset
         is_torch = preset is not None and preset.options.preset == "torch"
@@ -134,9 +132,8 @@ class Policy:
 
         def with_bound(bound: Deviation, measured: Deviation | None) -> Tolerance:
             if is_torch:  # Whatever passes torch's preset must still pass after calibration.
-                return replace(default, rtol=max(rtol, bound.largest), atol=max(atol, bound.largest * scale))
-            return replace(
-                default,
+                return default._replace(rtol=max(rtol, bound.largest), atol=max(atol, bound.largest * scale))
+            return default._replace(
                 rtol=bound.largest,
                 atol=bound.largest * scale,
                 rms=None if outliers and not default.step else bound.rms,  # An allowed outlier may be of any size.
@@ -152,7 +149,7 @@ class Policy:
         if layer and not layer.options.preset:
             return _from_layer(layer, outliers)
         plain = Tolerance("the default for log-probabilities", atol=self.logprob_noise, outliers=outliers)
-        return _calibrated(plain, self._calibration(golden, layer), lambda bound, _: replace(plain, atol=bound.largest))
+        return _calibrated(plain, self._calibration(golden, layer), lambda bound, _: plain._replace(atol=bound.largest))
 
     def _calibration(self, golden: Leaf, layer: Layer | None) -> Calibrated | None:
         return self.calibration(golden) if self.calibration and not layer else None
@@ -181,7 +178,7 @@ class Policy:
             return exact
         rms = None if golden.kind == "bigint" else layer.options.rms
         atol = ANY_ERROR if rms and layer.options.atol is None else layer.options.atol
-        return replace(exact, source=layer.source, atol=atol, absolute_rms=rms) if atol else exact
+        return exact._replace(source=layer.source, atol=atol, absolute_rms=rms) if atol else exact
 
     def near_tie(self, generation: Leaf) -> float | None:
         for layer in self._layers_for(generation):
@@ -203,10 +200,10 @@ def _calibrated(
     plain: Tolerance, calibrated: Calibrated | None, with_bound: Callable[[Deviation, Deviation | None], Tolerance]
 ) -> Tolerance:
     if not calibrated or not calibrated.bound:
-        return replace(plain, calibrated=calibrated) if calibrated else plain
+        return plain._replace(calibrated=calibrated) if calibrated else plain
     narrower = _calibrated(plain, calibrated.on_same_setup, with_bound) if calibrated.on_same_setup else None
     widened = with_bound(calibrated.bound, calibrated.measured)
-    return replace(widened, source=calibrated.source, calibrated=calibrated, on_same_setup=narrower)
+    return widened._replace(source=calibrated.source, calibrated=calibrated, on_same_setup=narrower)
 
 
 def _deciding_layer(layers: list[Layer]) -> tuple[Layer | None, int | float]:

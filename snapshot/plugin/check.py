@@ -4,7 +4,7 @@ Most values are, so the code that compares and words is imported only for the fi
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import pytest
@@ -17,7 +17,7 @@ from snapshot.hardware.provenance import Provenance, provenance
 from snapshot.node_ids import AXES
 from snapshot.plugin.idle_rules import idle_rules_of
 from snapshot.plugin.options import Settings, marker_settings, refuse_unmatched_paths, with_parameters
-from snapshot.plugin.refusals import IN_CHILD, Refusals, calling_line
+from snapshot.plugin.refusals import IN_CHILD, Line, Refusals, calling_line
 from snapshot.plugin.run import Run
 from snapshot.runs.items import identity_of, parameters_of
 from snapshot.runs.outcome import Status, Use
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 # Computes a value once more, to show that it is reproducible before it is recorded.
 Recompute = Callable[[], object]
 
+_place = lru_cache(Place)
+
 
 class Problem(NamedTuple):
     """A reason to fail the test. An update excuses a missing or differing golden, but never an unusable value."""
@@ -51,17 +53,24 @@ class Check:
     traced: "Traced | None" = None  # Set if the value is a trace.
 
     def __init__(
-        self, file: str, key: Key, value: Value, settings: Settings, hardware: Hardware, names_device: bool
+        self,
+        place: Place,
+        key: Key,
+        value: Value,
+        settings: Settings,
+        hardware: Hardware,
+        names_device: bool,
+        line: Line,
     ) -> None:
-        self.place = Place(file, hardware.id)
-        self.home = Place(file, ANY) if settings.is_for_any else self.place  # Where its golden is filed.
+        self.place = place
+        self.home = Place(place.file, ANY) if settings.is_for_any else place  # Where its golden is filed.
         self.key = key
         self.value = value  # It is deleted when the check returns, and the digest stays.
         self.digest = value.digest
         self.settings = settings
         self.hardware = hardware
         self.names_device = names_device
-        self.line = calling_line()
+        self.line = line
 
     @cached_property
     def golden(self) -> Golden | None:
@@ -97,7 +106,7 @@ class Checks:
         self.problems: list[Problem] = []  # Those that have not been handed to a report yet.
         self.known: dict[Rule, bool] = {}  # Each known divergence that covered a check, and whether one diverged.
         self.identical: dict[tuple[Place, Key], Check] = {}  # The first value of each name, if it needed no judge.
-        self.uncompared: dict[int, tuple[object, tuple[str, int]]] = {}  # Each unused snapshot(...), with its line.
+        self.uncompared: dict[int, tuple[object, Line]] = {}  # Each unused snapshot(...), with its line.
         self.left_a_part = False  # A subtest was skipped, or an error ended a trace.
         self.refusals = Refusals(item)
         self.matched_rules: list[str] = []  # The rules that it was the first in this process to match.
@@ -130,9 +139,10 @@ class Checks:
             except Exception as error:  # The value's own library may be the one that refuses.
                 self.refusals.note(error)
                 raise
-            refuse_unmatched_paths(settings, value)
+            if settings.layers:
+                refuse_unmatched_paths(settings, value)
             with self.run.lock:
-                self._look_up_and_judge(self.new_check(value, held_on, settings), again)
+                self._look_up_and_judge(self.new_check(value, held_on, settings, calling_line()), again)
 
     def trace(self, make_tracer: Callable[[], "Tracer"], settings: Settings) -> object:
         from snapshot.plugin.traces import Traced
@@ -160,7 +170,7 @@ class Checks:
         with self.run.lock:
             self._look_up_and_judge(check, None, error)
 
-    def new_check(self, value: Value, held_on: str | None, settings: Settings) -> Check:
+    def new_check(self, value: Value, held_on: str | None, settings: Settings, line: Line) -> Check:
         machine = self.run.machine
         device = machine.device(settings.device or (parse_device(held_on) if held_on else None))
         self._unnamed += settings.name is None
@@ -169,7 +179,8 @@ class Checks:
             if rule.files_for_any(self.test.node, key.name, key.dtype or value.label):
                 settings = settings._replace(is_for_any=True)
         names_device = device is not None or settings.is_for_any
-        return Check(self.test.file, key, value, settings, machine.hardware(device), names_device)
+        hardware = machine.hardware(device)
+        return Check(_place(self.test.file, hardware.id), key, value, settings, hardware, names_device, line)
 
     def _look_up_and_judge(self, check: Check, again: Recompute | None, earlier: StoreError | None = None) -> None:
         if self.refusals.has_ended:  # The test may have ended while another thread read this value.

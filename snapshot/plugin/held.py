@@ -6,7 +6,7 @@ from pathlib import Path
 
 from snapshot.hardware.provenance import Provenance
 from snapshot.store.pending import Pending, read_pending_file
-from snapshot.values.tree import Leaf, MemorySource, digest_of
+from snapshot.values.tree import Leaf, MemorySource
 
 
 class HeldValues:
@@ -38,4 +38,4 @@ class HeldValues:
 def _can_be_held(leaf: Leaf) -> bool:
     """The spool keeps only tiny leaves in memory. One that changed as it was copied is left for the file to refuse."""
     source = leaf.source
-    return isinstance(source, MemorySource) and (not leaf.digest or digest_of(source, leaf.length) == leaf.digest)
+    return isinstance(source, MemorySource) and (not leaf.digest or source.digest() == leaf.digest)

@@ -8,9 +8,10 @@ from snapshot.compare.verdict import Verdict, compare
 from snapshot.config import Rule
 from snapshot.errors import StoreError
 from snapshot.hardware.devices import named_hardware, started_accelerator
+from snapshot.plugin.candidates import Candidate
 from snapshot.plugin.check import Check, Checks, Problem, Recompute
 from snapshot.plugin.imported import imported_elsewhere, imported_in_another_form
-from snapshot.plugin.record import Candidate
+from snapshot.plugin.refusals import Line
 from snapshot.plugin.replays import compare_with_first_trace, why_not_repeatable
 from snapshot.plugin.wording import heading_of, mismatch
 from snapshot.report import failure
@@ -118,5 +119,5 @@ class Problems:
     def _heading(self, check: Check) -> failure.Heading:
         return heading_of(check, self._checks.item.config)
 
-    def _line_text(self, line: tuple[str, int]) -> str:
+    def _line_text(self, line: Line) -> str:
         return line_text(self._checks.item.config, *line)

@@ -15,6 +15,8 @@ from snapshot.text import visible
 
 IN_CHILD = "a check in a child process cannot fail the test; send the value back and check it there"
 
+Line = tuple[str, int]  # A file and the number of a line in it.
+
 _PLUGIN_FOLDER = str(Path(__file__).parent)
 
 
@@ -82,7 +84,7 @@ class Refusals:
             )
 
 
-def calling_line() -> tuple[str, int]:
+def calling_line() -> Line:
     """Return the file and the number of the nearest line outside the plugin."""
     frame = sys._getframe(2)
     while frame.f_back and frame.f_code.co_filename.startswith(_PLUGIN_FOLDER):

@@ -2,8 +2,8 @@
 
 from snapshot.compare.explain import explain
 from snapshot.compare.tolerance import Policy
+from snapshot.plugin.candidates import Candidate
 from snapshot.plugin.check import Check
-from snapshot.plugin.record import Candidate
 from snapshot.report import failure
 from snapshot.report.traces import TraceWords
 from snapshot.values.steps import is_trace

@@ -39,7 +39,8 @@ class Traced:
         except BaseException:
             self._checks.left_a_part = True
             if self._check and run.comparison:
-                self._judge.note_broken_off(self._check, Verdict(tuple(run.comparison.differences_so_far())))
+                so_far = Verdict(tuple(run.comparison.differences_so_far()))
+                self._judge.problems.note_broken_off(self._check, so_far)
             raise
         assert self._check
         self._check.value, self._check.digest = value, value.digest
@@ -75,8 +76,8 @@ class Traced:
     def _find_golden(self, device: str | None) -> TraceComparison | None:
         held_on = (self.tracer.modules and self.tracer.modules.device) or device
         with self._checks.run.lock:
-            check = self._check = self._checks.new_check(_NOT_YET_KNOWN, held_on, self._settings)
-            check.line, check.traced = self._line, self
+            check = self._check = self._checks.new_check(_NOT_YET_KNOWN, held_on, self._settings, self._line)
+            check.traced = self
             check.store = self._checks.run.lookup.find(check.home, check.key)
             if not check.golden or not is_trace(check.golden.value):  # The name may have been an ordinary check's.
                 return None

@@ -75,7 +75,7 @@ class RunEvidence:
 
     def conclude(self, outcomes: Mapping[tuple[str, str], Outcome], lookup: "Lookup") -> list[str]:
         """Find the unused goldens, and return the lines for pytest's summary."""
-        from snapshot.prune.unused import find_unused  # It needs h5py.
+        from snapshot.prune.unused import find_unused  # It needs numpy.
 
         config = self._config
         paths = _paths(config) if config.args_source == pytest.Config.ArgsSource.ARGS else [config.rootpath]

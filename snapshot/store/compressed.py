@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from snapshot.store.chunks import CHUNK, MAX_ENCODED, MAX_RATIO, SMALL, Grid, unpack
-from snapshot.store.hdf5 import Layout
-from snapshot.store.schema import check_types
+from snapshot.store.layout import Layout
+from snapshot.store.model import check_types
 from snapshot.store.source import FileSource, Holder
 from snapshot.values.stored_form import BYTE, ENCODED, Array
 

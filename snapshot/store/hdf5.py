@@ -9,52 +9,21 @@ without checksums, which a damaged file could turn into a loop. We read a plain 
 """
 
 import io
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import closing
 from functools import cache
 from itertools import product
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import h5py
 import numpy as np
 from h5py import h5d, h5f, h5l, h5p, h5s, h5t, h5z
 
-from snapshot.store.chunks import LEVEL, Grid
+from snapshot.store.chunks import LEVEL
+from snapshot.store.directory import SUPERBLOCK, directory_bytes, read_directory
+from snapshot.store.layout import Layout, Packing
 from snapshot.store.long_double import bit_fields, element_dtype, is_foreign
 from snapshot.store.sparse_file import SparseFile
-
-MAX_RANK = 32
-
-
-class Layout(NamedTuple):
-    """The kind and shape of one dataset."""
-
-    kind: str
-    shape: tuple[int, ...]
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * element_dtype(self.kind).itemsize
-
-    @property
-    def dimensions(self) -> tuple[int, ...]:
-        return self.shape if len(self.shape) <= MAX_RANK else (math.prod(self.shape),)
-
-    @property
-    def grid(self) -> Grid:
-        return Grid.of(self.dimensions, element_dtype(self.kind).itemsize)
-
-
-class Packing(NamedTuple):
-    """How a dataset is compressed."""
-
-    shuffle: bool
-    sizes: Sequence[int]  # The packed size of each chunk.
-
-
-def table_of(name: str, layout: Layout) -> tuple[str, Layout]:
-    """Return the dataset that holds the offset and the packed size of each chunk of a compressed one."""
-    return f"{name}.chunks", Layout("int64", (layout.grid.total, 2))
 
 
 @cache
@@ -99,7 +68,7 @@ def _long_double_type(kind: str) -> Any:
 
 
 def lay_out(
-    out: IO[bytes], attributes: Mapping[str, Any], datasets: Mapping[str, Layout], packings: Mapping[str, Packing]
+    out: IO[bytes], attributes: Mapping[str, int | str], datasets: Mapping[str, Layout], packings: Mapping[str, Packing]
 ) -> dict[str, list[int]]:
     """Write everything in a file except its datasets' bytes. Return the offset of each dataset, or of its chunks."""
     structure = SparseFile()
@@ -114,13 +83,18 @@ def lay_out(
     storage.set_fill_time(h5d.FILL_TIME_NEVER)
     offsets = {}
     with h5py.File(h5f.create(b"store", h5f.ACC_TRUNC, fapl=access, fcpl=creation)) as file:
-        file.attrs.update(attributes)
+        for name, attribute in attributes.items():
+            file.attrs[name] = np.bytes_(attribute) if isinstance(attribute, str) else np.int64(attribute)
         for name, layout in datasets.items():
             if name in packings:
                 offsets[name] = _lay_out_chunks(file, name, layout, packings[name])
             else:
                 dataset = _create(file, name, layout, storage)
                 offsets[name] = [dataset.get_offset() if layout.nbytes else 0]
+    structure.seek(0)
+    directory = directory_bytes(structure.read(SUPERBLOCK), attributes, datasets, packings, offsets)
+    structure.seek(0, io.SEEK_END)
+    structure.write(directory)
     structure.copy_to(out)
     return offsets
 
@@ -147,17 +121,15 @@ def _lay_out_chunks(file: h5py.File, name: str, layout: Layout, packing: Packing
 
 
 class Container:
-    """An open HDF5 file. A damaged one raises OSError, KeyError, RuntimeError or ValueError."""
+    """The Structure of a store, as HDF5 parses it."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._size = stream.seek(0, io.SEEK_END)
         self._file = h5py.File(stream, "r")
 
     def close(self) -> None:
         self._file.close()
 
     def attribute(self, name: str, kinds: str) -> Any:
-        """Return a scalar attribute, or None if it is missing, not a scalar, or not of one of numpy's `kinds`."""
         attributes = self._file.attrs
         if name not in attributes:
             return None
@@ -165,17 +137,13 @@ class Container:
         return np.asarray(attributes[name]).item() if found.shape == () and found.dtype.kind in kinds else None
 
     def locate(self, name: str, kind: str) -> tuple[int, tuple[int, ...]]:
-        """Return the offset and the dimensions of a dataset."""
         dataset = self._open(name, kind, h5d.CONTIGUOUS)
-        shape = dataset.shape
-        nbytes = Layout(kind, shape).nbytes
-        offset = dataset.get_offset() if nbytes else 0
-        if offset is None or offset + nbytes > self._size:
+        offset = dataset.get_offset() if all(dataset.shape) else 0
+        if offset is None:
             raise ValueError(f"the data of {name} is not in the file")
-        return offset, shape
+        return offset, dataset.shape
 
     def is_shuffled(self, name: str, layout: Layout) -> bool:
-        """Check that a dataset is compressed in the way that we write it, and return whether it is shuffled."""
         dataset = self._open(name, layout.kind, h5d.CHUNKED)
         storage = dataset.get_create_plist()
         if dataset.shape != layout.dimensions or storage.get_chunk() != layout.grid.shape:
@@ -196,3 +164,21 @@ class Container:
         if dataset.get_type() != _type_of(kind):
             raise ValueError(f"{name} does not hold {kind}")
         return dataset
+
+
+def check_directory(stream: IO[bytes]) -> None:
+    """Check that a store's directory, if it has one, says what HDF5's own structure does."""
+    if not (directory := read_directory(stream)):
+        return
+    with closing(Container(stream)) as container:
+        pairs = [
+            (name, *(one.attribute(name, "iu" if name == "format_version" else "S") for one in (directory, container)))
+            for name in directory.attributes
+        ]
+        for name, (kind, _, _) in directory.contiguous.items():
+            pairs.append((name, directory.locate(name, kind), container.locate(name, kind)))
+        for name, (kind, dimensions, shuffle) in directory.compressed.items():
+            pairs.append((name, shuffle, container.is_shuffled(name, Layout(kind, tuple(dimensions)))))
+    for name, listed, found in pairs:
+        if listed != found:
+            raise ValueError(f"its directory and its HDF5 structure disagree about {name}")

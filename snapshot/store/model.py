@@ -1,7 +1,8 @@
 """The types that describe a store's contents, and the paths of stores."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import Value
 
 FORMAT_VERSION = 2  # The newest that this release reads. A store gets the oldest version that can hold it.
+MAX_INDEX = 1 << 30  # In bytes. This is enough for several million leaves.
 
 
 class Place(NamedTuple):
@@ -62,6 +64,11 @@ def with_fresh_statistics(golden: Golden) -> Golden:
         leaf._replace(statistics=statistics_of(leaf._replace(statistics=None))) for leaf in golden.value.leaves
     )
     return replace(golden, value=golden.value._replace(leaves=leaves))
+
+
+def check_types(kind: type, rows: Iterable[Iterable[object]]) -> None:
+    if not set(map(type, chain.from_iterable(rows))) <= {kind}:
+        raise ValueError(f"its index has something else where {kind.__name__} belongs")
 
 
 def is_inner_path(text: str) -> bool:

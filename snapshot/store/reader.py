@@ -1,39 +1,33 @@
-"""Read a store. Stores arrive in pull requests, so nothing in one is trusted."""
+"""Open a store and read its index. Stores arrive in pull requests, so nothing in one is trusted."""
 
 import io
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
-import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from snapshot.errors import StoreError
 from snapshot.hardware.ids import is_id
-from snapshot.store.compressed import Chunks, CompressedSource, check_packed
+from snapshot.store.directory import Structure, read_directory
 from snapshot.store.file_names import local_name
-from snapshot.store.hdf5 import Container, Layout, table_of
-from snapshot.store.long_double import ForeignLeaf, is_foreign
-from snapshot.store.model import FORMAT_VERSION, Golden, Key, Place, folder_of, store_path
-from snapshot.store.schema import MAX_INDEX, check_leaves, check_options, check_types
-from snapshot.store.source import EncodedSource, FileSource
+from snapshot.store.model import FORMAT_VERSION, MAX_INDEX, Golden, Key, Place, check_types, folder_of, store_path
 from snapshot.text import command_line, decode
-from snapshot.values.steps import is_trace
-from snapshot.values.stored_form import ENCODED
-from snapshot.values.tree import CONTAINERS, MAX_BYTES, Leaf, Statistics, Value, container, value_of
+from snapshot.values.stored_form import Array
+from snapshot.values.tree import Leaf, Value
+
+if TYPE_CHECKING:
+    from snapshot.store.details import Details
 
 LFS_POINTER = b"version https://git-lfs"
 RESTORE = "restore it from git, or delete it and run `snapshot update`"
-
-_PACKED = 8  # Where the entry of a compressed leaf has its packed size.
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # The errors that h5py, json and our own unpacking raise on a damaged store.
-_READ_ERRORS = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError, AttributeError, MemoryError)
+READ_ERRORS = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError, AttributeError, MemoryError)
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 class Store:
@@ -48,16 +42,14 @@ class Store:
         self._advice = advice
         self._stream = stream
         self._path: Path | None = None
-        self._container: Container | None = None
-        self._located: dict[tuple[str, str], tuple[int, tuple[int, ...]]] = {}
-        self._chunked: dict[tuple[str, Layout, int], Chunks] = {}
-        self._rows_read: set[int] = set()
-        self._bytes_left = stream.seek(0, io.SEEK_END)
+        self._structure: Structure | None = None
+        self.size = stream.seek(0, io.SEEK_END)
         try:
-            with self._reporting_damage():
-                self._read_index()
-        except BaseException:
+            self._read_index()
+        except BaseException as error:
             self.close()
+            if isinstance(error, READ_ERRORS):
+                raise self.unreadable(error) from None
             raise
 
     @classmethod
@@ -80,16 +72,16 @@ class Store:
         self.close()
 
     def close(self) -> None:
-        if self._container:
-            self._container.close()
-            self._container = None
+        if self._structure:
+            self._structure.close()
+            self._structure = None
         self._stream.close()
 
     def __contains__(self, key: Key) -> bool:
         return key in self._rows
 
     def keys(self) -> list[Key]:
-        return [Key(*key) for key in self._rows]
+        return list(map(Key._make, self._rows))
 
     def digest(self, key: Key) -> str | None:
         row = self._rows.get(key)
@@ -98,19 +90,17 @@ class Store:
     def golden(self, key: Key) -> Golden:
         row = self._rows[key]
         try:
-            details = json.loads(self._details[row])
-            leaves = [self._leaf(key, entry) for entry in details["leaves"]]
-            check_leaves(leaves)
-            value = value_of(leaves, is_of_format_1="format" not in details)
-            if value.digest != self._digests[row]:
-                raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
-            self._count_bytes(row, value, details["leaves"])
-            options = tuple(map(dict, details["options"]))
-            if options:
-                check_options(options)
-            return Golden(key, value, self._setups[details["setup"]], options)
-        except _READ_ERRORS as error:
-            raise self.damaged(_cause(error)) from None
+            return self._details.golden(key, row, self._digests[row])
+        except READ_ERRORS as error:
+            raise self.unreadable(error) from None
+
+    def changed_leaves(self, key: Key, actual: Value) -> list[tuple[Leaf, Leaf]] | None:
+        """Return the small arrays in which `actual` differs from a golden, or None if there is more to say."""
+        row = self._rows[key]
+        try:
+            return self._details.changed_leaves(row, self._digests[row], actual)
+        except (*READ_ERRORS, StoreError):  # `golden` names the damage.
+            return None
 
     def goldens(self) -> list[Golden]:
         """Return all goldens, including those that this machine can only copy."""
@@ -123,38 +113,34 @@ class Store:
             leaf.source.read(0, 0)  # This finds the leaf's offset, which needs the store to be open.
         return golden
 
-    def stream(self) -> AbstractContextManager[IO[bytes]]:
-        return self._path.open("rb") if self._stream.closed and self._path else nullcontext(self._stream)
+    def check_structure(self) -> None:
+        """Check that HDF5's own structure, which other programs read, says what the directory does."""
+        from snapshot.store.hdf5 import check_directory
+
+        try:
+            check_directory(self._stream)
+        except READ_ERRORS as error:
+            raise self.unreadable(error) from None
+
+    @property
+    def structure(self) -> Structure:
+        assert self._structure, f"{self.origin} has been closed"
+        return self._structure
+
+    def read_into(self, block: Array, offset: int) -> int:
+        if self._stream.closed and self._path:
+            with self._path.open("rb") as stream:
+                stream.seek(offset)
+                return stream.readinto(block)  # type: ignore[arg-type]
+        self._stream.seek(offset)
+        return self._stream.readinto(block)  # type: ignore[attr-defined,no-any-return]
 
     def damaged(self, cause: str) -> StoreError:
         return StoreError(f"{self.origin} is damaged: {cause}; {self._advice}")
 
-    def _count_bytes(self, row: int, value: Value, entries: list[list[Any]]) -> None:
-        """Count a value's size against the size of the file.
-
-        Otherwise leaves could share their data, and a small file could cost any amount of time and disk space.
-        """
-        if row in self._rows_read:
-            return
-        unpacked, sizes = 0, []
-        for leaf, entry in zip(value.leaves, entries, strict=True):
-            unpacked += (nbytes := leaf.nbytes)
-            sizes.append(entry[_PACKED] if len(entry) > _PACKED else nbytes)
-        if unpacked > MAX_BYTES:
-            raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
-        if is_trace(value):  # Its identical leaves share their data.
-            sizes = [size for _, size in {(leaf.content, size) for leaf, size in zip(value.leaves, sizes, strict=True)}]
-        if (nbytes := sum(sizes)) > self._bytes_left:
-            raise ValueError("its index describes more data than the file holds")
-        self._bytes_left -= nbytes
-        self._rows_read.add(row)
-
-    @contextmanager
-    def _reporting_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except _READ_ERRORS as error:
-            raise self.damaged(_cause(error)) from None
+    def unreadable(self, error: Exception) -> StoreError:
+        """Return the error for a store whose reading raised one of READ_ERRORS."""
+        return self.damaged(_cause(error))
 
     def _read_index(self) -> None:
         self._stream.seek(0)
@@ -163,8 +149,8 @@ class Store:
             raise StoreError(f"{self.origin} is a Git LFS pointer, not the store itself; run `git lfs pull`")
         if not head.startswith(_SIGNATURE):
             raise ValueError("it is empty" if not head else "it is not an HDF5 file, or is cut short")
-        self._container = Container(self._stream)
-        version = self._container.attribute("format_version", "iu")
+        self._structure = read_directory(self._stream) or _parse_hdf5(self._stream)
+        version = self._structure.attribute("format_version", "iu")
         if not version or version < 0:
             raise ValueError("it has no format version, so golden-snapshot did not write it")
         if version > FORMAT_VERSION:
@@ -189,68 +175,26 @@ class Store:
             raise ValueError(f"it names the test file {self.place.file!r}, outside the project") from None
 
     @cached_property
-    def _details(self) -> list[str]:
-        return decode(self._text("details")).split("\n")
+    def _details(self) -> "Details":
+        from snapshot.store.details import Details
+
+        return Details(self, decode(self._text("details")).split("\n"), self._setups)
 
     def _text(self, name: str) -> bytes:
-        offset, (length,) = self._locate(name, "bytes")
+        offset, (length,) = self.structure.locate(name, "bytes")
         if length > MAX_INDEX:
             raise ValueError(f"its {name} is larger than {MAX_INDEX >> 30} GiB")
         self._stream.seek(offset)
         text = self._stream.read(length)
-        if xxh3_128_hexdigest(text).encode() != self._open_container().attribute(f"{name}_digest", "S"):
+        if xxh3_128_hexdigest(text).encode() != self.structure.attribute(f"{name}_digest", "S"):
             raise ValueError(f"its {name} does not match its digest")
         return text
 
-    def _open_container(self) -> Container:
-        assert self._container, f"{self.origin} has been closed"
-        return self._container
 
-    def _locate(self, name: str, kind: str) -> tuple[int, tuple[int, ...]]:
-        if (name, kind) not in self._located:
-            self._located[name, kind] = self._open_container().locate(name, kind)
-        return self._located[name, kind]
+def _parse_hdf5(stream: IO[bytes]) -> Structure:
+    from snapshot.store.hdf5 import Container
 
-    def _leaf(self, key: Key, entry: list[Any]) -> Leaf:
-        path, kind, shape, *data = entry
-        if kind in CONTAINERS:
-            return container(path, kind, tuple(shape), *map(tuple, data))
-        length, digest, dataset, row, statistics, *packed = data
-        shape = tuple(shape)
-        layout = Layout(kind, (length,) if kind in ENCODED else shape)
-        what = f"{key.test} {key.name} {path}".rstrip()
-        if packed:
-            check_packed(layout, row, *packed)
-            chunks = partial(self._chunks, dataset, layout, *packed)
-            source: FileSource = CompressedSource(self, chunks, kind, length, digest, what)
-        else:
-            source = FileSource(self, partial(self._offset, dataset, row, layout), kind, length, digest, what)
-        statistics = None if statistics is None else Statistics(*statistics)
-        leaf = (ForeignLeaf if is_foreign(kind) else Leaf)(path, kind, shape, length, digest, source, statistics)
-        return leaf._replace(source=EncodedSource(self, leaf, what)) if kind in ENCODED and kind != "bytes" else leaf
-
-    def _offset(self, dataset: str, row: int | None, layout: Layout) -> int:
-        try:
-            offset, found = self._locate(dataset, layout.kind)
-            if row is None and found == layout.dimensions:
-                return offset
-            if type(row) is int and 0 <= row < found[0] and found[1:] == layout.shape:
-                return offset + row * layout.nbytes
-            raise ValueError(f"{dataset} does not have the shape that the index gives")
-        except _READ_ERRORS as error:
-            raise self.damaged(_cause(error)) from None
-
-    def _chunks(self, dataset: str, layout: Layout, packed: int) -> Chunks:
-        if (dataset, layout, packed) not in self._chunked:
-            with self._reporting_damage():
-                shuffle = self._open_container().is_shuffled(dataset, layout)
-                name, table_layout = table_of(dataset, layout)
-                self._stream.seek(self._offset(name, None, table_layout))
-                table = np.frombuffer(self._stream.read(table_layout.nbytes), "<i8").reshape(table_layout.shape)
-                chunks = Chunks(layout.grid, shuffle, table)
-                chunks.check(dataset, packed, self._stream.seek(0, io.SEEK_END))
-            self._chunked[dataset, layout, packed] = chunks
-        return self._chunked[dataset, layout, packed]
+    return Container(stream)
 
 
 def _cause(error: Exception) -> str:

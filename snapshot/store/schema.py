@@ -5,16 +5,15 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import pairwise
 
+from snapshot.store.model import check_types
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.generation import PARTS
 from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.steps import steps_of
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, Value, child, is_inside
-
-MAX_INDEX = 1 << 30  # In bytes. This is enough for several million leaves.
 
 _NUMBERS, _LARGEST = (int, float), sys.float_info.max
 _DIGEST = re.compile(r"[0-9a-f]{32}")
@@ -26,11 +25,6 @@ _GENERATION = {
     "top_tokens": ("int64", 2),
     "top_logprobs": ("float64", 2),
 }
-
-
-def check_types(kind: type, rows: Iterable[Iterable[object]]) -> None:
-    if not set(map(type, chain.from_iterable(rows))) <= {kind}:
-        raise ValueError(f"its index has something else where {kind.__name__} belongs")
 
 
 def is_digest(text: object) -> bool:

@@ -1,8 +1,7 @@
 """Read a leaf's data from a file."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from typing import IO, Protocol
+from typing import Protocol
 
 import numpy as np
 from xxhash import xxh3_128
@@ -17,7 +16,8 @@ from snapshot.values.tree import BLOCK, Leaf, Source
 class Holder(Protocol):
     """The file that holds the data."""
 
-    def stream(self) -> AbstractContextManager[IO[bytes]]: ...
+    def read_into(self, block: Array, offset: int) -> int:
+        """Fill a block from the file, and return the number of bytes that were there."""
 
     def damaged(self, cause: str) -> StoreError: ...
 
@@ -61,9 +61,7 @@ class FileSource:
 
     def _read_into(self, block: Array, offset: int) -> Array:
         try:
-            with self._holder.stream() as stream:
-                stream.seek(offset)
-                found = stream.readinto(block)  # type: ignore[attr-defined]
+            found = self._holder.read_into(block, offset)
         except OSError as error:
             raise self._holder.damaged(f"the data of {self._what} cannot be read ({error.strerror})") from None
         if found != block.nbytes:

@@ -2,13 +2,12 @@
 
 import io
 import tempfile
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
-from typing import IO
 
 from snapshot.errors import StoreError
 from snapshot.store.source import FileSource
-from snapshot.values.stored_form import BYTE
+from snapshot.values.stored_form import BYTE, Array
 from snapshot.values.tree import CONTAINERS, Leaf, MemorySource, Source, Value
 
 IN_MEMORY = 4 << 20
@@ -43,8 +42,9 @@ class Spool:
         source = FileSource(self, partial(int, offset), leaf.kind, leaf.length, leaf.digest, leaf.path or "it")
         return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
 
-    def stream(self) -> AbstractContextManager[IO[bytes]]:
-        return nullcontext(self._file)
+    def read_into(self, block: Array, offset: int) -> int:
+        self._file.seek(offset)
+        return self._file.readinto(block)  # type: ignore[arg-type]
 
     def damaged(self, cause: str) -> StoreError:
         return StoreError(f"a value changed while it was being checked ({cause}); check a copy of it")

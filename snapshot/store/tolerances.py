@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from snapshot.errors import StoreError
-from snapshot.store.files import refuse_links_out, remove_empty_folders, replacing, writing
 from snapshot.store.model import Key, Place, folder_of
 from snapshot.store.tolerances_format import ADVICE, Entry, parse_tolerances, tolerances_text
 
@@ -40,6 +39,8 @@ def read_tolerances(goldens: Path, path: Path) -> list[Entry]:
 
 def write_tolerances(goldens: Path, path: Path, entries: Iterable[Entry]) -> None:
     """Write a tolerances.toml, or delete it if there are no entries. The caller holds the lock."""
+    from snapshot.store.files import refuse_links_out, remove_empty_folders, replacing, writing
+
     refuse_links_out(path.parent, goldens)
     if entries := list(entries):
         with replacing(path) as out:

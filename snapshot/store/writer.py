@@ -14,10 +14,10 @@ from snapshot.hardware.ids import plain_id
 from snapshot.store.chunks import choose_shuffle, cut, pack
 from snapshot.store.compressed import CompressedSource
 from snapshot.store.file_names import stored_name
-from snapshot.store.hdf5 import MAX_RANK, Layout, Packing, lay_out, table_of
+from snapshot.store.hdf5 import lay_out
+from snapshot.store.layout import MAX_RANK, Layout, Packing, table_of
 from snapshot.store.long_double import element_dtype
-from snapshot.store.model import Golden, Key, Place
-from snapshot.store.schema import MAX_INDEX
+from snapshot.store.model import MAX_INDEX, Golden, Key, Place
 from snapshot.store.source import EncodedSource
 from snapshot.text import to_json
 from snapshot.values.statistics import statistics_of
@@ -105,13 +105,13 @@ def _write(
     if max(map(len, texts.values())) > MAX_INDEX:
         raise StoreError(f"the goldens of {place.file} have too many leaves for one store; split the test file")
     datasets |= {name: Layout("bytes", (len(text),)) for name, text in texts.items()}
-    digests = {f"{name}_digest": np.bytes_(xxh3_128_hexdigest(text)) for name, text in texts.items()}
+    digests = {f"{name}_digest": xxh3_128_hexdigest(text) for name, text in texts.items()}
     kinds = {leaf.kind for golden in goldens for leaf in golden.value.leaves}
     options = {name for golden in goldens for layer in golden.options for name in layer}
     # A reader of version 1 would call a separated id damage, and accept a value whatever code made it.
     is_for_teams = plain_id(place.hardware) != place.hardware or "code" in (pending or ())
     version = 2 if packings or is_for_teams or kinds & NEW_IN_FORMAT_2 or options & _OPTIONS_NEW_IN_FORMAT_2 else 1
-    offsets = lay_out(out, {"format_version": np.int64(version), **digests}, datasets, packings)
+    offsets = lay_out(out, {"format_version": version, **digests}, datasets, packings)
 
     for name, text in texts.items():
         out.seek(offsets[name][0])

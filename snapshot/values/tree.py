@@ -141,8 +141,14 @@ class Value(NamedTuple):
 
 
 def value_of(leaves: Sequence[Leaf], *, is_of_format_1: bool = False) -> Value:
-    lines = [f"{leaf.kind} {_joined(leaf.shape)} {leaf.digest} {leaf.path}\n" for leaf in leaves]
-    return Value(tuple(leaves), xxh3_128_hexdigest(encode("".join(lines))), is_of_format_1)
+    return Value(tuple(leaves), digest_of_leaves(leaves), is_of_format_1)
+
+
+def digest_of_leaves(leaves: Sequence[Leaf]) -> str:
+    lines = ""
+    for leaf in leaves:
+        lines += f"{leaf.kind} {_joined(leaf.shape)} {leaf.digest} {leaf.path}\n"
+    return xxh3_128_hexdigest(encode(lines))
 
 
 @lru_cache
@@ -181,6 +187,14 @@ class MemorySource:
         for start in range(0, size, BLOCK):
             yield self.read(start, min(start + BLOCK, size))
 
+    def digest(self) -> str:
+        if self._is_flat and not self._convert:
+            return xxh3_128_hexdigest(self._array)  # type: ignore[arg-type]
+        running = xxh3_128()
+        for block in self.blocks():
+            running.update(block)  # type: ignore[arg-type]
+        return running.hexdigest()
+
 
 def _copy_range(array: Array, start: int, out: Array) -> None:
     """Fill `out` from the array's elements in C order, whole rows at a time where it can."""
@@ -207,13 +221,4 @@ def container(path: str, kind: str, shape: tuple[int, ...] = (), order: tuple[in
 def leaf_of(path: str, kind: str, array: Array, shape: tuple[int, ...] | None = None) -> Leaf:
     """Return a leaf that is a view of `array`. Pass `shape` for encoded kinds, whose array holds their bytes."""
     source = MemorySource(kind, array)
-    return Leaf(path, kind, array.shape if shape is None else shape, array.size, digest_of(source, array.size), source)
-
-
-def digest_of(source: MemorySource, length: int) -> str:
-    if length <= BLOCK:
-        return xxh3_128_hexdigest(source.read(0, length))  # type: ignore[arg-type]
-    running = xxh3_128()
-    for block in source.blocks():
-        running.update(block)  # type: ignore[arg-type]
-    return running.hexdigest()
+    return Leaf(path, kind, array.shape if shape is None else shape, array.size, source.digest(), source)

@@ -12,7 +12,7 @@ from snapshot.errors import StoreError
 from snapshot.store.reader import Store
 from snapshot.values.tree import BLOCK, CONTAINERS
 from snapshot.verify.findings import verify_store
-from support.values import golden, save, store_bytes, value
+from support.values import golden, save, store_bytes, value, without_directory
 
 HERE = "cpu-x86_64-avx2"
 GOLDENS = [
@@ -38,16 +38,21 @@ def flipped(data, at):
     return data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
 
 
-def test_a_flip_in_any_byte_is_refused_or_changes_nothing():
-    data = store_bytes(GOLDENS)
+EITHER_STRUCTURE = pytest.mark.parametrize("form", [bytes, without_directory])
+
+
+@EITHER_STRUCTURE
+def test_a_flip_in_any_byte_is_refused_or_changes_nothing(form):
+    data = form(store_bytes(GOLDENS))
     whole = read(data)
     assert whole
     for at in range(len(data)):
         assert read(flipped(data, at)) in (None, whole), at
 
 
-def test_a_flip_in_a_compressed_store_is_refused_or_changes_nothing():
-    data = store_bytes([golden(np.arange(70_000, dtype="f4") % 3)])
+@EITHER_STRUCTURE
+def test_a_flip_in_a_compressed_store_is_refused_or_changes_nothing(form):
+    data = form(store_bytes([golden(np.arange(70_000, dtype="f4") % 3)]))
     whole = read(data)
     assert whole
     assert len(data) < 10_000
@@ -80,8 +85,9 @@ def test_verify_finds_a_flip_in_any_byte_of_a_value(tmp_path):
         assert "does not match its digest" in verify_store(tmp_path, path, fix=True).findings[0]
 
 
-def test_a_store_cut_anywhere_is_refused():
-    data = store_bytes(GOLDENS)
+@EITHER_STRUCTURE
+def test_a_store_cut_anywhere_is_refused(form):
+    data = form(store_bytes(GOLDENS))
     assert not any(read(data[:size]) for size in [*range(100), *range(100, len(data), 37), len(data) - 1])
 
 

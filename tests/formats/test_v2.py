@@ -11,7 +11,7 @@ from snapshot.store.reader import Store
 from support.commands import command
 from support.optional import require
 from support.repository import start
-from support.values import store_bytes
+from support.values import store_bytes, without_directory
 
 V2 = Path(__file__).with_name("v2")
 RECORDED = "cuda-sm90-h100+linux"
@@ -58,4 +58,5 @@ def test_the_pending_value_remembers_its_code_and_can_be_accepted(project):
 def test_writing_the_same_goldens_today_gives_the_same_bytes():
     for path in all_stores(V2 / "goldens"):
         with Store.open(path) as store:
-            assert store_bytes(map(with_fresh_statistics, store.goldens()), store.place) == path.read_bytes()
+            written = store_bytes(map(with_fresh_statistics, store.goldens()), store.place)
+            assert without_directory(written) == path.read_bytes()

@@ -17,7 +17,7 @@ from snapshot.store.model import Place
 from snapshot.store.reader import Store
 from snapshot.values.stored_form import kind_of
 from snapshot.values.tree import MemorySource, Statistics, value_of
-from support.values import golden, save, store_bytes
+from support.values import golden, save, store_bytes, without_directory
 
 X87 = Path(__file__).parents[1] / "formats/v1/x87/test_it/cpu-x86_64-avx2.h5"
 NATIVE = kind_of(np.dtype("g"))
@@ -95,14 +95,14 @@ def test_its_numbers_are_refused_by_name(length):
 
 def test_the_frozen_x87_store_is_rewritten_as_it_was(monkeypatch):
     """The types and the digits are worked out as on arm64, whichever machine this is."""
-    for module in ("long_double", "hdf5", "reader"):
+    for module in ("long_double", "hdf5", "details"):
         monkeypatch.setattr(f"snapshot.store.{module}.is_foreign", lambda kind: kind in ("float80", "complex160"))
     for module in ("hdf5", "source", "writer"):
         monkeypatch.setattr(f"snapshot.store.{module}.element_dtype", element_dtype.__wrapped__)
     monkeypatch.setattr(hdf5, "_type_of", hdf5._type_of.__wrapped__)
     with Store.open(X87) as store:
         goldens = list(map(store.golden, store.keys()))
-        assert store_bytes(goldens, store.place) == X87.read_bytes()
+        assert without_directory(store_bytes(goldens, store.place)) == X87.read_bytes()
         assert listing(store.place, goldens) == X87.with_suffix(".txt").read_text()
 
 

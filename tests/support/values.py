@@ -53,3 +53,8 @@ def passes(was, now, **options):
 def report(was, now, **options):
     """The text of the failure; empty for a pass."""
     return "\n".join(differences_lines(explain(verdict(was, now, **options).failures)))
+
+
+def without_directory(data):
+    """A store's HDF5 data alone. HDF5's header says where that ends."""
+    return data[: int.from_bytes(data[28:36], "little")]

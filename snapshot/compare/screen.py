@@ -1,0 +1,38 @@
+"""Pass a small array that is well within its tolerance, in a few calls of numpy.
+
+On hardware that borrows goldens nearly every value is like that, and a full comparison would spend its time on
+bookkeeping. The screen only ever passes what the full comparison passes, and leaves everything else to it.
+"""
+
+import numpy as np
+
+from snapshot.compare.parts import caps_exceed
+from snapshot.compare.tolerance import Tolerance
+from snapshot.values.stored_form import Array
+
+KINDS = frozenset({"bfloat16", "float16", "float32", "float64"})
+# A container of any other kind gives its children a meaning that changes how they are compared.
+PLAIN_CONTAINERS = frozenset({"mapping", "ordered", "sequence", "none"})
+
+_MARGIN = 1 - 1e-5  # It tightens each bound by more than float32's rounding error.
+_TINY = 1e-37  # Below this, float32 rounds coarsely.
+
+
+def is_well_within(golden: Array, actual: Array, shape: tuple[int, ...], tolerance: Tolerance) -> bool:
+    """Return whether two flat arrays pass, on any setup and without outliers. False decides nothing."""
+    if tolerance.exact or tolerance.up_to or tolerance.rms is not None or tolerance.absolute_rms is not None:
+        return False
+    parts = tolerance.parts
+    rtol = min(tolerance.rtol, parts.rtol if parts else 1.0, 1.0) * _MARGIN
+    with np.errstate(all="ignore"):
+        sizes, errors = np.abs(golden), np.abs(actual - golden)
+        if rtol > _TINY:
+            errors -= sizes * rtol
+    excess = float(errors[errors.argmax()])  # What the errors need beyond rtol. A NaN wins.
+    if not excess < 0:
+        excess += _TINY
+        if not excess < tolerance.atol * _MARGIN:
+            return False
+        if parts and not (rtol > _TINY and caps_exceed(sizes, shape, excess / rtol)):
+            return False
+    return not tolerance.on_same_setup or is_well_within(golden, actual, shape, tolerance.on_same_setup)
