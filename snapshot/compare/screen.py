@@ -7,18 +7,35 @@ bookkeeping. The screen only ever passes what the full comparison passes, and le
 import numpy as np
 
 from snapshot.compare.parts import caps_exceed
-from snapshot.compare.tolerance import Tolerance
+from snapshot.compare.tolerance import Policy, Tolerance
 from snapshot.values.stored_form import Array
+from snapshot.values.tree import Leaf, Value
 
-KINDS = frozenset({"bfloat16", "float16", "float32", "float64"})
+_KINDS = frozenset({"bfloat16", "float16", "float32", "float64"})
 # A container of any other kind gives its children a meaning that changes how they are compared.
-PLAIN_CONTAINERS = frozenset({"mapping", "ordered", "sequence", "none"})
+_PLAIN_CONTAINERS = frozenset({"mapping", "ordered", "sequence", "none"})
 
 _MARGIN = 1 - 1e-5  # It tightens each bound by more than float32's rounding error.
 _TINY = 1e-37  # Below this, float32 rounds coarsely.
 
 
-def is_well_within(golden: Array, actual: Array, shape: tuple[int, ...], tolerance: Tolerance) -> bool:
+def passes_screen(actual: Value, changed: list[tuple[Leaf, Leaf]] | None, policy: Policy) -> bool:
+    """Return whether a value passes, given its leaves that differ beside the golden's. False decides nothing."""
+    if not changed:
+        return False
+    for leaf in actual.leaves:
+        if not leaf.digest and leaf.kind not in _PLAIN_CONTAINERS:
+            return False
+    for golden, leaf in changed:
+        if golden.kind not in _KINDS:
+            return False
+        was, now = golden.numbers_at(0, golden.length), leaf.numbers_at(0, golden.length)
+        if not _is_well_within(was, now, golden.shape, policy.for_floats(golden)):
+            return False
+    return True
+
+
+def _is_well_within(golden: Array, actual: Array, shape: tuple[int, ...], tolerance: Tolerance) -> bool:
     """Return whether two flat arrays pass, on any setup and without outliers. False decides nothing."""
     if tolerance.exact or tolerance.up_to or tolerance.rms is not None or tolerance.absolute_rms is not None:
         return False
@@ -35,4 +52,4 @@ def is_well_within(golden: Array, actual: Array, shape: tuple[int, ...], toleran
             return False
         if parts and not (rtol > _TINY and caps_exceed(sizes, shape, excess / rtol)):
             return False
-    return not tolerance.on_same_setup or is_well_within(golden, actual, shape, tolerance.on_same_setup)
+    return not tolerance.on_same_setup or _is_well_within(golden, actual, shape, tolerance.on_same_setup)

@@ -2,6 +2,7 @@
 
 from snapshot.compare.format_1 import as_recorded, has_more_than_format_1
 from snapshot.compare.paths import selects
+from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.config import Rule
 from snapshot.plugin.check import Check
@@ -10,7 +11,7 @@ from snapshot.runs.outcome import Status
 from snapshot.values.steps import is_trace
 
 
-def compare_in_full(judge: Judge, check: Check, known: list[Rule]) -> Status:
+def compare_in_full(judge: Judge, check: Check, policy: Policy, known: list[Rule]) -> Status:
     assert check.golden
     checks = judge.checks
     if check.traced and is_trace(check.golden.value):
@@ -19,7 +20,7 @@ def compare_in_full(judge: Judge, check: Check, known: list[Rule]) -> Status:
         actual = as_recorded(check.golden.value, check.value)
         if checks.run.mode.observes:  # What such a run leaves is measured against this golden, and is never accepted.
             check.value, check.digest = actual, actual.digest
-        verdict = compare(check.golden.value, actual, judge.policy(check, check.is_same_setup))
+        verdict = compare(check.golden.value, actual, policy)
     if verdict.passed:
         if check.golden.value.is_of_format_1 and has_more_than_format_1(check.value):
             judge.bare_goldens.append([check.owner or "", *check.key])

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from snapshot.compare.paths import selects
-from snapshot.compare.screen import KINDS, PLAIN_CONTAINERS, is_well_within
+from snapshot.compare.screen import passes_screen
 from snapshot.compare.tolerance import Policy
 from snapshot.config import Rule
 from snapshot.plugin.candidates import Candidates
@@ -64,11 +64,14 @@ class Judge:
             return "missing"
         for entry in known:
             checks.known.setdefault(entry, False)
-        if check.is_identical() or self._passes_screen(check):
+        if check.is_identical():
+            return "passed"
+        policy = self.policy(check, check.is_same_setup)
+        if passes_screen(check.value, check.store.changed_leaves(check.key, check.value), policy):
             return "passed"
         from snapshot.plugin.comparison import compare_in_full
 
-        return compare_in_full(self, check, known)
+        return compare_in_full(self, check, policy, known)
 
     def _known_divergences(self, check: Check) -> list[Rule]:
         return [
@@ -77,22 +80,6 @@ class Judge:
             if entry.selects(self.checks.test.node, check.key.name, check.hardware.id, check.is_same_setup)
             and any(selects(entry.layer, leaf.path, leaf.kind, check.key.dtype) for leaf in check.value.leaves)
         ]
-
-    def _passes_screen(self, check: Check) -> bool:
-        assert check.store
-        for leaf in check.value.leaves:
-            if not leaf.digest and leaf.kind not in PLAIN_CONTAINERS:
-                return False
-        if not (changed := check.store.changed_leaves(check.key, check.value)):
-            return False
-        policy = self.policy(check, check.is_same_setup)
-        for golden, actual in changed:
-            if golden.kind not in KINDS:
-                return False
-            was, now = golden.numbers_at(0, golden.length), actual.numbers_at(0, golden.length)
-            if not is_well_within(was, now, golden.shape, policy.for_floats(golden)):
-                return False
-        return True
 
     def policy(self, check: Check, same_setup: Callable[[], bool] = lambda: True) -> Policy:
         node = self.checks.test.node
