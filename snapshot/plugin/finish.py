@@ -89,7 +89,8 @@ class Attempt:
         if any(report.outcome not in (first, "passed") for report, first in self._reports):
             self._note_other_failure("another plugin failed it")
         outcome = Outcome(checks.test.node, checks.test.file, checks.test.id, uses=checks.uses)
-        decision = self._decide() if checks.judge or self._problems else None
+        may_record = checks.judge and any(candidate.is_wanted for candidate in checks.judge.candidates)
+        decision = self._decide() if may_record or self._problems else None
         refusal = decision.refusal if decision else self._other_failure
         outcome.complete = not refusal and not checks.skipped_a_part
         outcome.moves = list(dict.fromkeys(problem.move for problem in self._unreported if problem.move))
