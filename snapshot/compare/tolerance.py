@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from snapshot.compare.options import Layer
@@ -233,6 +233,7 @@ def _flips(layers: list[Layer]) -> str | None:
     return next((layer.options.up_to for layer in layers if layer.options.up_to), None)
 
 
+@cache
 def default_rtol(dtype: str) -> float:
     return _default_steps(dtype) * FLOATS[dtype].eps
 

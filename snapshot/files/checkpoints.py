@@ -19,7 +19,7 @@ from snapshot.errors import SnapshotError
 from snapshot.files.readers import check_size
 from snapshot.values.flatten import flatten
 from snapshot.values.paths import key_path
-from snapshot.values.stored_form import BYTE, Array, converter
+from snapshot.values.stored_form import BYTE, Array, to_stored_form
 from snapshot.values.tree import BLOCK, Leaf, Value, value_of
 
 _DTYPES: dict[str, Any] = {
@@ -60,7 +60,7 @@ class _Tensor:
         self.length = math.prod(shape)
         self.nbytes = self.length * dtype.itemsize
         self.offset = 0
-        self._convert = converter(dtype.name, dtype) or np.asarray
+        self._convert = to_stored_form(dtype.name, dtype) or np.asarray
 
     def array(self) -> Array:
         return self._elements(0, self.length).reshape(self.shape)

@@ -106,7 +106,8 @@ class Details:
 
     def _locate(self, name: str, kind: str) -> tuple[int, tuple[int, ...]]:
         if (name, kind) not in self._located:
-            offset, shape = self._store.structure.locate(name, kind)
+            with self._store.structure() as structure:
+                offset, shape = structure.locate(name, kind)
             if offset + Layout(kind, shape).nbytes > self._store.size:
                 raise ValueError(f"the data of {name} is not in the file")
             self._located[name, kind] = offset, shape
@@ -146,7 +147,8 @@ class Details:
     def _chunks(self, dataset: str, layout: Layout, packed: int) -> Chunks:
         if (dataset, layout, packed) not in self._chunked:
             try:
-                shuffle = self._store.structure.is_shuffled(dataset, layout)
+                with self._store.structure() as structure:
+                    shuffle = structure.is_shuffled(dataset, layout)
                 name, table_layout = table_of(dataset, layout)
                 offset, table = self._offset(name, None, table_layout), np.zeros(table_layout.shape, "<i8")
                 self._store.read_into(table, offset)

@@ -4,6 +4,9 @@ import io
 import json
 import os
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
@@ -41,6 +44,7 @@ class Store:
         self.origin = origin
         self._advice = advice
         self._stream = stream
+        self._lock = threading.Lock()  # The stream has one position, and large leaves are read in another thread.
         self._path: Path | None = None
         self._structure: Structure | None = None
         self.size = stream.seek(0, io.SEEK_END)
@@ -72,10 +76,11 @@ class Store:
         self.close()
 
     def close(self) -> None:
-        if self._structure:
-            self._structure.close()
-            self._structure = None
-        self._stream.close()
+        with self._lock:
+            if self._structure:
+                self._structure.close()
+                self._structure = None
+            self._stream.close()
 
     def __contains__(self, key: Key) -> bool:
         return key in self._rows
@@ -118,22 +123,25 @@ class Store:
         from snapshot.store.hdf5 import check_directory
 
         try:
-            check_directory(self._stream)
+            with self._lock:
+                check_directory(self._stream)
         except READ_ERRORS as error:
             raise self.unreadable(error) from None
 
-    @property
-    def structure(self) -> Structure:
-        assert self._structure, f"{self.origin} has been closed"
-        return self._structure
+    @contextmanager
+    def structure(self) -> Iterator[Structure]:
+        with self._lock:
+            assert self._structure, f"{self.origin} has been closed"
+            yield self._structure
 
     def read_into(self, block: Array, offset: int) -> int:
-        if self._stream.closed and self._path:
-            with self._path.open("rb") as stream:
-                stream.seek(offset)
-                return stream.readinto(block)  # type: ignore[arg-type]
-        self._stream.seek(offset)
-        return self._stream.readinto(block)  # type: ignore[attr-defined,no-any-return]
+        with self._lock:
+            if self._stream.closed and self._path:
+                with self._path.open("rb") as stream:
+                    stream.seek(offset)
+                    return stream.readinto(block)  # type: ignore[arg-type]
+            self._stream.seek(offset)
+            return self._stream.readinto(block)  # type: ignore[attr-defined,no-any-return]
 
     def damaged(self, cause: str) -> StoreError:
         return StoreError(f"{self.origin} is damaged: {cause}; {self._advice}")
@@ -181,13 +189,14 @@ class Store:
         return Details(self, decode(self._text("details")).split("\n"), self._setups)
 
     def _text(self, name: str) -> bytes:
-        offset, (length,) = self.structure.locate(name, "bytes")
-        if length > MAX_INDEX:
-            raise ValueError(f"its {name} is larger than {MAX_INDEX >> 30} GiB")
-        self._stream.seek(offset)
-        text = self._stream.read(length)
-        if xxh3_128_hexdigest(text).encode() != self.structure.attribute(f"{name}_digest", "S"):
-            raise ValueError(f"its {name} does not match its digest")
+        with self.structure() as structure:
+            offset, (length,) = structure.locate(name, "bytes")
+            if length > MAX_INDEX:
+                raise ValueError(f"its {name} is larger than {MAX_INDEX >> 30} GiB")
+            self._stream.seek(offset)
+            text = self._stream.read(length)
+            if xxh3_128_hexdigest(text).encode() != structure.attribute(f"{name}_digest", "S"):
+                raise ValueError(f"its {name} does not match its digest")
         return text
 
 

@@ -12,12 +12,15 @@ from snapshot.store.schema import check_encoded
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf, Source
 
+_SLAB = 4 << 20  # In bytes. It is a whole number of blocks of any dtype.
+_READ_AHEAD_FROM = 4 * _SLAB
+
 
 class Holder(Protocol):
     """The file that holds the data."""
 
     def read_into(self, block: Array, offset: int) -> int:
-        """Fill a block from the file, and return the number of bytes that were there."""
+        """Fill a block from the file, and return the number of bytes that were there. Any thread may call it."""
 
     def damaged(self, cause: str) -> StoreError: ...
 
@@ -40,16 +43,37 @@ class FileSource:
         return self._fill(np.empty(stop - start, self._dtype), start)
 
     def blocks(self) -> Iterator[Array]:
-        buffer = np.empty(min(self._length, BLOCK), self._dtype)
+        is_large = self._length * self._dtype.itemsize >= _READ_AHEAD_FROM
+        return self._blocks_read_ahead() if is_large else self._slabs(BLOCK, buffers=1)
+
+    def _blocks_read_ahead(self) -> Iterator[Array]:
+        """Read and hash the next slab in another thread, while the caller works on the blocks of this one."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        slabs = self._slabs(_SLAB // self._dtype.itemsize, buffers=2)
+        thread = ThreadPoolExecutor(1, "golden-snapshot")
+        coming = thread.submit(next, slabs, None)
+        try:
+            while (slab := coming.result()) is not None:
+                coming = thread.submit(next, slabs, None)
+                for start in range(0, slab.size, BLOCK):
+                    yield slab[start : start + BLOCK]
+        finally:
+            # The garbage collector may run this while the file is locked, so it must not wait for a read.
+            thread.shutdown(wait=coming.done())
+
+    def _slabs(self, size: int, buffers: int) -> Iterator[Array]:
+        """Yield all elements, `size` at a time, in buffers that take turns. The digest is checked before the last."""
+        memory = np.empty((buffers, min(self._length, size)), self._dtype)
         hasher = xxh3_128()
-        for start in range(0, self._length, BLOCK):
-            block = self._fill(buffer[: self._length - start], start)
-            hasher.update(block)  # type: ignore[arg-type]
-            if start + BLOCK >= self._length:
+        for number, start in enumerate(range(0, self._length, size)):
+            slab = self._fill(memory[number % buffers, : self._length - start], start)
+            hasher.update(slab)  # type: ignore[arg-type]
+            if start + size >= self._length:
                 self._check(hasher)
-            yield block
+            yield slab
         if not self._length:
-            self._fill(buffer, 0)  # Even an empty leaf must have its dataset.
+            self._fill(memory[0], 0)  # Even an empty leaf must have its dataset.
             self._check(hasher)
 
     def _check(self, hasher: xxh3_128) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+import threading
 from contextlib import suppress
 from functools import partial
 
@@ -21,6 +22,7 @@ class Spool:
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        self._lock = threading.Lock()  # The file has one position, and large leaves are read in another thread.
 
     def keep(self, value: Value) -> Value:
         try:
@@ -34,17 +36,20 @@ class Spool:
         if leaf.kind in _PLAIN and leaf.nbytes <= _TINY:  # A copy is several times quicker than the file.
             source: Source = MemorySource(leaf.kind, leaf.source.read(0, leaf.length).copy())
             return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
-        offset = self._file.seek(0, io.SEEK_END)
+        with self._lock:
+            offset = self._file.seek(0, io.SEEK_END)
         for block in leaf.source.blocks():
-            self._file.seek(0, io.SEEK_END)  # The block may have been read from this very file.
-            self._file.write(block.view(BYTE).data)
+            with self._lock:
+                self._file.seek(0, io.SEEK_END)  # The block may have been read from this very file.
+                self._file.write(block.view(BYTE).data)
         self._file.flush()
         source = FileSource(self, partial(int, offset), leaf.kind, leaf.length, leaf.digest, leaf.path or "it")
         return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
 
     def read_into(self, block: Array, offset: int) -> int:
-        self._file.seek(offset)
-        return self._file.readinto(block)  # type: ignore[arg-type]
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.readinto(block)  # type: ignore[arg-type]
 
     def damaged(self, cause: str) -> StoreError:
         return StoreError(f"a value changed while it was being checked ({cause}); check a copy of it")

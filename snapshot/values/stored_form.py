@@ -56,7 +56,7 @@ def stored_dtype(kind: str) -> np.dtype[Any]:
 
 
 @cache
-def converter(kind: str, dtype: np.dtype[Any]) -> Callable[[Array], Array] | None:
+def to_stored_form(kind: str, dtype: np.dtype[Any]) -> Callable[[Array], Array] | None:
     """Return a function that converts a flat, contiguous block of `dtype` to the stored form.
 
     Return None if such a block is already in that form.

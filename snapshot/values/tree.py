@@ -14,7 +14,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from snapshot.text import decode, encode
 from snapshot.values.dtypes import FLOATS, INTEGERS
 from snapshot.values.paths import label_in
-from snapshot.values.stored_form import ENCODED, Array, converter, numbers, stored_dtype
+from snapshot.values.stored_form import ENCODED, Array, numbers, stored_dtype, to_stored_form
 
 # The number of elements in a block. A golden, an actual and two scratch blocks of float32 fit in a core's cache.
 BLOCK = 1 << 15
@@ -172,7 +172,7 @@ class MemorySource:
     def __init__(self, kind: str, array: Array) -> None:
         self._is_flat = array.flags.c_contiguous
         self._array = array.reshape(-1) if self._is_flat and array.ndim != 1 else array
-        self._convert = converter(kind, array.dtype)
+        self._convert = to_stored_form(kind, array.dtype)
 
     def read(self, start: int, stop: int) -> Array:
         if self._is_flat:
