@@ -15,7 +15,7 @@ import numpy as np
 
 from snapshot.compare.elements import Judged
 from snapshot.compare.tolerance import PartBound
-from snapshot.values.statistics import ordered_sample, sample_stride
+from snapshot.values.statistics import ordered_sample, sampled
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf
 
@@ -95,12 +95,11 @@ def _cuts(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
 
 def caps_exceed(sizes: Array, shape: tuple[int, ...], least: float) -> bool:
     """Return whether every cap is above `least`, given all of an array's magnitudes. False decides nothing."""
-    is_large = sizes > least
-    sampled = slice(None, None, sample_stride(sizes.size))
-    if 2 * np.count_nonzero(is_large[sampled]) <= np.count_nonzero(sizes[sampled]):
+    sample = sampled(sizes, 0, sizes.size)
+    if 2 * np.count_nonzero(sample > least) <= np.count_nonzero(sample):
         return False
     for _, step, count in _cuts(shape):
-        if np.count_nonzero(np.logical_or.reduce(is_large.reshape(-1, count, step), (0, 2))) < count:
+        if np.count_nonzero(np.logical_or.reduce(sizes.reshape(-1, count, step) > least, (0, 2))) < count:
             return False
     return True
 
@@ -111,13 +110,13 @@ class PartSurvey:
     def __init__(self, golden: Leaf, bound: PartBound) -> None:
         self._shape = golden.shape
         self._spares_zeros = bound.spares_zeros
-        self._stride = sample_stride(golden.length)
+        self._length = golden.length
         self.samples: list[Array] = []
         self.slices: list[_Slices] = []
 
     def add(self, block: Array) -> None:
         start = len(self.samples) * BLOCK
-        self.samples.append(np.abs(block[-start % self._stride :: self._stride]))
+        self.samples.append(np.abs(sampled(block, len(self.samples), self._length)))
         if not start:
             dtype = self.samples[0].dtype
             self.slices = [_Slices(axes, step, np.zeros(count, dtype)) for axes, step, count in _cuts(self._shape)]

@@ -12,7 +12,7 @@ from snapshot.store.schema import check_encoded
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf, Source
 
-_SLAB = 4 << 20  # In bytes. It is a whole number of blocks of any dtype.
+_SLAB = 2 << 20  # In bytes. It is a whole number of blocks of any dtype.
 _READ_AHEAD_FROM = 4 * _SLAB
 
 

@@ -20,8 +20,6 @@ from snapshot.values.paths import key_path, label_in, owner_path, unsupported
 from snapshot.values.stored_form import BYTE, Array, kind_of
 from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, container, leaf_of, value_of
 
-__all__ = ["Raised", "flatten", "key_path"]
-
 _SCALARS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 _SORTED = ("mapping", "dataset", "record", "masked", "generation", "error")  # The order of their keys is not compared.
 _PACKED_FROM = 1000  # A shorter list of texts or mixed scalars has a leaf for each item.

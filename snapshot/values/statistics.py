@@ -18,13 +18,12 @@ def statistics_of(leaf: Leaf) -> Statistics | None:
     """Return the statistics of a leaf, or None if it holds no numbers."""
     if leaf.statistics or not leaf.is_numeric:
         return leaf.statistics
-    stride = sample_stride(leaf.length)
     lows, highs, samples = [], [], []
     mean, finite, nans = 0.0, 0, 0
     with np.errstate(all="ignore"):
         for number, block in enumerate(leaf.numbers()):
             real = _real(block)
-            samples.append(np.abs(real[-number * BLOCK % stride :: stride], dtype=np.float64))
+            samples.append(np.abs(sampled(real, number, leaf.length), dtype=np.float64))
             good = np.isfinite(real)
             if np.count_nonzero(good) < good.size:
                 nans += int(np.count_nonzero(np.isnan(block)))
@@ -45,21 +44,20 @@ def scale_of(leaf: Leaf) -> float:
     """Return the `scale` of a numeric leaf's statistics, without working out the others."""
     if leaf.statistics:
         return leaf.statistics.scale
-    stride = sample_stride(leaf.length)
     with np.errstate(all="ignore"):
         samples = [
-            np.abs(_real(block[-number * BLOCK % stride :: stride]), dtype=np.float64)
+            np.abs(_real(sampled(block, number, leaf.length)), dtype=np.float64)
             for number, block in enumerate(leaf.numbers())
         ]
     return _typical_magnitude(samples) if samples else 0.0
 
 
-def sample_stride(length: int) -> int:
-    """Return the step between the elements of a bounded sample."""
+def sampled(block: Array, number: int, length: int) -> Array:
+    """Return the elements that the block with this number adds to a bounded sample of a leaf with this length."""
     stride = length // _SAMPLE_SIZE + 1
     while stride > 1 and math.gcd(stride, length) > 1:  # A common factor would sample only some columns.
         stride += 1
-    return stride
+    return block[-number * BLOCK % stride :: stride]
 
 
 def ordered_sample(samples: list[Array]) -> Array:

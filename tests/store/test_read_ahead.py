@@ -12,7 +12,7 @@ from snapshot.store.spool import Spool
 from snapshot.values.tree import BLOCK
 from support.values import golden, store_bytes, value, without_directory
 
-LENGTH = (5 << 20) + 3  # As float32, this is five slabs and a bit.
+LENGTH = (5 << 19) + 3  # As float32, this is five slabs and a bit.
 
 
 @pytest.fixture(scope="module")
