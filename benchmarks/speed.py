@@ -2,7 +2,7 @@
 
 pip install . --group benchmarks && python benchmarks/speed.py
 
-With `--rounds 3 --skip growth` it takes about three minutes.
+With `--rounds 7 --skip growth` it takes about eight minutes.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def recorded(folder: Path, tools: list[Tool], *size: int) -> list[Suite]:
 def added(rounds: int, suites: list[Suite], **drift: float) -> dict[str, Cost]:
     """What each tool adds to a run that checks nothing."""
     able = [suite for suite in suites if not drift or suite.tool.has_tolerance]
-    costs = best(rounds, {suite.tool.title: partial(suite.pytest, **drift) for suite in able})
+    costs = best(rounds, {suite.tool.title: partial(suite.pytest_without_making, **drift) for suite in able})
     base = costs.pop(NOTHING.title)
     return {title: Cost(cost.seconds - base.seconds, cost.mib - base.mib) for title, cost in costs.items()}
 
@@ -134,6 +134,7 @@ def start_up(folder: Path, rounds: int) -> Iterator[Row]:
     for suite in suites:
         plain = "import pytest\n@pytest.mark.parametrize('case', range(200))\ndef test_it(case): pass\n"
         (suite.folder / "test_it.py").write_text(plain)
+        (suite.folder / "making").write_text("0")
     cost = added(3 * rounds, suites)["loaded"].seconds * 1000
     yield "200 tests that never use the fixture", f"{cost:.0f} ms added", "at most 20 ms", cost <= 20
     runs = {

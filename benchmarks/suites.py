@@ -62,8 +62,10 @@ REGRESSIONS = Tool(
 )
 
 _TEST = """
+import atexit
 import os
 import pathlib
+import time
 import numpy as np
 import pytest
 
@@ -72,9 +74,12 @@ FACTOR = np.float32(os.environ.get("FACTOR", 1))
 NOISE = np.random.default_rng(0).uniform(-1, 1, 65521).astype(np.float32) * np.float32(os.environ.get("NOISE", 0))
 BUMP = float(os.environ.get("BUMP", 0))
 NAMES = [f"a{{number}}" for number in range({arrays})]
+MAKING = []
+atexit.register(lambda: pathlib.Path("making").write_text(str(sum(MAKING))))
 
 @pytest.mark.parametrize("case", range({tests}))
 def test_it(case, {fixture}):
+    began = time.perf_counter()
     arrays = np.random.default_rng(case).random(({arrays}, {size}), np.float32)
     arrays *= FACTOR
     for start in range(0, arrays.size, NOISE.size):  # It goes in pieces, so that it costs no memory.
@@ -82,6 +87,7 @@ def test_it(case, {fixture}):
         piece += NOISE[: piece.size]
     if case == 0:
         arrays[0, 0] += BUMP
+    MAKING.append(time.perf_counter() - began)
     {check}
 """
 
@@ -110,6 +116,11 @@ class Suite:
 
     def pytest(self, *arguments: str, **variables: object) -> Cost:
         return self.run(sys.executable, "-m", "pytest", "-q", *arguments, **variables)
+
+    def pytest_without_making(self, **variables: object) -> Cost:
+        """Leave out the time that the tests take to make their arrays. It varies by more than a quick check takes."""
+        cost, making = self.pytest(**variables), self.folder / "making"
+        return replace(cost, seconds=cost.seconds - float(making.read_text()))
 
     def snapshot(self, *arguments: str, **variables: object) -> Cost:
         return self.run(str(Path(sys.executable).with_name("snapshot")), *arguments, **variables)
