@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -111,6 +110,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise OptionError(f"cannot be read: {error.strerror}") from None
     except UnicodeError:
         raise OptionError("it is not in UTF-8, as TOML must be; save it in that encoding") from None
+    import tomllib
+
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

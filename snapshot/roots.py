@@ -4,7 +4,6 @@ That is pytest's rootdir, unless the rootdir is only a subfolder of a project wi
 """
 
 import os
-import tomllib
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -123,6 +122,8 @@ def _table(folder: Path) -> dict[str, Any] | None:
         return None
     if b"snapshot" not in data.lower():
         return None
+    import tomllib
+
     try:
         tools = tomllib.loads(data.decode("utf-8-sig")).get("tool", {})
         names = [name for name in tools if name.lower().replace("_", "-") in ("snapshot", "golden-snapshot")]

@@ -15,7 +15,6 @@ from snapshot.plugin.check import Checks
 from snapshot.plugin.options import Settings
 from snapshot.values.adapters.registry import seeded
 from snapshot.values.equals import is_only_a_part
-from snapshot.values.flatten import Raised
 
 _T = TypeVar("_T")
 _E = TypeVar("_E", bound=BaseException)
@@ -134,6 +133,8 @@ class Snapshot(Comparable):
         except SnapshotError:
             raise
         except expected as error:
+            from snapshot.values.collector import Raised
+
             result = error
             value = Raised(type(error).__name__, re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", str(error)))
         self._checks.check(value, settings)

@@ -2,7 +2,6 @@
 
 import math
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -88,6 +87,8 @@ def _quoted(text: str) -> str:
 
 
 def parse_tolerances(data: bytes, origin: str) -> list[Entry]:
+    import tomllib
+
     where = ""
     try:
         table = tomllib.loads(data.decode("utf-8-sig"))

@@ -1,0 +1,278 @@
+"""Walk an object and collect its leaves, or raise an error that names the path and type of the unsupported part."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from snapshot.errors import UnsupportedValueError
+from snapshot.text import encode, to_json
+from snapshot.values.adapters.registry import Adapter, Bits, Unreadable, adapter_for
+from snapshot.values.converters import BASIC, converter_advice, type_name
+from snapshot.values.generation import Generation
+from snapshot.values.kinds import Composite, Texts, packed
+from snapshot.values.meaning import Tensor, as_array, converted_by, with_meaning
+from snapshot.values.paths import key_path, label_in, owner_path, unsupported
+from snapshot.values.stored_form import BYTE, Array, kind_of
+from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, container, leaf_of, value_of
+
+_SCALARS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
+_SORTED = ("mapping", "dataset", "record", "masked", "generation", "error")  # The order of their keys is not compared.
+_PACKED_FROM = 1000  # A shorter list of texts or mixed scalars has a leaf for each item.
+_MAX_PACKED = 10_000_000  # The arrays of packed lists are copies, so they are limited before they fill the memory.
+
+
+class Raised(NamedTuple):
+    """An exception that is checked in place of a value."""
+
+    type: str
+    message: str
+
+
+def collect(obj: object, is_ignored: Callable[[str], bool] | None) -> tuple[Value, str | None]:
+    collector = _LeafCollector(is_ignored)
+    value = collector.collect(obj)
+    if collector.needs_format_2:
+        value = value._replace(in_format_1=partial(_in_format_1, obj, is_ignored))
+    return value, collector.device
+
+
+def _in_format_1(obj: object, is_ignored: Callable[[str], bool] | None, golden: Value) -> Value | None:
+    try:
+        return _Format1Collector(golden, is_ignored).collect(obj)
+    except UnsupportedValueError:
+        return None
+
+
+class _LeafCollector:
+    """Collects the leaves of an object.
+
+    Digests are computed afterwards, so that a value over a limit is refused quickly.
+    """
+
+    def __init__(self, is_ignored: Callable[[str], bool] | None) -> None:
+        self._is_ignored = is_ignored
+        self.found: list[tuple[str, str, tuple[int, ...], Array | None]] = []
+        self.device: str | None = None
+        self._leaves = 0
+        self._bytes = 0
+        self._packed = 0
+        self._orders: dict[str, tuple[int, ...]] = {}
+        self.needs_format_2 = False
+
+    def collect(self, obj: object) -> Value:
+        self.visit(obj, "", 0)
+        return value_of(
+            [
+                container(path, kind, shape, self._orders.get(path, ()))
+                if array is None
+                else leaf_of(path, kind, array, shape)
+                for path, kind, shape, array in self.found
+            ]
+        )
+
+    def visit(self, obj: Any, path: str, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise unsupported(path, f"it has more than {MAX_DEPTH} levels of nesting, or holds itself")
+        if type(obj) not in BASIC and type(obj) is not np.ndarray and self._try_with_meaning(obj, path, depth):
+            self.needs_format_2 = True
+        elif obj is None:
+            self._add(path, "none", (), None)
+        elif isinstance(obj, str):
+            self._add(path, "text", (), np.frombuffer(encode(obj), BYTE))
+        elif isinstance(obj, bytes | bytearray):
+            self._add(path, "bytes", (), np.frombuffer(bytes(obj), BYTE))
+        elif isinstance(obj, np.ndarray | np.generic):
+            self._array(obj, path, depth)
+        elif isinstance(obj, int | float | complex):
+            self._numbers([obj], next(base for base in _SCALARS if isinstance(obj, base)), (), path)
+        elif isinstance(obj, Generation):
+            self._fields("generation", (), obj.parts().items(), path, depth)
+        elif isinstance(obj, Raised):
+            self._fields("error", (), obj._asdict().items(), path, depth)
+        elif adapter := adapter_for(obj):
+            self._tensor(adapter, obj, path, depth)
+        elif isinstance(obj, Mapping):
+            self._fields("mapping", (len(obj),), obj.items(), path, depth)
+        elif dataclasses.is_dataclass(obj) and not isinstance(obj, type):
+            fields = [(field.name, getattr(obj, field.name)) for field in dataclasses.fields(obj)]
+            self._fields("mapping", (len(fields),), fields, path, depth)
+        elif isinstance(obj, memoryview) or (hasattr(obj, "__array__") and not isinstance(obj, type)):
+            self._array(as_array(obj, path), path, depth)
+        elif isinstance(obj, Sequence):
+            self._sequence(obj, path, depth)
+        else:
+            raise unsupported(path, f"its type {type_name(obj)} is not supported; {converter_advice(obj)}")
+
+    def _try_with_meaning(self, obj: Any, path: str, depth: int) -> bool:
+        """Add an object that has more to it than numbers, texts and keys. Return whether it is one."""
+        if isinstance(obj, Composite):
+            self._fields(obj.kind, obj.shape, obj.items, path, depth)
+        elif isinstance(obj, Tensor):
+            self._tensor(obj.adapter, obj.tensor, path, depth)
+        elif isinstance(obj, Texts):
+            self._encoded(path, "text_array", (len(obj.items),), obj.items)
+        elif (meant := with_meaning(obj, path)) is not obj:
+            self.visit(meant, path, depth + (not isinstance(meant, Composite)))  # Converters may go round in a circle.
+        else:
+            return False
+        return True
+
+    def _add(self, path: str, kind: str, shape: tuple[int, ...], array: Array | None) -> None:
+        self._leaves += 1
+        if self._leaves > MAX_LEAVES:
+            raise unsupported("", f"it has more than {MAX_LEAVES:,} leaves; stack them into arrays")
+        if array is not None:
+            self._check_size(array.nbytes)
+            self._bytes += array.nbytes
+        self.found.append((path, kind, shape, array))
+
+    def _check_size(self, nbytes: int) -> None:
+        if self._bytes + nbytes > MAX_BYTES:
+            raise unsupported("", f"it is larger than {MAX_BYTES >> 30} GiB; check it in parts")
+
+    def _children(
+        self, kind: str, shape: tuple[int, ...], children: Iterable[tuple[str, Any]], path: str, depth: int
+    ) -> None:
+        self.found.append((path, kind, shape, None))
+        before = len(self.found)
+        is_users = owner_path(path) == path or label_in(path) == "attrs"  # The other parts have a form of ours.
+        is_ignored = self._is_ignored if is_users and kind in ("mapping", "ordered", "sequence") else None
+        for inner, obj in children:
+            self.visit(None if is_ignored and is_ignored(inner) else obj, inner, depth + 1)
+        if len(self.found) == before:  # An empty container counts as a leaf.
+            self._add(*self.found.pop())
+
+    def _fields(
+        self, kind: str, shape: tuple[int, ...], items: Iterable[tuple[Any, Any]], path: str, depth: int
+    ) -> None:
+        children: dict[str, Any] = {}
+        for key, obj in items:
+            inner = key_path(path, key)
+            if inner in children:
+                raise unsupported(inner, "two keys of its mapping are written alike; rename one")
+            children[inner] = obj
+        paths = sorted(children) if kind in _SORTED else list(children)
+        if kind in ("mapping", "dataset", "record") and paths != list(children):
+            positions = {inner: position for position, inner in enumerate(paths)}
+            self._orders[path] = tuple(map(positions.__getitem__, children))
+        self._children(kind, shape, ((inner, children[inner]) for inner in paths), path, depth)
+
+    def _tensor(self, adapter: Adapter, obj: Any, path: str, depth: int) -> None:
+        try:
+            self._check_size(adapter.nbytes(obj))
+            self.device = self.device or adapter.device(obj)
+            plain = adapter.to_host(obj)
+        except UnsupportedValueError:
+            raise
+        except Unreadable as error:
+            raise unsupported(path, str(error)) from None
+        except Exception as error:  # Each framework raises its own errors for tracers and freed buffers.
+            raise unsupported(path, f"its {type(obj).__name__} has no data to read: {error}") from error
+        if isinstance(plain, Bits):
+            self._add(path, plain.kind, plain.array.shape, plain.array)
+        else:
+            self.visit(plain, path, depth)
+
+    def _array(self, obj: Array | np.generic, path: str, depth: int) -> None:
+        array = np.asarray(obj)
+        self._check_size(array.nbytes)
+        if array.dtype.names is not None:
+            fields = [(name, np.asanyarray(obj)[name]) for name in array.dtype.names]
+            self._fields("record", array.shape, fields, path, depth)
+        elif isinstance(obj, np.ma.MaskedArray):
+            # The data under the mask is not part of the value.
+            data, mask = np.ndarray.view(obj, obj.baseclass).copy(), np.ma.getmaskarray(obj)  # It may be a quantity.
+            np.asarray(data)[mask] = np.zeros((), data.dtype)
+            self._fields("masked", array.shape, [("data", data), ("mask", mask)], path, depth)
+        elif kind := kind_of(array.dtype):
+            self._add(path, kind, array.shape, array)
+        elif array.dtype.kind in "USTOV":
+            self._objects(array, path, depth)
+        else:
+            raise unsupported(path, f"its dtype {array.dtype} is not supported; cast it to a standard one")
+
+    def _objects(self, array: Array, path: str, depth: int) -> None:
+        if not array.ndim:
+            self.visit(array.item(), path, depth + 1)
+            return
+        items = array.reshape(-1).tolist()
+        if array.dtype.kind not in "SV" and all(issubclass(cls, str) for cls in set(map(type, items))):
+            self._encoded(path, "text_array", array.shape, items)
+        elif all(isinstance(item, bytes) for item in items):
+            self._encoded(path, "bytes_array", array.shape, [item.decode("latin-1") for item in items])
+        else:
+            self._sequence(array.tolist(), path, depth)
+
+    def _encoded(self, path: str, kind: str, shape: tuple[int, ...], items: list[str]) -> None:
+        self._add(path, kind, shape, np.frombuffer(to_json(items), BYTE))
+
+    def _sequence(self, items: Sequence[Any], path: str, depth: int) -> None:
+        if not self._try_as_one_array(items, path) and not self._try_packed(items, path, depth):
+            children = ((f"{path}[{index}]", item) for index, item in enumerate(items))
+            self._children("sequence", (len(items),), children, path, depth)
+
+    def _try_packed(self, items: Sequence[Any], path: str, depth: int) -> bool:
+        if len(items) < _PACKED_FROM:
+            return False
+        self._packed += len(items)
+        if self._packed > _MAX_PACKED:
+            raise unsupported("", f"its lists have more than {_MAX_PACKED:,} items; stack them into arrays")
+        if (arrays := converted_by(packed, items, path)) is not None:
+            self.visit(arrays, path, depth)
+        return arrays is not None
+
+    def _try_as_one_array(self, items: Sequence[Any], path: str) -> bool:
+        """Add nested lists as one array if they are rectangular and hold one type of number.
+
+        Return whether it did. Lists that mix integers and floats are not converted, because the integers must stay
+        exact.
+        """
+        shape = [len(items)]
+        first = items[0] if len(items) else None
+        while isinstance(first, list | tuple) and first and len(shape) < 32:
+            shape.append(len(first))
+            first = first[0]
+        scalar = float if isinstance(first, float) else type(first)
+        if scalar not in _SCALARS and not isinstance(first, np.number | np.bool_):
+            return False
+        self._check_size(math.prod(shape) * 8)
+        for size in shape[1:]:
+            if not all(isinstance(row, list | tuple) and len(row) == size for row in items):
+                return False
+            items = list(chain.from_iterable(items))
+        if not set(map(type, items)) <= {scalar, _SCALARS.get(scalar)}:
+            return False
+        self._numbers(items, scalar, tuple(shape), path)
+        return True
+
+    def _numbers(self, items: Sequence[Any], scalar: type, shape: tuple[int, ...], path: str) -> None:
+        try:
+            array: Array = np.array(items, _SCALARS.get(scalar)).reshape(shape)
+        except OverflowError:
+            self._encoded(path, "bigint", shape, [hex(item) for item in items])
+        else:
+            self._array(array, path, 0)
+
+
+class _Format1Collector(_LeafCollector):
+    """Sees an object as the releases that wrote format 1 did, so that their goldens can still be compared."""
+
+    def __init__(self, golden: Value, is_ignored: Callable[[str], bool] | None) -> None:
+        super().__init__(is_ignored)
+        self._shapes = {leaf.path: leaf.shape for leaf in golden.leaves}
+
+    def _try_with_meaning(self, obj: Any, path: str, depth: int) -> bool:
+        if not isinstance(obj, Composite):
+            return False
+        if not obj.dense or self._shapes.get(path) != obj.shape:  # Only what the golden holds is made dense.
+            raise unsupported(path, "format 1 cannot have held it")
+        self.visit(obj.dense(), path, depth)
+        return True
+
+    def _try_packed(self, items: Sequence[Any], path: str, depth: int) -> bool:
+        return False
