@@ -2,7 +2,7 @@
 
 pip install . --group benchmarks && python benchmarks/speed.py
 
-With `--rounds 7 --skip growth` it takes about eight minutes.
+With `--rounds 7 --skip growth` it takes five to fifteen minutes.
 """
 
 import argparse
