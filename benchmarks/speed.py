@@ -97,7 +97,7 @@ def digest(folder: Path, rounds: int) -> Iterator[Row]:
 def growth(folder: Path, rounds: int) -> Iterator[Row]:
     def costs(tests: int) -> dict[str, Cost]:
         suite = Suite(folder / str(tests), OURS, tests, 25, 64)
-
+        suite.record()  # The first run also compiles what it imports, which would flatter the ratio.
         few = max(1, rounds // 5)
         runs = {"update": partial(first_update, suite), "run": suite.pytest, "list": partial(suite.snapshot, "list")}
         found = best(few, runs)
