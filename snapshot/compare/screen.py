@@ -9,7 +9,7 @@ import numpy as np
 from snapshot.compare.parts import caps_exceed
 from snapshot.compare.tolerance import Policy, Tolerance
 from snapshot.values.stored_form import Array
-from snapshot.values.tree import Leaf, Value
+from snapshot.values.tree import BLOCK, Value
 
 _KINDS = frozenset({"bfloat16", "float16", "float32", "float64"})
 # A container of any other kind gives its children a meaning that changes how they are compared.
@@ -19,19 +19,21 @@ _MARGIN = 1 - 1e-5  # It tightens each bound by more than float32's rounding err
 _TINY = 1e-37  # Below this, float32 rounds coarsely.
 
 
-def passes_screen(actual: Value, changed: list[tuple[Leaf, Leaf]] | None, policy: Policy) -> bool:
-    """Return whether a value passes, given its leaves that differ beside the golden's. False decides nothing."""
-    if not changed:
+def passes_screen(golden: Value, actual: Value, policy: Policy) -> bool:
+    """Return whether a value passes. False decides nothing."""
+    if len(golden.leaves) != len(actual.leaves) or (golden.is_of_format_1 and actual.in_format_1):
         return False
-    for leaf in actual.leaves:
-        if not leaf.digest and leaf.kind not in _PLAIN_CONTAINERS:
+    for was, now in zip(golden.leaves, actual.leaves, strict=True):
+        if was.path != now.path or was.kind != now.kind or was.shape != now.shape:
             return False
-    for golden, leaf in changed:
-        if golden.kind not in _KINDS:
+        if not was.digest and was.kind not in _PLAIN_CONTAINERS:
             return False
-        was, now = golden.numbers_at(0, golden.length), leaf.numbers_at(0, golden.length)
-        if not _is_well_within(was, now, golden.shape, policy.for_floats(golden)):
-            return False
+        if was.digest != now.digest:
+            if was.kind not in _KINDS or not 0 < was.length <= BLOCK:
+                return False
+            (numbers,) = was.numbers()
+            if not _is_well_within(numbers, now.numbers_at(0, now.length), was.shape, policy.for_floats(was)):
+                return False
     return True
 
 

@@ -67,7 +67,8 @@ class Judge:
         if check.is_identical():
             return "passed"
         policy = self.policy(check, check.is_same_setup)
-        if passes_screen(check.value, check.store.changed_leaves(check.key, check.value), policy):
+        assert check.golden
+        if passes_screen(check.golden.value, check.value, policy):
             return "passed"
         from snapshot.plugin.comparison import compare_in_full
 

@@ -1,12 +1,10 @@
 """Turn the details of a store's goldens into leaves that read their data from the store."""
 
 import json
-import math
 from functools import partial
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_128_hexdigest
 
 from snapshot.store.compressed import Chunks, CompressedSource, check_packed
 from snapshot.store.layout import Layout, table_of
@@ -16,19 +14,8 @@ from snapshot.store.reader import READ_ERRORS, Store
 from snapshot.store.schema import check_leaves, check_options
 from snapshot.store.source import EncodedSource, FileSource
 from snapshot.values.steps import is_trace
-from snapshot.values.stored_form import ENCODED, stored_dtype
-from snapshot.values.tree import (
-    BLOCK,
-    CONTAINERS,
-    MAX_BYTES,
-    Leaf,
-    MemorySource,
-    Statistics,
-    Value,
-    container,
-    digest_of_leaves,
-    value_of,
-)
+from snapshot.values.stored_form import ENCODED
+from snapshot.values.tree import CONTAINERS, MAX_BYTES, Leaf, Statistics, Value, container, value_of
 
 _PACKED = 8  # Where the entry of a compressed leaf has its packed size.
 
@@ -56,33 +43,6 @@ class Details:
         if options:
             check_options(options)
         return Golden(key, value, self._setups[details["setup"]], options)
-
-    def changed_leaves(self, row: int, digest: str, actual: Value) -> list[tuple[Leaf, Leaf]] | None:
-        """Return each leaf of a golden that differs from that of `actual`, in memory and beside the actual one.
-
-        Return None unless the two have one form, and each such leaf is a single block of numbers that is stored as it
-        is. The golden's digest covers its form, so it shows that without a look at the tree.
-        """
-        details = json.loads(self._lines[row])
-        if actual.in_format_1 and "format" not in details:
-            return None
-        leaves, changed = [], []
-        for leaf, entry in zip(actual.leaves, details["leaves"], strict=True):
-            path, kind, shape, length, actual_digest = leaf[:5]
-            if actual_digest and entry[4] != actual_digest:
-                if length > BLOCK or len(entry) > _PACKED or entry[1] != kind or not entry[7]:
-                    return None
-                block = np.empty(length, stored_dtype(kind))
-                self._store.read_into(block, self._offset(entry[5], entry[6], Layout(kind, shape)))
-                statistics = Statistics(*entry[7])
-                if xxh3_128_hexdigest(block) != entry[4] or not 0 <= statistics.scale < math.inf:  # type: ignore[arg-type]
-                    return None
-                golden = Leaf(path, kind, shape, length, entry[4], MemorySource(kind, block), statistics)
-                changed.append((golden, leaf))
-                leaves.append(golden)
-            else:
-                leaves.append(leaf)
-        return changed if digest_of_leaves(leaves) == digest else None
 
     def _count_bytes(self, row: int, value: Value, entries: list[list[Any]]) -> None:
         """Count a value's size against the size of the file.

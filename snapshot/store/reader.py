@@ -20,7 +20,6 @@ from snapshot.store.file_names import local_name
 from snapshot.store.model import FORMAT_VERSION, MAX_INDEX, Golden, Key, Place, check_types, folder_of, store_path
 from snapshot.text import command_line, decode
 from snapshot.values.stored_form import Array
-from snapshot.values.tree import Leaf, Value
 
 if TYPE_CHECKING:
     from snapshot.store.details import Details
@@ -98,14 +97,6 @@ class Store:
             return self._details.golden(key, row, self._digests[row])
         except READ_ERRORS as error:
             raise self.unreadable(error) from None
-
-    def changed_leaves(self, key: Key, actual: Value) -> list[tuple[Leaf, Leaf]] | None:
-        """Return the small arrays in which `actual` differs from a golden, or None if there is more to say."""
-        row = self._rows[key]
-        try:
-            return self._details.changed_leaves(row, self._digests[row], actual)
-        except (*READ_ERRORS, StoreError):  # `golden` names the damage.
-            return None
 
     def goldens(self) -> list[Golden]:
         """Return all goldens, including those that this machine can only copy."""

@@ -11,6 +11,7 @@ from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.screen import passes_screen
 from snapshot.compare.tolerance import Calibrated, Policy, default_rtol
 from snapshot.compare.verdict import compare
+from snapshot.errors import StoreError
 from snapshot.store.reader import Store
 from snapshot.values.deviation import Deviation
 from support.values import golden, store_bytes, value
@@ -26,8 +27,7 @@ def opened(data):
 
 
 def screened(store, now, policy=None):
-    actual = value(now)
-    return passes_screen(actual, store.changed_leaves(store.keys()[0], actual), policy or Policy())
+    return passes_screen(store.goldens()[0].value, value(now), policy or Policy())
 
 
 def awkward_numbers(rng, dtype):
@@ -108,4 +108,5 @@ def test_it_does_not_pass_a_golden_whose_data_was_changed():
     data = store_bytes([golden(NUMBERS)])
     assert screened(opened(data), DRIFTED)
     assert data.count(NUMBERS.tobytes()) == 1
-    assert not screened(opened(data.replace(NUMBERS.tobytes(), DRIFTED.tobytes())), DRIFTED)
+    with pytest.raises(StoreError, match="does not match its digest"):
+        screened(opened(data.replace(NUMBERS.tobytes(), DRIFTED.tobytes())), DRIFTED)
