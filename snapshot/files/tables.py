@@ -34,16 +34,6 @@ class CsvCells(NamedTuple):
             _FLOAT.fullmatch(one) or _WITH_COMMA.fullmatch(one) or one in MISSING for one in first
         )
 
-    @property
-    def has_labels(self) -> bool:
-        """Whether some column has a word or a whole number in every row, so that a row without one is no data."""
-        bodies = (cells[self.has_header :] for cells in self.columns)
-        return any(cells and all(map(_is_label, cells)) for cells in bodies)
-
-
-def _is_label(cell: str) -> bool:
-    return bool(_INTEGER.fullmatch(cell)) or not (_FLOAT.fullmatch(cell) or cell.strip() in MISSING)
-
 
 def read_csv(path: Path) -> object:
     found = read_cells(path)
@@ -59,49 +49,14 @@ def read_csv(path: Path) -> object:
 
 
 def read_cells(path: Path) -> CsvCells:
-    text, separator, is_spaced = _dialect(path.read_text("utf-8-sig"))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=is_spaced, strict=True)
-    rows: list[list[str]] = []
-    empty_lines = []  # Those with only separators, which is how a spreadsheet saves an empty row.
-    for row in reader:
-        if not row or (len(row) == 1 and (row[0].isspace() or (is_spaced and not row[0]))):
-            continue
-        if len(row) > 1 and not any(map(str.strip, row)):
-            empty_lines.append((reader.line_num, bool(rows)))
-        elif rows and len(row) != len(rows[0]):
-            raise ValueError(
-                f"line {reader.line_num} has {counted(len(row), 'cell')}, and the first line has {len(rows[0])}; "
-                "keep one header and the rows below it"
-            )
-        else:
-            rows.append(row)
-    if not rows:
-        raise ValueError("it is empty")
-    columns = list(zip(*rows, strict=True))
-    if columns[1:] and not any(columns[-1]):  # Each line may end in a separator.
-        del columns[-1]
-    found = CsvCells(columns)
-    if empty_lines and found.has_header and not all(cells[0] for cells in columns[1:]):
-        raise ValueError("its first line leaves columns without a name, as a title does; begin with the header")
-    doubtful = [line for line, follows_a_row in empty_lines if follows_a_row or not found.has_header]
-    if doubtful and not found.has_labels:
-        raise ValueError(
-            f"line {doubtful[0]} has only empty cells, which may be a blank row or a row of NaN; "
-            "delete it, or write nan in its cells"
-        )
-    return found
+    """The separator is the first of a comma, a semicolon and a tab that the first line has, or spaces among numbers.
 
-
-def _dialect(text: str) -> tuple[str, str, bool]:
-    """Return the text to parse, its separator, and whether spaces after that are no part of a cell.
-
-    The separator is the first of a comma, a semicolon and a tab that the first line has, or spaces among numbers.
     A line like sep=; at the top, which Excel reads, names it instead.
     """
+    text = path.read_text("utf-8-sig")
     if named := _NAMED_SEPARATOR.match(text):
         text = text[named.end() :]  # The line's end stays, so that the other lines keep their numbers.
-    first = next((line.rstrip("\n") for line in io.StringIO(text) if line.strip(',;" \t\n')), "")
-    first = re.sub(r'"[^"]*"', "", first)
+    first = re.sub(r'"[^"]*"', "", text.lstrip("\n").partition("\n")[0])
     separator = next((one for one in ",;\t" if one in first), ",")
     if separator == "," and ";" in first and all(_FLOAT.fullmatch(part) for part in re.split("[,;]", first)):
         separator = ";"  # Its commas are those of numbers.
@@ -109,7 +64,28 @@ def _dialect(text: str) -> tuple[str, str, bool]:
         separator = named[2]
     elif first.split()[1:] and "\t" not in first and all(map(_FLOAT.fullmatch, first.split())):
         separator, text = " ", re.sub(r"(?m) +$", "", text)  # As np.savetxt writes by default.
-    return text, separator, separator == " " or f"{separator} " in first
+    # Otherwise a space at the start of a cell is part of its text.
+    is_spaced = separator == " " or f"{separator} " in first
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=is_spaced, strict=True)
+    rows: list[list[str]] = []
+    for row in reader:
+        if len(row) == 1 and (row[0].isspace() or (is_spaced and not row[0])):
+            continue
+        if len(row) > 1 and not any(row):
+            raise ValueError(f"line {reader.line_num} has only empty cells; delete it, or write nan if it is data")
+        if row and rows and len(row) != len(rows[0]):
+            raise ValueError(
+                f"line {reader.line_num} has {counted(len(row), 'cell')}, and the first line has {len(rows[0])}; "
+                "keep one header and the rows below it"
+            )
+        if row:
+            rows.append(row)
+    if not rows:
+        raise ValueError("it is empty")
+    columns = list(zip(*rows, strict=True))
+    if columns[1:] and not any(columns[-1]):  # Each line may end in a separator.
+        del columns[-1]
+    return CsvCells(columns)
 
 
 def _floats(cells: tuple[str, ...]) -> Array:
@@ -122,7 +98,7 @@ def _column(cells: tuple[str, ...], what: str) -> list[int] | Array | Composite:
     present = [cell for cell in cells if cell.strip() not in MISSING]
     others = [cell for cell in present if not _FLOAT.fullmatch(cell)]
     if not others:
-        if large := next((cell for cell in present if _INTEGER.fullmatch(cell) and float(cell) != int(cell)), None):
+        if large := next((cell for cell in present if _INTEGER.fullmatch(cell) and _is_rounded(cell)), None):
             raise ValueError(f"{what} has floats or gaps, and a float cannot hold its integer {large}")
         return _floats(cells)
     if all(map(_WITH_COMMA.fullmatch, others)):
@@ -130,3 +106,7 @@ def _column(cells: tuple[str, ...], what: str) -> list[int] | Array | Composite:
     if all(cell.lower() in BOOLEANS for cell in cells):
         return np.array([BOOLEANS[cell.lower()] for cell in cells])
     return column(len(cells), Texts(list(cells)), np.array([not cell for cell in cells]))
+
+
+def _is_rounded(integer: str) -> bool:
+    return float(integer) != int(integer)

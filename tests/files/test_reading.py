@@ -59,9 +59,6 @@ def test_any_layout_of_an_array(tmp_path, array):
         CSV.replace(",", "\t"),
         "\n" + CSV.replace("\n", "\n\n"),
         CSV.rstrip(),
-        CSV + ",,,\n,,,\n",
-        CSV.replace("\n", "\n,,,\n").replace(",", ";"),
-        ",,,\n" + CSV.replace(",", ", ") + ", , ,\n",
         "sep=;\n" + CSV.replace(",", ";"),
         '\ufeff"sep=|"\r\n' + CSV.replace(",", "|"),
         "sep=,,,\n" + CSV,
@@ -92,9 +89,12 @@ def test_a_csv_without_a_header_is_an_array(tmp_path):
     assert holds(written(tmp_path / "c.csv", "1,NA,\n2,3,\n"), [[1.0, np.nan], [2.0, 3.0]])
 
 
-def test_an_empty_row_above_a_header_is_no_data(tmp_path):
-    clean = read_file(written(tmp_path / "clean.csv", "a,b\n0.5,1.0\n"))
-    assert holds(written(tmp_path / "a.csv", ",\na,b\n0.5,1.0\n"), clean)
+def test_a_row_of_whitespace_is_data(tmp_path):
+    vocabulary = "token,text\nthe,the\n"
+    without = value(read_file(written(tmp_path / "a.csv", vocabulary)))
+    for row in (" , \n", '"\n","\t"\n'):
+        assert value(read_file(written(tmp_path / "b.csv", vocabulary + row))).leaves[0].shape == (2, 2)
+    assert without.leaves[0].shape == (1, 2)
 
 
 def test_json_and_text(tmp_path):
@@ -185,11 +185,9 @@ BAD = {
     "code.yml": ("!!python/object/apply:os.getcwd []", "could not determine a constructor"),
     "empty.csv": ("", "it is empty"),
     "title.csv": ("Run 1\n" + CSV, "line 2 has"),
-    "sheet.csv": ("Run 1,,,\n,,,\n" + CSV, "as a title does"),
     "named.csv": ("sep=;\na;b\n1\n", "line 3 has 1 cell,"),
-    "gap.csv": ("a,b\n0.5,1.0\n,\n", "line 3 has only empty cells, which may be a blank row or a row of NaN"),
-    "first_gap.csv": (",\n0.5,1.0\n", "line 1 has only empty cells"),
-    "only_gap.csv": ("a,b\n,\n", "line 2 has only empty cells"),
+    "joined.csv": ("id,loss\n1,0.5\n,\n", "line 3 has only empty cells"),  # This is how pandas saves a row of NaN.
+    "gap.csv": (CSV + ",,,\n", "line 4 has only empty cells"),
     "comma.csv": ("a;b\n1,5;2\n", "the number '1,5'"),
     "headless.csv": ("1,5;2,5\n", "the number '1,5'"),
     "id.csv": (f"a,b\n{2**53 + 1},1\n,2\n", "cannot hold its integer"),
