@@ -54,7 +54,8 @@ class FileSource:
         thread = ThreadPoolExecutor(1, "golden-snapshot")
         coming = thread.submit(next, slabs, None)
         try:
-            while (slab := coming.result()) is not None:
+            # A read that the thread has not begun is done here, since a test may have replaced threads with mocks.
+            while (slab := next(slabs, None) if coming.cancel() else coming.result()) is not None:
                 coming = thread.submit(next, slabs, None)
                 for start in range(0, slab.size, BLOCK):
                     yield slab[start : start + BLOCK]

@@ -2,6 +2,7 @@
 
 import io
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -58,6 +59,12 @@ def test_a_reader_that_stops_early_leaves_no_thread(data):
     del blocks
     thread.join(30)
     assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("name", ["threading.Thread", "concurrent.futures.ThreadPoolExecutor"])
+def test_a_leaf_is_read_while_a_test_mocks_threads(arrays, data, name):
+    with mock.patch(name):
+        assert np.array_equal(np.concatenate([block.copy() for block in leaves(data)[0].numbers()]), arrays["a"])
 
 
 def test_a_spool_copies_from_itself(arrays):
