@@ -77,7 +77,7 @@ def _entry(datasets: Mapping[str, list[Any]], name: str, kind: str) -> tuple[tup
 
 
 def read_directory(stream: IO[bytes]) -> Directory | None:
-    """Return the directory, or None if the file ends with HDF5's data."""
+    """Return the directory, or None if the file has none."""
     stream.seek(0)
     header = stream.read(SUPERBLOCK)
     start, size = int.from_bytes(header[_END_OF_HDF5], "little"), stream.seek(0, io.SEEK_END)
@@ -85,6 +85,8 @@ def read_directory(stream: IO[bytes]) -> Directory | None:
         return None
     stream.seek(start)
     digest, text = stream.read(_DIGEST), stream.read(min(size - start, MAX_INDEX))
+    if not digest[:1].isalnum():  # It is only padding, which HDF5 allows.
+        return None
     if digest != xxh3_128_hexdigest(header + text).encode():
         raise ValueError("it is cut short, or its directory does not match its digest")
     return Directory(text)

@@ -43,6 +43,12 @@ def test_a_store_holds_the_same_with_and_without_it():
     assert read(data) == read(without_directory(data)) == read(forged(data, len))
 
 
+@pytest.mark.parametrize("padding", [b"\n", b"\r\n", bytes(500)])
+def test_padding_is_not_taken_for_it(padding):
+    data = store_bytes(GOLDENS)
+    assert read(without_directory(data) + padding) == read(data)
+
+
 def test_a_run_reads_goldens_without_h5py(fresh_project):
     fresh_project.test("def test_it(snapshot): snapshot.check(np.arange(9.0) * float(os.environ['N']))")
     fresh_project.update(N=1)
