@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from snapshot.compare.tolerance import Tolerance
+from snapshot.compare.tolerance import MARGIN, TINY, Tolerance
 from snapshot.values.stored_form import Array
 
 
@@ -12,11 +12,11 @@ class Prefilter:
     """It works in the arrays' own precision and with reused buffers. Use it under np.errstate(all="ignore")."""
 
     def __init__(self, tolerance: Tolerance) -> None:
-        # Tighten the bounds by more than float32's rounding error, and keep them in the range where it rounds well.
-        self._atol = min(tolerance.atol * (1 - 1e-5), 1e38)
-        self._rtol = min(tolerance.rtol * (1 - 1e-5), 1.0) if tolerance.rtol > 1e-37 else 0.0
+        # The bounds stay in the range where float32 rounds well.
+        self._atol = min(tolerance.atol * MARGIN, 1e38)
+        self._rtol = min(tolerance.rtol * MARGIN, 1.0) if tolerance.rtol > TINY else 0.0
         self._buffers: tuple[Array, Array] | None = None
-        self._part_rtol = tolerance.parts.rtol * (1 - 1e-5) if tolerance.parts else None
+        self._part_rtol = tolerance.parts.rtol * MARGIN if tolerance.parts else None
         # Whether some element needs the scale to pass. Only then does it matter that a small part may cap the scale.
         self.leans_on_scale = False
         self.largest_error = 0.0

@@ -7,16 +7,13 @@ bookkeeping. The screen only ever passes what the full comparison passes, and le
 import numpy as np
 
 from snapshot.compare.parts import caps_exceed
-from snapshot.compare.tolerance import Policy, Tolerance
+from snapshot.compare.tolerance import MARGIN, TINY, Policy, Tolerance
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Value
 
 _KINDS = frozenset({"bfloat16", "float16", "float32", "float64"})
 # A container of any other kind gives its children a meaning that changes how they are compared.
 _PLAIN_CONTAINERS = frozenset({"mapping", "ordered", "sequence", "none"})
-
-_MARGIN = 1 - 1e-5  # It tightens each bound by more than float32's rounding error.
-_TINY = 1e-37  # Below this, float32 rounds coarsely.
 
 
 def passes_screen(golden: Value, actual: Value, policy: Policy) -> bool:
@@ -42,16 +39,16 @@ def _is_well_within(golden: Array, actual: Array, shape: tuple[int, ...], tolera
     if tolerance.exact or tolerance.up_to or tolerance.rms is not None or tolerance.absolute_rms is not None:
         return False
     parts = tolerance.parts
-    rtol = min(tolerance.rtol, parts.rtol if parts else 1.0, 1.0) * _MARGIN
+    rtol = min(tolerance.rtol, parts.rtol if parts else 1.0, 1.0) * MARGIN
     with np.errstate(all="ignore"):
         sizes, errors = np.abs(golden), np.abs(actual - golden)
-        if rtol > _TINY:
+        if rtol > TINY:
             errors -= sizes * rtol
     excess = float(errors[errors.argmax()])  # What the errors need beyond rtol. A NaN wins.
     if not excess < 0:
-        excess += _TINY
-        if not excess < tolerance.atol * _MARGIN:
+        excess += TINY
+        if not excess < tolerance.atol * MARGIN:
             return False
-        if parts and not (rtol > _TINY and caps_exceed(sizes, shape, excess / rtol)):
+        if parts and not (rtol > TINY and caps_exceed(sizes, shape, excess / rtol)):
             return False
     return not tolerance.on_same_setup or _is_well_within(golden, actual, shape, tolerance.on_same_setup)

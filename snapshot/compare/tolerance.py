@@ -22,6 +22,10 @@ _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-
 _LOGPROB_ATOL = {"float16": 0.02, "bfloat16": 0.1}
 _LOGPROB_ATOL_FULL = 1e-3
 
+# Quick checks work in an array's own precision, so they tighten each bound by more than float32's rounding error.
+MARGIN = 1 - 1e-5
+TINY = 1e-37  # Below this, float32 rounds coarsely.
+
 
 class Calibrated(NamedTuple):
     """What tolerances.toml holds for one array on the running setup."""

@@ -88,7 +88,7 @@ class Leaf(NamedTuple):
     def numbers_at(self, start: int, stop: int) -> Array:
         """Return a range of the flattened numbers.
 
-        They are not checked against the digest, so use them for display and never for a verdict.
+        They are not checked against the digest, so no verdict may rest on those of a golden.
         """
         return numbers(self.kind, self.source.read(start, stop))
 

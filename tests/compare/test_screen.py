@@ -9,7 +9,7 @@ import pytest
 
 from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.screen import passes_screen
-from snapshot.compare.tolerance import Calibrated, Policy, default_rtol
+from snapshot.compare.tolerance import Calibrated, Policy, Tolerance, default_rtol
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.store.reader import Store
@@ -110,3 +110,11 @@ def test_it_does_not_pass_a_golden_whose_data_was_changed():
     assert data.count(NUMBERS.tobytes()) == 1
     with pytest.raises(StoreError, match="does not match its digest"):
         screened(opened(data.replace(NUMBERS.tobytes(), DRIFTED.tobytes())), DRIFTED)
+
+
+def test_every_part_of_a_tolerance_has_been_considered():
+    """A new field that tightens a bound must stop the screen, or be applied by it."""
+    applied = {"rtol", "atol", "parts", "on_same_setup"}
+    stopping = {"exact", "up_to", "rms", "absolute_rms"}
+    harmless = {"source", "ulps", "outliers", "scale", "calibrated", "step", "is_default", "dtype", "absent"}
+    assert set(Tolerance._fields) == applied | stopping | harmless
