@@ -141,14 +141,10 @@ class Value(NamedTuple):
 
 
 def value_of(leaves: Sequence[Leaf], *, is_of_format_1: bool = False) -> Value:
-    return Value(tuple(leaves), digest_of_leaves(leaves), is_of_format_1)
-
-
-def digest_of_leaves(leaves: Sequence[Leaf]) -> str:
     lines = ""
     for leaf in leaves:
         lines += f"{leaf.kind} {_joined(leaf.shape)} {leaf.digest} {leaf.path}\n"
-    return xxh3_128_hexdigest(encode(lines))
+    return Value(tuple(leaves), xxh3_128_hexdigest(encode(lines)), is_of_format_1)
 
 
 @lru_cache
