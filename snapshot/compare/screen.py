@@ -18,7 +18,7 @@ _PLAIN_CONTAINERS = frozenset({"mapping", "ordered", "sequence", "none"})
 
 def passes_screen(golden: Value, actual: Value, policy: Policy) -> bool:
     """Return whether a value passes. False decides nothing."""
-    if len(golden.leaves) != len(actual.leaves) or (golden.is_of_format_1 and actual.in_format_1):
+    if len(golden.leaves) != len(actual.leaves):
         return False
     for was, now in zip(golden.leaves, actual.leaves, strict=True):
         if was.path != now.path or was.kind != now.kind or was.shape != now.shape:

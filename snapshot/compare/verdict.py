@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from snapshot.compare.differences import ArrayDifference, Difference
-from snapshot.compare.format_1 import as_recorded
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.traces import TraceComparison
 from snapshot.compare.trees import limit_total_outliers, tree_differences
@@ -32,7 +31,6 @@ class Verdict:
 
 
 def compare(golden: Value, actual: Value, policy: Policy) -> Verdict:
-    actual = as_recorded(golden, actual)
     if golden.digest == actual.digest:
         return Verdict()
     if is_trace(golden) and is_trace(actual):

@@ -1,6 +1,5 @@
 """Compare a value in full with its golden, and see whether a known divergence explains what fails."""
 
-from snapshot.compare.format_1 import as_recorded, has_more_than_format_1
 from snapshot.compare.paths import selects
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import Verdict, compare
@@ -17,13 +16,8 @@ def compare_in_full(judge: Judge, check: Check, policy: Policy, known: list[Rule
     if check.traced and is_trace(check.golden.value):
         verdict = check.traced.verdict
     else:
-        actual = as_recorded(check.golden.value, check.value)
-        if checks.run.mode.observes:  # What such a run leaves is measured against this golden, and is never accepted.
-            check.value, check.digest = actual, actual.digest
-        verdict = compare(check.golden.value, actual, policy)
+        verdict = compare(check.golden.value, check.value, policy)
     if verdict.passed:
-        if check.golden.value.is_of_format_1 and has_more_than_format_1(check.value):
-            judge.bare_goldens.append([check.owner or "", *check.key])
         if verdict.needs_other_setup:
             from snapshot.report.provenance import provenance_lines
 

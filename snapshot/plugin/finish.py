@@ -97,7 +97,6 @@ class Attempt:
         outcome.matched_rules = checks.matched_rules
         if checks.judge:
             outcome.other_setups = checks.judge.other_setups
-            outcome.bare_goldens = [] if self._run.mode.records_all and not refusal else checks.judge.bare_goldens
             outcome.size_notes = [] if refusal else checks.judge.size_notes
         if outcome.complete:
             outcome.unused = self._unused

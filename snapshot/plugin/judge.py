@@ -28,7 +28,6 @@ class Judge:
         self.candidates = Candidates(self._mode)
         self.other_setups: list[list[str]] = []  # For each check that passed only on another setup, what differs.
         self.size_notes: list[str] = []
-        self.bare_goldens: list[list[str]] = []
 
     @cached_property
     def problems(self) -> "Problems":

@@ -136,10 +136,6 @@ def _summary(outcomes: list[Outcome], updating: bool) -> Iterator[str]:
     lenders = Counter(use.owner for use in uses if use.owner not in (None, use.hardware))
     borrowed = "".join(f"; {count:,} borrowed from {owner}" for owner, count in lenders.most_common())
     yield f"goldens on {', '.join(sorted({use.hardware for use in uses}))}: {counts}{borrowed}"
-    if bare := len({(outcome.file, *golden) for outcome in outcomes for golden in outcome.bare_goldens}):
-        held = "holds only the numbers of its value" if bare == 1 else "hold only the numbers of their values"
-        advice = "`snapshot update --all` adds the labels, units and order"
-        yield Styled(f"{counted(bare, 'golden')} {held}; {advice}", "caution")
     if widened := [reasons for outcome in outcomes for reasons in outcome.other_setups]:
         yield f"{counted(len(widened), 'check')} passed only by the wider bound for another setup; the goldens were"
         yield from listed([f"  {reason}" for reason in dict.fromkeys(chain.from_iterable(widened))], 8)

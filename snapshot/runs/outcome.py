@@ -39,8 +39,6 @@ class Outcome:
     other_setups: list[list[str]] = field(default_factory=list)
     matched_rules: list[str] = field(default_factory=list)  # Those that it was the first in its process to match.
     size_notes: list[str] = field(default_factory=list)  # What would make its large traces smaller.
-    # The hardware and key of each golden that it passed, but that format 1 kept as bare numbers.
-    bare_goldens: list[list[str]] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)  # The title of each golden that it passed without using.
 
 

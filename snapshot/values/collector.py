@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -35,17 +34,7 @@ class Raised(NamedTuple):
 
 def collect(obj: object, is_ignored: Callable[[str], bool] | None) -> tuple[Value, str | None]:
     collector = _LeafCollector(is_ignored)
-    value = collector.collect(obj)
-    if collector.needs_format_2:
-        value = value._replace(in_format_1=partial(_in_format_1, obj, is_ignored))
-    return value, collector.device
-
-
-def _in_format_1(obj: object, is_ignored: Callable[[str], bool] | None, golden: Value) -> Value | None:
-    try:
-        return _Format1Collector(golden, is_ignored).collect(obj)
-    except UnsupportedValueError:
-        return None
+    return collector.collect(obj), collector.device
 
 
 class _LeafCollector:
@@ -62,7 +51,6 @@ class _LeafCollector:
         self._bytes = 0
         self._packed = 0
         self._orders: dict[str, tuple[int, ...]] = {}
-        self.needs_format_2 = False
 
     def collect(self, obj: object) -> Value:
         self.visit(obj, "", 0)
@@ -79,8 +67,8 @@ class _LeafCollector:
         if depth > MAX_DEPTH:
             raise unsupported(path, f"it has more than {MAX_DEPTH} levels of nesting, or holds itself")
         if type(obj) not in BASIC and type(obj) is not np.ndarray and self._try_with_meaning(obj, path, depth):
-            self.needs_format_2 = True
-        elif obj is None:
+            return
+        if obj is None:
             self._add(path, "none", (), None)
         elif isinstance(obj, str):
             self._add(path, "text", (), np.frombuffer(encode(obj), BYTE))
@@ -257,22 +245,3 @@ class _LeafCollector:
             self._encoded(path, "bigint", shape, [hex(item) for item in items])
         else:
             self._array(array, path, 0)
-
-
-class _Format1Collector(_LeafCollector):
-    """Sees an object as the releases that wrote format 1 did, so that their goldens can still be compared."""
-
-    def __init__(self, golden: Value, is_ignored: Callable[[str], bool] | None) -> None:
-        super().__init__(is_ignored)
-        self._shapes = {leaf.path: leaf.shape for leaf in golden.leaves}
-
-    def _try_with_meaning(self, obj: Any, path: str, depth: int) -> bool:
-        if not isinstance(obj, Composite):
-            return False
-        if not obj.dense or self._shapes.get(path) != obj.shape:  # Only what the golden holds is made dense.
-            raise unsupported(path, "format 1 cannot have held it")
-        self.visit(obj.dense(), path, depth)
-        return True
-
-    def _try_packed(self, items: Sequence[Any], path: str, depth: int) -> bool:
-        return False

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 from operator import attrgetter
@@ -120,9 +120,6 @@ class Value(NamedTuple):
     leaves: tuple[Leaf, ...]
     digest: str
     is_of_format_1: bool = False  # It was recorded by a release that kept only the numbers of tables and the like.
-    # Given such a golden, this returns the value as that release saw it. It is set only while the user's object is at
-    # hand, and only if the two may differ.
-    in_format_1: "Callable[[Value], Value | None] | None" = None
 
     @property
     def nbytes(self) -> int:
