@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from snapshot.compare.arrays import rounded_up
+from snapshot.compare.arrays import deviation
 from snapshot.compare.differences import ArrayDifference, Difference
 from snapshot.compare.generations import generation_differences
+from snapshot.compare.measure import rounded_up
 from snapshot.compare.options import Layer, Options
-from snapshot.compare.step_bound import step_default
-from snapshot.compare.tolerance import Calibrated, Policy, default_rtol
+from snapshot.compare.tolerance import WHOLE, Calibrated, Policy
 from snapshot.compare.verdict import compare
-from snapshot.values.deviation import Deviation, deviation, finite_count
+from snapshot.values.deviation import Deviation
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.steps import step_of
+from snapshot.values.statistics import finite_count
 from snapshot.values.tree import Leaf, Value, child
 
 # The largest error varies more between runs than the RMS does, and both vary much more in small arrays.
@@ -70,6 +70,14 @@ class NoiseMeter:
                     continue
             if not difference.passed:
                 refused.append((difference, found))
+        if beyond_default and not refused:
+            # Some evidence holds under any bound, such as a small part that was wiped out or a state that stands still.
+            failures = compare(self._golden, actual, self._with_bounds(policy, deviations)).failures
+            refused += [
+                (one, deviations.get(one.path))
+                for one in failures
+                if isinstance(one, ArrayDifference) and (one.tolerance.precision or one.tolerance.source == WHOLE)
+            ]
         return Measurement(deviations, refused, overruled, frozenset(beyond_default))
 
     def _deviation(self, difference: ArrayDifference, actuals: Mapping[str, Leaf]) -> Deviation | None:
@@ -101,11 +109,9 @@ class NoiseMeter:
         if path in self._generations:
             floor = Policy(dtype=self._dtype).logprob_noise
             return Deviation(_clamped(floor, _LARGEST_MARGIN * largest, _WIDEST_LOGPROB))
-        dtype, count = Policy(dtype=self._dtype).dtype_of(self.leaves[path]), finite_count(self.leaves[path])
-        if step_of(path):
-            least, _ = step_default(dtype, count)
-        else:
-            least = Deviation(default_rtol(dtype), None if count < _FEW else _RMS_FLOOR * default_rtol(dtype))
+        default, count = Policy(dtype=self._dtype).for_floats(self.leaves[path]), finite_count(self.leaves[path])
+        least_rms = default.rms if default.step else None if count < _FEW else _RMS_FLOOR * default.rtol
+        least = Deviation(default.rtol, least_rms)
         margins = (_FEW_MARGIN, _FEW_MARGIN) if count < _FEW else (_LARGEST_MARGIN, _RMS_MARGIN)
         return Deviation(
             _clamped(least.largest, margins[0] * largest, _WIDEST),

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from snapshot.calibrate.summary import Calibration, Exclusion, GoldenId
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference
+from snapshot.compare.tolerance import WHOLE
 from snapshot.report.leaves import structure_text
-from snapshot.report.tolerances import deviation_text
+from snapshot.report.tolerances import deviation_text, motion_text
 from snapshot.text import counted, listed, visible
 from snapshot.values.dtypes import FLOATS, INTEGERS
 
@@ -93,4 +94,10 @@ def _refusal_text(difference: Difference, amount: str) -> str:
     if difference.golden.kind not in FLOATS:
         is_integer = difference.golden.kind in INTEGERS or difference.golden.kind == "bigint"
         return "an integer differs" if is_integer else f"a value of dtype {difference.golden.kind} differs"
-    return f"it differs{amount}, an error as large as the values" if amount else "a NaN or an infinity came or went"
+    if difference.motion:
+        return motion_text(difference.motion, difference.tolerance)
+    if difference.tolerance.source == WHOLE:
+        return "a whole number differs"
+    if not amount:
+        return "a NaN or an infinity came or went"
+    return f"it differs{amount}, an error as large as the values, as some of them, or as their variation"

@@ -1,9 +1,10 @@
 """The ways in which a leaf can differ from its golden."""
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
-from snapshot.compare.arrays import outliers_used
+from snapshot.compare.arrays import Pair
 from snapshot.compare.flips import flipped_back
 from snapshot.compare.rounding import Rounding
 from snapshot.compare.tolerance import Tolerance
@@ -37,6 +38,17 @@ class TextDifference:
     of_bytes: bool = False
 
 
+class Motion(NamedTuple):
+    """What is wrong with the way that an array of a trace moves from call to call."""
+
+    name: str  # The name of its step.
+    calls: int  # How many calls show it together.
+    share: float | None = None  # How far it moves, as a share of how far its golden does.
+    is_partial: bool = False  # Whether that is true of only some elements.
+    mean: float = 0.0  # Without a share: the RMS of each element's mean error over the calls.
+    allowed: float = 0.0
+
+
 @dataclass(frozen=True)
 class ArrayDifference:
     path: str
@@ -49,6 +61,12 @@ class ArrayDifference:
     needs_other_setup: bool = False  # It passes, but would not on the setup that recorded the golden.
     rounding: Rounding | None = None  # Set if it is outside `tolerance`, and a float32 golden has decided.
     labels: tuple[Labels, Labels] | None = field(default=None, compare=False)  # The golden's and the actual's.
+    motion: Motion | None = None  # Set if a step of a trace fails on that.
+    stands_for_calls: bool = False  # It passes, but will be the one to fail if its step's calls do so together.
+
+    @cached_property
+    def pair(self) -> Pair:
+        return Pair(self.golden, self.actual, self.tolerance)
 
 
 @dataclass(frozen=True)
@@ -89,12 +107,12 @@ def array_difference(
 ) -> ArrayDifference:
     if labels and (tolerance.outliers or tolerance.absolute_rms):
         tolerance = tolerance._replace(absent=labels[0].absent)
-    if labels and tolerance.parts and labels[0].is_flattened:
-        tolerance = tolerance._replace(parts=tolerance.parts._replace(places=labels[0].places))
+    if labels and tolerance.precision and labels[0].is_flattened:
+        tolerance = tolerance._replace(places=labels[0].places)
     actual = flipped_back(golden, actual, tolerance.up_to, is_column=bool(labels and labels[0].is_column))
-    used = outliers_used(golden, actual, tolerance)
+    used = Pair(golden, actual, tolerance).outliers_used()
     passed, narrower = used is not None, tolerance.on_same_setup
-    needs_other_setup = passed and narrower is not None and outliers_used(golden, actual, narrower) is None
+    needs_other_setup = passed and narrower is not None and Pair(golden, actual, narrower).outliers_used() is None
     return ArrayDifference(
         golden.path, golden, actual, tolerance, passed, used or 0, beside_floats, needs_other_setup, labels=labels
     )

@@ -1,4 +1,4 @@
-"""Apply a tolerance to each element of a block. Rounding errors never decide a verdict."""
+"""The rule for one element. Rounding errors never decide a verdict."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from snapshot.compare.precision import position, real_parts
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS, INTEGERS, FloatFormat
 from snapshot.values.stored_form import Array
 
+# In an array's own precision, a bound is tightened by more than float32's rounding error, and kept in the range where
+# float32 rounds well.
+_MARGIN, _LEAST, _MOST = 1 - 1e-5, 1e-37, 1e38
+
 
 @dataclass(frozen=True)
 class Judged:
-    """The elements of a block that differ. Each array has one entry for each such element."""
+    """Elements of a block that differ. Each array has one entry for each such element."""
 
     at: Array  # The positions in the block.
     outside: Array
@@ -21,11 +26,23 @@ class Judged:
     bound: Array | None = None
     size: Array | None = None  # |golden|
 
+    @property
+    def not_finite(self) -> int:
+        """How many have a NaN or an infinity on one side."""
+        return 0 if self.error is None else int(np.count_nonzero(np.isnan(self.error)))
 
-def judge(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> Judged:
-    """Find the elements that differ, and which are outside the tolerance. Call this under np.errstate(all="ignore")."""
+
+_NONE = Judged(np.empty(0, np.intp), np.empty(0, bool))
+
+
+def judge(kind: str, golden: Array, actual: Array, tolerance: Tolerance, caps: Array | None, *, brief: bool) -> Judged:
+    """Find the elements that differ, and which of them are outside. Call this under np.errstate(all="ignore").
+
+    `caps` has a further bound on the error of each float. `brief` leaves out those that pass by a wide margin.
+    """
     if kind in FLOATS:
-        return _judge_floats(FLOATS[tolerance.dtype or kind], golden, actual, tolerance)
+        at = _doubtful(golden, actual, tolerance, caps) if brief else np.arange(golden.size)
+        return _judge_floats(kind, golden, actual, at, tolerance, caps) if at.size else _NONE
     at = np.flatnonzero(golden != actual)
     if kind not in INTEGERS and kind != "bigint":
         return Judged(at, np.ones(at.size, bool))
@@ -38,12 +55,24 @@ def judge(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> Judg
     return Judged(at, outside, error, np.full(at.size, tolerance.atol), np.abs(golden[at].astype(np.float64)))
 
 
-def _judge_floats(format_: FloatFormat, golden: Array, actual: Array, tolerance: Tolerance) -> Judged:
-    differs = np.zeros(golden.size, bool)
-    for g, a in zip(_parts(golden), _parts(actual), strict=True):
+def _doubtful(golden: Array, actual: Array, tolerance: Tolerance, caps: Array | None) -> Array:
+    bound = np.minimum(np.abs(golden), _MOST)  # A complex modulus can overflow.
+    bound *= min(tolerance.rtol * _MARGIN, 1.0) if tolerance.rtol > _LEAST else 0.0
+    bound += min(tolerance.atol * _MARGIN, _MOST) - _LEAST
+    if caps is not None:
+        np.minimum(bound, caps * _MARGIN, out=bound)
+    doubtful = ~(np.abs(actual - golden) < bound)
+    return np.flatnonzero(doubtful if tolerance.exact else doubtful & (golden != actual))
+
+
+def _judge_floats(
+    kind: str, golden: Array, actual: Array, at: Array, tolerance: Tolerance, caps: Array | None
+) -> Judged:
+    differs = np.zeros(at.size, bool)
+    for g, a in zip(real_parts(golden[at]), real_parts(actual[at]), strict=True):
         unequal = (g != a) | (np.signbit(g) != np.signbit(a)) if tolerance.exact else g != a
         differs |= unequal & ~(np.isnan(g) & np.isnan(a))
-    at = np.flatnonzero(differs)
+    at = at[differs]
     wide = np.promote_types(golden.dtype, np.float64)
     golden, actual = golden[at].astype(wide), actual[at].astype(wide)
     finite = np.isfinite(golden) & np.isfinite(actual)
@@ -59,12 +88,10 @@ def _judge_floats(format_: FloatFormat, golden: Array, actual: Array, tolerance:
         if (close := np.flatnonzero(finite & ~(sure & np.isfinite(error)))).size:
             inside[close] = _inside_exactly(golden[close], actual[close], tolerance)
     if tolerance.ulps:
-        inside |= finite & (ulps_between(format_, golden, actual) <= tolerance.ulps)
+        inside |= finite & (ulps_between(FLOATS[tolerance.dtype or kind], golden, actual) <= tolerance.ulps)
+    if caps is not None:
+        inside, bound = inside & (error <= caps[at]), np.minimum(bound, caps[at])
     return Judged(at, ~inside, error, bound, size)
-
-
-def _parts(block: Array) -> tuple[Array, ...]:
-    return (block.real, block.imag) if block.dtype.kind == "c" else (block,)
 
 
 def _distance(golden: Array, actual: Array) -> Array:
@@ -109,16 +136,8 @@ def ulps_between(format_: FloatFormat, golden: Array, actual: Array) -> Array:
     """
     wide = np.promote_types(golden.real.dtype, np.float64)
     steps = np.zeros(golden.size, wide)
-    for g, a in zip(_parts(golden), _parts(actual), strict=True):
-        (g_start, g_offset), (a_start, a_offset) = (_position(format_, part.astype(wide)) for part in (g, a))
+    for g, a in zip(real_parts(golden), real_parts(actual), strict=True):
+        (g_start, g_offset), (a_start, a_offset) = (position(format_, part.astype(wide)) for part in (g, a))
         side = np.where(np.signbit(g) == np.signbit(a), -1, 1)
         steps = np.maximum(steps, np.abs((a_start + side * g_start) + (a_offset + side * g_offset)))
     return steps
-
-
-def _position(format_: FloatFormat, block: Array) -> tuple[Array, Array]:
-    """Return each magnitude's index among all magnitudes of the format, as two terms that floats hold exactly."""
-    size = np.abs(block)
-    exponent = np.frexp(np.maximum(size, np.ldexp(block.dtype.type(1), format_.min_exponent)))[1] - 1
-    start = (exponent - format_.min_exponent).astype(block.dtype) * 2.0**format_.mantissa_bits
-    return start, np.ldexp(size, format_.mantissa_bits - exponent)

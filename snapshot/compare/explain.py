@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapshot.compare.arrays import Element, Measured, measure
 from snapshot.compare.diagnose.diagnosis import Diagnosis, diagnose
 from snapshot.compare.differences import ArrayDifference, Difference
 from snapshot.compare.elements import ulps_between
-from snapshot.compare.shapes import Pixels, changed_pixels, has_matched, is_series, judged_blocks
+from snapshot.compare.measure import Element, Measured, measure
+from snapshot.compare.shapes import Pixels, changed_pixels, has_matched, is_series
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.paths import label_in
 
@@ -39,7 +39,7 @@ class Explained:
     def measured(self) -> Measured:
         """The size of the errors. Only an ArrayDifference has this."""
         assert isinstance(self.difference, ArrayDifference)
-        return measure(self.difference.golden, self.difference.actual, self.difference.tolerance)
+        return measure(self.difference.pair)
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
@@ -86,7 +86,7 @@ class Explained:
 
 def _departure(difference: ArrayDifference) -> Departure | None:
     leaf, first_moved = difference.golden, None
-    for start, golden, actual, judged in judged_blocks(difference):
+    for start, golden, actual, judged in difference.pair.blocks():
         if first_moved is None and judged.at.size:
             first_moved = start + int(judged.at[0])
         if first_moved is None or not judged.outside.any():

@@ -25,6 +25,7 @@ class Options(NamedTuple):
     rms: float | None = None
     up_to: str | None = None
     ignore: tuple[str, ...] | None = None
+    dtype: str | None = None  # What a call or a marker says that the value was computed in.
 
     @property
     def sets_bound(self) -> bool:
@@ -138,5 +139,5 @@ def recorded_options(layers: Iterable[Layer]) -> tuple[dict[str, Any], ...]:
 
 def recorded_layer(options: Mapping[str, Any], source: str) -> Layer:
     given = dict(options)
-    path = given.pop("path", None)
-    return Layer(parse_options(given), source, path=None if path is None else str(path))
+    path, dtype = given.pop("path", None), given.pop("dtype", None)
+    return Layer(parse_options(given)._replace(dtype=dtype), source, path=None if path is None else str(path))

@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference
-from snapshot.compare.elements import Judged, judge
-from snapshot.compare.parts import PartScales
 from snapshot.values.dtypes import REALS
 from snapshot.values.statistics import statistics_of
-from snapshot.values.stored_form import ENCODED, Array
+from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
 _SHORTEST_SERIES = 5
@@ -129,24 +127,7 @@ def changed_pixels(difference: ArrayDifference) -> Pixels | None:
     return Pixels(int(np.count_nonzero(marked)), marked.size, tuple(numbers), *box, names)
 
 
-def judged_blocks(difference: ArrayDifference) -> Iterator[tuple[int, Array, Array, Judged]]:
-    """Yield each block's first position, its golden and actual numbers, and how they differ."""
-    leaf, tolerance, start = difference.golden, difference.tolerance, 0
-    with np.errstate(all="ignore"):
-        scales = PartScales(leaf, tolerance.parts) if tolerance.parts and leaf.length > 1 else None
-    for golden, actual in zip(_blocks(leaf), _blocks(difference.actual), strict=True):
-        with np.errstate(all="ignore"):
-            judged = judge(leaf.kind, golden, actual, tolerance)
-            judged = scales.narrowed(judged, start) if scales else judged
-        yield start, golden, actual, judged
-        start += golden.size
-
-
-def _blocks(leaf: Leaf) -> Iterator[Array]:
-    return iter([leaf.array().reshape(-1)]) if leaf.kind in ENCODED else leaf.numbers()
-
-
 def _positions(difference: ArrayDifference) -> Iterator[tuple[Array, Array]]:
     """Yield, for each block, the flat positions of the elements that moved and of those outside the tolerance."""
-    for start, _, _, judged in judged_blocks(difference):
+    for start, _, _, judged in difference.pair.blocks():
         yield start + judged.at, start + judged.at[judged.outside]

@@ -3,15 +3,15 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import NamedTuple
 
+from snapshot.compare.defaults import StepBound, check_default, step_default
 from snapshot.compare.options import Layer
 from snapshot.compare.paths import path_matches, selects
-from snapshot.compare.step_bound import StepBound, step_default
-from snapshot.values.deviation import Deviation, finite_count
+from snapshot.compare.precision import are_whole, held_dtype
+from snapshot.values.deviation import Deviation
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
-from snapshot.values.statistics import scale_of
+from snapshot.values.statistics import finite_count, scale_of
 from snapshot.values.steps import step_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
@@ -22,9 +22,8 @@ _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-
 _LOGPROB_ATOL = {"float16": 0.02, "bfloat16": 0.1}
 _LOGPROB_ATOL_FULL = 1e-3
 
-# Quick checks work in an array's own precision, so they tighten each bound by more than float32's rounding error.
-MARGIN = 1 - 1e-5
-TINY = 1e-37  # Below this, float32 rounds coarsely.
+WHOLE = "whole numbers count as ids, and are exact"
+ANY_ERROR = sys.float_info.max  # The atol of a tolerance that bounds only the RMS error.
 
 
 class Calibrated(NamedTuple):
@@ -42,21 +41,6 @@ class Calibrated(NamedTuple):
         return f"calibrated for {'the same' if self.same_setup else 'another'} setup in {self.origin}"
 
 
-class PartBound(NamedTuple):
-    """An element must also be within rtol * (|golden| + cap). compare/parts.py explains the caps."""
-
-    rtol: float
-    # Whether a slice that holds a zero caps nothing, as a ReLU's channel that is nearly dead should not.
-    spares_zeros: bool = False
-    # For a flat leaf that stands for rows and columns, this returns each element's index along those axes.
-    places: Callable[[], Array | None] | None = None
-
-
-# Where the tolerance is wider than the default, a small part may still not move by a large share of its own size.
-LOOSE_PARTS = PartBound(0.25, spares_zeros=True)
-ANY_ERROR = sys.float_info.max  # The atol of a tolerance that bounds only the RMS error.
-
-
 class Tolerance(NamedTuple):
     """An element passes if |actual - golden| <= atol + rtol*|golden|, or within `ulps`."""
 
@@ -70,13 +54,29 @@ class Tolerance(NamedTuple):
     scale: float = 0.0
     calibrated: Calibrated | None = None
     step: StepBound | None = None  # Set for a step of a trace, unless the user gave its tolerance.
-    is_default: bool = False  # Whether it is the default for a value that is not a trace.
     on_same_setup: "Tolerance | None" = None  # What would hold on the golden's own setup, if that is narrower.
-    parts: PartBound | None = None
+    # The dtype that the numbers count as computed in. It is set only for the default and for calibration, under which
+    # an element must also stand the evidence of the rest of its array. parts.py and witnesses.py weigh that.
+    precision: str = ""
+    held: str = ""  # The narrowest dtype that holds the numbers of both sides.
+    is_later_call: bool = False  # Whether it is for a step of a trace whose name has run before.
+    # For a flat leaf that stands for rows and columns, this returns each element's index along those axes.
+    places: Callable[[], Array | None] | None = None
     absolute_rms: float | None = None  # A bound on the root mean square of |actual - golden|, which `rms=` gives.
     dtype: str = ""  # The dtype whose steps `ulps` counts, if that is not the array's own.
     up_to: str | None = None
     absent: int = 0  # The elements that only stand in for nulls. They count for neither `outliers` nor `rms=`.
+
+    @property
+    def least_move(self) -> float:
+        """The error that is never evidence: a step between subnormals, or their flush to zero by an accelerator."""
+        held = FLOATS[self.held]
+        return held.smallest * (held.eps if held.smallest > FLOATS["float32"].smallest else 1)
+
+    @property
+    def measured_noise(self) -> float:
+        """The largest error that calibration has seen, with its margin."""
+        return self.rtol if self.calibrated and self.calibrated.measured else 0.0
 
     @property
     def typical(self) -> "Tolerance":
@@ -97,8 +97,8 @@ class Policy:
     # Finds the leaf at the same path in the float32 golden of the same name, but only on another setup.
     float32_leaf: Callable[[str], Leaf | None] | None = None
 
-    def dtype_of(self, golden: Leaf) -> str:
-        """Return the dtype that a float leaf was computed in."""
+    def named_dtype(self, golden: Leaf) -> str:
+        """Return the coarsest dtype that a float leaf, its key or its step names."""
         step = step_of(golden.path)
         return coarser(coarser(golden.kind, self.dtype), step.precision if step else "")
 
@@ -109,58 +109,57 @@ class Policy:
             for pattern in layer.options.ignore or ()
         )
 
-    def for_floats(self, golden: Leaf) -> Tolerance:
-        layers, dtype = self._layers_for(golden), self.dtype_of(golden)
+    def for_floats(self, golden: Leaf, actual: Leaf | None = None) -> Tolerance:
+        layers, named = self._layers_for(golden), self.named_dtype(golden)
         layer, outliers = _deciding_layer(layers)
+        plain = Tolerance("", outliers=outliers, dtype=named, up_to=_flips(layers))
         if layer and not layer.options.preset:
-            return _from_layer(layer, outliers)._replace(dtype=dtype, up_to=_flips(layers))
-        scale = scale_of(golden)
-        preset = layer or self.preset
-        is_torch = preset is not None and preset.options.preset == "torch"
-        plain = partial(Tolerance, outliers=outliers, scale=scale, dtype=dtype, up_to=_flips(layers))
-        if preset and is_torch:
-            rtol, atol = _TORCH.get(COMPLEX_PARTS.get(dtype, dtype), (0.0, 0.0))
-            default = plain(f"torch's preset for {dtype}, from {preset.source}", rtol, atol)
-        elif step_of(golden.path):
-            (rtol, rms), step = step_default(dtype, finite_count(golden))
-            # In a model's activations and in half precision, a small channel carries the noise of the large ones.
-            parts = LOOSE_PARTS if step.factor is None and len(golden.shape) <= 2 else None
-            default = plain(f"the default for a trace in {dtype}", rtol, rtol * scale, rms=rms, step=step, parts=parts)
+            return _from_layer(layer, outliers)._replace(dtype=named, up_to=plain.up_to)
+        if (preset := layer or self.preset) and preset.options.preset == "torch":
+            rtol, atol = _TORCH.get(COMPLEX_PARTS.get(named, named), (0.0, 0.0))
+            source = f"torch's preset for {named}, from {preset.source}"
+            plain = plain._replace(source=source, rtol=rtol, atol=atol, scale=scale_of(golden, golden.kind))
         else:
-            rtol = default_rtol(dtype)
+            plain = self._default(plain, [actual, golden] if actual else [golden])
+        return _calibrated(plain, None if plain.source == WHOLE else self._calibration(golden, layer), _widened)
+
+    def _default(self, plain: Tolerance, sides: list[Leaf]) -> Tolerance:
+        golden, named = sides[-1], plain.dtype
+        held = held_dtype(sides, named)
+        # A test's dtype parameter or a model's dtype says nothing about the timestamps or metrics beside its tensors.
+        is_stated = any(layer.options.dtype for layer in self.layers)
+        is_double = FLOATS[held].eps < FLOATS["float32"].eps
+        dtype = held if is_double and not is_stated else coarser(held, named)
+        if len(sides) > 1 and FLOATS[dtype].eps <= FLOATS["bfloat16"].eps and are_whole(sides, golden.kind):
+            one_ulp = FLOATS[named if FLOATS[held].eps >= FLOATS[named].eps else golden.kind].eps
+            return plain._replace(source=WHOLE, rtol=one_ulp)
+        scale = scale_of(golden, held)
+        if place := step_of(golden.path):
+            plain = plain._replace(is_later_call=place.identity[1] > 1)
+            source, (rtol, rms, step) = f"the default for a trace in {dtype}", step_default(dtype, finite_count(golden))
+        else:
+            source, (rtol, rms, step) = f"the default for {dtype}", check_default(dtype)
             # A step of float8 is 12% or 25%. A result that is held in a wider dtype may take one only here and there.
-            rms = rtol / 4 if rtol > FLOATS["bfloat16"].eps and dtype != golden.kind and not outliers else None
-            default = plain(
-                f"the default for {dtype}", rtol, rtol * scale, rms=rms, is_default=True, parts=PartBound(rtol)
-            )
-
-        def with_bound(bound: Deviation, measured: Deviation | None) -> Tolerance:
-            if is_torch:  # Whatever passes torch's preset must still pass after calibration.
-                return default._replace(rtol=max(rtol, bound.largest), atol=max(atol, bound.largest * scale))
-            return default._replace(
-                rtol=bound.largest,
-                atol=bound.largest * scale,
-                rms=None if outliers and not default.step else bound.rms,  # An allowed outlier may be of any size.
-                step=default.step and default.step.with_noise(measured),
-                parts=default.parts and LOOSE_PARTS._replace(rtol=max(LOOSE_PARTS.rtol, bound.largest)),
-                is_default=False,
-            )
-
-        return _calibrated(default, self._calibration(golden, layer), with_bound)
+            rms = rtol / 4 if rtol > FLOATS["bfloat16"].eps and dtype != golden.kind and not plain.outliers else None
+        return plain._replace(
+            source=source, rtol=rtol, atol=rtol * scale, rms=rms, step=step, scale=scale, precision=dtype, held=held
+        )
 
     def for_logprobs(self, golden: Leaf) -> Tolerance:
         layer, outliers = _deciding_layer(self._layers_for(golden))
         if layer and not layer.options.preset:
             return _from_layer(layer, outliers)
         plain = Tolerance("the default for log-probabilities", atol=self.logprob_noise, outliers=outliers)
-        return _calibrated(plain, self._calibration(golden, layer), lambda bound, _: plain._replace(atol=bound.largest))
+        calibrated = self._calibration(golden, layer)
+        return _calibrated(plain, calibrated, lambda one, bound, _: one._replace(atol=bound.largest))
 
     def _calibration(self, golden: Leaf, layer: Layer | None) -> Calibrated | None:
         return self.calibration(golden) if self.calibration and not layer else None
 
     def precise_golden(self, golden: Leaf, tolerance: Tolerance) -> Leaf | None:
         """Return the float32 twin of a half-precision leaf, where it may widen the default."""
-        if not (tolerance.is_default and self.float32_leaf and self.dtype in ("float16", "bfloat16")):
+        is_default = not tolerance.step and not (tolerance.calibrated and tolerance.calibrated.bound)
+        if not (is_default and self.float32_leaf and tolerance.precision == self.dtype in ("float16", "bfloat16")):
             return None
         twin = self.float32_leaf(golden.path)
         return twin if twin and twin.kind in FLOATS and twin.shape == golden.shape else None
@@ -201,13 +200,29 @@ class Policy:
 
 
 def _calibrated(
-    plain: Tolerance, calibrated: Calibrated | None, with_bound: Callable[[Deviation, Deviation | None], Tolerance]
+    plain: Tolerance,
+    calibrated: Calibrated | None,
+    widen: Callable[[Tolerance, Deviation, Deviation | None], Tolerance],
 ) -> Tolerance:
     if not calibrated or not calibrated.bound:
         return plain._replace(calibrated=calibrated) if calibrated else plain
-    narrower = _calibrated(plain, calibrated.on_same_setup, with_bound) if calibrated.on_same_setup else None
-    widened = with_bound(calibrated.bound, calibrated.measured)
+    narrower = _calibrated(plain, calibrated.on_same_setup, widen) if calibrated.on_same_setup else None
+    widened = widen(plain, calibrated.bound, calibrated.measured)
     return widened._replace(source=calibrated.source, calibrated=calibrated, on_same_setup=narrower)
+
+
+def _widened(plain: Tolerance, bound: Deviation, measured: Deviation | None) -> Tolerance:
+    """Return a default or a preset with room for calibrated noise."""
+    rtol, atol = max(plain.rtol, bound.largest), max(plain.atol, bound.largest * plain.scale)
+    if not plain.precision:  # Whatever passes torch's preset must still pass.
+        return plain._replace(rtol=rtol, atol=atol)
+    if step := plain.step:
+        # A factor of 1 + x gives an RMS error of about x / 2.
+        step = StepBound(max(step.factor, 3 * (measured.rms or 0.0))) if measured else step
+    # An allowed outlier may be of any size.
+    has_rms = bound.rms is not None and (step or not plain.outliers)
+    rms = max(bound.rms or 0.0, plain.rms or plain.rtol / 4) if has_rms else None
+    return plain._replace(rtol=rtol, atol=atol, rms=rms, step=step)
 
 
 def _deciding_layer(layers: list[Layer]) -> tuple[Layer | None, int | float]:
@@ -235,25 +250,3 @@ def _from_layer(layer: Layer, outliers: int | float) -> Tolerance:
 
 def _flips(layers: list[Layer]) -> str | None:
     return next((layer.options.up_to for layer in layers if layer.options.up_to), None)
-
-
-@cache
-def default_rtol(dtype: str) -> float:
-    return _default_steps(dtype) * FLOATS[dtype].eps
-
-
-def _default_steps(dtype: str) -> float:
-    """Return the default rtol as a multiple of the dtype's eps.
-
-    Full precision accumulates rounding errors, while half precision is rounded once, at the end.
-    """
-    bits = FLOATS[dtype].mantissa_bits
-    if bits > FLOATS["float32"].mantissa_bits:
-        # float64 accumulates as many steps as float32, but solvers use it, and their errors grow with the condition
-        # number. This is still strict: one rounding to float32 on the way is some 100,000 times as large.
-        return 1024.0
-    if bits > FLOATS["float16"].mantissa_bits:
-        return 256.0
-    if bits >= FLOATS["bfloat16"].mantissa_bits:
-        return 1.0
-    return 0.5 if dtype.startswith("float8") and bits else 0.0

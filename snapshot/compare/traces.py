@@ -1,12 +1,15 @@
 """Compare a trace with its golden, one step at a time, so that a run can be compared while it is under way."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
 
-from snapshot.compare.differences import Difference, StructureDifference
+from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
+from snapshot.compare.motion import Calls
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.trees import limit_total_outliers, tree_differences
-from snapshot.values.steps import StepValue, placed, steps_of
-from snapshot.values.tree import Value
+from snapshot.values.steps import Step, StepValue, placed, split_step, steps_of
+from snapshot.values.tree import Leaf, Value
 
 
 class TraceComparison:
@@ -19,6 +22,8 @@ class TraceComparison:
         self._previous = self._furthest = -1
         self._found: list[list[Difference]] = []
         self._skipped: dict[int, list[Difference]] = {}  # For steps that may still come, their places in `_found`.
+        self._calls: dict[tuple[str, str], Calls] = {}  # By a step's name and the path inside it.
+        self._standing: dict[str, Calls] = {}  # By the path of the difference that stands for them.
 
     def differences_of(self, actual: StepValue) -> list[Difference]:
         """Return how the next step differs. Where the golden has that step, the paths are the golden's."""
@@ -41,7 +46,8 @@ class TraceComparison:
             return []
         if actual.step != golden.step:
             actual = placed(golden.step, actual.leaves)
-        return tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), self._policy)
+        found = tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), self._policy)
+        return [self._with_motion(golden.step, one) for one in found]
 
     def add(self, differences: Iterable[Difference]) -> None:
         if found := list(differences):
@@ -50,10 +56,43 @@ class TraceComparison:
     def differences(self) -> tuple[Difference, ...]:
         """Return all differences in the order of the run, once it has ended."""
         never_reached = map(self._missing, range(self._furthest + 1, len(self._steps)))
-        return limit_total_outliers([*self.differences_so_far(), *never_reached])
+        return limit_total_outliers([*map(self._with_all_calls, self.differences_so_far()), *never_reached])
 
     def differences_so_far(self) -> list[Difference]:
         return [difference for found in self._found for difference in found]
+
+    def _with_motion(self, step: Step, difference: Difference) -> Difference:
+        if not (isinstance(difference, ArrayDifference) and difference.tolerance.step and (step.call or 1) > 1):
+            return difference
+        name, call = step.identity
+        inner = split_step(difference.path)[1]
+        if (name, inner) not in self._calls:
+            goldens = [leaves.get(inner) for leaves in self._leaves_by_name[name]]
+            self._calls[name, inner] = Calls(name, goldens, difference.tolerance)
+        calls = self._calls[name, inner]
+        is_first = calls.is_empty
+        if motion := calls.add(call - 1, difference):
+            return replace(difference, passed=False, motion=motion)
+        if is_first and not calls.is_empty:
+            self._standing[difference.path] = calls
+            return replace(difference, stands_for_calls=True)
+        return difference
+
+    def _with_all_calls(self, difference: Difference) -> Difference:
+        calls = self._standing.get(difference.path)
+        if calls and isinstance(difference, ArrayDifference) and (motion := calls.fault()):
+            return replace(difference, passed=False, motion=motion)
+        return difference
+
+    @cached_property
+    def _leaves_by_name(self) -> dict[str, list[dict[str, Leaf]]]:
+        """For each name, the golden's leaves in each of its calls, by their path inside the step."""
+        found: dict[str, list[dict[str, Leaf]]] = {}
+        for step, leaves in self._steps:
+            calls = found.setdefault(step.name, [])
+            calls += [{}] * (step.identity[1] - 1 - len(calls))  # A call may be ignored.
+            calls.append({split_step(leaf.path)[1]: leaf for leaf in leaves if not self._policy.ignores(leaf)})
+        return found
 
     def _missing(self, position: int) -> Difference:
         step, leaves = self._steps[position]

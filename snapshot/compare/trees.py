@@ -44,7 +44,7 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
     if policy.ignores(g):
         return
     if not _same_form(g, a):
-        tolerance = _tolerance(g, policy, beside_floats) if a.kind == g.kind else None
+        tolerance = _tolerance(g, None, policy, beside_floats) if a.kind == g.kind else None
         yield StructureDifference(g.path, g, a, tolerance=tolerance, forms=forms_of(golden, actual))
         if not g.kind == a.kind == "sequence":  # There, the items that both sides have are still worth comparing.
             return
@@ -116,7 +116,7 @@ def _entries_difference(golden: Node, actual: Node, policy: Policy, beside_float
         return StructureDifference(g.path, g, a)
     indices, was, now = aligned(golden, actual)
     labels = Labels(g_data, indices), Labels(a_data, indices)
-    return array_difference(was, now, _tolerance(g, policy, beside_floats), beside_floats, labels)
+    return array_difference(was, now, _tolerance(was, now, policy, beside_floats), beside_floats, labels)
 
 
 def _leaf_difference(
@@ -124,19 +124,20 @@ def _leaf_difference(
 ) -> Difference:
     if golden.kind in ("text", "bytes"):
         return TextDifference(golden.path, golden.text(), actual.text(), of_bytes=golden.kind == "bytes")
-    difference = array_difference(golden, actual, _tolerance(golden, policy, beside_floats), beside_floats, labels)
+    tolerance = _tolerance(golden, actual, policy, beside_floats)
+    difference = array_difference(golden, actual, tolerance, beside_floats, labels)
     if difference.passed or not (precise := policy.precise_golden(golden, difference.tolerance)):
         return difference
-    if rounding := rounding_of(golden, actual, precise, policy.dtype_of(golden)):
+    if rounding := rounding_of(difference.pair, precise):
         return replace(difference, passed=rounding.passed, rounding=rounding, needs_other_setup=rounding.passed)
     return difference
 
 
-def _tolerance(golden: Leaf, policy: Policy, beside_floats: bool) -> Tolerance:
+def _tolerance(golden: Leaf, actual: Leaf | None, policy: Policy, beside_floats: bool) -> Tolerance:
     if label_in(golden.path):
         policy = _for_labels(golden, policy)
     if golden.kind in FLOATS:
-        return policy.for_floats(golden)
+        return policy.for_floats(golden, actual)
     if golden.kind in INTEGERS or golden.kind == "bigint":
         return policy.for_integers(golden, beside_floats=beside_floats)
     return Tolerance("only numbers have a tolerance")

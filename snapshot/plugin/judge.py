@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from snapshot.compare.paths import selects
-from snapshot.compare.screen import passes_screen
 from snapshot.compare.tolerance import Policy
 from snapshot.config import Rule
 from snapshot.plugin.candidates import Candidates
@@ -66,9 +65,6 @@ class Judge:
         if check.is_identical():
             return "passed"
         policy = self.policy(check, check.is_same_setup)
-        assert check.golden
-        if passes_screen(check.golden.value, check.value, policy):
-            return "passed"
         from snapshot.plugin.comparison import compare_in_full
 
         return compare_in_full(self, check, policy, known)

@@ -37,7 +37,7 @@ class Settings(NamedTuple):
     def overridden(self, given: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings, overridden by the options in `given`. `source` names them in a failure."""
         name, dtype, device, inputs, layers, is_for_any = self
-        tolerances = {}
+        tolerances, stated = {}, None
         by_path: tuple[Layer, ...] = ()
         for option, setting in given.items():
             if option not in _NAMES:
@@ -47,7 +47,7 @@ class Settings(NamedTuple):
             if option == "name":
                 name = _name(setting)
             elif option == "dtype":
-                dtype = dtype_name(setting)
+                dtype = stated = dtype_name(setting)
             elif option == "device":
                 device = parse_device(setting)
             elif option == "hardware":
@@ -58,8 +58,8 @@ class Settings(NamedTuple):
                 by_path = _by_path(setting, source)
             else:
                 tolerances[option] = setting
-        if tolerances:
-            layers = (Layer(parse_options(tolerances), source), *layers)
+        if tolerances or stated:
+            layers = (Layer(parse_options(tolerances)._replace(dtype=stated), source), *layers)
         return Settings(name, dtype, device, inputs, (*by_path, *layers), is_for_any)
 
 
@@ -82,7 +82,7 @@ def with_parameters(settings: Settings, item: pytest.Item) -> Settings:
     for option in ("dtype", "device"):
         if option in parameters and not getattr(settings, option):
             try:
-                settings = settings.overridden({option: parameters[option]}, "")
+                settings = settings.overridden({option: parameters[option]}, "")._replace(layers=settings.layers)
             except OptionError as error:
                 advice = f"rename the parameter, or pass {option}= to the check"
                 raise OptionError(f"the test's {option} parameter: {error} (or {advice})") from None

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from snapshot.compare.arrays import Element, Measured
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained
+from snapshot.compare.measure import Element, Measured
 from snapshot.report.places import departure_text, pixels_text
 from snapshot.report.tolerances import (
+    evidence_lines,
     not_finite_text,
     options_text,
     rms_lines,
@@ -30,11 +31,13 @@ _TEXT_SHOWN = 80
 def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[str, Value]) -> Iterator[str]:
     measured = shown.measured
     if difference.tolerance.step:
-        yield step_text(difference.tolerance, measured)
+        yield step_text(difference, measured)
+        yield from evidence_lines(difference, measured)
         if not measured.outside:  # No single element stands out.
             return
     else:
         yield count_line(difference, measured, tolerance_text(difference.tolerance))
+        yield from evidence_lines(difference, measured)
         yield from rms_lines(difference.tolerance, measured)
     if difference.rounding:
         yield rounding_text(difference.rounding)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from snapshot.compare.arrays import rounded_up
 from snapshot.compare.differences import Choice, Divergence, TextDifference
+from snapshot.compare.measure import rounded_up
 from snapshot.text import counted, quoted, shared_start
 
 _CONTEXT = 60  # In characters.

@@ -1,15 +1,21 @@
 """Put tolerances into words."""
 
+import math
 from collections.abc import Iterator
 
-from snapshot.compare.arrays import Measured
+from snapshot.compare.defaults import check_default, is_narrow
+from snapshot.compare.differences import ArrayDifference, Motion
+from snapshot.compare.measure import Measured, rounded_up
 from snapshot.compare.options import Options
 from snapshot.compare.parts import Part
 from snapshot.compare.rounding import LARGEST_MARGIN, RMS_MARGIN, Rounding
-from snapshot.compare.tolerance import ANY_ERROR, Calibrated, Tolerance
+from snapshot.compare.tolerance import ANY_ERROR, WHOLE, Calibrated, Tolerance
+from snapshot.compare.witnesses import SWAMPED
 from snapshot.store.model import Golden
 from snapshot.text import counted, visible
 from snapshot.values.deviation import Deviation
+from snapshot.values.dtypes import FLOATS
+from snapshot.values.statistics import statistics_of
 
 
 def tolerance_text(tolerance: Tolerance) -> str:
@@ -18,6 +24,8 @@ def tolerance_text(tolerance: Tolerance) -> str:
     bounds = [f"{name}={bound:.3g}" for name, bound in given.items() if bound and bound != ANY_ERROR]
     if tolerance.ulps is not None:
         bounds.append(f"ulps={tolerance.ulps}")
+    if tolerance.source == WHOLE:
+        bounds = []
     words = bounds or ["exact=True" if tolerance.exact else "a tolerance of 0"]
     if tolerance.up_to:
         words.append(f'up_to="{tolerance.up_to}"')
@@ -44,49 +52,93 @@ def deviation_text(deviation: Deviation) -> str:
 
 
 def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
-    """Yield a line if the errors together exceed their bound, or if a small part of the array set the bound."""
-    if part := measured.part:
-        yield _part_text(part)
-    if measured.overall and measured.overall.absolute_rms and tolerance.absolute_rms is not None:
-        yield f"the RMS error is {measured.overall.absolute_rms:.3g}, allowed {tolerance.absolute_rms:.3g}"
-    if measured.overall and tolerance.rms is not None and measured.overall.rms > tolerance.rms:
+    """Yield a line if the errors together exceed their bound."""
+    if not (overall := measured.overall):
+        return
+    if overall.rms and tolerance.absolute_rms is not None:
+        yield f"the RMS error is {overall.rms:.3g}, allowed {tolerance.absolute_rms:.3g}"
+    if tolerance.rms is not None and overall.rms > tolerance.rms:
         yield (
-            f"together the errors are too large: their RMS is {measured.overall.rms:.3g} of |golden| + scale, "
+            f"together the errors are too large: their RMS is {overall.rms:.3g} of |golden| + scale, "
             f"above rms={tolerance.rms:.3g}"
         )
 
 
-def _part_text(part: Part) -> str:
-    if part.place is None:
-        where = f"half of the array is no larger than {part.size:.3g}"
-    else:
-        where = f"[{', '.join(':' if at is None else str(at) for at in part.place)}] reaches only {part.size:.3g}"
-    return f"{where}, so it is judged at that size; if it is only rounding residue, give the check an atol"
+def evidence_lines(difference: ArrayDifference, measured: Measured) -> Iterator[str]:
+    """Say why a default failed if its figures do not show that, and what harmless cause has the same effect."""
+    tolerance, error = difference.tolerance, measured.max_error
+    if difference.passed or difference.motion or not tolerance.precision or not error or measured.not_finite:
+        return
+    if measured.is_capped:
+        yield _part_text(measured.part)
+    statistics = statistics_of(difference.golden)
+    assert statistics
+    # The numbers that cancelled may be gone, so they are taken to be of size 1 unless the array has larger ones.
+    size = max(1.0, abs(statistics.low or 0.0), abs(statistics.high or 0.0))
+    noise = check_default("float32" if is_narrow(tolerance.precision) else tolerance.precision).largest
+    is_double = FLOATS[tolerance.precision].eps < FLOATS["float32"].eps
+    if error < noise * size and (measured.max_relative or 0.0) > SWAMPED:
+        yield f"this may be rounding residue of larger numbers; if so, pass atol={rounded_up(4 * error, 1):g}"
+    elif is_double and not measured.is_capped and measured.ratio * tolerance.rtol < 16 * FLOATS["float32"].eps:
+        yield 'this is as small as the noise of float32; if it was computed in that, pass dtype="float32"'
+
+
+def _part_text(part: Part | None) -> str:
+    if part is None:
+        return "a small number moved by much of its size, and further than noise moved the numbers round it"
+    index = ", ".join(":" if at is None else str(at) for at in part.place)
+    where = f"[{index}]" if any(at is not None for at in part.place) else "the array"
+    if part.cause == "variation":
+        return f"{where} varies by only {part.high - part.low:.3g} near {part.high:.6g}, so it is judged by that"
+    if part.cause == "swamped":
+        return f"most of {where} moved by more than a quarter of its size"
+    return f"what moved in {where} reaches only {part.high:.3g}, so it is judged at that size"
 
 
 def not_finite_text(measured: Measured) -> str:
     return f"a NaN or an infinity on one side in {counted(measured.not_finite, 'element')}"
 
 
-def step_text(tolerance: Tolerance, measured: Measured) -> str:
+def step_text(difference: ArrayDifference, measured: Measured) -> str:
     """Return how a step of a trace stands against its bounds, like "RMS error 1.4 eps, allowed 0.9 (...)"."""
-    step, overall = tolerance.step, measured.overall
-    assert step and overall and tolerance.rms is not None
-
-    def in_eps(figure: float) -> str:
-        return f"{figure / step.eps:,.0f}" if 100 <= figure / step.eps < 1e6 else f"{figure / step.eps:.3g}"
-
+    tolerance, overall = difference.tolerance, measured.overall
+    assert tolerance.step and overall and tolerance.rms is not None
     parts = [not_finite_text(measured)] if measured.not_finite else []
-    if overall.rms or not measured.outside:  # It leaves out errors that are not finite, which may be all of them.
-        parts.append(f"RMS error {in_eps(overall.rms)} eps, allowed {in_eps(tolerance.rms)}")
-    if overall.rms <= tolerance.rms:
-        if step.factor is not None and abs(overall.factor) > step.factor:
-            parts.append(f"but it is {1 + overall.factor:.4g} times the golden, allowed 1 +- {step.factor:.2g}")
-        elif overall.lost_bits:
-            parts.append(f"but it has been rounded to less than {step.dtype}")
+    if difference.motion:
+        parts.append(motion_text(difference.motion, tolerance))
+    is_too_large = overall.ratio > 1 and overall.rms > tolerance.rms
+    # The RMS leaves out errors that are not finite, which may be all of them.
+    if is_too_large or not (difference.motion or measured.is_capped or (measured.outside and not overall.rms)):
+        parts.append(_error_text("RMS error", overall.rms, tolerance.rms, tolerance))
+    if overall.ratio > 1 and not is_too_large:
+        if abs(overall.factor) > tolerance.step.factor:
+            factor = f"{1 + overall.factor:.{max(4, 2 - math.floor(math.log10(abs(overall.factor))))}g}"
+            parts.append(f"but it is {factor} times the golden, allowed 1 +- {tolerance.step.factor:.2g}")
+        else:
+            parts.append(f"but it has been rounded to less than {tolerance.precision}")
     if beyond := measured.outside - measured.not_finite:
-        parts.append(f"{counted(beyond, 'element')} beyond {in_eps(tolerance.rtol)} eps")
+        parts.append(f"{counted(beyond, 'element')} outside tolerance")
     return visible(f"{'; '.join(parts)} ({_source_text(tolerance)})")
+
+
+def motion_text(motion: Motion, tolerance: Tolerance) -> str:
+    """Return what is wrong with a step's calls, like "state moves 0% as far as its golden"."""
+    calls = f" over {motion.calls:,} calls" if motion.calls > 1 else ""
+    if motion.share is None:
+        error = _error_text("mean error", motion.mean, motion.allowed, tolerance)
+        return f"{motion.name} errs the same way{calls}: {error}"
+    backwards = ", but backwards" if round(100 * motion.share) < 0 else ""
+    name = f"a part of {motion.name}" if motion.is_partial else motion.name
+    return f"{name} moves {abs(motion.share):,.0%} as far as its golden{calls}{backwards}"
+
+
+def _error_text(name: str, error: float, allowed: float, tolerance: Tolerance) -> str:
+    """The bounds of float64 lie far above its eps, so there the figures are plain shares."""
+    eps = FLOATS[tolerance.precision].eps
+    if eps < FLOATS["float32"].eps:
+        return f"{name} {error:.3g}, allowed {allowed:.3g}"
+    figures = [f"{one:,.0f}" if 100 <= one < 1e6 else f"{one:.3g}" for one in (error / eps, allowed / eps)]
+    return f"{name} {figures[0]} eps, allowed {figures[1]}"
 
 
 def rounding_text(rounding: Rounding) -> str:

@@ -39,7 +39,7 @@ def diff_files(
     if output and output.exists() and (output.samefile(first) or output.samefile(second)):
         raise OptionError("--output is one of the files to compare; name another")
     key = Key("", "", dtype_name(dtype) if dtype else "")
-    policy = Policy((Layer(parse_options(tolerance), "the command line"),), key.dtype)
+    policy = Policy((Layer(parse_options(tolerance)._replace(dtype=key.dtype or None), "the command line"),), key.dtype)
     before, after = read_value(first), read_value(second)
     before, after = (
         in_floats_of(after, before) if first.suffix.lower() in WITHOUT_DTYPES else before,

@@ -138,7 +138,7 @@ class TraceRun:
         """A failure is worded after the run, when the step's own memory may hold something else."""
         if isinstance(difference, ArrayDifference | StructureDifference) and difference.actual:
             actual: Any = difference.actual
-            is_shown = not difference.passed or (isinstance(difference, ArrayDifference) and difference.outliers)
+            is_shown = not difference.passed or _may_yet_fail(difference)
             return replace(difference, actual=self._copied(actual) if is_shown else actual._replace(source=NOTHING))
         return difference
 
@@ -159,10 +159,13 @@ def _numbered(one: StepValue) -> StepValue:
     return one if one.step.call else placed(one.step._replace(call=1), one.leaves)
 
 
+def _may_yet_fail(difference: Difference) -> bool:
+    return isinstance(difference, ArrayDifference) and bool(difference.outliers or difference.stands_for_calls)
+
+
 def _bears_on_verdict(difference: Difference) -> bool:
-    if isinstance(difference, ArrayDifference) and (difference.outliers or difference.needs_other_setup):
-        return True
-    return not difference.passed
+    needs_other_setup = isinstance(difference, ArrayDifference) and difference.needs_other_setup
+    return not difference.passed or needs_other_setup or _may_yet_fail(difference)
 
 
 def _to_hand_on(differences: Iterable[Difference]) -> dict[str, Leaf]:

@@ -16,6 +16,11 @@ class FloatFormat(NamedTuple):
     def eps(self) -> float:
         return 2.0**-self.mantissa_bits
 
+    @property
+    def smallest(self) -> float:
+        """The smallest normal number. It is 0 for a format that is wider than float64."""
+        return 2.0**self.min_exponent
+
 
 REALS = {
     "float4_e2m1fn": FloatFormat(1, 0),

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf, Statistics
 
@@ -40,27 +41,30 @@ def statistics_of(leaf: Leaf) -> Statistics | None:
     return Statistics(min(lows), max(highs), rounded, scale, nans, leaf.length - finite - nans)
 
 
-def scale_of(leaf: Leaf) -> float:
-    """Return the `scale` of a numeric leaf's statistics, without working out the others."""
-    if leaf.statistics:
-        return leaf.statistics.scale
-    with np.errstate(all="ignore"):
-        samples = [
-            np.abs(_real(sampled(block, number, leaf.length)), dtype=np.float64)
-            for number, block in enumerate(leaf.numbers())
-        ]
-    return _typical_magnitude(samples) if samples else 0.0
+def finite_count(leaf: Leaf) -> int:
+    statistics = statistics_of(leaf)
+    return math.prod(leaf.shape) - (statistics.nans + statistics.infinities if statistics else 0)
 
 
-def sampled(block: Array, number: int, length: int) -> Array:
+def scale_of(leaf: Leaf, dtype: str) -> float:
+    """Return the size that errors in a float leaf are measured against.
+
+    Subnormal numbers all have the same spacing, so it is at least the smallest normal number of `dtype`.
+    """
+    statistics = statistics_of(leaf)
+    assert statistics
+    return max(statistics.scale, FLOATS[dtype].smallest)
+
+
+def sampled(block: Array, number: int, length: int, size: int = _SAMPLE_SIZE) -> Array:
     """Return the elements that the block with this number adds to a bounded sample of a leaf with this length."""
-    stride = length // _SAMPLE_SIZE + 1
+    stride = length // size + 1
     while stride > 1 and math.gcd(stride, length) > 1:  # A common factor would sample only some columns.
         stride += 1
     return block[-number * BLOCK % stride :: stride]
 
 
-def ordered_sample(samples: list[Array]) -> Array:
+def _ordered_sample(samples: list[Array]) -> Array:
     """Return the finite, non-zero magnitudes among those that were sampled from each block, in ascending order."""
     ordered = np.concatenate(samples)
     ordered.sort()
@@ -93,7 +97,7 @@ def _json_number(number: np.generic) -> float:
 
 def _typical_magnitude(samples: list[Array]) -> float:
     """Return the lower median of the distinct, finite, non-zero magnitudes, leaving out masks."""
-    ordered = ordered_sample(samples)
+    ordered = _ordered_sample(samples)
     distinct = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
     while distinct.size:
         first = int(distinct.searchsorted(distinct[-1] / _MASK_WIDTH))

@@ -31,8 +31,8 @@ def test_a_value_within_tolerance_imports_no_report_and_no_h5py(fresh_project):
         def test_it(snapshot):
             snapshot.check([float(os.environ["NUMBER"])])
             if os.environ["NUMBER"] != "1":
-                assert "snapshot.compare.screen" in sys.modules
-                assert sys.modules.keys().isdisjoint({"snapshot.compare.verdict", "snapshot.report.failure", "h5py"})
+                assert "snapshot.compare.verdict" in sys.modules
+                assert sys.modules.keys().isdisjoint({"snapshot.report.failure", "h5py"})
     """)
     fresh_project.update(NUMBER=1)
     fresh_project.pytest(NUMBER=1 + 1e-15).expect(0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from snapshot.compare.elements import judge, ulps_between
+from snapshot.compare.arrays import Pair
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
@@ -69,14 +69,14 @@ def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failin
     count = nans = infinities = 0
     kept: list[Array] = []
     worst, last = (-1.0, 0), 0
-    for number, (g, a) in enumerate(zip(golden.numbers(), actual.numbers(), strict=True)):
-        at, error = _outside(golden.kind, g, a, tolerance)
-        if not at.size:
+    for start, g, a, judged in Pair(golden, actual, tolerance).blocks(brief=True):
+        if not (at := judged.at[judged.outside]).size:
             continue
+        error = (judged.outside if judged.error is None else judged.error)[judged.outside]
         if not np.isfinite(error[largest := int(error.argmax())]):
             nans += int(np.count_nonzero(np.isnan(a))) - int(np.count_nonzero(np.isnan(g)))
             infinities += int(np.count_nonzero(np.isinf(a))) - int(np.count_nonzero(np.isinf(g)))
-        at += number * BLOCK
+        at += start
         count, last = count + at.size, int(at[-1])
         worst = max(worst, (float(np.nan_to_num(error[largest], nan=np.inf)), int(at[largest])))
         kept.append(at[:: -(-at.size // kept_per_block)].copy())
@@ -91,22 +91,6 @@ def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failin
     if golden.length > WHOLE:
         at = np.unique([*at[:: -(-at.size // _PROBES)], worst[1], last])
     return Failing(count, at, spans, nans, infinities)
-
-
-def _outside(kind: str, golden: Array, actual: Array, tolerance: Tolerance) -> tuple[Array, Array]:
-    """Return the positions and errors of the elements outside the tolerance.
-
-    For speed, rounding may decide about a float right at its bound, which a verdict never allows.
-    """
-    if kind not in FLOATS:
-        judged = judge(kind, golden, actual, tolerance)
-        return judged.at[judged.outside], (judged.outside if judged.error is None else judged.error)[judged.outside]
-    error = np.abs(actual - golden)
-    inside = (error <= tolerance.atol + tolerance.rtol * np.abs(golden)) & (error < np.inf)
-    at = np.flatnonzero(~(inside | (golden == actual) | (np.isnan(golden) & np.isnan(actual))))
-    if tolerance.ulps:
-        at = at[~(ulps_between(FLOATS[kind], golden[at], actual[at]) <= tolerance.ulps)]
-    return at, error[at]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference
-from snapshot.compare.shapes import judged_blocks
 from snapshot.review.phrases import cut
 from snapshot.review.weight import place_of
 from snapshot.text import counted, visible
@@ -85,7 +84,7 @@ def _cells(column: str, difference: ArrayDifference) -> tuple[list[_Cell], int]:
     leaf, sides = difference.golden, difference.labels or (None, None)
     cells: list[_Cell] = []
     room, count = {True: _ROWS, False: _ROWS}, 0
-    for start, was, now, judged in judged_blocks(difference):
+    for start, was, now, judged in difference.pair.blocks():
         count += judged.at.size
         for is_outside in room:
             for at in judged.at[judged.outside == is_outside][: room[is_outside]].tolist():

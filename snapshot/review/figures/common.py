@@ -10,7 +10,6 @@ import numpy as np
 
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.elements import Judged
-from snapshot.compare.shapes import judged_blocks
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import BLOCK, Leaf
 
@@ -29,7 +28,7 @@ class Subject(NamedTuple):
     def blocks(self) -> Iterator[tuple[Array, list[Array], Judged | None]]:
         """Yield each block's positions, its numbers on each side, and how they differ."""
         if self.difference:
-            for start, golden, actual, judged in judged_blocks(self.difference):
+            for start, golden, actual, judged in self.difference.pair.blocks():
                 yield np.arange(start, start + golden.size), [real(golden), real(actual)], judged
         else:
             for number, block in enumerate(self.leaf.numbers()):
