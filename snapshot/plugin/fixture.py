@@ -188,7 +188,8 @@ class Snapshot(Comparable):
     def tap(self, value: _T, name: str) -> _T:
         """Make an array, or a tree of arrays, a step of the running trace. Go on with what this returns.
 
-        That is the golden, in the types, dtypes and devices of `value`, or `value` itself while it is being recorded.
+        That is `value` itself, which holds the golden's numbers until the run ends. What is immutable, such as a float
+        or a jax array, is replaced by one of the same type, dtype and device. While recording, nothing is changed.
         """
         if (tracer := self._checks.tracer) and tracer.is_tap_compiled():
             return value

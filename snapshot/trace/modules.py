@@ -1,29 +1,17 @@
-"""Choose the modules of a torch model that are the steps of a trace, and hook into them."""
+"""Choose the modules of a torch model that are the steps of a trace."""
 
 import difflib
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from snapshot.errors import OptionError
 from snapshot.text import matches
 
-HALF = ("bfloat16", "float16")  # The coarser comes first.
 COMPILED = (
     "a compiled model cannot be traced, since its modules no longer run one by one; "
     "trace the plain model, and check the compiled one's output with snapshot.check"
 )
-
-# It takes a module's name, its output and the half precision that it computes in, and returns the output to use.
-OnOutput = Callable[[str, object, str], object]
-
-
-def is_compiling() -> bool:
-    """Whether torch.compile is reading the calling code. It takes the answer for a constant."""
-    torch = sys.modules.get("torch")
-    return torch is not None and hasattr(torch.compiler, "is_compiling") and bool(torch.compiler.is_compiling())
 
 
 class Modules:
@@ -36,13 +24,18 @@ class Modules:
                 f"model must be a torch.nn.Module, not a {type(model).__name__}; put several models in a "
                 "torch.nn.ModuleDict, and mark the steps of other code with snapshot.tap"
             )
-        self._model = model
+        self._model = model = self._unwrapped(model)
         if any(map(self._is_compiled, model.modules())):
             raise OptionError(COMPILED)
         self._by_name = dict(self._descendants("", model, (model,))) or {"model": model}
         self.blocks = self._distinct(self._blocks("", model)) or self._distinct(self._by_name)
         self.names = self.blocks if layers is None else self._matching(layers)
-        self.was_compiled = False
+        self._is_default = layers is None
+        self.fusable = {
+            name: module
+            for name, module in [*self._by_name.items(), ("model", model)]
+            if isinstance(module, self._torch.nn.TransformerEncoderLayer)
+        }
 
     @property
     def device(self) -> str | None:
@@ -50,14 +43,19 @@ class Modules:
         devices = (parameter.device for parameter in self._model.parameters())
         return next((str(device) for device in devices if device.type not in ("cpu", "meta")), None)
 
-    @contextmanager
-    def hooked(self, on_output: OnOutput) -> Iterator[None]:
-        with ExitStack() as stack:
-            for name in self.names:
-                module = self._by_name[name]
-                hook = partial(self._hook, on_output, name, _half_of(module.parameters()))
-                stack.callback(module.register_forward_hook(_Hook(hook)).remove)
-            yield
+    def traced(self) -> Iterator[tuple[str, Any, set[str]]]:
+        """Yield each traced module's name, the module, and the names of the parts that it only stands in for.
+
+        By default, a TransformerEncoderLayer whose parts are blocks is a step in the calls that torch fuses.
+        """
+        for name in self.names:
+            yield name, self._by_name[name], set()
+        seen = {id(self._by_name[name]) for name in self.names}
+        for name, layer in self.fusable.items() if self._is_default else ():
+            inside = set(map(id, layer.modules()))
+            if id(layer) not in seen and (parts := {one for one in self.names if id(self._by_name[one]) in inside}):
+                seen.add(id(layer))
+                yield name, layer, parts
 
     def has_convolution(self, name: str) -> bool:
         convolution = self._torch.nn.modules.conv._ConvNd
@@ -75,21 +73,11 @@ class Modules:
                 names = list(dict.fromkeys(name if one in members else one for one in names))
         return names
 
-    def _hook(self, on_output: OnOutput, name: str, half: str, output: object) -> object:
-        if is_compiling():  # An error raised here would come out as one of torch's, or be swallowed.
-            self.was_compiled = True
-            return output
-        return on_output(name, output, self._autocast_dtype() or half)
-
-    def _autocast_dtype(self) -> str:
-        torch = self._torch
-        if not torch._C._is_any_autocast_enabled():
-            return ""
-        if not hasattr(torch, "get_autocast_dtype"):  # torch 2.3 and older have one function for each device.
-            dtypes = [torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else torch.get_autocast_cpu_dtype()]
-        else:
-            dtypes = [torch.get_autocast_dtype(on) for on in ("cpu", "cuda", "xpu") if torch.is_autocast_enabled(on)]
-        return next((half for half in HALF if getattr(torch, half) in dtypes), "")
+    def _unwrapped(self, module: Any) -> Any:
+        """A wrapper that spreads a model over devices is left out of names, so that they are the same without it."""
+        while isinstance(module, self._torch.nn.DataParallel | self._torch.nn.parallel.DistributedDataParallel):
+            module = module.module
+        return module
 
     def _is_compiled(self, module: Any) -> bool:
         is_wrapped = "_orig_mod" in module._modules or getattr(module, "_compiled_call_impl", None) is not None
@@ -101,11 +89,12 @@ class Modules:
         for own, part in module._modules.items():
             holds_weights = (
                 isinstance(part, nn.ParameterList | nn.ParameterDict)
+                or own in ("_packed_params", "_all_weight_values")  # Quantised modules have these.
                 or (own == "parametrizations" and nn.utils.parametrize.is_parametrized(module))
                 or (own == "out_proj" and type(module).forward is nn.MultiheadAttention.forward)
             )
             if part is not None and not holds_weights:
-                yield f"{name}.{own}" if name else own, part
+                yield f"{name}.{own}" if name else own, self._unwrapped(part)
 
     def _descendants(self, name: str, module: Any, owners: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
         """Yield a shared module under each of its names. A module may also refer back to one of its owners."""
@@ -154,21 +143,3 @@ class Modules:
                 raise OptionError(f"layers={pattern!r} matches no module; the model has {', '.join(near)} and others")
             chosen |= found
         return self._distinct(name for name in self._by_name if name in chosen)
-
-
-class _Hook:
-    """A forward hook that stays the same object in a deep copy of the model, which the traced function may make."""
-
-    def __init__(self, hook: Callable[[object], object]) -> None:
-        self._hook = hook
-
-    def __call__(self, module: object, inputs: object, output: object) -> object:
-        return self._hook(output)
-
-    def __deepcopy__(self, memo: object) -> "_Hook":
-        return self
-
-
-def _half_of(parameters: Iterator[Any]) -> str:
-    dtypes = {str(parameter.dtype).removeprefix("torch.") for parameter in parameters}
-    return next((half for half in HALF if half in dtypes), "")

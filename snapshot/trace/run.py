@@ -15,8 +15,9 @@ from snapshot.compare.traces import TraceComparison
 from snapshot.errors import OptionError, SnapshotError, StoreError, UnsupportedValueError
 from snapshot.store.spool import Spool
 from snapshot.text import visible
-from snapshot.trace.modules import HALF
-from snapshot.trace.outputs import comparable, compiler_of, replaceable, with_goldens
+from snapshot.trace.handover import Handover
+from snapshot.trace.hooks import HALF, is_in_backward_pass
+from snapshot.trace.outputs import comparable, compiler_of, replaceable
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.flatten import flatten
 from snapshot.values.steps import RESULT, Step, StepValue, placed, split_step, trace_of
@@ -49,9 +50,12 @@ class TraceRun:
         self._precision = ""  # The coarsest half precision that any module has computed in.
         self._leaves = self._bytes = 0
         self._is_over = False
-        self._lock = threading.RLock()  # On a GPU, a checkpointed backward pass calls modules from another thread.
+        self._handover = Handover()
+        self._thread: threading.Thread | None = None  # The one that takes the steps.
+        self._lock = threading.RLock()
 
     def tap(self, value: object, name: str) -> object:
+        self._require_one_thread(name)
         return self._step(name, value, value, "", is_tap=True)
 
     def module_output(self, name: str, output: object, precision: str) -> object:
@@ -66,7 +70,10 @@ class TraceRun:
             raise self.refusal
         compared = comparable(output)
         # A call that gives nothing to compare is no step, or it would be counted among those that match.
-        return output if compared is None else self._step(name, output, compared, precision)
+        if compared is None:
+            return output
+        self._require_one_thread(name)
+        return self._step(name, output, compared, precision)
 
     def finish(self, result: object) -> Value:
         """Take the result as the last step, and return the trace. Only the steps that were copied can be read."""
@@ -75,16 +82,33 @@ class TraceRun:
         return trace_of([one if one.step.name in once else _numbered(one) for one in self.steps])
 
     def close(self) -> None:
-        self._is_over = True
+        """End the run, and take the goldens out of the program's arrays. Call it after `finish`."""
+        with self._lock:
+            self._is_over = True
+            self._handover.undo()
+
+    def _require_one_thread(self, name: str) -> None:
+        if is_in_backward_pass():  # On a GPU, torch repeats checkpointed modules in its own thread while fn waits.
+            return
+        with self._lock:
+            self._thread = self._thread or threading.current_thread()
+        if self._thread is not threading.current_thread():
+            self.refusal = OptionError(
+                f"the step {visible(name)} ran in another thread than the steps before it, so their order may change "
+                "from run to run; tap what the threads return, and trace a DataParallel model on one device"
+            )
+            raise self.refusal
 
     def _step(self, name: str, output: object, compared: object, precision: str, *, is_tap: bool = False) -> object:
         with self._lock:
+            if self._is_over:  # A thread has outlived the run.
+                return output
             try:
                 value, device = self._flatten(name, compared)
                 if is_tap:
                     _require_replaceable(output, value)
                 goldens = self._take(name, value, device, precision)
-                return with_goldens(output, goldens) if goldens and output is not None else output
+                return self._handover.with_goldens(output, goldens) if goldens and output is not None else output
             except UnsupportedValueError as error:
                 self.refusal = UnsupportedValueError(f"in the step {visible(name)} of the trace, {error}")
                 raise self.refusal from None

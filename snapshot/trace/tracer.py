@@ -1,13 +1,23 @@
 """Run a traced function, as often as it takes, from the same seed."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 
 from snapshot.errors import OptionError
-from snapshot.trace.modules import COMPILED, Modules, is_compiling
+from snapshot.trace.hooks import Hooks, is_compiling
+from snapshot.trace.modules import COMPILED, Modules
 from snapshot.trace.outputs import compiler_of
 from snapshot.trace.run import TraceRun
 from snapshot.values.tree import Value
+
+_NO_STEPS = (
+    "the trace has no steps: fn called no snapshot.tap, and no traced module that returns tensors; give "
+    "the very model that fn calls, not compiled, or use snapshot.check for the result alone"
+)
+_FUSED = (
+    ". A TransformerEncoderLayer calls none of its parts when torch fuses it; "
+    "to look inside one, call torch.backends.mha.set_fastpath_enabled(False) first"
+)
 
 
 class Tracer:
@@ -29,23 +39,19 @@ class Tracer:
 
     def run(self, run: TraceRun) -> Value:
         self._run, self.result = run, None
-        try:
-            with self._seeded(), self.modules.hooked(run.module_output) if self.modules else nullcontext():
+        hooks = Hooks(self.modules, run.module_output) if self.modules else None
+        with closing(run):
+            with self._seeded(), hooks.attached() if hooks else nullcontext():
                 self.result = self._fn()
-        finally:
-            run.close()
-        if run.refusal:
-            raise run.refusal
-        if self._tap_was_compiled:
-            raise _under_compiler("torch.compile")
-        if self.modules and self.modules.was_compiled:
-            raise OptionError(COMPILED)
-        if not run.steps:
-            raise OptionError(
-                "the trace has no steps: fn called no snapshot.tap, and no traced module that returns tensors; give "
-                "the very model that fn calls, not compiled, or use snapshot.check for the result alone"
-            )
-        return run.finish(self.result)
+            if run.refusal:
+                raise run.refusal
+            if self._tap_was_compiled:
+                raise _under_compiler("torch.compile")
+            if hooks and hooks.was_compiled:
+                raise OptionError(COMPILED)
+            if not run.steps:
+                raise OptionError(_NO_STEPS + (_FUSED if self.modules and self.modules.fusable else ""))
+            return run.finish(self.result)
 
     def is_tap_compiled(self) -> bool:
         """Ask this before `tap`, which torch.compile must not read. The run is then refused at its end."""

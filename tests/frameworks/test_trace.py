@@ -267,16 +267,20 @@ def test_tap_hands_on_goldens_of_each_framework_and_is_refused_under_jit(project
                     leaf * 2, torch.tensor(X).bfloat16().expand(2, 3).T, jnp.asarray(X, jnp.bfloat16),
                     tf.cast(X, tf.bfloat16), variable * 2,
                 ]
-                handed = snapshot.trace(lambda: snapshot.tap(given, "all"), atol=0.1)
+                def run():
+                    handed = snapshot.tap(given, "all")
+                    last = (handed[0].detach(), handed[1][:, 0], *handed[2:])
+                    assert [float(one[2]) for one in last] == [6, 3, 3, 3, 6]
+                    return handed[:]
+                handed = snapshot.trace(run, atol=0.1)
             for was, now in zip(given, handed):
                 assert (type(now), now.dtype, now.shape) == (type(was), was.dtype, was.shape)
-            assert [float(one[2]) for one in (handed[0].detach(), handed[1][:, 0], *handed[2:])] == [6, 3, 3, 3, 6]
             handed[0].sum().backward()
             assert leaf.grad.tolist() == tape.gradient(handed[4], variable).numpy().tolist() == [2, 2, 2]
 
         def test_leaf_and_weak_type(snapshot):
             given = [torch.tensor(X, requires_grad=True), jnp.asarray(float(X[0]))]
-            weights, weak = snapshot.trace(lambda: snapshot.tap(given, "all"), atol=0.1)
+            weights, weak = snapshot.trace(lambda: snapshot.tap(given, "all")[:], atol=0.1)
             weights.sum().backward()
             assert weights.grad.tolist() == [1, 1, 1] and weak.weak_type and weak == 1
 

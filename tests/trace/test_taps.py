@@ -33,7 +33,8 @@ STEPS = """
         def run():
             for name in os.environ.get("STEPS", "a b c d").split():
                 given = np.full(3 + name.endswith("+"), 1.0 + name.endswith("!"))
-                assert (snapshot.tap(given, name.rstrip("+!")) is given) == (not name.endswith("!") or runs != [])
+                assert snapshot.tap(given, name.rstrip("+!")) is given
+                assert (given == 1.0 + (name.endswith("!") and runs != [])).all()
             runs.append(1)
         runs = []
         snapshot.trace(run)
@@ -126,10 +127,11 @@ def test_tap_returns_the_golden_in_the_same_types(project):
             seen = []
             def run():
                 given = tree(int(os.environ.get("K", 1)))
-                seen.append((given, snapshot.tap(given, "<tree#1@>")))
+                handed = snapshot.tap(given, "<tree#1@>")
+                seen.append((given, repr(handed), handed["half"].flags.f_contiguous))
             snapshot.trace(run)
-            given, handed = seen[0]
-            assert repr(handed) == repr(tree(1)) and handed["half"].flags.f_contiguous
+            given, *handed = seen[0]
+            assert handed == [repr(tree(1)), True]
             assert repr(given) == repr(tree(int(os.environ.get("K", 1))))
     """)
     project.update()

@@ -22,18 +22,29 @@ def device(array: Any) -> str | None:
 
 def to_host(array: Any) -> object:
     jax = sys.modules["jax"]
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
-        array = jax.random.key_data(array)
-    return np.asarray(array)
+    with jax.transfer_guard("allow"):
+        return np.asarray(jax.random.key_data(array) if _is_key(array) else array)
 
 
-def like(array: Any, numbers: Any) -> object:
+def _is_key(array: Any) -> bool:
+    dtypes = sys.modules["jax"].dtypes
+    return bool(dtypes.issubdtype(array.dtype, dtypes.prng_key))
+
+
+def memory(array: Any) -> None:
+    """Return nothing, because jax's arrays are immutable."""
+
+
+def with_numbers(array: Any, numbers: Any) -> object:
     jax = sys.modules["jax"]
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
-        result = jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(array))
-    else:
-        result = array.at[...].set(numbers.astype(array.dtype))  # It keeps a weak type, which decides later dtypes.
-    return jax.device_put(result, array.sharding) if array.committed else result
+    place = array.sharding if array._committed else None  # jax 0.4.30 has no public name for it.
+    set_mesh = getattr(jax, "set_mesh", nullcontext)  # An older jax has no current mesh, which would place the result.
+    with jax.transfer_guard("allow"), set_mesh(None), jax.default_device(next(iter(array.devices()))):
+        if _is_key(array):
+            return jax.device_put(jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(array)), place)
+        result = jax.device_put(numbers.astype(array.dtype), place)
+        # A weak type decides the dtypes of later results, and only an update keeps it.
+        return jax.device_put(array.at[...].set(result), place) if array.weak_type else result
 
 
 def compiler(array: Any) -> str | None:

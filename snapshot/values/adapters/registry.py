@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
@@ -14,6 +14,9 @@ from snapshot.values.stored_form import Array
 
 # Each framework has a module of the same name in this folder.
 _FRAMEWORKS = ("torch", "jax", "tensorflow")
+
+# It returns a plain array over some memory, or None once that is freed. It holds only borrowed memory alive.
+FindMemory = Callable[[], object | None]
 
 
 class Bits(NamedTuple):
@@ -39,8 +42,14 @@ class Adapter(Protocol):
     def to_host(self, obj: Any) -> object:
         """Return the object's data as Bits, or as anything else that can be stored."""
 
-    def like(self, obj: Any, numbers: Array) -> object:
-        """Return `numbers` in the type, dtype and device of `obj`. Gradients of the result flow on to `obj`."""
+    def memory(self, obj: Any) -> FindMemory | None:
+        """Return a way back to the memory that `with_numbers` would change, or None if it would change none."""
+
+    def with_numbers(self, obj: Any, numbers: Array) -> object:
+        """Write `numbers` into `obj` and return it. If it is immutable, return one that differs only in its numbers.
+
+        Gradients flow as they did before.
+        """
 
     def compiler(self, obj: Any) -> str | None:
         """Return what is compiling or transforming the code that made `obj`, if anything is."""

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -9,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.values.adapters.registry import Bits, Unreadable
+from snapshot.values.adapters.pages import is_writable
+from snapshot.values.adapters.registry import Bits, FindMemory, Unreadable
 from snapshot.values.converters import converter_advice, type_name
 from snapshot.values.dtypes import REALS
 from snapshot.values.kinds import Composite, sparse
@@ -55,24 +57,29 @@ def to_host(tensor: Any) -> object:
     tensor = tensor.resolve_conj().resolve_neg()
     kind = str(tensor.dtype).removeprefix("torch.")
     if kind == "bfloat16":
-        return Bits(kind, tensor.view(torch.int16).numpy())
+        return Bits(kind, _numpy(tensor.view(torch.int16)))
     if kind.startswith("float8") and kind in REALS:
-        return Bits(kind, tensor.view(torch.uint8).numpy())
+        return Bits(kind, _numpy(tensor.view(torch.uint8)))
     if kind in ("complex32", "bcomplex32"):
         return Bits(kind, tensor.to(torch.complex64).numpy())
     if kind == "float4_e2m1fn_x2":  # Each byte holds two numbers, the first in its low bits.
-        pairs = tensor.view(torch.uint8).numpy()
+        pairs = _numpy(tensor.view(torch.uint8))
         return Bits(
             "float4_e2m1fn",
             np.stack([pairs & 15, pairs >> 4], -1).reshape(*pairs.shape[:-1], 2 * (pairs.shape or (1,))[-1]),
         )
     if re.fullmatch(r"u?int[1-7]|bits.*", kind):
         raise Unreadable(f"torch does not say which numbers its dtype {kind} holds; check tensor.view(torch.uint8)")
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ and not _is_a(
-        tensor, "torch._subclasses", "FakeTensor"
-    ):
+    if _is_a(tensor, "torch._subclasses", "FakeTensor"):
+        raise Unreadable("its FakeTensor has no data to read")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise Unreadable(f"its {type_name(tensor)} keeps its data in its own way; {converter_advice(tensor)}")
-    return tensor.numpy()
+    return _numpy(tensor)
+
+
+def _numpy(tensor: Any) -> Any:
+    """Return a view of the tensor. `tensor.numpy()` would forbid the program ever to resize it."""
+    return np.from_dlpack(tensor)
 
 
 def _sparse(tensor: Any) -> object:
@@ -92,29 +99,78 @@ def _masked(tensor: Any) -> object:
 
 
 def _quantized(tensor: Any) -> dict[str, object]:
+    values = tensor.int_repr()
+    if bits := {"torch.quint4x2": 4, "torch.quint2x4": 2}.get(str(tensor.dtype)):
+        # torch gives a flat row of bytes. Each holds several numbers, the first in its low bits.
+        numbers = (values.numpy().reshape(-1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
+        values = numbers.reshape(-1)[: tensor.numel()].reshape(tensor.shape)
     if "per_tensor" in str(tensor.qscheme()):
-        return {"values": tensor.int_repr(), "scale": tensor.q_scale(), "zero_point": tensor.q_zero_point()}
+        return {"values": values, "scale": tensor.q_scale(), "zero_point": tensor.q_zero_point()}
     return {
-        "values": tensor.int_repr(),
+        "values": values,
         "scale": tensor.q_per_channel_scales(),
         "zero_point": tensor.q_per_channel_zero_points(),
         "axis": tensor.q_per_channel_axis(),
     }
 
 
-def like(tensor: Any, numbers: Any) -> object:
+def memory(tensor: Any) -> FindMemory | None:
     torch = sys.modules["torch"]
-    if tensor.layout != torch.strided:
+    tensor = _local(tensor)
+    if tensor.layout != torch.strided or not _can_change(tensor):
+        return None
+    storage = tensor.untyped_storage()
+    find_storage = (lambda: storage) if _is_borrowed(storage) else weakref.ref(storage)
+    dtype, size, place = tensor.dtype, storage.nbytes(), (tensor.storage_offset(), tensor.shape, tensor.stride())
+
+    def find() -> object:
+        if (found := find_storage()) is None or found.nbytes() < size:
+            return None
+        view = torch.empty(0, dtype=dtype, device=found.device).set_(found, *place)
+        return view if _can_change(view) else None
+
+    return find
+
+
+def with_numbers(tensor: Any, numbers: Any) -> object:
+    torch = sys.modules["torch"]
+    if _local(tensor).layout != torch.strided:
         return tensor
-    source = torch.from_numpy(numbers)
-    if type(tensor) is torch.Tensor and tensor.is_contiguous() and not tensor.requires_grad:
-        return source.to(tensor.device, tensor.dtype)
-    with torch.enable_grad():
-        result = tensor.clone()  # A clone keeps the strides, and hands gradients back unchanged.
-    if result.requires_grad and (tensor.is_leaf or tensor.retains_grad):
-        result.retain_grad()  # The caller may go on training it.
-    result.detach().copy_(source)
-    return result
+    if not _can_change(_local(tensor)):
+        tensor = tensor.clone()
+    # Autograd does not see a write to `data`, so it still accepts a tensor that it saved for the backward pass.
+    target, source = _local(tensor).data, torch.from_numpy(numbers)
+    if _is_a(tensor, "torch.distributed.tensor", "DTensor"):
+        distribute = sys.modules["torch.distributed.tensor"].distribute_tensor
+        source = distribute(source, tensor.device_mesh, tensor.placements, src_data_rank=None).to_local()
+    if str(target.dtype) == "torch.float4_e2m1fn_x2":
+        codes = numbers.astype(import_module("ml_dtypes").float4_e2m1fn).view(np.uint8)
+        target = target.view(torch.uint8)
+        source = torch.from_numpy(codes[..., ::2] | codes[..., 1::2] << 4).reshape(target.shape)
+    once = tuple(slice(None if stride else 1) for stride in target.stride())  # An expanded axis has one place.
+    with torch.inference_mode(target.is_inference()):
+        target[once].copy_(source[once])
+    return tensor
+
+
+def _local(tensor: Any) -> Any:
+    """Return the tensor that holds the numbers of a distributed one in this process."""
+    if _is_a(tensor, "torch.distributed.tensor", "DTensor"):
+        tensor = tensor.detach().to_local()
+    return tensor.trigger_wait() if hasattr(tensor, "trigger_wait") else tensor
+
+
+def _is_borrowed(storage: Any) -> bool:
+    """Whether the memory may be another library's, and so outlive the storage. torch 2.2 and older do not tell."""
+    return not (hasattr(storage, "resizable") and storage.resizable())
+
+
+def _can_change(tensor: Any) -> bool:
+    """torch does not know that borrowed memory is read-only, as that of `np.load(mmap_mode="r")` is."""
+    if tensor.device.type != "cpu" or not _is_borrowed(tensor.untyped_storage()):
+        return True
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return is_writable(tensor.data_ptr(), (last + 1) * tensor.element_size())
 
 
 def compiler(tensor: Any) -> str | None:
