@@ -206,7 +206,7 @@ class Subject(NamedTuple):
 
 
 def chosen(golden, extent, rng):
-    """Return the flat positions that a change affects, or None. Half of the time they are where numbers are smallest."""
+    """Return the flat positions that a change affects, or None. Half of the time, it is the smallest numbers."""
     sizes, positions = np.abs(golden.astype(np.float64)), np.arange(golden.size).reshape(golden.shape)
     if extent == "all":
         return positions.ravel()

@@ -55,9 +55,9 @@ def measure(pair: Pair) -> Measured:
     differing = outside = not_finite = 0
     worst: list[tuple[tuple[bool, float, int], Element]] = []
     largest: list[tuple[Any, float, float, float]] = []
-    overall = pair.new_overall()
+    overall = pair.overall
     with np.errstate(all="ignore"):
-        for start, g, a, judged in pair.blocks(overall):
+        for start, g, a, judged in pair.blocks():
             if judged.at.size:
                 differing += judged.at.size
                 outside += int(np.count_nonzero(judged.outside))

@@ -1,6 +1,7 @@
 """The bounds that hold for an array as a whole. It can fail on one of them with no element outside its tolerance."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,9 +15,9 @@ _ROUNDED_EACH_WAY = 8  # Fewer elements than this could all land on round number
 
 
 class Overall:
-    """Gathers its figures block by block. Errors are absolute under `rms=`, and else shares of |golden| + scale."""
+    """Errors are absolute under `rms=`, and else shares of |golden| + scale."""
 
-    def __init__(self, golden: Leaf, tolerance: Tolerance) -> None:
+    def __init__(self, golden: Leaf, tolerance: Tolerance, blocks: Iterable[tuple[int, Array, Array]]) -> None:
         self._tolerance = tolerance
         self._is_absolute = tolerance.absolute_rms is not None
         self._count = max(finite_count(golden) - (tolerance.absent if self._is_absolute else 0), 1)
@@ -27,9 +28,11 @@ class Overall:
         self._low_bits = 2 ** (25 - bits) - 1 if bits else 0
         self._grew = self._shrank = 0
         self._is_within_one_ulp = step is not None
+        with np.errstate(all="ignore"):
+            for _, was, now in blocks:
+                self._add(was, now)
 
-    def add(self, golden: Array, actual: Array) -> None:
-        """Add a pair of blocks. Call this under np.errstate(all="ignore")."""
+    def _add(self, golden: Array, actual: Array) -> None:
         if self._is_absolute:
             errors = np.subtract(actual, golden, dtype=np.promote_types(golden.dtype, np.float64))
         else:

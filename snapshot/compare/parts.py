@@ -10,14 +10,15 @@ moved, so a mask value or a fixed boundary in it changes nothing. Three kinds of
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from snapshot.compare.defaults import check_default, is_narrow, noise_unit
+from snapshot.compare.defaults import is_narrow, noise_unit
 from snapshot.compare.tolerance import Tolerance
-from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, least_swamping
+from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Census, least_swamping
 from snapshot.values.stored_form import Array
 
 _SMALL = 1 / 8  # A part is small if it stays below this share of the array's scale.
@@ -61,6 +62,9 @@ class _Slices:
         if self._numbers is not None:
             reduce.at(table, self._numbers[start : start + block.size], block)
             return
+        if self._count == 1:
+            table[0] = reduce.reduce(block, initial=table[0])
+            return
         if self._step > 1:
             block = reduce.reduceat(block, np.maximum(np.arange(-(start % self._step), block.size, self._step), 0))
         first = start // self._step % self._count
@@ -87,46 +91,56 @@ def _cuts(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
 class Parts:
     """Call `add` with each block, then `finish`, and then `caps`, all under np.errstate(all="ignore")."""
 
-    def __init__(self, shape: tuple[int, ...], tolerance: Tolerance) -> None:
-        self._shape, self._tolerance = shape, tolerance
+    def __init__(self, shape: tuple[int, ...], tolerance: Tolerance, rtol: float, census: Callable[[], Census]) -> None:
+        self._shape, self._tolerance, self._rtol, self._census = shape, tolerance, rtol, census
         self._places = tolerance.places() if tolerance.places else None
         self._slices = [_Slices(*cut, math.prod(shape)) for cut in _cuts(shape)]
         for axis, along in enumerate(() if self._places is None else self._places.T):
             names, numbers = np.unique(along, return_inverse=True)
             self._slices.append(_Slices(range(axis, axis + 1), 1, names.size, numbers.size, numbers))
-        self._rtol = max(check_default(tolerance.precision).largest, tolerance.measured_noise)
-        self._noise_of_large = self._largest_error = 0.0
         self._caps: list[tuple[_Slices, Cause, Array]] = []
-        self.sure = min(self._rtol, SWAMPED)  # An element that moved by less than this share of its size has no cap.
+        self.least_cap = math.inf  # The smallest cap of a row, a column or the whole.
+        self.least_share = math.inf  # The smallest share of an element's size that a variation caps it at.
 
     def add(self, start: int, sizes: Array, errors: Array, swamped: Array) -> None:
-        self._largest_error = max(self._largest_error, float(errors.max()))
-        self._noise_of_large = max(self._noise_of_large, float((errors * (sizes >= self._tolerance.scale)).max()))
-        of_moved, moved = sizes * (errors / errors), np.sign(errors)  # The former is NaN where nothing moved.
+        """`swamped` has the positions of those elements."""
+        moved = errors / errors  # It is NaN where nothing moved, which fmin and fmax pass over.
+        of_moved = sizes * moved
+        np.fmax(moved, 0, out=moved)
         for slices in self._slices:
             slices.gather(np.fmin, slices.low, start, of_moved)
             slices.gather(np.fmax, slices.high, start, of_moved)
             slices.gather(np.add, slices.moved, start, moved)
-            if swamped.any():
-                slices.gather(np.add, slices.swamped, start, moved * swamped)
+            if swamped.size:
+                np.add.at(slices.swamped, slices.of(start + swamped), 1.0)
 
-    def finish(self) -> None:
-        is_wide, least = not is_narrow(self._tolerance.precision), self._tolerance.least_move
-        flat = _FLAT * noise_unit(self._tolerance.precision)
+    def has_small_run(self, sizes: Array) -> bool:
+        is_small = sizes < _SMALL * self._tolerance.scale
+        runs = is_small[: sizes.size - sizes.size % _ENOUGH].view(np.uint64)  # Each is the _ENOUGH booleans of a run.
+        return bool((runs == 0x0101010101010101).any() or is_small[-_ENOUGH:].all())
+
+    def finish(self, largest_error: float) -> None:
+        is_wide = not is_narrow(self._tolerance.precision)
+        least, scale = self._tolerance.least_move, self._tolerance.scale
+        flat = max(_FLAT * noise_unit(self._tolerance.precision), 8 * self._tolerance.measured_noise)
         for slices in self._slices:
+            variation = slices.high - slices.low
+            may_vary_little = is_wide and np.fmin.reduce(variation) * SWAMPED < largest_error
+            if not (may_vary_little or slices.swamped.any() or np.fmin.reduce(slices.high) < _SMALL * scale):
+                continue
             most = np.maximum(slices.members / 2, _FEWEST if is_wide else _FEWEST + 1)
             # Half precision hides the noise of large elements, so there a few small ones that moved are no part.
             counts = slices.moved >= (np.minimum(most, _ENOUGH) if is_wide else most)
-            variation = slices.high - slices.low
             varies = counts & is_wide & (variation > flat * slices.high)
             tables: dict[Cause, Array] = {
-                "size": np.where(counts, self._cap_by_size(slices.high, math.sqrt(self._rtol) * slices.high), np.inf),
+                "size": self._cap_by_size(np.where(counts, slices.high, np.inf), math.sqrt(self._rtol) * slices.high),
                 "variation": np.where(varies, np.maximum(SWAMPED * variation, least), np.inf),
                 "swamped": np.where(slices.swamped >= most, least, np.inf),
             }
-            self._caps += [(slices, *table) for table in tables.items() if table[1].min() < self._largest_error]
+            self._caps += [(slices, *table) for table in tables.items() if table[1].min() < largest_error]
         if any(cause == "variation" for _, cause, _ in self._caps):
-            self.sure = min(self.sure, SWAMPED * flat)
+            self.least_share = SWAMPED * flat
+        self.least_cap = min((float(table.min()) for *_, table in self._caps), default=math.inf)
 
     def caps(self, start: int, sizes: Array, errors: Array, at: Array) -> Array:
         """Return how far each of the elements `at` in a block may move."""
@@ -147,21 +161,23 @@ class Parts:
 
     def _caps_by_run(self, sizes: Array, errors: Array, at: Array) -> Array:
         """A run is _ENOUGH neighbours that are not zero and have all moved."""
-        caps = np.full(at.size, np.inf)
         if sizes.size < _ENOUGH:
-            return caps
-        run = np.minimum(at - at % _ENOUGH, sizes.size - _ENOUGH) + np.arange(_ENOUGH)[:, None]
+            return np.full(at.size, np.inf)
+        starts = np.minimum(at - at % _ENOUGH, sizes.size - _ENOUGH)
+        is_first = np.append(True, starts[1:] != starts[:-1])
+        run = starts[is_first] + np.arange(_ENOUGH)[:, None]
         sizes, errors = sizes[run], errors[run]
-        if (among := np.flatnonzero(np.minimum(sizes, errors).all(axis=0))).size:
-            sizes, errors = sizes[:, among], errors[:, among]
-            high, second = sizes.max(axis=0), np.partition(errors, -2, axis=0)[-2]
-            # A smooth curve is small wherever it crosses zero, so a run may carry more noise than a row or a column.
-            by_size = self._cap_by_size(high, np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * second))
-            swamped = np.count_nonzero(errors > least_swamping(self._tolerance, sizes), axis=0)
-            caps[among] = np.where(swamped >= _ENOUGH * 3 / 4, self._tolerance.least_move, by_size)
-        return caps
+        high = sizes.max(axis=0)
+        is_swamped = (errors > least_swamping(self._tolerance, sizes)).sum(axis=0) >= _ENOUGH * 3 / 4
+        # A smooth curve is small wherever it crosses zero, so a run may carry more noise than a row or a column.
+        little = np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * np.sort(errors, axis=0)[-2])
+        caps = np.where(is_swamped, self._tolerance.least_move, self._cap_by_size(high, little))
+        found: Array = np.where(np.minimum(sizes, errors).all(axis=0), caps, np.inf)[np.cumsum(is_first) - 1]
+        return found
 
     def _cap_by_size(self, high: Array, little: Array) -> Array:
-        excused = np.minimum(BEYOND_WITNESSES * self._noise_of_large, little)
+        if not (is_small := high < _SMALL * self._tolerance.scale).any():
+            return np.full(high.size, np.inf)
+        excused = np.minimum(BEYOND_WITNESSES * self._census().noise_of_large, little)
         caps = np.maximum(np.maximum(2 * self._rtol * high, excused), self._tolerance.least_move)
-        return np.where(high < _SMALL * self._tolerance.scale, caps, np.inf)
+        return np.where(is_small, caps, np.inf)

@@ -75,8 +75,8 @@ class Tolerance(NamedTuple):
 
     @property
     def measured_noise(self) -> float:
-        """The largest error that calibration has seen, with its margin."""
-        return self.rtol if self.calibrated and self.calibrated.measured else 0.0
+        """The largest error that calibration has seen."""
+        return self.calibrated.measured.largest if self.calibrated and self.calibrated.measured else 0.0
 
     @property
     def typical(self) -> "Tolerance":

@@ -5,6 +5,7 @@ elements too, which are its witnesses. A tiny probability or a score that was se
 """
 
 import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -31,61 +32,88 @@ def least_swamping(tolerance: Tolerance, sizes: Array) -> Array:
     return np.maximum(share * sizes, tolerance.least_move)
 
 
-class Witnesses:
-    """Call `add` with each block, and then `caps`, both under np.errstate(all="ignore")."""
+class Census:
+    """What all elements together say. Only an array with a suspect needs it, so it takes a pass of its own."""
 
-    def __init__(self, tolerance: Tolerance) -> None:
-        self._tolerance = tolerance
+    def __init__(self, tolerance: Tolerance, blocks: Iterable[tuple[Array, Array, Array]]) -> None:
+        """`blocks` yields the golden's numbers, their sizes and their errors."""
+        counts = np.zeros(2 * _EXPONENTS)
+        self.has_negatives = False
+        self.noise_of_large = 0.0  # The largest error of an element of at least the typical size.
+        self.noise_of_all = 0.0  # The largest error, beyond its own rounding, of an element that is not swamped.
+        for golden, sizes, errors in blocks:
+            counts += np.bincount(_bins(sizes[sizes > tolerance.least_move]), minlength=counts.size)
+            self.has_negatives = self.has_negatives or bool((golden.real < 0).any())
+            self.noise_of_large = max(self.noise_of_large, float((errors * (sizes >= tolerance.scale)).max()))
+            noise = _beyond_rounding(tolerance, sizes, errors) * (errors <= least_swamping(tolerance, sizes))
+            self.noise_of_all = max(self.noise_of_all, float(noise.max()))
+        self.counts = counts.cumsum()  # How many numbers lie between zero and each power of two.
+
+
+class Witnesses:
+    """Call `add` for each block, and then `caps`, both under np.errstate(all="ignore")."""
+
+    def __init__(self, tolerance: Tolerance, census: Callable[[], Census]) -> None:
+        self._tolerance, self._census = tolerance, census
         self._eps = FLOATS[tolerance.precision].eps
         self._reach = min(_REACH, 1 / (4 * self._eps))
-        # For each power of two: how many elements of that size are not swamped, and the largest of their errors.
-        self._counts, self._noise = np.zeros((2, 2 * _EXPONENTS))
+        self._noise = np.zeros(2 * _EXPONENTS)  # The largest error of the witnesses of each size.
         self._factors = np.zeros(3)  # The count, the sum and the sum of squares of actual / golden where swamped.
         self._swamped = self._noisy = 0
-        self._has_negatives = False
 
-    def add(self, golden: Array, actual: Array, sizes: Array, errors: Array, swamped: Array) -> None:
-        self._has_negatives = self._has_negatives or bool((golden.real < 0).any())
-        spared = ~swamped & (sizes > self._tolerance.least_move)
-        peers = sizes[spared & (sizes < self._reach * self._tolerance.atol)]
-        self._counts += np.bincount(_bins(peers), minlength=self._counts.size)
-        beyond_rounding = errors - _OWN_ROUNDING * self._eps * sizes
-        noisy = np.flatnonzero(spared & (beyond_rounding > 0))
-        self._noisy += noisy.size
-        np.maximum.at(self._noise, _bins(sizes[noisy]), beyond_rounding[noisy].astype(np.float64))
-        if (at := np.flatnonzero(swamped)).size:
-            self._swamped += at.size
-            factors = (actual[at] / golden[at]).real[sizes[at] > 0].clip(-1000, 1000).astype(np.float64)
-            self._factors += factors.size, factors.sum(), np.square(factors).sum()
+    def add(self, golden: Array, actual: Array, sizes: Array, errors: Array, is_swamped: Array) -> None:
+        """Add the elements that moved by enough of their size to be swamped, or a witness to a peer."""
+        noise = _beyond_rounding(self._tolerance, sizes, errors)
+        noisy = ~is_swamped & (noise > 0)
+        np.maximum.at(self._noise, _bins(sizes[noisy]), noise[noisy].astype(np.float64))
+        self._noisy += int(np.count_nonzero(noisy))
+        if swamped := int(np.count_nonzero(is_swamped)):
+            self._swamped += swamped
+            factors = (actual / golden).real[is_swamped & (sizes > 0)].clip(-1000, 1000)
+            self._factors += factors.size, float(factors.sum()), float(np.square(factors).sum())
 
     def caps(self, sizes: Array, errors: Array) -> Array:
         """Return how far each of these swamped elements may move."""
         tolerance, is_half = self._tolerance, is_narrow(self._tolerance.precision)
-        reach, noise = _bins(self._reach * errors), np.maximum.accumulate(self._noise)
-        if is_half and self._noisy < self._swamped:  # Noise shows on more elements than it swamps.
-            noise[:] = 0
-        allowed = BEYOND_WITNESSES * noise[reach]
-        # One with hardly any peers that stood still may be what is left where large numbers cancel exactly, like the
-        # sine of pi, unless it is far too small for that. Then any element can be its witness.
-        residue = min(self._eps, FLOATS["float32"].eps) * tolerance.scale
-        still = np.cumsum(self._counts)[reach] - 2 * (self._swamped - 1)
-        still[(sizes > 0) & (np.maximum(sizes, errors) < _LEAST_RESIDUE * residue)] = np.inf
-        # Without negative numbers, as among probabilities, a cancellation is unlikely, and one such peer rules it out.
-        few, fewer = (_CROWD, 3) if self._has_negatives else (1, 1)
-        allowed[still < few] += BEYOND_WITNESSES * noise[-1]
-        allowed[still < fewer] += (_MOST_RESIDUE_IN_HALF if is_half else _MOST_RESIDUE) * residue
-        if is_half and self._has_negatives and tolerance.is_later_call:
-            # Such noise strikes few elements, so in a long run it now and then strikes one that has no witness.
-            allowed += self._eps * tolerance.scale
+        # In half precision, noise shows on more elements than it swamps.
+        leeway = 0.0 if is_half and self._noisy < self._swamped else BEYOND_WITNESSES
+        reach = _bins(self._reach * errors)
+        allowed = leeway * np.maximum.accumulate(self._noise)[reach]
+        if (errors > allowed).any():
+            allowed += self._without_peers(sizes, errors, reach, leeway)
         if self._share_a_factor():
             allowed[sizes > 0] = 0
         return np.maximum(allowed, least_swamping(tolerance, sizes))
+
+    def _without_peers(self, sizes: Array, errors: Array, reach: Array, leeway: float) -> Array:
+        """Return the room of those that have hardly any peers which stood still.
+
+        Such an element may be what is left where large numbers cancel exactly, like the sine of pi, unless it is far
+        too small for that. Any element can be its witness.
+        """
+        tolerance, is_half = self._tolerance, is_narrow(self._tolerance.precision)
+        census = self._census()
+        residue = min(self._eps, FLOATS["float32"].eps) * tolerance.scale
+        still = census.counts[reach] - (sizes > 0) - 3 * (self._swamped - 1.0)
+        still[(sizes > 0) & (np.maximum(sizes, errors) < _LEAST_RESIDUE * residue)] = np.inf
+        # Without negative numbers, as among probabilities, a cancellation is unlikely, and one such peer rules it out.
+        few, fewer = (_CROWD, 3) if census.has_negatives else (1, 1)
+        most = _MOST_RESIDUE_IN_HALF if is_half else _MOST_RESIDUE
+        room: Array = leeway * census.noise_of_all * (still < few) + most * residue * (still < fewer)
+        # Noise in half precision strikes few elements. In a long run, it now and then strikes one that has no witness.
+        is_unlucky = is_half and census.has_negatives and tolerance.is_later_call
+        return room + self._eps * tolerance.scale if is_unlucky else room
 
     def _share_a_factor(self) -> bool:
         count, total, squares = self._factors.tolist()
         return bool(count >= _CROWD and math.sqrt(max(squares / count - (total / count) ** 2, 0)) < _ALIKE)
 
 
+def _beyond_rounding(tolerance: Tolerance, sizes: Array, errors: Array) -> Array:
+    beyond: Array = errors - _OWN_ROUNDING * FLOATS[tolerance.precision].eps * sizes
+    return beyond
+
+
 def _bins(sizes: Array) -> Array:
-    bins: Array = np.frexp(sizes)[1].clip(-_EXPONENTS, _EXPONENTS - 1) + _EXPONENTS
+    bins: Array = np.minimum(np.maximum(np.frexp(sizes)[1] + _EXPONENTS, 0), 2 * _EXPONENTS - 1)
     return bins
