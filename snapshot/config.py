@@ -56,7 +56,7 @@ class Config(NamedTuple):
     known: tuple[Rule, ...] = ()
     for_any: tuple[Rule, ...] = ()  # The checks that these select have one golden for all hardware.
     separate_by: tuple[str, ...] = ()
-    strict: bool = False
+    strict: bool = True
 
     @property
     def goldens(self) -> Path:
@@ -96,7 +96,7 @@ def load_config(root: Path) -> Config:
             known=tuple(_rules(table, "known", "known", ("reason",))),
             for_any=(*for_all, *(rule for rule in rules if rule.is_for_any)),
             separate_by=parse_separation(table.get("separate_by", [])),
-            strict=_typed("strict", table.get("strict", False), bool, "true or false"),
+            strict=_typed("strict", table.get("strict", True), bool, "true or false"),
         )
 
 

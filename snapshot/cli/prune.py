@@ -18,7 +18,7 @@ def command(yes: bool, hardware: tuple[str, ...], pytest_args: tuple[str, ...]) 
 
     A golden is unused if its file, test or parameter is gone, or its test passed without it. Another machine may have
     tests that this one lacks, so its goldens are only listed until you name it with --hardware. After a rename, use
-    `snapshot move` instead. Other arguments go to pytest.
+    `snapshot move` instead. Other arguments go to pytest. With node ids, only the goldens of those tests are pruned.
 
     \b
     Example:

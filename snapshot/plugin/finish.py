@@ -4,18 +4,20 @@ As in check.py, wording and recording are imported only for a test that needs th
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pytest
-from _pytest.skipping import evaluate_xfail_marks
+from _pytest.skipping import Xfail, evaluate_xfail_marks
 
 from snapshot.errors import StoreError
 from snapshot.plugin.check import Checks, Problem
 from snapshot.plugin.run import run_of
-from snapshot.plugin.summary import unused_lines
 from snapshot.plugin.unused import may_check_in_teardown, unused_goldens
-from snapshot.runs.outcome import Outcome
+from snapshot.plugin.unused_summary import unused_failure
+from snapshot.runs.outcome import Outcome, UnusedGolden, Use
 from snapshot.store.model import Place
+from snapshot.text import first_few, visible
 
 if TYPE_CHECKING:
     from snapshot.plugin.record import Decision
@@ -36,7 +38,9 @@ class Mismatch(pytest.fail.Exception, AssertionError):  # type: ignore[name-defi
 class Attempt:
     """One run of one test. A test that is retried has several."""
 
-    def __init__(self, item: pytest.Item, *, is_retry: bool) -> None:
+    def __init__(self, item: pytest.Item, *, is_retry: bool, earlier: Sequence[Use]) -> None:
+        """`earlier` has the checks that differed in the tries before this one."""
+        self._earlier = earlier
         self._run = run_of(item.config)
         self._item = item
         self.checks = Checks(self._run, item)
@@ -45,32 +49,35 @@ class Attempt:
         self._unreported: list[Problem] = []  # Those that no report has shown yet.
         self._raised: BaseException | None = None  # The last error that this class raised.
         self._reports: list[tuple[pytest.TestReport, str]] = []  # Each with the outcome that it had at first.
-        self._unused: list[str] = []  # The goldens that it passed without using.
+        self._unused: list[UnusedGolden] = []
+        self._was_cut_short = item.config.getoption("setuponly", False)
         if is_retry:
             self._other_failure = _RETRIED
-        elif item.config.getoption("setuponly", False):
+        elif self._was_cut_short:
             self._other_failure = "it was not run"
 
     def after_call(self) -> None:
         if self.checks.uncompared:
             self.checks.ensure_judge().problems.note_uncompared()
         self._fail_on_problems()
-        if diverged := [entry for entry, did in self.checks.known.items() if did]:
+        if self._run.mode.is_strict and not may_check_in_teardown(self._item):
+            self._look_for_unused()
+        if not self._run.mode.prunes and (diverged := [entry for entry, did in self.checks.known.items() if did]):
             from snapshot.report import failure
 
             self._raised = pytest.xfail.Exception(failure.known(diverged[-1].layer.source, diverged[-1].reason))
             raise self._raised
-        if self._run.mode.is_strict and not may_check_in_teardown(self._item):
-            self._look_for_unused()
 
     def after_teardown(self) -> None:
         with self._run.lock:  # A check that another thread is making right now still counts.
             self.checks.refusals.has_ended = True
         self._fail_on_problems()  # Fixtures may have made checks.
+        self._fail_if_the_retry_evades()
         self._look_for_unused()
 
-    def note_report(self, report: pytest.TestReport, error: BaseException | None, *, is_subtest: bool) -> None:
+    def note_report(self, report: pytest.TestReport, call: pytest.CallInfo[None], *, is_subtest: bool) -> None:
         """Take note of the report of a phase or of a subtest."""
+        error = call.excinfo and call.excinfo.value
         self.checks.refusals.forget(error)
         if is_subtest and report.skipped:
             self.checks.left_a_part = True
@@ -79,10 +86,23 @@ class Attempt:
                 self._unreported = []
             self._note_xfail_marker()
         elif not report.passed or hasattr(report, "wasxfail"):
+            self._was_cut_short = True
             self._note_other_failure("it was skipped" if report.skipped else "it failed for another reason too")
             if not is_subtest:
-                self._add_problems_to(report)
+                self._add_problems_to(report, call)
         self._reports.append((report, report.outcome))
+
+    def mismatches(self) -> list[Use]:
+        """Return the checks that a retry must make again."""
+        differing = [use for use in self.checks.uses if use.status == "differs"]
+        return [] if self._expects_a_mismatch() else [*self._evaded(), *differing]
+
+    def abandon(self) -> str | None:
+        """The run ends inside this test, as by pytest.exit. Return the failure that its checks had found by then."""
+        self._note_other_failure("the run ended inside it")
+        self._take_new_problems()
+        differing = _differing(self._problems)
+        return self._message(differing) if differing and not self._expects_a_mismatch() else None
 
     def finish(self) -> Outcome:
         checks = self.checks
@@ -98,8 +118,8 @@ class Attempt:
         if checks.judge:
             outcome.other_setups = checks.judge.other_setups
             outcome.size_notes = [] if refusal else checks.judge.size_notes
+        outcome.unused = self._unused if self._has_run_in_full() else []
         if outcome.complete:
-            outcome.unused = self._unused
             outcome.stale = [entry.layer.source for entry, diverged in checks.known.items() if not diverged]
         try:
             self._run.clear_leftovers(self._item, {use.hardware for use in checks.uses})
@@ -146,28 +166,40 @@ class Attempt:
             raise self._raised
 
     def _look_for_unused(self) -> None:
-        checks, mode = self.checks, self._run.mode
-        has_passed = all(report.passed for report, _ in self._reports) and self._other_failure in (None, _RETRIED)
-        if self._raised or not has_passed or checks.skipped_a_part or not mode.names_unused:
+        mode = self._run.mode
+        if mode.observes or mode.prunes or isinstance(self._raised, Mismatch) or not self._has_run_in_full():
             return
-        if unused := unused_goldens(self._run, self._item, checks.test, checks.uses):
-            from snapshot.store.listing import full_title
+        self._unused = list(unused_goldens(self.checks))
+        if mode.is_strict and (own := [one for one in self._unused if not one.is_borrowed and not one.is_shared]):
+            self._raised = Mismatch(unused_failure(own))
+            raise self._raised
 
-            self._unused = [full_title(*golden) for golden in unused]
-            if mode.is_strict:
-                self._note_other_failure("it left a golden unused")
-                self._raised = Mismatch("\n".join(unused_lines(self._unused)))
-                raise self._raised
+    def _has_run_in_full(self) -> bool:
+        return not self._was_cut_short and not self.checks.skipped_a_part
 
-    def _add_problems_to(self, report: pytest.TestReport) -> None:
-        """The test ended in an error or a skip, which must not hide what its checks had found by then."""
+    def _add_problems_to(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
+        """The test ended in an error, a skip or an xfail, which must not hide what its checks had found by then."""
         self._take_new_problems()
         problems, self._unreported = self._unreported, []
-        differing = [problem for problem in problems if problem.status != "missing"]
         if problems and report.failed:
             report.sections.append(("goldens", self._message(problems)))
-        elif differing and report.skipped and not hasattr(report, "wasxfail") and not self._is_marked_xfail():
-            report.outcome, report.longrepr = "failed", self._message(differing)
+        elif report.skipped and (differing := _differing(problems)) and not self._expects_a_mismatch():
+            # The mismatch came first, so it ends the test as an assert would have. Plugins that retry read the call.
+            with pytest.raises(Mismatch) as call.excinfo:
+                raise Mismatch(self._message(differing))
+            report.outcome, report.longrepr = "failed", str(call.excinfo.value)
+            vars(report).pop("wasxfail", None)
+
+    def _fail_if_the_retry_evades(self) -> None:
+        """A retry excuses a mismatch only by making that check again."""
+        if (evaded := self._evaded()) and not any(outcome == "failed" for _, outcome in self._reports):
+            names = first_few(sorted({visible(use.name) for use in evaded}), 5)
+            self._raised = Mismatch(f"{names} differed in an earlier try, and the retry ended without checking again")
+            raise self._raised
+
+    def _evaded(self) -> list[Use]:
+        checked = {(use.hardware, use.name, use.dtype) for use in self.checks.uses}
+        return [use for use in self._earlier if (use.hardware, use.name, use.dtype) not in checked]
 
     def _message(self, problems: list[Problem]) -> str:
         from snapshot.report import failure
@@ -181,8 +213,20 @@ class Attempt:
         self._other_failure = self._other_failure or other_failure
 
     def _note_xfail_marker(self) -> None:
-        if self._is_marked_xfail():
+        if self._xfail_marker():
             self._note_other_failure("it is marked xfail")
 
-    def _is_marked_xfail(self) -> bool:
-        return not self._item.config.getoption("runxfail", True) and evaluate_xfail_marks(self._item) is not None
+    def _expects_a_mismatch(self) -> bool:
+        if (marker := self._xfail_marker()) is None:
+            return False
+        if isinstance(marker.raises, type | tuple):
+            return issubclass(Mismatch, marker.raises)
+        return marker.raises is None or marker.raises.matches(Mismatch(""))
+
+    def _xfail_marker(self) -> Xfail | None:
+        return None if self._item.config.getoption("runxfail", True) else evaluate_xfail_marks(self._item)
+
+
+def _differing(problems: list[Problem]) -> list[Problem]:
+    """Leave out missing goldens, since a test that skips or gives up can never record them."""
+    return [problem for problem in problems if problem.status != "missing"]

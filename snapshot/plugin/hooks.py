@@ -36,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--goldens-update": "accept the values that are new or fail in this run",
         "--goldens-all": "with --goldens-update: also record the values that pass",
         "--goldens-pending": "with --goldens-update: leave the values pending instead of accepting them",
-        "--goldens-strict": "fail a test that passes without using one of its goldens",
+        "--goldens-strict": "fail a test that leaves one of its goldens unused, even under strict = false",
     }
     for flag, text in flags.items():
         group.addoption(flag, action="store_true", help=text)

@@ -19,8 +19,8 @@ class Mode(NamedTuple):
     accepts: bool = False  # The values are accepted at the end of the run.
     accepting_process: int | None = None  # Its id. The workers of xdist do not know it.
     observes: bool = False  # `calibrate` or `flaky` studies the values, so the project's pending folder is left alone.
-    names_unused: bool = True  # A golden that its test passes without using is reported.
-    is_strict: bool = False  # Such a golden fails its test.
+    prunes: bool = False  # `snapshot prune` lists the unused goldens itself, and learns only from tests that pass.
+    is_strict: bool = False  # A test fails if it leaves a golden of its own hardware unused.
 
 
 CONFIG = pytest.StashKey[Config]()
@@ -31,15 +31,12 @@ def mode_of(config: pytest.Config) -> Mode:
     """Read the mode from the command line."""
     option, pending = config.option, config.stash[CONFIG].pending
     if option.goldens_observe:
-        return Mode(
-            option.goldens_observe.absolute(), mismatch_passes=True, records_all=True, observes=True, names_unused=False
-        )
+        return Mode(option.goldens_observe.absolute(), mismatch_passes=True, records_all=True, observes=True)
     if not option.goldens_update:
         if option.goldens_all or option.goldens_pending:
             raise pytest.UsageError("--goldens-all and --goldens-pending go with --goldens-update")
-        # `snapshot prune` lists unused goldens itself, and learns of them only from tests that pass.
         if IS_PRUNING in config.stash or getattr(config, "workerinput", {}).get("goldens_is_pruning"):
-            return Mode(pending, names_unused=False)
+            return Mode(pending, prunes=True)
         return Mode(pending, is_strict=option.goldens_strict or config.stash[CONFIG].strict)
     interrupt_on_sigterm(config)
     if option.goldens_pending:

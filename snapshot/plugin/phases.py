@@ -16,8 +16,9 @@ import pytest
 from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import AbsentDeviceError, parse_device
 from snapshot.plugin.mode import CONFIG
+from snapshot.plugin.strays import STRAYS
 from snapshot.runs.items import file_of_item, identity_of, line_text, parameters_of
-from snapshot.runs.outcome import attach_outcome
+from snapshot.runs.outcome import Use, attach_outcome
 from snapshot.text import visible_lines
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _SNAPSHOT: "pytest.StashKey[Snapshot]" = pytest.StashKey()
 _ATTEMPT: "pytest.StashKey[Attempt]" = pytest.StashKey()
 _IS_CALLING = pytest.StashKey[bool]()  # Set during the call. True if the attempt began there, without the fixture.
 _HAS_RUN = pytest.StashKey[bool]()
+_MISMATCHES = pytest.StashKey[list[Use]]()  # Those of the tries so far, which a retry must check again.
 _HAS_STORES = pytest.StashKey[dict[tuple[str, Path], bool]]()  # By folder and test file.
 
 
@@ -60,7 +62,8 @@ def _start_attempt(item: pytest.Item) -> None:
 
     # Some plugins retry without a report of the teardown; pytest-rerunfailures also does after a crashed worker.
     is_retry = _HAS_RUN in item.stash or _ATTEMPT in item.stash or getattr(item, "execution_count", 1) > 1
-    item.stash[_ATTEMPT] = Attempt(item, is_retry=is_retry)
+    earlier = item.stash[_ATTEMPT].mismatches() if _ATTEMPT in item.stash else item.stash.get(_MISMATCHES, [])
+    item.stash[_ATTEMPT] = Attempt(item, is_retry=is_retry, earlier=earlier)
 
 
 def _follow_if_it_has_goldens(item: pytest.Item) -> bool:
@@ -88,6 +91,16 @@ def _golden_device_present(request: pytest.FixtureRequest) -> None:
         pytest.skip(f"no {device} device")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    try:
+        return (yield)
+    except pytest.exit.Exception:  # It may ask for exit code 0, and the test gets no report.
+        if (attempt := item.stash.get(_ATTEMPT, None)) and (failure := attempt.abandon()):
+            item.config.stash[STRAYS].note_late(item.nodeid, failure)
+        raise
+
+
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     item.stash[_IS_CALLING] = _follow_if_it_has_goldens(item)
@@ -103,6 +116,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, object, object]:
     result = yield
+    if _ATTEMPT not in item.stash and item.stash.get(_MISMATCHES, None):  # A retry was skipped during its setup.
+        _start_attempt(item)
     if attempt := item.stash.get(_ATTEMPT, None):
         attempt.after_teardown()
     return result
@@ -116,10 +131,11 @@ def pytest_runtest_makereport(
     if report.failed and call.excinfo and isinstance(call.excinfo.value, SnapshotError):
         report.longrepr = _without_traceback(item, call.excinfo)
     if attempt := item.stash.get(_ATTEMPT, None):
-        attempt.note_report(report, call.excinfo and call.excinfo.value, is_subtest=_IS_CALLING in item.stash)
+        attempt.note_report(report, call, is_subtest=_IS_CALLING in item.stash)
     if call.when == "teardown":
         if attempt:
             del item.stash[_ATTEMPT]
+            item.stash[_MISMATCHES] = attempt.mismatches()
             attach_outcome(report, attempt.finish())
         elif _HAS_RUN in item.stash or _file_has(item, "pending"):
             from snapshot.plugin.run import run_of

@@ -18,6 +18,7 @@ from snapshot.hardware.ids import ANY
 from snapshot.lookup import Lookup
 from snapshot.plugin.mode import CONFIG, MODE, Mode
 from snapshot.prune.collected import COLLECTED, CollectedTests
+from snapshot.prune.file_tests import FileTests
 from snapshot.runs.items import declared_device, file_of_item, node_of
 from snapshot.store.leftovers import Leftovers
 
@@ -36,7 +37,7 @@ class Run:
         self.lookup = Lookup(config)
         self.machine = config.machine()
         self.lock = threading.RLock()  # A test may check from several threads, and an open store has one position.
-        self.cases = cache(collected.cases)
+        self.tests_of = cache(lambda file: FileTests(config.root / file, collected.cases(file) or []))
         self._collected = collected
         self._leftovers: dict[str, list[Leftovers]] = {}
 

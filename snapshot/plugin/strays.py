@@ -1,4 +1,4 @@
-"""Fail a test for a check whose error cannot reach it: one in a forked process, or in a thread that outlives it."""
+"""Fail a test for a check whose error cannot reach it, such as one in a forked process or in a late thread."""
 
 import json
 import mmap
@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from snapshot.runs.outcome import packed, unpacked
-from snapshot.text import visible
+from snapshot.text import visible_lines
 
 _NOTE_BYTES = 1 << 14
 _PATIENCE = 2.0  # How many seconds the end of a run waits for threads that may still make a check.
@@ -66,12 +66,17 @@ class Strays:
             config.workeroutput["goldens_strays"] = packed(dict(self._late))
             return
         for nodeid, message in dict(self._late).items():
-            file, _, name = nodeid.partition("::")
-            report = pytest.TestReport(nodeid, (file, None, name), {}, "failed", visible(message), "teardown")
-            vars(report)["worker_id"] = self._workers.get(nodeid, "")
-            config.hook.pytest_runtest_logreport(report=report)
-        if self._late and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            fail_late(session, nodeid, message, self._workers.get(nodeid, ""))
+
+
+def fail_late(session: pytest.Session, nodeid: str, message: str, worker: str | None = None) -> None:
+    """Fail a test that has ended. If its `worker` is given, what the test did with goldens is forgotten."""
+    file, _, name = nodeid.partition("::")
+    report = pytest.TestReport(nodeid, (file, None, name), {}, "failed", visible_lines(message), "teardown")
+    vars(report)["worker_id"] = worker
+    session.config.hook.pytest_runtest_logreport(report=report)
+    if session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 def _wait_for_threads() -> None:

@@ -10,6 +10,8 @@ import pytest
 from snapshot.config import Config
 from snapshot.hardware.ids import plain_id
 from snapshot.plugin.mode import CONFIG, MODE
+from snapshot.plugin.strays import fail_late
+from snapshot.plugin.unused_summary import unused_failure, unused_in_run, unused_lines
 from snapshot.prune.pytest_plugin import RunEvidence
 from snapshot.runs.outcome import Outcome, outcome_of
 from snapshot.text import Styled, counted, listed, matches, visible
@@ -50,8 +52,11 @@ class RunSummary:
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_sessionfinish")
     def pytest_sessionfinish_first(self, session: pytest.Session) -> None:
-        """A mismatch passes in an observed run, so that run must not decide what --lf selects next."""
-        if self._mode.observes:
+        """This comes before the plugins that write down the run's failures."""
+        for nodeid, goldens in unused_in_run(self._outcomes).items() if self._mode.is_strict else ():
+            if shared := [golden for golden in goldens if golden.is_shared and not golden.is_borrowed]:
+                fail_late(session, nodeid, unused_failure(shared))
+        if self._mode.observes:  # A mismatch passes in such a run, so it must not decide what --lf selects next.
             session.config.option.cacheshow = True  # This late, it only keeps pytest from saving the last failures.
 
     @pytest.hookimpl(trylast=True)
@@ -84,7 +89,7 @@ class RunSummary:
 
     def _settle(self, config: pytest.Config, outcomes: list[Outcome]) -> None:
         self._lines = list(_summary(outcomes, self._mode.mismatch_passes))
-        if unused := sorted({title for outcome in outcomes for title in outcome.unused}):
+        if unused := sorted(chain.from_iterable(unused_in_run(self._outcomes).values())):
             self._lines += unused_lines(unused)
         self._problems = list(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems))
         if self._mode.accepts:
@@ -111,13 +116,6 @@ class RunSummary:
         label = "error" if is_error else "warning: values are not pending"
         for line in listed([f"{label}: {problem}" for problem in self._problems]):
             terminalreporter.write_line(visible(line), red=is_error, yellow=not is_error)
-
-
-def unused_lines(titles: list[str]) -> list[str]:
-    them = "it" if len(titles) == 1 else "them"
-    advice = f"check {them} again, or remove {them} with `snapshot prune --hardware ID`"
-    head = Styled(f"passed without using {counted(len(titles), 'golden')}; {advice}", "caution")
-    return [head, *listed([f"  {title}" for title in titles])]
 
 
 def _summary(outcomes: list[Outcome], updating: bool) -> Iterator[str]:

@@ -1,36 +1,77 @@
 """Find the goldens that one test passed without using. Unlike `snapshot prune`, this needs no other test to run."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import pytest
 
 from snapshot.errors import SnapshotError
+from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY, backend_of
-from snapshot.node_ids import axis_value
+from snapshot.plugin.check import Checks
 from snapshot.plugin.run import Run
-from snapshot.runs.items import Identity, declared_device, function_of, parameters_of
-from snapshot.runs.outcome import Use
+from snapshot.prune.collected import CollectedTest
+from snapshot.runs.items import Identity, declared_device, declared_dtype, function_of, parameters_of
+from snapshot.runs.outcome import UnusedGolden
 from snapshot.store.model import Key, Place
 
 
-def unused_goldens(run: Run, item: pytest.Item, test: Identity, uses: Sequence[Use]) -> list[tuple[Place, Key]]:
-    """Return the test's goldens that none of `uses` asked for.
+def unused_goldens(checks: Checks) -> Iterator[UnusedGolden]:
+    """Yield the goldens that the test answers for, and that none of its checks asked for.
 
-    Cases that differ only in their dtype or device share an id, so each answers for the goldens of its own.
+    Cases that differ only in their dtype or device share an id, so each answers for the goldens of its own. All of them
+    answer together for a golden of a dtype that no case has, and so do tests that a marker gives one id.
     """
-    parameters, found = parameters_of(item), set()
+    item, dtype = checks.item, declared_dtype(checks.item)
+    names = {use.name for use in checks.uses}
+    for place, key, is_borrowed in sorted(_not_asked_for(checks)):
+        if dtype not in ("", key.dtype) and key.name in names:
+            continue  # It is this test's check in another dtype, for which there may be no case on this machine.
+        cases = _on_this_device(item, checks.run.tests_of(checks.test.file).by_id.get(key.test, []), place)
+        of_its_dtype = [case for case in cases if case.dtype in ("", key.dtype)]
+        if dtype in ("", key.dtype) or (cases and not of_its_dtype):
+            from snapshot.store.listing import full_title
+
+            answering = len(of_its_dtype or cases)
+            # A check with `dtype=` files its golden under that dtype from any case.
+            is_shared = answering > 1 or (checks.gives_dtype and len(cases) > 1)
+            function = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{function_of(item)}"
+            yield UnusedGolden(
+                full_title(place, key), place.hardware, key.name, key.dtype, is_borrowed, answering, is_shared, function
+            )
+
+
+def _not_asked_for(checks: Checks) -> set[tuple[Place, Key, bool]]:
+    """Return each golden under the test's id that it did not use, and whether it is borrowed."""
+    run, test, found = checks.run, checks.test, set()
     with run.lock, suppress(SnapshotError):  # It is for a check to report an unreadable store or an absent device.
-        ran_on = {use.hardware for use in uses} - {ANY}
-        if "device" in parameters or not ran_on:
-            ran_on = {run.machine.hardware(run.machine.device(declared_device(item))).id}
-        for hardware in ran_on if "device" in parameters else [*ran_on, ANY]:
-            owner, keys = _nearest_goldens(run, Place(test.file, hardware), test.id)
-            used = {(use.name, use.dtype) for use in uses if hardware in (use.hardware, ANY)}
-            found |= {(owner, key) for key in keys if key[1:] not in used}
-    if found and parameters.get("dtype") is not None and (dtype := axis_value("dtype", parameters["dtype"])):
-        found = {(place, key) for place, key in found if key.dtype == dtype}
-    return sorted(found) if found and not _shares_its_id(run, item, test) else []
+        for hardware in (ANY, *_hardware_of(checks)):
+            place, keys = _nearest_goldens(run, Place(test.file, hardware), test.id)
+            used = {(use.name, use.dtype) for use in checks.uses if hardware in (use.hardware, ANY)}
+            found |= {(place, key, place.hardware != hardware) for key in keys if key[1:] not in used}
+    return found
+
+
+def _hardware_of(checks: Checks) -> set[str]:
+    """Return the hardware that the test ran on. One that checked no value may have run on the accelerator in use."""
+    machine, ran_on = checks.run.machine, {use.hardware for use in checks.uses} - {ANY}
+    if ran_on and "device" not in parameters_of(checks.item):
+        return ran_on
+    declared = machine.device(declared_device(checks.item))
+    return set(filter(None, map(machine.id_for, (declared, declared or started_accelerator()))))
+
+
+def _on_this_device(item: pytest.Item, cases: Sequence[CollectedTest], place: Place) -> list[CollectedTest]:
+    """Leave out the cases for other devices. Another function may use a golden for all hardware from any device."""
+    device = declared_device(item)
+    return [
+        case
+        for case in cases
+        if not device
+        or case.device in ("", device.kind)
+        or (place.hardware == ANY and case.function != function_of(item))
+    ]
 
 
 def has_goldens(run: Run, test: Identity) -> bool:
@@ -47,15 +88,6 @@ def _nearest_goldens(run: Run, place: Place, test: str) -> tuple[Place, list[Key
             if keys := run.lookup.keys_of(store, test):
                 return store, keys
     return place, []
-
-
-def _shares_its_id(run: Run, item: pytest.Item, test: Identity) -> bool:
-    """Return whether, through a marker's `id`, another test may be the one that uses them."""
-    is_marked = any("id" in marker.kwargs for marker in item.iter_markers("golden"))
-    if (cases := run.cases(test.file)) is None:
-        return is_marked
-    sharing = [case for case in cases if case.id == test.id]
-    return len(sharing) > 1 and (is_marked or any(case.function != function_of(item) for case in sharing))
 
 
 def may_check_in_teardown(item: pytest.Item) -> bool:

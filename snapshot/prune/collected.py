@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from snapshot.errors import OptionError
-from snapshot.runs.items import declared_device, file_of_item, function_of, root_of, test_id_of
+from snapshot.runs.items import declared_device, declared_dtype, file_of_item, function_of, root_of, test_id_of
 
 
 class CollectedTest(NamedTuple):
@@ -18,16 +18,16 @@ class CollectedTest(NamedTuple):
     function: str  # The function's name with its classes, even if a marker gives the test another id.
     id: str  # The test id that its goldens are filed under.
     device: str  # The kind of device that its marker or parameter names, or empty.
+    dtype: str  # The dtype that its parameter names, or empty.
 
 
 class _Unfinished(Exception):
-    """A collector failed, was skipped, or never ran."""
+    """A collector failed or was skipped."""
 
 
 class CollectedTests:
     def __init__(self, config: pytest.Config) -> None:
-        # Under --lf, pytest reports the files that it passes over as collected and empty.
-        self._reports_are_complete = not config.getoption("lf", False)
+        self._passes_over_files = config.getoption("lf", False)
         self._children: dict[pytest.Collector, list[pytest.Item | pytest.Collector] | None] = {}
         self._files: dict[str, list[pytest.File]] = defaultdict(list)
 
@@ -38,7 +38,9 @@ class CollectedTests:
         report = yield
         if isinstance(collector, pytest.File):
             self._files[file_of_item(collector)].append(collector)
-        self._children[collector] = list(report.result) if report.passed and self._reports_are_complete else None
+        # Under --lf, pytest reports the files that it passes over as collected and empty.
+        is_complete = report.passed and (report.result or not self._passes_over_files)
+        self._children[collector] = list(report.result) if is_complete else None
         return report
 
     def cases(self, file: str) -> list[CollectedTest] | None:
@@ -54,7 +56,9 @@ class CollectedTests:
         return {file: self.cases(file) for file in self._files}
 
     def _items(self, collector: pytest.Collector) -> Iterator[pytest.Item]:
-        if (children := self._children.get(collector)) is None:
+        if collector not in self._children:  # pytest leaves out the classes that no node id leads into.
+            collector.ihook.pytest_make_collect_report(collector=collector)
+        if (children := self._children[collector]) is None:
             raise _Unfinished
         for child in children:
             if isinstance(child, pytest.Item):
@@ -71,7 +75,8 @@ def _is_current(collector: pytest.File, file: str) -> bool:
 
 def _case(item: pytest.Item) -> CollectedTest:
     device = declared_device(item)
-    return CollectedTest(item.nodeid, function_of(item), test_id_of(item), device.kind if device else "")
+    kind = device.kind if device else ""
+    return CollectedTest(item.nodeid, function_of(item), test_id_of(item), kind, declared_dtype(item))
 
 
 COLLECTED = pytest.StashKey[CollectedTests]()

@@ -26,6 +26,7 @@ class _Listener:
     config: Config
     before: dict[Path, Stamp]
     unused: Unused | None = None
+    node_ids: Sequence[str] = ()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -38,6 +39,7 @@ class _Listener:
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
         self.unused = config.stash.get(UNUSED, None)
+        self.node_ids = [argument for argument in config.args if "::" in argument]
 
     def left_by_this_run(self) -> list[Pending]:
         values = read_pending(self.config.pending, skip_unreadable=True)  # Another run may clear a file meanwhile.
@@ -53,7 +55,7 @@ def prune(pytest_args: Sequence[str], *, delete: bool, hardware: tuple[str, ...]
         return exit_code(code) or 2
     if hardware:
         unused = unused.named(Selection(hardware=hardware).takes_hardware)
-    say(*unused_lines(unused))
+    say(*unused_lines(unused, listener.node_ids))
     errors = unused.errors
     if not unused.goldens:
         say(visible(f"no unused goldens{' on ' if hardware else ''}{', '.join(hardware)}"))

@@ -75,9 +75,12 @@ class RunEvidence:
 
     def conclude(self, outcomes: Mapping[tuple[str, str], Outcome], lookup: "Lookup") -> list[str]:
         """Find the unused goldens, and return the lines for pytest's summary."""
-        from snapshot.prune.unused import find_unused  # It needs numpy.
+        from snapshot.prune.unused import find_unused, find_unused_by_name  # It needs numpy.
 
         config = self._config
+        if all("::" in argument for argument in config.args):
+            config.stash[UNUSED] = find_unused_by_name(lookup, self._all_collected(), self._passed(outcomes))
+            return []
         paths = _paths(config) if config.args_source == pytest.Config.ArgsSource.ARGS else [config.rootpath]
         unused = config.stash[UNUSED] = find_unused(
             lookup,

@@ -84,6 +84,28 @@ def find_unused(
     return unused
 
 
+def find_unused_by_name(lookup: Lookup, collected: Mapping[str, list[CollectedTest] | None], passed: Passed) -> Unused:
+    """Return the unused goldens of the tests that passed, for a run that was given nothing but node ids.
+
+    A check that they no longer make here is probably gone on other hardware too, so its goldens there are doubtful.
+    """
+    unused, machine = Unused(), lookup.config.machine()
+    here = _hardware_here(machine, passed)
+    for file, cases in collected.items():
+        tests = FileTests(lookup.config.root / file, cases or [])
+        evidence = _FileEvidence(machine, tests, passed)
+        for place in [Place(file, hardware) for hardware in lookup.stores_of(file)]:
+            try:
+                for test in {case.id for case in tests.cases if case.nodeid in passed}:
+                    keys = lookup.keys_of(place, test)
+                    certain = evidence.unused(place, keys) if place.hardware in here else {}
+                    for key in evidence.unchecked_here(test, keys, place.hardware):
+                        (unused.goldens if key in certain else unused.doubtful).setdefault(place, {})[key] = "name"
+            except StoreError as error:
+                unused.errors.append(error)
+    return unused
+
+
 def _hardware_here(machine: Machine, passed: Passed) -> set[str]:
     """Return the hardware that this machine has shown itself to have. Goldens for "any" belong to all machines."""
     used = {use.hardware for outcomes in passed.values() for outcome in outcomes for use in outcome.uses}
@@ -146,6 +168,24 @@ class _FileEvidence:
             return []
         is_certain = all(case.nodeid in self._passed or _is_for_other_device(case, hardware) for case in cases)
         return left if is_certain else []
+
+    def unchecked_here(self, test: str, keys: list[Key], hardware: str) -> list[Key]:
+        """Return the keys that the cases of their dtype passed without, on that hardware or else on this one."""
+        cases = self._tests.by_id[test]
+        uses = [use for case in cases for outcome in self._passed.get(case.nodeid, ()) for use in outcome.uses]
+        if hardware != ANY:
+            own = [use for use in uses if hardware in (use.hardware, use.owner)]
+            uses = own if hardware in self._ran_on(cases) else [use for use in uses if use.hardware != ANY]
+        used, names = {(use.name, use.dtype) for use in uses}, {use.name for use in uses}
+
+        def has_passed_without(key: Key) -> bool:
+            answering = [case for case in cases if case.dtype in ("", key.dtype)] or (
+                [] if key.name in names else cases
+            )
+            devices = {case.device for case in answering}
+            return bool(devices - {case.device for case in answering if case.nodeid not in self._passed})
+
+        return [key for key in keys if key[1:] not in used and has_passed_without(key)]
 
     def _ran_on(self, cases: Iterable[CollectedTest]) -> set[str]:
         """Return the hardware on which these tests passed."""

@@ -11,6 +11,7 @@ from snapshot.errors import OptionError
 from snapshot.hardware.devices import Device, parse_device
 from snapshot.node_ids import AXES, axis_value, is_numbered, with_parameter_words, without_parameters
 from snapshot.roots import file_name, root_for
+from snapshot.values.dtypes import dtype_name
 
 _ROOT = pytest.StashKey[Path]()
 
@@ -75,6 +76,12 @@ def declared_device(item: pytest.Item) -> Device | None:
             return parse_device(marker.kwargs["device"])
     parameters = parameters_of(item)
     return parse_device(parameters["device"]) if "device" in _axes_among(parameters) else None
+
+
+def declared_dtype(item: pytest.Item) -> str:
+    """Return the dtype that the test's `dtype` parameter names, or an empty text."""
+    parameters = parameters_of(item)
+    return dtype_name(parameters["dtype"]) if "dtype" in _axes_among(parameters) else ""
 
 
 def _classes(item: pytest.Item) -> list[str]:

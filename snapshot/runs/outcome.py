@@ -23,6 +23,19 @@ class Use(NamedTuple):
     owner: str | None  # The hardware whose golden it was compared with.
 
 
+class UnusedGolden(NamedTuple):
+    """A golden that its test passed without using."""
+
+    title: str
+    hardware: str  # The hardware that it is filed under.
+    name: str
+    dtype: str
+    is_borrowed: bool
+    answering: int  # How many tests must leave it before it counts as unused.
+    is_shared: bool  # Another test with the same id may use it, which only the end of the run can show.
+    function: str  # The node id of its test without parameters, from the folder where pytest was started.
+
+
 @dataclass
 class Outcome:
     node: str
@@ -39,7 +52,7 @@ class Outcome:
     other_setups: list[list[str]] = field(default_factory=list)
     matched_rules: list[str] = field(default_factory=list)  # Those that it was the first in its process to match.
     size_notes: list[str] = field(default_factory=list)  # What would make its large traces smaller.
-    unused: list[str] = field(default_factory=list)  # The title of each golden that it passed without using.
+    unused: list[UnusedGolden] = field(default_factory=list)
 
 
 def attach_outcome(report: pytest.TestReport, outcome: Outcome) -> None:
@@ -51,6 +64,7 @@ def outcome_of(report: pytest.TestReport) -> Outcome | None:
         return None
     outcome = Outcome(**unpacked(attached))
     outcome.uses = list(map(Use._make, outcome.uses))
+    outcome.unused = list(map(UnusedGolden._make, outcome.unused))
     return outcome
 
 

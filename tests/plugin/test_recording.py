@@ -47,6 +47,11 @@ ENDINGS = """
     def test_marked_xfail(snapshot):
         snapshot.check(VALUE)
 
+    @pytest.mark.xfail("'CALM' not in os.environ", raises=ZeroDivisionError, reason="marked")
+    def test_expects_another_error(snapshot):
+        snapshot.check(VALUE)
+        end(lambda: 1 / 0)
+
     def test_overruled(snapshot):
         snapshot.check(VALUE)
 
@@ -62,6 +67,11 @@ ENDINGS = """
         def test_skips(self):
             self.snapshot.check(VALUE)
             end(lambda: self.skipTest("no"))
+
+        @(unittest.expectedFailure if "CALM" not in os.environ else lambda test: test)
+        def test_expected(self):
+            self.snapshot.check(VALUE)
+            end(self.fail)
 """
 OVERRULING = """
     import os
@@ -76,6 +86,13 @@ OVERRULING = """
             item.setup_report.outcome, item.setup_report.longrepr = "failed", "leaked"
         return report
 """
+GREEN_ENDINGS = (
+    "test_skips",
+    "test_gives_up",
+    "test_expects_another_error",
+    "TestUnit::test_skips",
+    "TestUnit::test_expected",
+)
 WHOLE = {"test_fixture[whole]", "test_three", "TestUnit::test_whole"}
 
 
@@ -101,12 +118,31 @@ def test_an_update_records_only_those_too(endings):
 
 def test_no_ending_hides_a_mismatch(endings):
     endings.update(CALM=1)
-    output = endings.pytest("-rfE", VALUE="second").expect(1, "2 xfailed").output
-    for test in ("test_skips", "TestUnit::test_skips", "test_raises", "TestUnit::test_fails"):
+    output = endings.pytest("-rfE", VALUE="second").expect(1, "1 xfailed").output
+    for test in ("test_raises", "TestUnit::test_fails", *GREEN_ENDINGS):
         assert f"FAILED test_it.py::{test}" in output
     assert "ERROR test_it.py::test_fixture[setup]" in output
-    # One for each check that ran, but for the two tests that are expected to fail.
-    assert sum(line.startswith("test_it.py:") and "differs from" in line for line in output.splitlines()) == 14
+    # One for each check that ran, but for the test whose marker expects a mismatch.
+    assert sum(line.startswith("test_it.py:") and "differs from" in line for line in output.splitlines()) == 17
+
+
+def test_the_same_endings_are_green_without_a_mismatch(endings):
+    endings.update(CALM=1)
+    nodes = [f"test_it.py::{test}" for test in (*GREEN_ENDINGS, "test_fixture[setup]")]
+    endings.pytest(*nodes).expect(0, "3 skipped, 3 xfailed")
+
+
+def test_ending_the_run_with_code_0_hides_no_mismatch(project):
+    project.test("""
+        def test_it(snapshot):
+            snapshot.check(os.environ["VALUE"])
+            if "EXIT" in os.environ:
+                pytest.exit("enough", returncode=0)
+    """)
+    project.update(VALUE=1)
+    project.pytest(VALUE=1, EXIT=1).expect(0)
+    project.pytest(VALUE=2, EXIT=1).expect(1, "differs from its golden", "the run ended inside it")
+    assert not project.pending()
 
 
 def test_subtests(project):

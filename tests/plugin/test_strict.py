@@ -1,12 +1,14 @@
-"""A golden that a passing test no longer uses is reported, and under `strict` it fails the test."""
+"""A test that passes without using a golden of its own hardware fails, and says how to remove it."""
 
 import re
+import shlex
 
 import pytest
 
+from support import fake_gpu
 from support.commands import recorded
 
-CPU, ARM = "cpu-x86_64-avx2", "cpu-arm64"
+CPU, ARM, H100 = "cpu-x86_64-avx2", "cpu-arm64", "cuda-sm90-h100"
 TESTS = """
 OLD = "OLD" in os.environ
 
@@ -51,8 +53,17 @@ def test_reference(snapshot):
     snapshot.check(1, name="one")
 
 @pytest.mark.golden(id="test_reference")
-def test_sharing(snapshot):
-    snapshot.check(2, name="two")
+class TestSharing:
+    def test_it(self, snapshot):
+        snapshot.check(2, name="two")
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_one_dtype_for_all(snapshot, dtype):
+    snapshot.check(dtype, name=f"error in {dtype}", dtype="float32")
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"] if OLD else ["float32"])
+def test_fewer_cases(snapshot, dtype):
+    snapshot.check(1, name="out")
 """
 UNUSED = [
     "test_anywhere out on any",
@@ -70,27 +81,141 @@ def dropped(project):
 
 
 def reported(result):
-    return sorted(re.findall(r"^  test_it.py::(.*)$", result.output.partition("without using")[2], re.M))
+    """The goldens that the run's summary lists."""
+    summary = result.output.partition("short test summary")[0].rpartition("passed without using")[2]
+    return sorted(re.findall(r"^  test_it.py::(.*)$", summary, re.M))
 
 
-def test_they_are_reported_in_every_run_of_their_test(dropped):
-    dropped.plugins = ["xdist"]
-    assert reported(dropped.pytest("-n1", hardware=ARM).expect(0)) == UNUSED
-    assert reported(dropped.pytest("test_it.py::test_dropped", hardware=CPU).expect(0)) == UNUSED[1:2]
-    assert reported(dropped.pytest("--goldens-strict", OLD=1, hardware=CPU).expect(0)) == []
+def follow_advice(project, result, **options):
+    """Run the first command that the output gives, and return the name and hardware of each golden that it deletes."""
+    before = recorded(project)
+    command = re.search(r"gone on purpose: snapshot (.*)", result.output)[1]
+    project.snapshot(*shlex.split(command), **options).expect(0)
+    return sorted((key[2], key[4]) for key in before.keys() - recorded(project).keys())
 
 
-def test_strict_fails_their_tests_but_neither_an_update_nor_prune(dropped):
-    dropped.pytest("--goldens-strict", hardware=CPU).expect(1, "4 failed, 5 passed", *UNUSED)
-    dropped.configure("strict = true")
+def test_a_test_fails_for_a_golden_that_it_left_unused(dropped):
+    result = dropped.pytest(hardware=CPU).expect(1, "4 failed, 8 passed, 1 skipped in")
+    assert reported(result) == UNUSED
     dropped.plugins = ["rerunfailures"]
-    retried = dropped.pytest("-k", "dropped or no_fixture", "--reruns=1", hardware=CPU)
-    retried.expect(1, "2 failed", "2 rerun", "snapshot prune")
-    assert reported(dropped.update(hardware=CPU)) == UNUSED
-    before = len(recorded(dropped))
-    dropped.snapshot("prune", "--yes", "--hardware", CPU, "--hardware", "any", hardware=CPU).expect(0)
-    assert len(recorded(dropped)) == before - len(UNUSED)
+    dropped.pytest("-k", "dropped or no_fixture", "--reruns=1", hardware=CPU).expect(1, "2 failed", "2 rerun")
+
+
+def test_without_strict_the_same_run_is_green(dropped):
+    assert reported(dropped.pytest(OLD=1, hardware=CPU).expect(0)) == []
+    dropped.configure("strict = false")
+    assert reported(dropped.pytest(hardware=CPU).expect(0)) == UNUSED
+    dropped.pytest("--goldens-strict", hardware=CPU).expect(1, "4 failed")
+
+
+def test_a_borrowed_golden_is_only_noted(dropped):
+    dropped.plugins = ["xdist"]
+    result = dropped.pytest("-n1", "-k", "not anywhere", hardware=ARM).expect(0)
+    assert reported(result) == [f"{title} (borrowed)" for title in UNUSED[1:]]
+
+
+@pytest.mark.parametrize("selection", [["test_it.py::test_reference"], ["--lf", "-k", "reference"]])
+def test_a_test_that_runs_alone_does_not_answer_for_one_that_shares_its_id(dropped, selection):
+    assert reported(dropped.pytest(*selection, hardware=CPU).expect(0, "1 passed")) == []
+
+
+def test_an_update_passes_and_its_command_removes_them_all(dropped):
+    result = dropped.update(hardware=CPU)
+    assert reported(result) == UNUSED
+    assert len(follow_advice(dropped, result, hardware=CPU)) == len(UNUSED)
     dropped.pytest(hardware=CPU).expect(0)
+
+
+LOOP = """
+    from snapshot import matrix
+
+    class TestOther:
+        def test_it(self): ...
+
+    if "OLD" in os.environ:
+        def test_gone(snapshot):
+            snapshot.check(1)
+
+    {decorator}
+    def test_loop(snapshot, request{parameters}):
+        if "OLD" not in os.environ and request.node.name.endswith("[float16]"):
+            pytest.skip()
+        for n in range(5 if "OLD" in os.environ else 1):
+            snapshot.check(n, name=f"step {{n}}"{options})
+"""
+# The test's decorator, its parameters and the options of its checks.
+LOOPS = {
+    "plain": ("", "", ""),
+    "for all hardware": ("", "", ", hardware='any'"),
+    "beside a skipped dtype": ("@matrix(dtype=['float32', 'float16'])", ", dtype", ""),
+    "with dtype=": ("@matrix(dtype=['float32', 'float16'])", ", dtype", ", dtype=dtype"),
+    "with a dtype that no case has": ("@matrix(dtype=['float32', 'int8'])", ", dtype", ", dtype='float64'"),
+    "for all hardware, beside an absent device": ("@matrix(device=['cpu', 'tpu'])", ", device", ", hardware='any'"),
+    "with an id of its own": ("@pytest.mark.golden(id='loop')", "", ""),
+    "with a shared id": ("@pytest.mark.golden(id='loop')\n    @matrix(path=['fast', 'slow'])", ", path", ""),
+    "with a known divergence": ("", "", ") or snapshot.check('OLD' in os.environ, name='known'"),
+}
+
+
+@pytest.mark.parametrize("kind", LOOPS)
+def test_a_loop_that_made_five_checks_makes_one(project, kind):
+    """The command works from the folder of the run, and removes nothing else."""
+    decorator, parameters, options = LOOPS[kind]
+    project.write("conftest.py", "import sys\nsys.modules.update(torch=None, jax=None, tensorflow=None)")
+    project.test(LOOP.format(decorator=decorator, parameters=parameters, options=options), "my tests/test_it.py")
+    project.update(OLD=1)
+    project.configure('[[tool.snapshot.known]]\nname = "known"\nreason = "it differs"')
+    result = project.pytest(cwd="my tests").expect(1, "passed without using 4 goldens")
+    assert [name for name, _ in follow_advice(project, result, cwd="my tests")] == [f"step {n}" for n in range(1, 5)]
+    project.pytest().expect(0)
+
+
+def test_workers_answer_together_for_a_shared_id(project):
+    project.plugins = ["xdist"]
+    decorator, parameters, options = LOOPS["with a shared id"]
+    project.test(LOOP.format(decorator=decorator, parameters=parameters, options=options))
+    project.update(OLD=1)
+    project.pytest("-n2").expect(1, "2 errors", "passed without using 4 goldens")
+
+
+@pytest.mark.parametrize("fixer", [fake_gpu.H100, {"hardware": ARM}], ids=["on the GPU", "on a laptop"])
+def test_a_test_that_stops_checking_on_a_gpu(project, fixer):
+    fake_gpu.install(project)
+    project.test("""
+        if "FAKE_GPU" in os.environ:
+            import torch
+
+        def test_it(snapshot):
+            if "OLD" in os.environ:
+                snapshot.check(1, name="out", device="cuda")  # As a tensor on the GPU names its device.
+    """)
+    project.update(OLD=1, **fake_gpu.H100)
+    result = project.pytest(**fake_gpu.H100).expect(1, "1 failed")
+    assert follow_advice(project, result, **fixer) == [("out", H100)]
+    project.pytest(**fake_gpu.H100).expect(0)
+
+
+def test_the_command_spares_what_other_hardware_checks_in_cases_that_do_not_run_here(project):
+    project.test("""
+        ON_GPU = os.environ["SNAPSHOT_HARDWARE"].startswith("cuda")
+
+        @pytest.mark.parametrize("dtype", ["float32", "float16", *["bfloat16"] * ON_GPU])
+        def test_it(snapshot, dtype):
+            if dtype == "float16" and not ON_GPU:
+                pytest.skip()
+            snapshot.check(1, name="kept")
+            if "OLD" in os.environ and dtype == "float32":
+                snapshot.check(1, name="dropped")
+    """)
+    project.update(OLD=1, hardware=H100)
+    project.update(hardware=CPU)
+    files = project.files()
+    advice = f"snapshot prune --yes --hardware {H100} test_it.py::test_it"
+    project.snapshot("prune", "--yes", "test_it.py::test_it", hardware=CPU).expect(0, "kept 1 golden", advice)
+    assert project.files() == files
+    result = project.pytest(hardware=H100).expect(1, advice)
+    assert follow_advice(project, result, hardware=CPU) == [("dropped", H100)]
+    project.pytest(hardware=H100).expect(0)
 
 
 def test_strict_waits_for_checks_in_teardown(project):
@@ -105,4 +230,4 @@ def test_strict_waits_for_checks_in_teardown(project):
     """)
     project.update(NAME="old")
     project.update(NAME="new")
-    project.pytest("--goldens-strict", NAME="new").expect(1, "1 error", "test_it old on")
+    project.pytest(NAME="new").expect(1, "1 error", "test_it old on")

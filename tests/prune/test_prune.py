@@ -95,6 +95,7 @@ def test_xdist_prunes_the_same(project, stale, mode):
 
 def test_a_full_run_counts_them(project, stale):
     project.plugins = ["xdist"]
+    project.configure("strict = false")
     for arguments in ([], [".", "-n1"]):
         project.pytest(*arguments, hardware=HERE).expect(0, f"{len(stale)} unused goldens: see `snapshot prune`")
 

@@ -1,0 +1,60 @@
+"""A plugin that retries tests excuses a mismatch only if the check is made again and passes."""
+
+import re
+
+import pytest
+
+from support.optional import require
+
+TESTS = """
+    from collections import Counter
+
+    TRIES = Counter()
+    pytestmark = pytest.mark.flaky(2)
+
+    @pytest.fixture
+    def step(request):
+        # Each word of the parameter is what one try does, and later tries repeat the last.
+        steps = request.param.split("_")
+        step = steps[min(TRIES[request.node.name], len(steps) - 1)] if "STEPS" in os.environ else "match"
+        TRIES[request.node.name] += 1
+        if step == "absent":
+            pytest.skip()
+        return step
+
+    @pytest.mark.parametrize("step", {steps}, indirect=True)
+    def test_it(step, snapshot):
+        if "match" in step or "differ" in step:
+            snapshot.check("differ" in step, name="out")
+        assert "crash" not in step
+        if "skip" in step:
+            pytest.skip()
+        if "xfail" in step:
+            pytest.xfail()
+"""
+RED = ["differ", "differ+skip", "differ+xfail", "differ_skip", "differ_xfail", "differ_absent", "differ_nothing"]
+RED += ["differ+crash_skip", "differ_crash_skip"]
+GREEN = ["differ_match", "differ+skip_match", "differ_match+skip", "match+skip", "crash_skip", "crash_match"]
+
+
+@pytest.fixture(params=["flaky", "rerunfailures"])
+def retrying(project, request):
+    require("flaky" if request.param == "flaky" else "pytest_rerunfailures")
+    project.plugins = [request.param]
+    return project
+
+
+def run(project, steps):
+    """The goldens are borrowed, so that leaving one unused fails nothing."""
+    project.test(TESTS.format(steps=steps))
+    project.update(hardware="cuda-sm80")
+    return project.pytest("-rfE", STEPS=1, hardware="cuda-sm90")
+
+
+def test_no_retry_hides_a_mismatch(retrying):
+    output = run(retrying, RED).expect(1, "out differed in an earlier try").output
+    assert set(re.findall(r"^(?:FAILED|ERROR) test_it.py::test_it\[(\S+)\]", output, re.M)) == set(RED)
+
+
+def test_a_retry_that_matches_or_follows_no_mismatch_is_green(retrying):
+    run(retrying, GREEN).expect(0)
