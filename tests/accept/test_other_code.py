@@ -61,6 +61,12 @@ def test_the_values_of_a_discarded_edit_are_refused_until_forced(repo):
     assert list(held(repo).values()) == [2]
 
 
+def test_the_values_of_an_edit_that_is_kept_need_no_force(repo):
+    repo.write("model.py", "X = 2")
+    repo.pytest().expect(1)
+    command(repo, "accept").expect(0, "1 added")
+
+
 def test_only_content_counts_and_goldens_and_prose_do_not(repo):
     repo.write("model.py", "X = 2")
     repo.write("test_new.py", "")

@@ -4,7 +4,7 @@ import pytest
 
 pytest.importorskip("resource")
 
-from support.faults import PauseBeforeRename, TellWhenWaiting, bound_by_permissions
+from support.faults import PauseBeforeRename, TellWhenWaiting, bound_by_permissions, without_locks
 from support.forked import CONTEXT
 
 H100, MI300 = "cuda-sm90-h100", "rocm-gfx942"
@@ -49,6 +49,23 @@ def test_two_updates_lose_nothing(project, second):
     for test, number, hardware in updates:
         project.pytest("-k", test, N=number, hardware=hardware).expect(0, "1 passed")
     project.snapshot("verify").expect(0)
+
+
+def test_without_the_lock_one_of_them_is_lost(project):
+    paused, resume = CONTEXT.Event(), CONTEXT.Event()
+    first = project.start(
+        "snapshot", "update", "-k", "test_a", N=1, hardware=H100, fault=PauseBeforeRename(paused, resume)
+    )
+    try:
+        assert paused.wait(120)
+        project.update("-k", "test_b", N=2, hardware=H100, fault=without_locks)
+    finally:
+        resume.set()
+    first.result()
+    codes = [
+        project.pytest("-k", test, N=number, hardware=H100).code for test, number in [("test_a", 1), ("test_b", 2)]
+    ]
+    assert sorted(codes) == [0, 1]
 
 
 def test_of_two_updates_of_one_golden_the_later_is_refused_and_stays_pending(project):

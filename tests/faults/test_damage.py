@@ -50,6 +50,14 @@ def test_a_flip_in_any_byte_is_refused_or_changes_nothing(form):
         assert read(flipped(data, at)) in (None, whole), at
 
 
+def test_a_reader_without_digests_takes_such_a_flip_for_data():
+    data = store_bytes(GOLDENS)
+    damaged = flipped(data, data.index(np.arange(3, dtype="f4").tobytes()) + 5)
+    with h5py.File(io.BytesIO(data)) as whole, h5py.File(io.BytesIO(damaged)) as file:
+        assert sum(not np.array_equal(whole[name], file[name]) for name in whole) == 1
+    assert read(damaged) is None
+
+
 @EITHER_STRUCTURE
 def test_a_flip_in_a_compressed_store_is_refused_or_changes_nothing(form):
     data = form(store_bytes([golden(np.arange(70_000, dtype="f4") % 3)]))

@@ -7,7 +7,7 @@ import pytest
 
 pytest.importorskip("resource")
 
-from support.faults import AtStep, FileSizeLimit
+from support.faults import AtStep, FileSizeLimit, killed_while_writing_in_place
 
 HERE = "cpu-x86_64-avx2"
 TEST = """
@@ -74,6 +74,14 @@ def test_at_each_step(project, tmp_path, command, blow):
             assert project.files() == change.new
         change.assert_whole_then_finish(tidy=blow != "SIGKILL")
     assert sum(step.startswith("os.rename") for step in steps) == 4  # two stores and their listings
+
+
+def test_a_writer_that_is_killed_while_it_writes_in_place_is_found_out(project):
+    change = Change(project, ["update"])
+    change.restart()
+    assert change.run(killed_while_writing_in_place).code == -9
+    with pytest.raises(AssertionError, match=f"^[a-z_/]+{HERE}.h5"):
+        change.assert_whole_then_finish(tidy=False)
 
 
 @pytest.mark.parametrize("command", ["update", "accept"])

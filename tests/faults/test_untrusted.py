@@ -227,6 +227,13 @@ def test_the_compressed_leaf_is_sound_until_it_is_doctored(tmp_path):
         assert np.array_equal(store.goldens()[0].value.leaves[0].array(), ZEROS)
 
 
+def test_a_pending_file_that_is_doctored_to_name_a_file_inside_is_written_there(project):
+    with doctoring(leave(project)) as store:
+        store.index.update(file="out.py")
+    project.snapshot("accept", "--force", fault=capped).expect(0)
+    assert list(project.root.parent.rglob("out*")) == [project.root / "goldens/out"]
+
+
 def test_a_doctored_pending_file_is_not_accepted(project):
     doctors = {
         **DOCTORS,
@@ -256,6 +263,7 @@ def test_a_wrong_scale_is_found_by_verify_and_left_behind_by_accept(project):
 
 def test_an_index_that_would_not_fit_in_memory_is_refused(project):
     path = save(project.root / "goldens", [golden(RIGHT)])
+    project.snapshot("verify", fault=capped).expect(0)
     for size, cause in [(2 << 30, "larger than 1 GiB"), (1 << 29, "its index does not")]:
         with h5py.File(path, "r+") as file:
             del file["index"]

@@ -153,7 +153,7 @@ def recorded(tmp_path_factory):
     return project
 
 
-def test_noise_does_not_add_up(recorded):
+def test_noise_and_other_kernels_pass(recorded):
     recorded.pytest(NOISE=2e-6, hardware="cuda-sm90-h100", **SSE4).expect(0, "7 passed")
 
 

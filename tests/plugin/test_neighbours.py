@@ -44,6 +44,14 @@ def test_every_way_to_distribute_writes_the_same_bytes(project, serial, mode):
     assert project.files() == serial
 
 
+def test_workers_that_check_another_value_write_other_bytes(project, serial):
+    write_suite(project)
+    project.test(SUITE.replace('check("add"', 'check("adds"'), "tests/test_a.py")
+    project.plugins = ["xdist"]
+    project.update("-n2")
+    assert {name.partition("/cpu")[0] for name, _ in project.files().items() - serial.items()} == {"tests/test_a"}
+
+
 def test_values_that_workers_leave_pending_give_the_same_bytes(project, serial):
     write_suite(project)
     project.plugins = ["xdist"]

@@ -116,6 +116,11 @@ def test_an_update_records_only_those_too(endings):
     assert not endings.pending()
 
 
+def test_the_same_tests_record_when_nothing_else_goes_wrong(endings):
+    endings.update(CALM=1)
+    assert len(recorded_tests(endings)) == 14 > len(WHOLE)
+
+
 def test_no_ending_hides_a_mismatch(endings):
     endings.update(CALM=1)
     output = endings.pytest("-rfE", VALUE="second").expect(1, "1 xfailed").output

@@ -35,6 +35,18 @@ def test_a_refusal_that_is_caught_fails_its_test_and_nothing_is_recorded(project
     assert project.files() == {}
 
 
+def test_another_error_that_is_caught_fails_nothing(project):
+    project.test("""
+        from contextlib import suppress
+
+        def test_it(snapshot):
+            snapshot.check(0)
+            with suppress(Exception):
+                snapshot.call(lambda: 1 / 0)
+    """)
+    project.update().expect(0, "1 added")
+
+
 def test_a_refusal_that_ends_its_test_is_shown_once(project):
     project.test("def test_it(snapshot): snapshot.check(1, rtoll=1)")
     assert project.pytest("-rN").expect(1).output.count("unknown option") == 1

@@ -45,6 +45,8 @@ def test_a_missing_golden_fails_every_run(project):
         project.pytest().expect(1, "is missing", "1 value pending", "snapshot accept -k test_it.py::test_it")
     assert not (project.root / "goldens").exists()
     assert len(project.pending()) == 1
+    command(project, "accept").expect(0)
+    project.pytest().expect(0)
 
 
 def test_a_failing_run_changes_no_golden(many, template):
@@ -55,6 +57,11 @@ def test_a_failing_run_changes_no_golden(many, template):
 def test_an_update_within_tolerance_changes_no_byte(many, template):
     many.update(SHIFT=1e-15, OMP_NUM_THREADS=3).expect(0, "no golden changed")
     assert many.files() == template.files()
+
+
+def test_recording_all_of_the_same_drift_changes_the_store(many, template):
+    many.update("--all", SHIFT=1e-15, OMP_NUM_THREADS=3)
+    assert 0 in changed(many, template)
 
 
 def test_one_changed_golden_changes_one_block(many, template):

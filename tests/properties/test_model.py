@@ -199,3 +199,13 @@ def test_a_random_history_agrees_with_the_model(tmp_path, seed):
             history.check()
     assert history.goldens
     history.command(0, "verify")
+
+
+@pytest.mark.parametrize("stray", [["reject"], ["accept"], ["update", "test_a.py"]], ids=" ".join)
+def test_the_model_notices_a_command_that_it_was_not_told_of(tmp_path, stray):
+    history = History(Forked(tmp_path / "project"), 0)
+    history.run()
+    history.check()
+    history.project.snapshot(*stray, hardware="rocm-a").expect(0)
+    with pytest.raises(AssertionError):
+        history.check()

@@ -1,18 +1,19 @@
 """What goes into a store comes out bit for bit, and the same goldens give the same bytes."""
 
 import io
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snapshot.store.listing import listing
 from snapshot.store.reader import Store
 from snapshot.store.spool import Spool
 from snapshot.values.tree import BLOCK, CONTAINERS
 from support.strategies import LAYOUTS, WIDEST, from_bits, plain_arrays, quick, texts, values
-from support.values import PLACE, golden, store_bytes, stored, value
+from support.values import golden, save, store_bytes, stored, value
 
 
 def contents(found):
@@ -77,6 +78,13 @@ def test_any_value_survives_the_spool_and_the_store(obj):
     spool.close()
 
 
+def written(goldens):
+    """The bytes of the store and of its listing."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = save(Path(folder), goldens)
+        return path.read_bytes(), path.with_suffix(".txt").read_bytes()
+
+
 @quick(40)
 @given(st.dictionaries(texts, values, min_size=1, max_size=4), st.integers(0, 40), st.randoms())
 def test_the_same_goldens_give_the_same_bytes(objects, alike, random):
@@ -87,5 +95,9 @@ def test_the_same_goldens_give_the_same_bytes(objects, alike, random):
     earlier = Store(io.BytesIO(store_bytes(others + goldens)), "a store")
     mixed = [earlier.golden(one.key) if random.random() < 0.7 else one for one in goldens]
     random.shuffle(mixed)
-    assert store_bytes(mixed) == store_bytes(goldens)
-    assert listing(PLACE, mixed).encode() == listing(PLACE, goldens).encode()
+    assert written(mixed) == written(goldens)
+
+
+def test_goldens_that_differ_in_one_bit_give_other_bytes():
+    ones, others = (written([golden(np.float32([1, last]))]) for last in (1, 1 + 2**-23))
+    assert ones[0] != others[0] and ones[1] != others[1]

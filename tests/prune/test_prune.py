@@ -196,6 +196,13 @@ def test_a_partial_run_prunes_nothing_that_is_in_use(suite, how):
     assert pruned(suite, *arguments, code=code, **options) == (set() if spared else {f"test_deleted out {HERE}"})
 
 
+def test_the_same_goldens_are_pruned_once_their_checks_are_gone(suite):
+    path = suite.root / "test_a.py"
+    path.write_text(path.read_text().replace("snapshot.check(", "dict(value="))
+    own = {key for key in recorded(suite) if key[0] == "test_a.py" and key[4] == HERE}
+    assert len(pruned(suite) - {f"test_deleted out {HERE}"}) == len(own) == 8
+
+
 @pytest.mark.parametrize("how", ["-k", "node ids", "--ignore", "-x", "a shard", "a subfolder"])
 def test_a_partial_run_counts_nothing(suite, how):
     arguments, options, code = PARTIAL[how]

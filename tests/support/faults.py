@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import fcntl
 import os
 import resource
 import signal
@@ -48,6 +49,23 @@ class AtStep:
                 signal.raise_signal(getattr(signal, self.blow))
 
         _on_changes(root, react)
+
+
+def killed_while_writing_in_place(root):
+    """Leave half of the new store under the old one's name, as a writer without a temporary file would."""
+
+    def react(event, path):
+        if event == "os.rename" and path.is_relative_to(root / "goldens") and path.name.endswith(".h5.tmp"):
+            data = path.read_bytes()
+            path.with_name(path.stem[1:]).write_bytes(data[: len(data) // 2])
+            signal.raise_signal(signal.SIGKILL)
+
+    _on_changes(root, react)
+
+
+def without_locks(root):
+    """Grant every lock, as a file system without them does."""
+    fcntl.flock = lambda *_: None
 
 
 @dataclass
