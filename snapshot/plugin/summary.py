@@ -13,7 +13,7 @@ from snapshot.plugin.mode import CONFIG, MODE
 from snapshot.plugin.strays import fail_late
 from snapshot.plugin.unused_summary import unused_failure, unused_in_run, unused_lines
 from snapshot.prune.pytest_plugin import RunEvidence
-from snapshot.runs.outcome import Outcome, outcome_of
+from snapshot.runs.outcome import Outcome, UnusedGolden, outcome_of
 from snapshot.text import Styled, counted, listed, matches, visible
 
 
@@ -53,7 +53,7 @@ class RunSummary:
     @pytest.hookimpl(tryfirst=True, specname="pytest_sessionfinish")
     def pytest_sessionfinish_first(self, session: pytest.Session) -> None:
         """This comes before the plugins that write down the run's failures."""
-        for nodeid, goldens in unused_in_run(self._outcomes).items() if self._mode.is_strict else ():
+        for nodeid, goldens in self._unused().items() if self._mode.is_strict else ():
             if shared := [golden for golden in goldens if golden.is_shared and not golden.is_borrowed]:
                 fail_late(session, nodeid, unused_failure(shared))
         if self._mode.observes:  # A mismatch passes in such a run, so it must not decide what --lf selects next.
@@ -76,6 +76,9 @@ class RunSummary:
         if self._problems and self._mode.mismatch_passes and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    def _unused(self) -> dict[str, list[UnusedGolden]]:
+        return unused_in_run(self._outcomes, self._evidence.ended_without_failing())
+
     def _idle_rules(self, config: Config) -> list[str]:
         """Name the rules that matched nothing, except those for hardware that did not run."""
         hardware = {use.hardware for outcome in self._outcomes.values() for use in outcome.uses}
@@ -89,7 +92,7 @@ class RunSummary:
 
     def _settle(self, config: pytest.Config, outcomes: list[Outcome]) -> None:
         self._lines = list(_summary(outcomes, self._mode.mismatch_passes))
-        if unused := sorted(chain.from_iterable(unused_in_run(self._outcomes).values())):
+        if unused := sorted(chain.from_iterable(self._unused().values())):
             self._lines += unused_lines(unused)
         self._problems = list(dict.fromkeys(problem for outcome in outcomes for problem in outcome.problems))
         if self._mode.accepts:

@@ -1,6 +1,7 @@
 """Find the goldens that one test passed without using. Unlike `snapshot prune`, this needs no other test to run."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -25,20 +26,23 @@ def unused_goldens(checks: Checks) -> Iterator[UnusedGolden]:
     """
     item, dtype = checks.item, declared_dtype(checks.item)
     names = {use.name for use in checks.uses}
-    for place, key, is_borrowed in sorted(_not_asked_for(checks)):
+    left = sorted(_not_asked_for(checks))
+    dtype_counts = Counter((place, key.name) for place, key, _ in left)
+    for place, key, is_borrowed in left:
         if dtype not in ("", key.dtype) and key.name in names:
             continue  # It is this test's check in another dtype, for which there may be no case on this machine.
         cases = _on_this_device(item, checks.run.tests_of(checks.test.file).by_id.get(key.test, []), place)
-        of_its_dtype = [case for case in cases if case.dtype in ("", key.dtype)]
-        if dtype in ("", key.dtype) or (cases and not of_its_dtype):
+        answering = [case for case in cases if case.dtype in ("", key.dtype)] or cases
+        if dtype in ("", key.dtype) or any(case.nodeid == item.nodeid for case in answering):
             from snapshot.store.listing import full_title
 
-            answering = len(of_its_dtype or cases)
-            # A check with `dtype=` files its golden under that dtype from any case.
-            is_shared = answering > 1 or (checks.gives_dtype and len(cases) > 1)
+            # With `dtype=`, any case may have filed a name that exists in this dtype alone.
+            is_in_doubt = checks.gives_dtype and dtype_counts[place, key.name] == 1
+            others = [case.nodeid for case in cases if is_in_doubt and case not in answering]
             function = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{function_of(item)}"
+            title = full_title(place, key)
             yield UnusedGolden(
-                full_title(place, key), place.hardware, key.name, key.dtype, is_borrowed, answering, is_shared, function
+                title, place.hardware, key.name, key.dtype, is_borrowed, len(answering), others, function
             )
 
 

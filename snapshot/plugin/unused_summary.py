@@ -8,8 +8,11 @@ from snapshot.runs.outcome import Outcome, UnusedGolden
 from snapshot.text import Styled, command_line, counted, listed
 
 
-def unused_in_run(outcomes: Mapping[tuple[str, str], Outcome]) -> dict[str, list[UnusedGolden]]:
-    """Return, by node id, the goldens that every test which answers for them has left, and that no test has used."""
+def unused_in_run(outcomes: Mapping[tuple[str, str], Outcome], ended: set[str]) -> dict[str, list[UnusedGolden]]:
+    """Return, by node id, the goldens that every test which answers for them has left, and that no test has used.
+
+    `ended` has the node ids of the tests that passed or were skipped.
+    """
     left_by = defaultdict(set)
     for (nodeid, _), outcome in outcomes.items():
         for golden in outcome.unused:
@@ -26,7 +29,7 @@ def unused_in_run(outcomes: Mapping[tuple[str, str], Outcome]) -> dict[str, list
     for (nodeid, _), outcome in outcomes.items():
         for golden in outcome.unused:
             is_used = (outcome.file, outcome.test, golden.name, golden.dtype, golden.hardware) in used
-            if len(left_by[golden.title]) >= golden.answering and not is_used:
+            if len(left_by[golden.title]) >= golden.answering and ended.issuperset(golden.other_cases) and not is_used:
                 found[nodeid].append(golden)
     return found
 

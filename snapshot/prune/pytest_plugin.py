@@ -46,6 +46,7 @@ class RunEvidence:
         self._called: set[str] = set()
         self._ended: set[str] = set()
         self._not_passed: set[str] = set()
+        self._failed: set[str] = set()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -62,8 +63,13 @@ class RunEvidence:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not report.passed or hasattr(report, "wasxfail"):
             self._not_passed.add(report.nodeid)
+        if report.failed:
+            self._failed.add(report.nodeid)
         if report.when in ("call", "teardown"):
             (self._called if report.when == "call" else self._ended).add(report.nodeid)
+
+    def ended_without_failing(self) -> set[str]:
+        return self._ended - self._failed
 
     def is_enough(self) -> bool:
         """Return whether to look for unused goldens: after a full run, and after any run of `snapshot prune`."""

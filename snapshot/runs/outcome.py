@@ -32,8 +32,13 @@ class UnusedGolden(NamedTuple):
     dtype: str
     is_borrowed: bool
     answering: int  # How many tests must leave it before it counts as unused.
-    is_shared: bool  # Another test with the same id may use it, which only the end of the run can show.
+    other_cases: list[str]  # The node ids of the cases of other dtypes that may use it.
     function: str  # The node id of its test without parameters, from the folder where pytest was started.
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether only the end of the run can show that it is unused."""
+        return self.answering > 1 or bool(self.other_cases)
 
 
 @dataclass

@@ -114,7 +114,10 @@ def test_a_borrowed_golden_is_only_noted(dropped):
     assert reported(result) == [f"{title} (borrowed)" for title in UNUSED[1:]]
 
 
-@pytest.mark.parametrize("selection", [["test_it.py::test_reference"], ["--lf", "-k", "reference"]])
+@pytest.mark.parametrize(
+    "selection",
+    [["test_it.py::test_reference"], ["--lf", "-k", "reference"], ["test_it.py::test_one_dtype_for_all[float32]"]],
+)
 def test_a_test_that_runs_alone_does_not_answer_for_one_that_shares_its_id(dropped, selection):
     assert reported(dropped.pytest(*selection, hardware=CPU).expect(0, "1 passed")) == []
 
@@ -168,6 +171,15 @@ def test_a_loop_that_made_five_checks_makes_one(project, kind):
     result = project.pytest(cwd="my tests").expect(1, "passed without using 4 goldens")
     assert [name for name, _ in follow_advice(project, result, cwd="my tests")] == [f"step {n}" for n in range(1, 5)]
     project.pytest().expect(0)
+
+
+@pytest.mark.parametrize(("recorded_cases", "cases"), [("loop", "float32"), ("float32", "loop")])
+def test_a_case_that_gives_its_dtype_fails_alone_and_beside_one_that_never_ran(project, recorded_cases, cases):
+    decorator, parameters, options = LOOPS["with dtype="]
+    project.test(LOOP.format(decorator=decorator, parameters=parameters, options=options))
+    project.update("-k", recorded_cases, OLD=1)
+    result = project.pytest("-k", cases).expect(1, "passed without using 4 goldens")
+    assert len(follow_advice(project, result)) == 4
 
 
 def test_workers_answer_together_for_a_shared_id(project):

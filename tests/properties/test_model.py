@@ -83,7 +83,12 @@ class History:
         (arguments, tests), hardware = self.some_tests(), self.pick(HARDWARE)
         left = self.ran(tests, hardware)
         self.pending |= left
-        self.command(int(bool(left)), "pytest", *arguments, hardware=hardware)
+        unused = [
+            slot
+            for slot in self.goldens
+            if slot[:2] in tests and slot.hardware == hardware and slot.name not in self.code[slot[:2]]
+        ]
+        self.command(int(bool(left or unused)), "pytest", *arguments, hardware=hardware)
 
     def update(self):
         (arguments, tests), hardware, flags = self.some_tests(), self.pick(HARDWARE), self.pick([[], [], ["--all"]])
