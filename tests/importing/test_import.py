@@ -113,6 +113,9 @@ def test_a_failure_says_how_to_import_what_could_not_be_fitted(project):
     for options in (["plain", "--force"], ["half", "--dtype", "float16"]):
         failure.expect(1, " ".join(["snapshot", *given, *options]))
         project.snapshot(*given, *options, hardware=H100).expect(0)
+    prune = "prune", "--yes", "--hardware", H100, "test_it.py::test_it"  # The first import of half is left over.
+    project.pytest(hardware=H100).expect(1, " ".join(["snapshot", *prune]))
+    project.snapshot(*prune, hardware=H100).expect(0, "deleted 1 unused golden")
     project.pytest(hardware=H100).expect(0)
 
 
