@@ -95,6 +95,7 @@ def test_xdist_prunes_the_same(project, stale, mode):
 
 def test_a_full_run_counts_them(project, stale):
     project.plugins = ["xdist"]
+    project.configure("strict = false")
     for arguments in ([], [".", "-n1"]):
         project.pytest(*arguments, hardware=HERE).expect(0, f"{len(stale)} unused goldens: see `snapshot prune`")
 
@@ -193,6 +194,13 @@ def test_a_partial_run_prunes_nothing_that_is_in_use(suite, how):
     arguments, options, code = PARTIAL[how]
     spared = how in ("node ids", "Ctrl-C", "pytest.exit")
     assert pruned(suite, *arguments, code=code, **options) == (set() if spared else {f"test_deleted out {HERE}"})
+
+
+def test_the_same_goldens_are_pruned_once_their_checks_are_gone(suite):
+    path = suite.root / "test_a.py"
+    path.write_text(path.read_text().replace("snapshot.check(", "dict(value="))
+    own = {key for key in recorded(suite) if key[0] == "test_a.py" and key[4] == HERE}
+    assert len(pruned(suite) - {f"test_deleted out {HERE}"}) == len(own) == 8
 
 
 @pytest.mark.parametrize("how", ["-k", "node ids", "--ignore", "-x", "a shard", "a subfolder"])
