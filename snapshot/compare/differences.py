@@ -24,6 +24,9 @@ class StructureDifference:
     after: Step | None = None  # Set for a step of a trace that ran late: the step that it should have preceded.
     forms: tuple[str, str] | None = None  # The golden and the actual in words, with what their parts say.
     order: tuple[tuple[str, ...], tuple[str, ...]] | None = None  # Set if only the order of its keys has changed.
+    # What the actual has and the golden lacks, if that is only labels: a unit, a class or the names of fields.
+    gained: tuple[str, ...] = ()
+    hides_numbers: bool = True  # Whether there are numbers here that could not be compared.
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,12 @@ from snapshot.compare.options import Layer, Options
 from snapshot.compare.rounding import rounding_of
 from snapshot.compare.sparse import aligned
 from snapshot.compare.tolerance import Policy, Tolerance
+from snapshot.compare.unlabelled import lined_up, new_labels
 from snapshot.values.cells import column_name
 from snapshot.values.dtypes import FLOATS, INTEGERS
 from snapshot.values.labels import Labels
 from snapshot.values.nodes import Node, nodes_of
-from snapshot.values.paths import label_in
+from snapshot.values.paths import key_text, label_in
 from snapshot.values.tree import Leaf, Value
 
 _KEYED = ("mapping", "ordered", "dataset", "table")  # A change in their length is reported as added and removed keys.
@@ -43,6 +44,12 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
     g, a = golden.leaf, actual.leaf
     if policy.ignores(g):
         return
+    if not _same_form(g, a) and (gained := new_labels(g, actual)):
+        pairs, forms = lined_up(golden, actual), forms_of(golden, actual)
+        yield StructureDifference(g.path, g, a, forms=forms, gained=gained, hides_numbers=not pairs)
+        for old, new in pairs:
+            yield from _differences(Node(old, None), Node(new, None), policy, beside_floats)
+        return
     if not _same_form(g, a):
         tolerance = _tolerance(g, policy, beside_floats) if a.kind == g.kind else None
         yield StructureDifference(g.path, g, a, tolerance=tolerance, forms=forms_of(golden, actual))
@@ -58,13 +65,17 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
     elif g.digest != a.digest:
         yield _leaf_difference(g, a, policy, beside_floats, (Labels(golden), Labels(actual)))
     elif {g.kind, a.kind} & {"ordered", "table"} and (order := _orders(golden, actual, policy)):
-        yield StructureDifference(g.path, g, a, order=order)
+        gained = ("the order of its keys",) if g.kind == "mapping" else ()
+        yield StructureDifference(g.path, g, a, order=order, gained=gained, hides_numbers=False)
     for path in _merged(golden, actual):
         was, now = golden.children.get(path), actual.children.get(path)
         if was and now:
             yield from _differences(was, now, policy, beside_floats)
         elif (one := was or now) and not _is_left_out(one, policy):
-            yield StructureDifference(path, was.leaf if was else None, now.leaf if now else None)
+            is_label = bool(label_in(path[len(g.path) :]))
+            gained = (key_text(path, g.path),) if is_label and now else ()
+            sides = was.leaf if was else None, now.leaf if now else None
+            yield StructureDifference(path, *sides, gained=gained, hides_numbers=not label_in(path))
 
 
 def _is_left_out(node: Node, policy: Policy) -> bool:

@@ -70,9 +70,12 @@ def _index(pd: Any, index: Node | None, names: Node | None, rows: int) -> Any:
 
 
 def _frame(pd: Any, node: Node) -> Any:
-    index, index_names, column_names, attrs = _parts(node, "index", "index_names", "column_names", "attrs")
+    known = ("index", "index_names", "column_names", "column_labels", "attrs")
+    index, index_names, column_names, column_labels, attrs = _parts(node, *known)
     columns = {key_of(one): _column(pd, one) for one in node.items()}
     frame = pd.DataFrame(columns, index=_index(pd, index, index_names, node.leaf.shape[0]))
+    if column_labels and column_labels.part("categories"):
+        frame.columns = pd.Index(_column(pd, column_labels))
     if column_names:
         frame.columns.names = list(plain(column_names))
     frame.attrs = _or_none(attrs) or {}

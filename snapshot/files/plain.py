@@ -38,13 +38,18 @@ def plain(node: Node, *, libraries: bool = True) -> Any:
 
         if (found := library_object(node)) is not None:
             return found
-    items = {key_of(child): plain(child, libraries=libraries) for child in node.children.values()}
+    items = {key_of(child): plain(child, libraries=libraries) for child in contents(node)}
     if leaf.kind == "generation" and libraries:
         return Generation(**items)
     if leaf.kind in SCALARS and list(items) == ["@data"]:
         parse = np.vectorize(lambda text: _PARSERS[leaf.kind](text) if text else None, [object])
         return parse(items["@data"])[()]
     return _BUILDERS[leaf.kind](items, leaf.shape) if leaf.kind in _BUILDERS else items
+
+
+def contents(node: Node) -> list[Node]:
+    """Return a node's children. A mapping comes back as a plain one, so it goes without labels such as its class."""
+    return node.items() if node.leaf.kind in ("mapping", "ordered") else list(node.children.values())
 
 
 def array_of(leaf: Leaf) -> Array:

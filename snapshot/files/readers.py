@@ -13,7 +13,6 @@ from typing import IO, Any
 import numpy as np
 
 from snapshot.files.number_lists import with_float_lists
-from snapshot.values.kinds import Composite, parts
 from snapshot.values.meaning import with_meaning
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import MAX_BYTES
@@ -100,13 +99,14 @@ def read_png(path: Path) -> object:
 def read_hdf5(path: Path) -> object:
     import h5py
 
+    from snapshot.values.adapters.h5py import with_attrs
+
     def contents(node: Any) -> object:
         if isinstance(node, h5py.Dataset):
             sizes.append(node.nbytes)
             check_size(sum(sizes))
             return with_meaning(node, "")
-        items = [(name, contents(node[name])) for name in node]
-        return Composite("dataset", (len(items),), parts(attrs=dict(node.attrs)) + items) if node.attrs else dict(items)
+        return with_attrs(node, [(name, contents(node[name])) for name in node])
 
     sizes: list[int] = []
     with h5py.File(path, "r") as file:

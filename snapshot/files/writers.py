@@ -4,12 +4,13 @@ import codecs
 import csv
 import json
 import zipfile
+from collections.abc import Iterator
 from importlib import import_module
 from typing import IO, Any
 
 import numpy as np
 
-from snapshot.files.plain import array_of, plain
+from snapshot.files.plain import array_of, contents, plain
 from snapshot.values.describe import form_of
 from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.paths import key_text
@@ -59,6 +60,8 @@ def write_csv(value: Value, out: IO[bytes]) -> None:
 
 def write_png(value: Value, out: IO[bytes]) -> None:
     root = _root(value)
+    if mode := root.text_of("mode"):
+        raise ValueError(f"that format cannot hold the channels of a picture in {mode}; {_ADVICE}")
     pixels = array_of(data.leaf) if root.leaf.kind == "image" and (data := root.part("data")) else _only_array(value)
     is_grey = pixels.ndim == 2 and pixels.dtype.name in ("bool", "uint8", "uint16")
     if not is_grey and not (pixels.ndim == 3 and pixels.shape[2] in (3, 4) and pixels.dtype == np.uint8):
@@ -98,7 +101,7 @@ def _named_arrays(value: Value) -> dict[str, Array]:
     """Return every leaf by its path. The key of a plain mapping is its own name, as in a checkpoint."""
     root = _root(value)
     arrays = {}
-    for node in root.walk():
+    for node in _contents_below(root):
         if not node.children and node.leaf.digest:
             name = node.leaf.path or "value"
             if node.parent is root and name.startswith('["') and name.endswith('"]'):
@@ -107,6 +110,12 @@ def _named_arrays(value: Value) -> dict[str, Array]:
                 raise ValueError(f"two of the value's parts would be named {name}; write it as .json")
             arrays[name] = np.asarray(plain(node, libraries=False))
     return arrays
+
+
+def _contents_below(node: Node) -> Iterator[Node]:
+    yield node
+    for child in contents(node):
+        yield from _contents_below(child)
 
 
 def _standard(array: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 
 from snapshot.errors import SnapshotError
 from snapshot.files.formats import read_file, reading
-from snapshot.files.plain import key_of, plain
+from snapshot.files.plain import contents, key_of, plain
 from snapshot.files.readers import read_text
 from snapshot.files.tables import MISSING, CsvCells, read_cells
 from snapshot.importing.elements import Misfit, cast, parsed
@@ -24,7 +24,7 @@ from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.paths import joined_path, plain_path
 from snapshot.values.tree import CONTAINERS, Leaf, Value, leaf_of, value_of
 
-_FROM_THE_TEST = ("@type", "@zone", "@categories", "@index_names", "@column_names", "@name")
+_FROM_THE_TEST = ("@type", "@zone", "@categories", "@index_names", "@column_names", "@column_labels", "@name")
 
 
 class Fitted:
@@ -49,7 +49,7 @@ class Fitted:
                 yield from _as_it_is(obj, node)
                 return
             items = _SPLITTERS[leaf.kind](obj, node)
-            children = {str(key_of(child)): child for child in node.children.values()}
+            children = {str(key_of(child)): child for child in contents(node)}
             given = {key for key in children if key in _FROM_THE_TEST and key not in items and leaf.kind != "mapping"}
             if differing := (items.keys() | given) ^ children.keys():
                 first = min(differing)
@@ -58,6 +58,8 @@ class Fitted:
             place = f"at {plain_path(leaf.path)}, " if plain_path(leaf.path) else ""
             raise Misfit(f"{place}the test checks {form_of(leaf)}, and {error}") from None
         yield leaf
+        for label in set(node.children.values()) - set(children.values()):  # No file holds a record's class.
+            yield from (one.leaf for one in label.walk())
         for key, child in children.items():
             yield from (one.leaf for one in child.walk()) if key in given else self._leaves(items[key], child)
 
@@ -153,6 +155,16 @@ def _sequence(obj: Any, _: Node) -> dict[str, Any]:
     }
 
 
+def _ordered(obj: Any, node: Node) -> dict[str, Any]:
+    """A file may hold a named tuple as a list or an array, without its names."""
+    if isinstance(obj, dict) or (isinstance(obj, CsvCells) and obj.has_header):
+        return _mapping(obj, node)
+    names, items = [str(key_of(one)) for one in node.items()], _sequence(obj, node).values()
+    if len(items) != len(names):
+        raise Misfit(f"the file has a list of {len(items):,}")
+    return dict(zip(names, items, strict=True))
+
+
 def _table(obj: Any, node: Node) -> dict[str, Any]:
     """The columns before those that the test has are the index. Without any, the rows are counted."""
     names = ["@data"] if node.leaf.kind == "series" else [str(key_of(one)) for one in node.items()]
@@ -179,7 +191,8 @@ def _column(obj: Any, node: Node) -> dict[str, Any]:
 
 
 _SPLITTERS = {
-    **dict.fromkeys(("mapping", "ordered", "record", "generation", "error"), _mapping),
+    **dict.fromkeys(("mapping", "record", "generation", "error"), _mapping),
+    "ordered": _ordered,
     "sequence": _sequence,
     "table": _table,
     "series": _table,

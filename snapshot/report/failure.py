@@ -10,6 +10,7 @@ from snapshot.compare.spread import likeness, origin_of
 from snapshot.report.accounts import Account, fitted_lines
 from snapshot.report.differences import differences_lines, error_lines, path_text
 from snapshot.report.leaves import leaf_line
+from snapshot.report.new_labels import new_labels_lines
 from snapshot.report.places import index_text
 from snapshot.report.spread import spread_of
 from snapshot.report.traces import TraceWords
@@ -56,6 +57,7 @@ def of_value(
     failures = [one for one in shown if not one.difference.passed]
     origin, first = origin_of(values[0], shown), failures[0]
     lines = [*differences_lines(failures, inputs, heading.verbosity), *filter(None, spread_of(*values, shown))]
+    lines += new_labels_lines(failures, with_advice=True)
     if origin is not first:
         lines.insert(0, f"{path_text(origin.difference.path)} is the first to move: {leaf_line(origin)}")
     head = differs(heading, owner) + _origin_text(origin)
@@ -78,6 +80,7 @@ def of_trace(
     heading: Heading, owner: str, trace: TraceWords, inputs: Mapping[str, Value], *, has_untraced_parts: bool
 ) -> Account:
     lines = [*trace.first_lines(inputs), *trace.other_lines("wrong"), trace.matching_text()]
+    lines += new_labels_lines(trace.shown, with_advice=True)
     if has_untraced_parts:
         layers = quoted(f"{trace.first.name}.*")
         lines.append(f"to look inside it: trace with layers={layers} on the old and the new code")

@@ -87,6 +87,8 @@ def structure_text(difference: StructureDifference) -> str:
     if golden and difference.order:
         return _order_text("order of columns" if golden.kind == "table" else "order", *difference.order)
     if golden and actual:
+        if difference.gained and difference.forms:
+            return f"new labels: the golden is {difference.forms[0]}, the actual {difference.forms[1]}"
         if golden.kind == actual.kind:
             what = "length" if golden.kind == "sequence" else "shape"
         elif {golden.kind, actual.kind} & (CONTAINERS | {"text", "bytes"}):

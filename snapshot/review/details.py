@@ -7,6 +7,7 @@ from itertools import islice
 from snapshot.compare.explain import Explained
 from snapshot.compare.spread import origin_of
 from snapshot.report.differences import differences_lines, error_lines
+from snapshot.report.new_labels import new_labels_lines
 from snapshot.report.provenance import provenance_lines
 from snapshot.report.spread import Spread, spread_of
 from snapshot.report.tolerances import recorded_options_text
@@ -54,6 +55,7 @@ def _lines(comparison: Comparison, spread: Spread) -> Iterator[str]:
         else:
             yield from differences_lines(_origin_first(old.value, comparison.differences))
             yield from filter(None, spread)
+        yield from new_labels_lines(comparison.differences)
         yield from error_lines(old.value, new.value)
         yield from provenance_lines(old.provenance, new.provenance)
         if old.options != new.options:  # The change is measured with the new options.

@@ -35,7 +35,7 @@ class Details:
         details = json.loads(self._lines[row])
         leaves = [self._leaf(key, entry) for entry in details["leaves"]]
         check_leaves(leaves)
-        value = value_of(leaves, is_of_format_1="format" not in details)
+        value = value_of(leaves)
         if value.digest != digest:
             raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
         self._count_bytes(row, value, details["leaves"])

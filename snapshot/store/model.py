@@ -11,7 +11,7 @@ from snapshot.hardware.ids import is_id
 from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import Value
 
-FORMAT_VERSION = 2  # The newest that this release reads. A store gets the oldest version that can hold it.
+FORMAT_VERSION = 3  # The one that is written. Every older one is read too.
 MAX_INDEX = 1 << 30  # In bytes. This is enough for several million leaves.
 
 

@@ -10,25 +10,23 @@ import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from snapshot.errors import StoreError
-from snapshot.hardware.ids import plain_id
 from snapshot.store.chunks import choose_shuffle, cut, pack
 from snapshot.store.compressed import CompressedSource
 from snapshot.store.file_names import stored_name
 from snapshot.store.hdf5 import lay_out
 from snapshot.store.layout import MAX_RANK, Layout, Packing, table_of
 from snapshot.store.long_double import element_dtype
-from snapshot.store.model import MAX_INDEX, Golden, Key, Place
+from snapshot.store.model import FORMAT_VERSION, MAX_INDEX, Golden, Key, Place
 from snapshot.store.source import EncodedSource
 from snapshot.text import to_json
 from snapshot.values.statistics import statistics_of
 from snapshot.values.steps import is_trace
 from snapshot.values.stored_form import BYTE, ENCODED
-from snapshot.values.tree import BLOCK, CONTAINERS, NEW_IN_FORMAT_2, Leaf, Value
+from snapshot.values.tree import BLOCK, CONTAINERS, Leaf, Value
 
 # A dataset costs about 0.1 ms to create or open, however small. So where a store has this many small arrays
 # of one dtype and shape, they are the rows of one dataset. Nobody browses a pending file, so there two suffice.
 _STACK_FROM, _STACK_PENDING_FROM = 32, 2
-_OPTIONS_NEW_IN_FORMAT_2 = {"rms", "up_to", "ignore", "path"}
 _PACKED_IN_MEMORY = 4 << 20
 
 
@@ -92,9 +90,7 @@ def _write(
             leaves = [describe(golden.key, leaf) for leaf in golden.value.leaves]
         for entry, leaf in zip(leaves, golden.value.leaves, strict=True):
             entry += [leaf.order] if leaf.order else []
-        # Readers of version 1 pass over the order and this mark, so neither needs version 2.
-        mark = {} if golden.value.is_of_format_1 else {"format": 2}
-        lines.append(to_json({"setup": setup, "options": golden.options, "leaves": leaves, **mark}))
+        lines.append(to_json({"setup": setup, "options": golden.options, "leaves": leaves}))
     index = {
         **place._asdict(),
         "setups": [dict(setup) for setup in setups],
@@ -106,12 +102,7 @@ def _write(
         raise StoreError(f"the goldens of {place.file} have too many leaves for one store; split the test file")
     datasets |= {name: Layout("bytes", (len(text),)) for name, text in texts.items()}
     digests = {f"{name}_digest": xxh3_128_hexdigest(text) for name, text in texts.items()}
-    kinds = {leaf.kind for golden in goldens for leaf in golden.value.leaves}
-    options = {name for golden in goldens for layer in golden.options for name in layer}
-    # A reader of version 1 would call a separated id damage, and accept a value whatever code made it.
-    is_for_teams = plain_id(place.hardware) != place.hardware or "code" in (pending or ())
-    version = 2 if packings or is_for_teams or kinds & NEW_IN_FORMAT_2 or options & _OPTIONS_NEW_IN_FORMAT_2 else 1
-    offsets = lay_out(out, {"format_version": version, **digests}, datasets, packings)
+    offsets = lay_out(out, {"format_version": FORMAT_VERSION, **digests}, datasets, packings)
 
     for name, text in texts.items():
         out.seek(offsets[name][0])

@@ -18,7 +18,7 @@ from snapshot.text import visible
 from snapshot.trace.modules import HALF
 from snapshot.trace.outputs import comparable, compiler_of, replaceable, with_goldens
 from snapshot.values.dtypes import FLOATS, coarser
-from snapshot.values.flatten import flatten
+from snapshot.values.flatten import Role, flatten
 from snapshot.values.steps import RESULT, Step, StepValue, placed, split_step, trace_of
 from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value
 
@@ -97,10 +97,11 @@ class TraceRun:
 
     def _flatten(self, name: str, compared: object) -> tuple[Value, str | None]:
         """What the call ignores becomes None, as in a check. So it may be of any type, and takes no space."""
+        role: Role = "result" if name == RESULT else "step"
         if not (is_ignored := self._is_ignored):
-            return flatten(compared)
+            return flatten(compared, None, role)
         step = Step(name, self._calls[name] + 1)
-        return flatten(None if is_ignored(step.path) else compared, lambda inner: is_ignored(step.path_of(inner)))
+        return flatten(None if is_ignored(step.path) else compared, lambda inner: is_ignored(step.path_of(inner)), role)
 
     def _take(self, name: str, value: Value, device: str | None, precision: str) -> dict[str, Leaf]:
         """Note a step, and return the golden's leaves that are to take the place of its own, by path."""

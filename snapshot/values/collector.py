@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,18 +12,23 @@ import numpy as np
 from snapshot.errors import UnsupportedValueError
 from snapshot.text import encode, to_json
 from snapshot.values.adapters.registry import Adapter, Bits, Unreadable, adapter_for
-from snapshot.values.converters import BASIC, converter_advice, type_name
+from snapshot.values.converters import BASIC, converter_advice, converter_for, type_name
+from snapshot.values.flatten import Role
 from snapshot.values.generation import Generation
-from snapshot.values.kinds import Composite, Texts, packed
-from snapshot.values.meaning import Tensor, as_array, converted_by, with_meaning
-from snapshot.values.paths import key_path, label_in, owner_path, unsupported
+from snapshot.values.kinds import Composite, Texts, packed, parts, wrapped
+from snapshot.values.meaning import as_array, converted_by, with_meaning
+from snapshot.values.paths import PartKey, key_path, label_in, owner_path, unsupported
+from snapshot.values.records import as_table, dataclass_record, enum_name, is_named_tuple, tuple_fields
 from snapshot.values.stored_form import BYTE, Array, kind_of
 from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, container, leaf_of, value_of
+from snapshot.values.unknown import Tensor
 
 _SCALARS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 _SORTED = ("mapping", "dataset", "record", "masked", "generation", "error")  # The order of their keys is not compared.
 _PACKED_FROM = 1000  # A shorter list of texts or mixed scalars has a leaf for each item.
 _MAX_PACKED = 10_000_000  # The arrays of packed lists are copies, so they are limited before they fill the memory.
+# A dtype's metadata holds the names of an HDF5 enum. Under these keys, h5py only notes how a file held the elements.
+_LAYOUT_NOTES = ("vlen", "h5py_encoding")
 
 
 class Raised(NamedTuple):
@@ -32,8 +38,8 @@ class Raised(NamedTuple):
     message: str
 
 
-def collect(obj: object, is_ignored: Callable[[str], bool] | None) -> tuple[Value, str | None]:
-    collector = _LeafCollector(is_ignored)
+def collect(obj: object, is_ignored: Callable[[str], bool] | None, role: Role) -> tuple[Value, str | None]:
+    collector = _LeafCollector(is_ignored, role)
     return collector.collect(obj), collector.device
 
 
@@ -43,8 +49,9 @@ class _LeafCollector:
     Digests are computed afterwards, so that a value over a limit is refused quickly.
     """
 
-    def __init__(self, is_ignored: Callable[[str], bool] | None) -> None:
+    def __init__(self, is_ignored: Callable[[str], bool] | None, role: Role) -> None:
         self._is_ignored = is_ignored
+        self._role = role
         self.found: list[tuple[str, str, tuple[int, ...], Array | None]] = []
         self.device: str | None = None
         self._leaves = 0
@@ -87,8 +94,10 @@ class _LeafCollector:
         elif isinstance(obj, Mapping):
             self._fields("mapping", (len(obj),), obj.items(), path, depth)
         elif dataclasses.is_dataclass(obj) and not isinstance(obj, type):
-            fields = [(field.name, getattr(obj, field.name)) for field in dataclasses.fields(obj)]
-            self._fields("mapping", (len(fields),), fields, path, depth)
+            self.visit(dataclass_record(obj), path, depth)
+        elif self._keeps_names(obj):
+            fields = tuple_fields(obj)
+            self._fields("ordered", (len(fields),), fields.items(), path, depth)
         elif isinstance(obj, memoryview) or (hasattr(obj, "__array__") and not isinstance(obj, type)):
             self._array(as_array(obj, path), path, depth)
         elif isinstance(obj, Sequence):
@@ -109,6 +118,10 @@ class _LeafCollector:
         else:
             return False
         return True
+
+    def _keeps_names(self, obj: Any) -> bool:
+        """Return whether it is a named tuple that is stored by name. Positions cannot reach fields outside it."""
+        return is_named_tuple(type(obj)) and (self._role != "step" or len(tuple_fields(obj)) != len(obj))
 
     def _add(self, path: str, kind: str, shape: tuple[int, ...], array: Array | None) -> None:
         self._leaves += 1
@@ -138,6 +151,8 @@ class _LeafCollector:
     def _fields(
         self, kind: str, shape: tuple[int, ...], items: Iterable[tuple[Any, Any]], path: str, depth: int
     ) -> None:
+        if kind in ("mapping", "ordered"):
+            items = self._with_classes(list(items))
         children: dict[str, Any] = {}
         for key, obj in items:
             inner = key_path(path, key)
@@ -149,6 +164,12 @@ class _LeafCollector:
             positions = {inner: position for position, inner in enumerate(paths)}
             self._orders[path] = tuple(map(positions.__getitem__, children))
         self._children(kind, shape, ((inner, children[inner]) for inner in paths), path, depth)
+
+    def _with_classes(self, items: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+        """A path spells only the value of a key that is an enum, so a label keeps its name. Traces keep no classes."""
+        if self._role != "check":
+            return [(key, obj) for key, obj in items if not (isinstance(key, PartKey) and key.name == "class")]
+        return [*parts(enums={key.value: enum_name(key) for key, _ in items if isinstance(key, Enum)}), *items]
 
     def _tensor(self, adapter: Adapter, obj: Any, path: str, depth: int) -> None:
         try:
@@ -169,7 +190,10 @@ class _LeafCollector:
     def _array(self, obj: Array | np.generic, path: str, depth: int) -> None:
         array = np.asarray(obj)
         self._check_size(array.nbytes)
-        if array.dtype.names is not None:
+        if noted := {key: note for key, note in (array.dtype.metadata or {}).items() if key not in _LAYOUT_NOTES}:
+            bare = np.asanyarray(obj).view(np.dtype(array.dtype.descr if array.dtype.names else array.dtype.str))
+            self.visit(wrapped("labelled", array.shape, bare, dtype=noted), path, depth)
+        elif array.dtype.names is not None:
             fields = [(name, np.asanyarray(obj)[name]) for name in array.dtype.names]
             self._fields("record", array.shape, fields, path, depth)
         elif isinstance(obj, np.ma.MaskedArray):
@@ -210,7 +234,8 @@ class _LeafCollector:
         self._packed += len(items)
         if self._packed > _MAX_PACKED:
             raise unsupported("", f"its lists have more than {_MAX_PACKED:,} items; stack them into arrays")
-        if (arrays := converted_by(packed, items, path)) is not None:
+        arrays: Composite | Texts | None = as_table(items) if self._role != "step" else None
+        if (arrays := arrays or converted_by(packed, items, path)) is not None:
             self.visit(arrays, path, depth)
         return arrays is not None
 
@@ -232,11 +257,17 @@ class _LeafCollector:
         for size in shape[1:]:
             if not all(isinstance(row, list | tuple) and len(row) == size for row in items):
                 return False
+            if not set(map(type, items)) <= BASIC and any(map(self._is_more_than_a_row, items)):
+                return False
             items = list(chain.from_iterable(items))
         if not set(map(type, items)) <= {scalar, _SCALARS.get(scalar)}:
             return False
         self._numbers(items, scalar, tuple(shape), path)
         return True
+
+    def _is_more_than_a_row(self, row: Any) -> bool:
+        cls: type = type(row)
+        return bool(self._keeps_names(row) or converter_for(cls) or getattr(row, "__dict__", None))
 
     def _numbers(self, items: Sequence[Any], scalar: type, shape: tuple[int, ...], path: str) -> None:
         try:

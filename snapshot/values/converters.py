@@ -19,6 +19,7 @@ _ADAPTER_OF = {
     **{name: name for name in ("astropy", "h5py", "pandas", "pint", "polars", "pydantic", "transformers", "unyt")},
     "cftime": "cftime",
     "jax.experimental.sparse": "jax_sparse",
+    "netCDF4": "netcdf",
     "PIL": "pillow",
     "pyarrow": "arrow",
     "scipy.sparse": "scipy",

@@ -17,7 +17,7 @@ class _Row(NamedTuple):
 
 
 def sequences_of(
-    output: Any, tokenizer: Any, sampled: bool | None, prompt_length: int | None, top: int
+    output: Any, tokenizer: Any, sampled: bool | None, prompt_length: int | None, top: int, ends: set[int] | None
 ) -> Iterator[dict[str, Any]]:
     """Yield the arguments of a Generation for each sequence."""
     sequences = getattr(output, "sequences", output)
@@ -39,7 +39,9 @@ def sequences_of(
     if beams is None:
         start = _first_new_token(output, sequences.shape[1], len(scores), prompt_length)
         new = sequences[:, start:].tolist()
-        batch = Batch(new, scores, tokenizer, has_prompts=start is None)
+        batch = Batch(new, scores, tokenizer, ends, has_prompts=start is None)
+        if ends is not None and start is None:
+            raise OptionError("end_tokens needs prompt_length when there are no scores, since a prompt may hold them")
         if sampled is None:
             sampled = _has_sampling_filters(output) or batch.chose_other_than_best()
         kept = [tokens[:length] for tokens, length in zip(new, batch.lengths(sampled), strict=True)]
@@ -48,6 +50,13 @@ def sequences_of(
         rows = [_Row(tokens, [number] * len(tokens)) for number, tokens in enumerate(kept)]
     else:
         rows = _beam_rows(sequences.tolist(), beams.tolist())
+        # Whisper returns only the scores of each sequence's own beams, but leaves the beams' numbers as they were.
+        if scores and int(beams.max()) >= len(scores[0]):
+            if not getattr(output, "scores", None):
+                raise OptionError(
+                    "these logits are not those of the chosen beams; pass output_scores=True to generate()"
+                )
+            rows = [_Row(tokens, [number] * len(tokens)) for number, (tokens, _) in enumerate(rows)]
         sampled = _has_sampling_filters(output) if sampled is None else sampled
     for tokens, sources in rows:
         text = tokenizer.decode(tokens, skip_special_tokens=True)

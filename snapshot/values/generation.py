@@ -78,16 +78,22 @@ class Generation:
         seed: int | None = None,
         prompt_length: int | None = None,
         top: int = 5,
+        end_tokens: int | Sequence[int] | None = None,
     ) -> list[Self]:
         """Read each sequence of `model.generate(..., return_dict_in_generate=True, output_scores=True)`.
 
         Each Generation holds the new tokens, without prompt or padding, and the `top` candidates of each step.
         `sampled` is inferred from the scores unless it is given. An output without scores or logits gives text
         and tokens only, and those of a decoder-only model include the prompt unless `prompt_length` is given.
+        `end_tokens` are the ids at which generate() ended a sequence. They are inferred unless they are given.
         """
+        ends = None
+        if end_tokens is not None:
+            given = end_tokens if isinstance(end_tokens, list | tuple) else [end_tokens]
+            ends = {_whole_number("each of end_tokens", token, least=0) for token in given}
         if prompt_length is not None:
             prompt_length = _whole_number("prompt_length", prompt_length, least=0)
-        found = sequences_of(output, tokenizer, sampled, prompt_length, _whole_number("top", top, least=1))
+        found = sequences_of(output, tokenizer, sampled, prompt_length, _whole_number("top", top, least=1), ends)
         return [cls(**fields, seed=seed) for fields in found]
 
     def parts(self) -> dict[str, object]:

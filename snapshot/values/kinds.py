@@ -5,7 +5,7 @@ docs/store-format.md lists the parts of each.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -27,7 +27,6 @@ class Composite:
     kind: str
     shape: tuple[int, ...]
     items: Sequence[tuple[object, object]]
-    dense: Callable[[], object] | None = None  # Returns a sparse tensor as format 1 stored it.
 
 
 @dataclass(frozen=True)
@@ -132,8 +131,13 @@ def times(array: Array) -> Array:
     return coarse if np.array_equal(coarse.astype(array.dtype).view("i8"), array.view("i8")) else array
 
 
-def quantity(magnitude: Any, unit: str) -> Composite:
-    return wrapped("quantity", getattr(magnitude, "shape", ()), magnitude, unit=unit)
+def quantity(magnitude: Any, unit: str, **labels: object) -> Composite:
+    return wrapped("quantity", getattr(magnitude, "shape", ()), magnitude, unit=unit, **labels)
+
+
+def defined_unit(unit: str, definitions: Mapping[str, object]) -> object:
+    """Return a unit on its own. It is its spelling, unless it has names that the user defined."""
+    return quantity(1, unit, definitions=definitions) if definitions else unit
 
 
 def unit_text(powers: Mapping[str, Any], scale: float = 1) -> str:
@@ -149,7 +153,7 @@ def unit_text(powers: Mapping[str, Any], scale: float = 1) -> str:
     return " / ".join([" * ".join(above) or "1", *below]) if above or below else "dimensionless"
 
 
-def sparse(shape: Iterable[int], indices: Array, values: Array, dense: Callable[[], object] | None = None) -> Composite:
+def sparse(shape: Iterable[int], indices: Array, values: Array) -> Composite:
     """Return the non-zero entries in C order, with repeated ones summed.
 
     `indices` has a row for each of `values`. If these have more axes, those are the last axes of the array.
@@ -164,7 +168,7 @@ def sparse(shape: Iterable[int], indices: Array, values: Array, dense: Callable[
         indices, values = indices[is_first], np.add.reduceat(values, np.flatnonzero(is_first)).astype(values.dtype)
     if not (kept := values.astype(bool)).all():
         indices, values = indices[kept], values[kept]
-    return Composite("sparse", shape, parts(indices=indices, data=values), dense)
+    return Composite("sparse", shape, parts(indices=indices, data=values))
 
 
 def in_c_order(indices: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:

@@ -2,20 +2,25 @@
 
 transformers ends a sequence at any of its end tokens, or by a stopping rule, and fills it up with one padding token,
 which may be an end token too. A model can also choose that token. The output names none of these tokens, and they need
-not be the tokenizer's, so they are worked out from the batch and its scores.
+not be the tokenizer's, so they are worked out from the batch and its scores, unless the user gives the end tokens.
 """
 
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from snapshot.errors import OptionError
+
 
 class Batch:
-    def __init__(self, rows: list[list[int]], scores: Sequence[Any], tokenizer: Any, *, has_prompts: bool) -> None:
+    def __init__(
+        self, rows: list[list[int]], scores: Sequence[Any], tokenizer: Any, ends: set[int] | None, *, has_prompts: bool
+    ) -> None:
         self._rows = rows
         self._scores = scores
         self._tokenizer = tokenizer
         self._has_prompts = has_prompts
+        self._known_lengths = None if ends is None else [_up_to_end(row, ends) for row in rows]
         self._end = getattr(tokenizer, "eos_token_id", None)
         self._width = len(rows[0])
         self._runs = list(map(_last_run, rows))
@@ -23,10 +28,14 @@ class Batch:
 
     def chose_other_than_best(self) -> bool:
         """Return whether a token that cannot be padding did not have the best score of its step."""
+        if self._known_lengths:
+            return self._left_best(self._known_lengths)
         return self._left_best([run if row[-1:] == [self._pad] else len(row) for row, run in self._with_runs()])
 
     def lengths(self, sampled: bool) -> list[int]:
         """Return the length of each sequence without its padding."""
+        if self._known_lengths:
+            return self._known_lengths
         padded = [number for number, row in enumerate(self._rows) if row[-1:] == [self._pad]]
         # Where the model cannot have chosen the first padding token, the token before it is an end token.
         ends = {self._end} | {
@@ -41,7 +50,26 @@ class Batch:
             # generate() stops with the longest sequence, so at least one of them only seems to be padded.
             unsure = [number for number in padded if self._rows[number][lengths[number] - 1] != self._end] or padded
             lengths[max(unsure, key=lengths.__getitem__)] = self._width
+        if sampled and len(self._rows) > 1 and not self._has_prompts:
+            self._require_certain(lengths)
         return lengths
+
+    def _require_certain(self, lengths: list[int]) -> None:
+        """Sampling can draw any token, so the scores do not show where a batch that stops at an ordinary one ended."""
+        longest = [number for number, length in enumerate(lengths) if length == self._width]
+        for number, (row, run) in enumerate(self._with_runs()):
+            kept, last = row[: lengths[number]], row[-1]
+            is_filler = last == self._end or self._is_special(last)
+            goes_on_after_end = self._end in kept[:-1] or (kept != row and not is_filler)
+            # If padding is kept, the token before it is one that nothing else ever follows.
+            first = run - 1 if last == self._pad else run
+            may_keep_padding = 0 <= first < len(kept) - 1 and self._is_always_last(row[first], last)
+            is_padded_otherwise = last != self._pad and len(longest) < len(lengths)
+            if goes_on_after_end or (may_keep_padding and longest != [number] and not is_padded_otherwise):
+                raise OptionError(
+                    f"from_transformers cannot tell where sequence {number} of this sampled batch ends; give it "
+                    "end_tokens, the eos_token_id of generate() or of the model's generation_config"
+                )
 
     def _length(self, number: int, ends: set[int | None], sampled: bool) -> int:
         row, run = self._rows[number], self._runs[number]
@@ -102,6 +130,10 @@ class Batch:
         if sampled:
             return not self._scores[step][number, self._rows[number][step]].isneginf()
         return self._is_best(number, step)
+
+
+def _up_to_end(tokens: list[int], ends: set[int]) -> int:
+    return next((at + 1 for at, token in enumerate(tokens) if token in ends), len(tokens))
 
 
 def _last_run(tokens: list[int]) -> int:

@@ -23,13 +23,11 @@ MAX_LEAVES = 100_000
 MAX_BYTES = 8 << 30
 
 # These kinds hold no data of their own.
-_CONTAINERS_OF_FORMAT_1 = frozenset({"mapping", "sequence", "masked", "record", "generation", "error", "none"})
 SCALARS = frozenset({"date", "datetime", "time", "duration", "decimal", "fraction", "uuid", "path"})
-NEW_IN_FORMAT_2 = SCALARS | {
-    *("trace", "ordered", "table", "series", "column", "labelled", "dataset"),
-    *("quantity", "sparse", "image", "enum", "set", "mixed"),
+CONTAINERS = SCALARS | {
+    *("mapping", "ordered", "sequence", "set", "mixed", "masked", "record", "generation", "error", "none", "trace"),
+    *("table", "series", "column", "labelled", "dataset", "quantity", "sparse", "image", "enum"),
 }
-CONTAINERS = _CONTAINERS_OF_FORMAT_1 | NEW_IN_FORMAT_2
 
 
 class Source(Protocol):
@@ -119,7 +117,6 @@ _NBYTES = attrgetter("nbytes")
 class Value(NamedTuple):
     leaves: tuple[Leaf, ...]
     digest: str
-    is_of_format_1: bool = False  # It was recorded by a release that kept only the numbers of tables and the like.
 
     @property
     def nbytes(self) -> int:
@@ -137,11 +134,11 @@ class Value(NamedTuple):
         return kinds.pop() if len(kinds) == 1 else "mixed"
 
 
-def value_of(leaves: Sequence[Leaf], *, is_of_format_1: bool = False) -> Value:
+def value_of(leaves: Sequence[Leaf]) -> Value:
     lines = ""
     for leaf in leaves:
         lines += f"{leaf.kind} {_joined(leaf.shape)} {leaf.digest} {leaf.path}\n"
-    return Value(tuple(leaves), xxh3_128_hexdigest(encode(lines)), is_of_format_1)
+    return Value(tuple(leaves), xxh3_128_hexdigest(encode(lines)))
 
 
 @lru_cache

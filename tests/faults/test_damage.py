@@ -103,7 +103,7 @@ def test_damage_that_makes_a_golden_equal_a_wrong_value_is_no_pass(at):
 
 def newer(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 4
 
 
 def foreign(path):
@@ -119,7 +119,7 @@ BAD_STORES = {
     "Git LFS pointer": lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\n"),
     "it is empty": lambda path: path.write_bytes(b""),
     "it is cut short": lambda path: path.write_bytes(path.read_bytes()[:-100]),
-    "format version 3": newer,
+    "format version 4": newer,
     "did not write it": foreign,
     "not an HDF5 file": lambda path: path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n")),
     "is missing or is not a file": lambda path: (path.unlink(), path.symlink_to("nowhere")),

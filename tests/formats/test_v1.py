@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from snapshot.errors import StoreError
-from snapshot.store.model import all_stores, with_fresh_statistics
+from snapshot.store.model import all_stores
 from snapshot.store.reader import Store
-from support.values import store_bytes, without_directory
+from support.values import assert_rewritten_whole
 
 V1 = Path(__file__).with_name("v1")
 RECORDED = "cuda-sm90-h100"
@@ -41,12 +41,10 @@ def test_the_calibrated_tolerance_holds(project):
     project.pytest(NOISE=0.1, hardware="cuda-sm80-a100").expect(1, "1 failed", "tolerances.toml")
 
 
-def test_writing_the_same_goldens_today_gives_the_same_bytes():
+def test_rewriting_the_store_changes_no_golden():
     """Else a new HDF5 or numpy would show up as changes in users' repositories."""
     (path,) = all_stores(V1 / "goldens")
-    with Store.open(path) as store:
-        written = store_bytes(map(with_fresh_statistics, store.goldens()), store.place)
-        assert without_directory(written) == path.read_bytes()
+    assert_rewritten_whole(path)
 
 
 def test_x87_numbers_are_read_or_refused_by_name():

@@ -6,12 +6,11 @@ from pathlib import Path
 import h5py
 import pytest
 
-from snapshot.store.model import all_stores, with_fresh_statistics
-from snapshot.store.reader import Store
+from snapshot.store.model import all_stores
 from support.commands import command
 from support.optional import require
 from support.repository import start
-from support.values import store_bytes, without_directory
+from support.values import assert_rewritten_whole
 
 V2 = Path(__file__).with_name("v2")
 RECORDED = "cuda-sm90-h100+linux"
@@ -55,8 +54,6 @@ def test_the_pending_value_remembers_its_code_and_can_be_accepted(project):
     project.pytest("-k", "trace", N=2, hardware=RECORDED).expect(0)
 
 
-def test_writing_the_same_goldens_today_gives_the_same_bytes():
+def test_rewriting_a_store_changes_no_golden():
     for path in all_stores(V2 / "goldens"):
-        with Store.open(path) as store:
-            written = store_bytes(map(with_fresh_statistics, store.goldens()), store.place)
-            assert without_directory(written) == path.read_bytes()
+        assert_rewritten_whole(path)

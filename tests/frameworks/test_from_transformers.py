@@ -155,7 +155,53 @@ def test_greedy_sequences_end_where_generate_ended_them(pair, ends, chooses_padd
 @pytest.mark.parametrize("ends", [[END, 5], [5, END]])
 def test_sampled_sequences_end_at_any_special_end_token(pair, ends):
     pair[1].add_tokens([WORDS[5]], special_tokens=True)
-    assert_ends_as_generate_did(*pair, ends, do_sample=True)
+    if pair[1].pad_token_id == END:  # One sequence is a letter and then end tokens, and may have stopped at either.
+        with pytest.raises(SnapshotError, match="cannot tell where sequence 2"):
+            assert_ends_as_generate_did(*pair, ends, do_sample=True)
+    else:
+        assert_ends_as_generate_did(*pair, ends, do_sample=True)
+
+
+@pytest.mark.parametrize(("ends", "pad"), [([5], 5), ([5], END), ([5], PAD), ([5, 9], 5), ([END, 5], END)])
+def test_a_sampled_batch_that_stops_at_an_ordinary_token_is_right_or_asks_for_it(ends, pad):
+    model, tokenizer = model_of("decoder"), tokenizer_with()
+    for count in range(2, len(PROMPTS) + 1):
+        output = generate(model, tokenizer, PROMPTS[:count], do_sample=True, eos_token_id=ends, pad_token_id=pad)
+        rows = output.sequences[:, -len(output.scores) :].tolist()
+        wanted = [row[: next((at + 1 for at, token in enumerate(row) if token in ends), None)] for row in rows]
+        assert [one.tokens for one in Generation.from_transformers(output, tokenizer, end_tokens=ends)] == wanted
+        try:
+            assert [one.tokens for one in Generation.from_transformers(output, tokenizer)] == wanted
+        except SnapshotError as error:
+            assert "give it end_tokens" in str(error)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_whisper_with_beams(batch):
+    torch.manual_seed(0)
+    sizes = {f"{half}_{size}": 1 for half in ("encoder", "decoder") for size in ("layers", "attention_heads")}
+    ids = {"pad_token_id": PAD, "eos_token_id": END, "bos_token_id": 2, "decoder_start_token_id": 2}
+    config = transformers.WhisperConfig(
+        vocab_size=len(WORDS),
+        d_model=8,
+        max_source_positions=4,
+        init_std=1.0,
+        begin_suppress_tokens=None,
+        **sizes,
+        **ids,
+    )
+    model, sound = transformers.WhisperForConditionalGeneration(config).eval(), torch.randn(batch, 80, 8)
+    options = {"num_beams": 2, "max_new_tokens": 5, "return_dict_in_generate": True}
+    found = Generation.from_transformers(model.generate(sound, **options, output_scores=True), tokenizer_with())
+    assert len(found) == batch
+    for one, alone in zip(found, sound, strict=True):
+        with torch.no_grad():
+            expected = model(alone[None], decoder_input_ids=torch.tensor([[2, *one.tokens[:-1]]])).logits[0]
+        chosen = expected.log_softmax(-1)[range(len(one.tokens)), one.tokens]
+        assert one.tokens and one.logprobs == pytest.approx(chosen.tolist(), abs=1e-3)
+    if batch > 1:
+        with pytest.raises(SnapshotError, match="output_scores=True"):
+            Generation.from_transformers(model.generate(sound, **options, output_logits=True), tokenizer_with())
 
 
 def test_a_tokenizer_without_the_padding_token_of_generate():
@@ -193,5 +239,9 @@ def test_keywords_and_refusals():
         Generation.from_transformers(output, model)
     with pytest.raises(SnapshotError, match="prompt_length=2 cannot be"):
         Generation.from_transformers(output, tokenizer, prompt_length=2)
+    with pytest.raises(SnapshotError, match="end_tokens must be a whole number"):
+        Generation.from_transformers(output, tokenizer, end_tokens="<end>")
+    with pytest.raises(SnapshotError, match="end_tokens needs prompt_length"):
+        Generation.from_transformers(output.sequences, tokenizer, end_tokens=END)
     with pytest.raises(SnapshotError, match="top must be a whole number from 1 on"):
         Generation.from_transformers(output, tokenizer, top=0)

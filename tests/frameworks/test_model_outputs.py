@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from snapshot import SnapshotError
-from snapshot.compare.format_1 import has_more_than_format_1
+from snapshot.compare.explain import explain
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
+from snapshot.report.new_labels import new_labels_lines
 from snapshot.store.reader import Store
 from support.optional import require
 from support.values import passes, report, stored, value
@@ -53,6 +54,22 @@ def test_the_cache_of_an_encoder_and_decoder_keeps_both_halves():
     output = transformers.T5Model(config).eval()(IDS, decoder_input_ids=IDS)
     paths = {leaf.path.partition(".")[2] for leaf in stored(output).leaves}
     assert {f"{half}_attention_cache.layers[0].keys" for half in ("self", "cross")} <= paths
+
+
+def test_a_sliding_window_keeps_its_position():
+    def after(tokens):
+        cache = transformers.DynamicCache(config=transformers.MistralConfig(num_hidden_layers=1, sliding_window=3))
+        cache.update(torch.ones(1, 1, tokens, 2), torch.ones(1, 1, tokens, 2), 0)
+        return cache
+
+    assert passes(after(5), after(5))
+    assert report(after(5), after(6)).startswith("layers[0].@cumulative_length: ")
+
+
+def test_results_of_torch_keep_their_names_and_variables_are_arrays():
+    assert [leaf.path for leaf in stored(torch.ones(2, 2).max(0)).leaves] == ["", "values", "indices"]
+    variables = (torch.nn.Parameter(torch.from_numpy(DENSE)), tf.Variable(DENSE), tf.keras.Variable(DENSE))
+    assert [digest(one) for one in variables] == [digest(DENSE)] * 3
 
 
 def test_sparse_arrays_of_every_library_and_layout_are_alike():
@@ -114,12 +131,22 @@ def test_a_subclass_keeps_its_unit_and_a_wrapper_is_refused_by_name():
     metres, feet = (torch.ones(2).as_subclass(Measured) for _ in range(2))
     metres.unit, feet.unit = "m", "ft"
     assert '"m", the actual "ft"' in report(metres, feet)
+    metres.frame = "earth"
+    with pytest.raises(SnapshotError, match=r"a meaning \(frame\)"):
+        value(metres)
     with pytest.raises(SnapshotError, match=r"@converter\(Wrapper\)"):
         value(torch.Tensor._make_wrapper_subclass(Wrapper, (2,)))
 
 
-@pytest.mark.parametrize("test", ["test_sparse", "test_state_dict", "test_model_output"])
-def test_goldens_of_format_1_hold(test, monkeypatch):
+@pytest.mark.parametrize(
+    ("test", "said"),
+    [
+        ("test_sparse", "not all of the numbers could be compared; the golden lacks @indices"),
+        ("test_state_dict", "the numbers match; the golden lacks the order of its keys"),
+        ("test_model_output", None),
+    ],
+)
+def test_goldens_of_format_1_pass_or_say_what_they_lack(test, said, monkeypatch):
     class Recorder(list):
         check = list.append
 
@@ -129,5 +156,7 @@ def test_goldens_of_format_1_hold(test, monkeypatch):
         runpy.run_path(str(folder / "torch_suite.py"))[test](checked)
     with Store.open(folder / "goldens" / "test_torch" / "cuda-sm90-h100.h5") as store:
         (golden,) = (one.value for one in store.goldens() if one.key.test == test)
-        assert [compare(golden, value(obj), Policy()).passed for obj in checked] == [True, False]
-        assert has_more_than_format_1(value(checked[0])) == (test != "test_model_output")
+        same, changed = (compare(golden, value(obj), Policy()) for obj in checked)
+        assert (same.passed, changed.passed) == (said is None, False)
+        assert new_labels_lines(explain(same.failures)) == ([said] if said else [])
+        assert said is None or new_labels_lines(explain(changed.failures))[0].startswith("the numbers differ too")

@@ -36,7 +36,7 @@ def write(model, tokenizer, prompts, length, decoding):
         return_dict_in_generate=True,
         output_scores=True,
     )
-    return Generation.from_transformers(output, tokenizer)
+    return Generation.from_transformers(output, tokenizer, end_tokens=model.generation_config.eos_token_id)
 
 
 @matrix(dtype=["float32", BFLOAT16], decoding=list(DECODINGS))

@@ -66,12 +66,12 @@ def test_smooth_numbers_are_shuffled():
     assert plain(store_bytes([golden(np.arange(100_000))]))[1:] == ("gzip", True)
 
 
-def test_noise_and_small_leaves_stay_in_format_1():
+def test_noise_and_small_leaves_are_not_compressed():
     noise = np.random.default_rng(0).normal(size=(512, 512))
     padded = np.where(np.arange(512) < 64, 0, noise)
     for array in (noise, noise.astype("f4"), noise.astype(ml_dtypes.bfloat16), padded, np.zeros(8192)):
         data = store_bytes([golden(array)])
-        assert (version(data), plain(data)[1]) == (1, None)
+        assert plain(data)[1] is None
 
 
 @pytest.mark.parametrize("dtype", ["?", "i2", ">f4", "c16", "g", ml_dtypes.bfloat16])
@@ -81,7 +81,7 @@ def test_h5py_and_every_range_give_the_same_numbers(tmp_path, dtype, shape):
     array = np.asfortranarray(np.resize(rng.integers(0, 3, 997).repeat(50), shape).astype(dtype))
     path = save(tmp_path, [golden(array)])
     found, compression, _ = plain(path.read_bytes())
-    assert (version(path.read_bytes()), compression) == (2, "gzip")
+    assert (version(path.read_bytes()), compression) == (3, "gzip")
     assert np.array_equal(found, array.astype(found.dtype))
     with Store.open(path) as store:
         (leaf,) = store.detached(*store.keys()).value.leaves
@@ -99,8 +99,8 @@ def test_h5dump_reads_a_compressed_leaf(tmp_path):
 def test_text_is_compressed_while_it_is_short_enough_to_decode_whole():
     text = "schöner Tag\n" * 10_000
     assert stored(text).leaves[0].text() == text
-    assert version(store_bytes([golden(text)])) == 2
-    assert version(store_bytes([golden(b"a" * (17 << 20))])) == 1
+    assert plain(store_bytes([golden(text)]))[1] == "gzip"
+    assert plain(store_bytes([golden(b"a" * (17 << 20))]))[1] is None
 
 
 def test_compressed_leaves_live_beside_stacks_and_in_traces():
@@ -141,13 +141,14 @@ def test_a_format_1_store_is_left_alone_until_a_golden_changes(project, monkeypa
     (path,) = project.root.glob("goldens/*/*.h5")
     with Store.open(path) as store, monkeypatch.context() as patch:
         patch.setattr(writer, "_compress", lambda *_: None)
+        patch.setattr(writer, "FORMAT_VERSION", 1)
         old = store_bytes(store.goldens(), store.place)
     path.write_bytes(old)
     assert version(old) == 1
     project.update("--all", N=1)
     assert path.read_bytes() == old
     project.update(N=2)
-    assert version(path.read_bytes()) == 2
+    assert version(path.read_bytes()) == 3
     project.pytest(N=2 + 1e-15).expect(0)
     project.pytest(N=3).expect(1, "80,200 of 160,000 elements")
     project.snapshot("accept").expect(0, "1 changed")

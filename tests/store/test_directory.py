@@ -90,8 +90,8 @@ def test_a_wrong_entry_is_damage(wrong):
 
 
 def test_a_newer_version_is_refused_by_name():
-    with pytest.raises(StoreError, match="has format version 3"):
-        read(forged(store_bytes(GOLDENS), lambda directory: directory["attributes"].update(format_version=3)))
+    with pytest.raises(StoreError, match="has format version 4"):
+        read(forged(store_bytes(GOLDENS), lambda directory: directory["attributes"].update(format_version=4)))
 
 
 def test_verify_finds_a_directory_that_disagrees_with_hdf5(tmp_path):

@@ -5,10 +5,12 @@ A family takes a random generator and returns (base, changed, same). `changed` a
 """
 
 import collections
+import dataclasses
 import datetime as dt
 import enum
 import io
 import json
+import time
 import uuid
 from decimal import Decimal
 from fractions import Fraction
@@ -61,6 +63,15 @@ def of_pandas(rng):
         price=[Decimal("1.50"), None, Decimal(2)],
         any=[1, "one", 1.5],
     )
+
+    def with_null(number):
+        return pd.MultiIndex([[number], ["a"]], [[0, -1], [0, 0]])
+
+    def mapped(crs):
+        frame = type("Map", (pd.DataFrame,), {"_metadata": ["crs"]})(x)
+        frame.crs = crs
+        return frame
+
     noted = base.copy()
     noted.attrs["unit"] = "m"
     levels = pd.MultiIndex.from_arrays([["a", "a", "b"], [1, 2, 1]], names=["group", "run"])
@@ -97,6 +108,15 @@ def of_pandas(rng):
         "none for nan": Pair(pd.Series([1.5, None], dtype=object), pd.Series([1.5, np.nan], dtype=object)),
         "timestamp": Pair(pd.Timestamp(0), pd.Timestamp(1)),
         "timedelta": Pair(pd.Timedelta(0), pd.Timedelta(1)),
+        "a large id in a level with a null": Pair(*(pd.Series([1, 2], with_null(2**60 + at)) for at in (1, 2))),
+        "the same in columns": Pair(*(pd.DataFrame(x, columns=with_null(2**60 + at)) for at in (1, 2))),
+        "end of the columns' years": Pair(
+            *(pd.DataFrame(x, columns=pd.period_range("2001Q1", periods=2, freq=end)) for end in ("Q-DEC", "Q-MAR"))
+        ),
+        "order of the columns' categories": Pair(
+            *(pd.DataFrame(x, columns=pd.CategoricalIndex([*"ab"], [*order], True)) for order in ("ab", "ba"))
+        ),
+        "attribute of a subclass": Pair(mapped("4326"), mapped("3857")),
         "empty frame": Pair(base[:0], base[:0].astype({"lo": "int8"})),
     }
     same = {
@@ -106,6 +126,8 @@ def of_pandas(rng):
         "range index": base.set_axis(pd.RangeIndex(10, 40, 10, name="step")),
         "zoneinfo": base.assign(when=base["when"].dt.tz_convert(ZoneInfo("Europe/Paris"))),
         "dateutil": base.assign(when=base["when"].dt.tz_convert("dateutil/Europe/Paris")),
+        "unique texts": Pair(pd.Series([*"aba"]).unique(), np.array([*"ab"], object)),
+        "values of texts": Pair(pd.Series([*"ab"]).values, np.array([*"ab"], object)),
         "scalars": Pair([pd.NA, pd.Timestamp("2020-01-02")], [None, dt.datetime(2020, 1, 2)]),
     }
     return base, changed, same
@@ -151,11 +173,16 @@ def of_polars(rng):
         "bytes": base.with_columns(blob=pl.Series([b"\xff", None, b"\0"])),
         "series name": Pair(base["x"], base["x"].alias("y")),
     }
+    if hasattr(pl, "Extension"):
+        for piece, other in {"name": ("width", "m"), "parameters": ("length", "km")}.items():
+            dtypes = (pl.Extension(name, pl.Float64, unit) for name, unit in (("length", "m"), other))
+            changed[f"an extension's {piece}"] = Pair(*(base["x"].ext.to(dtype) for dtype in dtypes))
     return base, changed, {"chunks": pl.concat([base[:1], base[1:]], rechunk=False), "lazy": base.lazy()}
 
 
-@family("pyarrow")
+@family("pyarrow", "pandas")
 def of_arrow(rng):
+    import pandas as pd
     import pyarrow as pa
 
     first = float(numbers(rng, 5)[0])
@@ -180,6 +207,20 @@ def of_arrow(rng):
         index = {"kind": "range", "name": None, "start": start, "stop": start + 3, "step": 1}
         return base.replace_schema_metadata({"pandas": json.dumps({"index_columns": [index]})})
 
+    def periods(length):
+        return pa.array(pd.PeriodIndex.from_ordinals([1, 2], freq=length).array)
+
+    def nested(items, dtype, **other):
+        """Return two arrays whose types differ only in one inner field."""
+        fields = pa.field("a", "int8", metadata={"unit": "m"}), pa.field("a", "int8", **other)
+        return Pair(*(pa.array(items, dtype(field)).view(dtype(field)) for field in fields))
+
+    def in_map(array):
+        return pa.MapArray.from_arrays([0, 2], ["a", "b"], array)
+
+    def noted(**attrs):
+        return base.replace_schema_metadata({"pandas": json.dumps(attrs)})
+
     def having(name, array):
         return base.set_column(base.schema.names.index(name), name, array)
 
@@ -200,12 +241,27 @@ def of_arrow(rng):
         "a column's metadata": base.set_column(0, base.field(0).with_metadata({"unit": "m"}), base["x"]),
         "not null": Pair(*(pa.table([[1]], schema=pa.schema([pa.field("a", "int8", may)])) for may in (True, False))),
         "a range index of pandas": Pair(indexed(0), indexed(5)),
+        "closed side": Pair(*(pa.array(pd.interval_range(0, 2, closed=side).array) for side in ("left", "right"))),
+        "length of a period": Pair(periods("D"), periods("Y")),
+        "length of a period in a map": Pair(in_map(periods("D")), in_map(periods("Y"))),
+        "metadata in a struct": nested([{"a": 1}], lambda field: pa.struct([field]), metadata={"unit": "km"}),
+        "metadata in a list": nested([[1]], pa.list_, metadata={"unit": "km"}),
+        "metadata in a map": nested([[("k", 1)]], lambda field: pa.map_(pa.string(), field), metadata={"unit": "km"}),
+        "not null in a list": nested([[1]], pa.list_, metadata={"unit": "m"}, nullable=False),
+        "member of a union": Pair(
+            *(pa.UnionArray.from_sparse(pa.array([code], "int8"), [pa.array([1])] * 2) for code in (0, 1))
+        ),
+        "a column as pandas' index": noted(index_columns=["id"]),
+        "attrs of pandas": Pair(*(noted(attributes={"unit": unit}) for unit in ("m", "km"))),
         "scalar": Pair(pa.scalar(None, pa.int8()), pa.scalar(0, pa.int8())),
     }
     same = {
         "chunks": pa.concat_tables([base[:1], base[1:]]),
         "offset": pa.concat_tables([base, base]).combine_chunks()[3:],
         "the default index of pandas": indexed(0),
+        "name of a list's items": Pair(
+            *(pa.array([[1]], pa.list_(pa.field(name, "int8", False))) for name in ("item", "element"))
+        ),
         "batch": base.to_batches()[0],
         "large strings": having("word", base["word"].cast(pa.large_string())),
     }
@@ -215,19 +271,41 @@ def of_arrow(rng):
 @family("astropy")
 def of_astropy(rng):
     from astropy import units as u
+    from astropy.coordinates import SpectralQuantity
     from astropy.io.fits import Header
     from astropy.nddata import CCDData, StdDevUncertainty, VarianceUncertainty
     from astropy.table import Column, MaskedColumn, QTable, Table
     from astropy.time import Time
     from astropy.utils.masked import Masked
-    from astropy.wcs import WCS
+    from astropy.wcs import WCS, DistortionLookupTable
 
     x = numbers(rng, 3)
 
     def made(names=("d", "n"), unit="m", mask=(0, 1, 0), n=(1, 0, 0), meta=None, cls=Table):
         return cls([x * u.Unit(unit), MaskedColumn(n, mask=mask)], names=names, meta=meta)
 
+    def described(column, **info):
+        table = QTable([column], names=["a"])
+        for name, given in info.items():
+            setattr(table["a"].info, name, given)
+        return table
+
+    def distorted(by):
+        wcs = WCS(naxis=2)
+        wcs.cpdis1 = DistortionLookupTable(np.full((2, 2), by, "float32"), (1, 1), (1, 1), (1, 1))
+        return wcs
+
+    columns = {"quantity": x * u.m, "time": Time(["2020-01-01"], scale="tai"), "masked array": Masked(x)}
     changed = {
+        **{
+            f"description of a {name}": Pair(*(described(one, description=text) for text in ("mass", "size")))
+            for name, one in columns.items()
+        },
+        "meta of a quantity": Pair(*(described(x * u.m, meta={"band": band}) for band in "UV")),
+        "distortion": Pair(distorted(0.1), distorted(0.2)),
+        "point spread function": Pair(*(CCDData(x, unit="adu", psf=np.full(3, at)) for at in (1, 2))),
+        "rest frequency": Pair(*(SpectralQuantity(x * u.GHz, doppler_rest=at * u.GHz) for at in (1, 2))),
+        "own unit": Pair(*(x * u.def_unit("code_length", size * u.m) for size in (1, 2))),
         "name": made(names=("n", "d")),
         "order": made()["n", "d"],
         "unit": made(unit="km"),
@@ -251,7 +329,11 @@ def of_astropy(rng):
         "time scale": Pair(Time("2020-01-01", scale="tai"), Time("2020-01-01", scale="tt")),
         "microsecond": Pair(Time(["2020-01-01"], scale="tai"), Time(["2020-01-01 00:00:00.000001"], scale="tai")),
     }
-    same = {"under the mask": made(n=(1, 9, 0)), "order of factors": Pair(x * (u.m * u.kg), x * (u.kg * u.m))}
+    same = {
+        "under the mask": made(n=(1, 9, 0)),
+        "no description": Pair(described(x * u.m)["a"], x * u.m),
+        "order of factors": Pair(x * (u.m * u.kg), x * (u.kg * u.m)),
+    }
     return made(), changed, same
 
 
@@ -290,7 +372,16 @@ def of_pint(rng):
     import pint
 
     units, x = pint.get_application_registry(), numbers(rng, 3)
+
+    def own(definition):
+        registry = pint.UnitRegistry(None)
+        for line in ("meter = [length]", f"code_length = {definition}"):
+            registry.define(line)
+        return registry.Quantity(x, "code_length")
+
     changed = {
+        "own unit": Pair(own("2 meter"), own("3 meter")),
+        "own unit alone": Pair(own("2 meter").units, own("3 meter").units),
         "prefix": units.Quantity(x, "km/s"),
         "power": units.Quantity(x, "m/s**2"),
         "root": Pair(units.Quantity(x, "m**0.5"), units.Quantity(x, "m")),
@@ -304,15 +395,29 @@ def of_pint(rng):
 
 @family("unyt")
 def of_unyt(rng):
-    from unyt import unyt_array, unyt_quantity
+    from unyt import UnitRegistry, dimensions, unyt_array, unyt_quantity
+
+    def own(size):
+        registry = UnitRegistry()
+        registry.add("code_length", size, dimensions.length)
+        return unyt_array(x, "code_length/s", registry=registry)
+
+    def redefined():
+        registry = UnitRegistry()
+        registry.modify("m", 2.0)
+        return unyt_array(x, "m/s", registry=registry)
 
     x = numbers(rng, 3)
     changed = {
+        "own unit": Pair(own(1.0), own(2.0)),
+        "own unit alone": Pair(own(1.0).units, own(2.0).units),
+        "redefined": redefined(),
+        "name": unyt_array(x, "m/s", name="wind"),
         "prefix": unyt_array(x, "km/s"),
         "scaled": unyt_array(x, "10*m/s"),
         "scalar": Pair(unyt_quantity(3.0, "m"), unyt_quantity(3.0, "dimensionless")),
     }
-    return unyt_array(x, "m/s"), changed, {"spelling": unyt_array(x, "s**-1*m")}
+    return unyt_array(x, "m/s"), changed, {"spelling": unyt_array(x, "s**-1*m"), "registry": Pair(own(2.0), own(2.0))}
 
 
 @family("scipy")
@@ -372,11 +477,18 @@ def of_pillow(rng):
         "profile": made(icc_profile=bytes(200)),
         "16 bits": Pair(*(Image.fromarray(np.full((2, 2), level, "uint16")) for level in (300, 301))),
         "lightness": Pair(*(Image.new("LAB", (2, 2), (level, 128, 128)) for level in (50, 200))),
+        "labels without a palette": Pair(*(Image.new("P", (2, 2), label) for label in (1, 2))),
+        "labels of one colour": Pair(*(made(codes * 0 + label, [0] * 9) for label in (1, 2))),
+        "labels beyond the palette": Pair(*(made(codes * 0 + label) for label in (7, 8))),
+        "ink": Pair(*(Image.new("CMYK", (2, 2), ink) for ink in ((0, 0, 0, 255), (255, 255, 255, 0)))),
+        "mode of three channels": Pair(*(Image.new(mode, (2, 2), (1, 2, 3)) for mode in ("HSV", "YCbCr"))),
+        "gamma": made(gamma=0.45),
+        "loop count": Pair(*(saved(made(), other, form="GIF", loop=count) for count in (0, 2))),
         "second frame": Pair(saved(made(), other, form="GIF"), saved(made(), made(2 - codes), form="GIF")),
     }
     same = {
         "order of the palette": made(2 - codes, [*colours[6:], *colours[3:6], *colours[:3]]),
-        **{mode: made().convert(mode) for mode in ("RGB", "RGBA")},
+        **{mode: made().convert(mode) for mode in ("PA", "RGB", "RGBA")},
         "file": saved(made()),
         "orientation": saved(upside_down, exif=turned),
         "unseen colour": Pair(made(transparency=0), made(palette=[9, *colours[1:]], transparency=0)),
@@ -411,8 +523,99 @@ def of_classes(rng):
         "extra": Model(more=1),
         "url": Model(url="https://example.org/b"),
         "attrs": Pair(point(1, 2), point(2, 1)),
+        "class of attrs": Pair(point(1, 2), attrs.make_class("Size", ["x", "y"])(1, 2)),
+        "class of pydantic": pydantic.create_model("Other", __base__=Model)(),
+        "mapping": Pair(point(1, 2), {"x": 1, "y": 2}),
     }
-    return Model(), changed, {"mapping": Pair(point(1, 2), {"y": 2, "x": 1})}
+    return Model(), changed, {"order of fields": Pair(point(1, 2), attrs.make_class("Point", ["y", "x"])(2, 1))}
+
+
+@family("scipy")
+def of_records(rng):
+    from scipy import stats
+
+    def fit(intercept_stderr):
+        result = stats.linregress([1, 2, 3], [1, 2, 4])
+        return type(result)(*result, intercept_stderr=intercept_stderr)
+
+    def result(name, module="a"):
+        cls = dataclasses.make_dataclass(name, ["value"])
+        cls.__module__ = module
+        return cls(x)
+
+    x = numbers(rng, 2)
+    wide, high = (collections.namedtuple("Size", names) for names in ("width height", "height width"))
+    changed = {
+        "names": Pair(wide(*x), high(*x)),
+        "order": Pair(wide(1, 2), high(2, 1)),
+        "plain tuple": Pair(wide(1, 2), (1, 2)),
+        **{f"names in {count} rows": Pair([wide(*x)] * count, [high(*x)] * count) for count in (2, 2000)},
+        "names in one row": Pair([wide(1, 2)] * 2000, [*[wide(1, 2)] * 1999, high(1, 2)]),
+        "names in a grid": Pair([[wide(1, 2)]], [[high(1, 2)]]),
+        "field outside the tuple": Pair(fit(1.0), fit(2.0)),
+        "the same in a list": Pair([fit(1.0)], [fit(2.0)]),
+        "field outside a tuple of C": Pair(*(time.struct_time((2000, *[1] * 8, zone, 0)) for zone in ("UTC", "WET"))),
+        "class": Pair(result("Ok"), result("Err")),
+        "enums as keys": Pair({Colour.RED: 1}, {Level.LOW: 1}),
+    }
+    same = {
+        "module": Pair(result("Ok"), result("Ok", "b")),
+        "class of a named tuple": Pair(wide(1, 2), collections.namedtuple("Box", "width height")(1, 2)),
+    }
+    return {"size": wide(*x), "result": result("Ok"), "counts": {Colour.RED: 1}}, changed, same
+
+
+@family()
+def of_hdf5(rng):
+    import h5py
+
+    def made(names=("off", "on"), unit="m", title="run", chunks=None):
+        file = h5py.File(io.BytesIO(), "w")
+        file.attrs["title"] = title
+        states = h5py.enum_dtype({name: at for at, name in enumerate(names)}, "int8")
+        file.create_dataset("state", data=[0, 1], dtype=states, chunks=chunks)
+        file["rows"] = np.zeros(2, [("state", states)])
+        file["x"], file["t"] = x, x
+        file["x"].attrs["unit"] = unit
+        file["x"].make_scale()
+        file["t"].dims[0].attach_scale(file["x"])
+        return file
+
+    x = numbers(rng, 2)
+    base, swapped = made(), made(names=("on", "off"))
+    changed = {
+        **{f"names of an enum in {name}": Pair(base[name], swapped[name]) for name in ("state", "rows")},
+        "the same once it is read": Pair(base["state"][()], swapped["state"][()]),
+        "unit of a scale": Pair(base["t"], made(unit="km")["t"]),
+        "attribute of a group": made(title="other"),
+    }
+    texts = np.array(["a"], h5py.string_dtype())
+    return base, changed, {"chunks": made(chunks=(1,)), "texts": Pair(texts, np.array(["a"]))}
+
+
+@family("netCDF4")
+def of_netcdf(rng):
+    import netCDF4
+
+    def made(dim="x", fill=-1.0, last=1.0, names=None, zlib=False, **attrs):
+        file = netCDF4.Dataset(str(uuid.uuid4()), "w", diskless=True)
+        file.createDimension(dim, 3)
+        dtype = file.createEnumType("u1", "states", names) if names else "f8"
+        variable = file.createVariable("t", dtype, (dim,), fill_value=None if names else fill, zlib=zlib)
+        variable.setncatts({"units": "K", **attrs})
+        variable[:] = np.uint8([0, 1, 1]) if names else [*x, last]
+        return variable
+
+    x = numbers(rng, 2)
+    changed = {
+        "unit": made(units="degC"),
+        "another attribute": made(long_name="heat"),
+        "fill value": made(fill=-2.0),
+        "missing for zero": Pair(made(last=0.0), made(last=-1.0)),
+        "dimension": made(dim="y"),
+        "names of an enum": Pair(made(names={"off": 0, "on": 1}), made(names={"on": 0, "off": 1})),
+    }
+    return made(), changed, {"compression": made(zlib=True)}
 
 
 @family()

@@ -1,6 +1,10 @@
 """Shortcuts through the private layers, for tests that need no process."""
 
 import io
+import re
+
+import h5py
+import numpy as np
 
 from snapshot.compare.explain import explain
 from snapshot.compare.options import Layer, parse_options
@@ -8,7 +12,7 @@ from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.report.differences import differences_lines
 from snapshot.store.files import saving
-from snapshot.store.model import Golden, Key, Place
+from snapshot.store.model import Golden, Key, Place, with_fresh_statistics
 from snapshot.store.reader import Store
 from snapshot.store.writer import write_store
 from snapshot.values.flatten import flatten
@@ -58,3 +62,15 @@ def report(was, now, **options):
 def without_directory(data):
     """A store's HDF5 data alone. HDF5's header says where that ends."""
     return data[: int.from_bytes(data[28:36], "little")]
+
+
+def assert_rewritten_whole(path):
+    """Check that today's writer gives an old store's index and datasets, and changes only its version and marks."""
+    with Store.open(path) as store:
+        written = store_bytes(map(with_fresh_statistics, store.goldens()), store.place)
+    with h5py.File(path) as old, h5py.File(io.BytesIO(written)) as new:
+        assert (new.attrs["format_version"], list(new)) == (3, list(old))
+        for name in old:
+            was, now = (np.asarray(file[name]).tobytes() for file in (old, new))
+            if not name.endswith(".chunks"):  # These hold offsets in the file.
+                assert now == (re.sub(rb', ?"format": ?2', b"", was) if name == "details" else was), name

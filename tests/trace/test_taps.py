@@ -153,7 +153,7 @@ def test_identical_outputs_are_stored_once_and_as_they_were(project):
     assert path.stat().st_size < 170_000
     with h5py.File(path) as store:
         _, a, *_, result = json.loads(store["details"][()].tobytes())["leaves"]
-        assert store.attrs["format_version"] == 2 and (2 * store[a[5]][()] == store[result[5]][()]).all()
+        assert store.attrs["format_version"] == 3 and (2 * store[a[5]][()] == store[result[5]][()]).all()
     project.pytest(hardware=A).expect(0)
 
 

@@ -24,7 +24,10 @@ DIGESTS = {
     "unyt": "249c8679a8d0",
     "scipy": "ec2330476d1c",
     "pillow": "462ddb70c17e",
-    "classes": "85662ab5ed5c",
+    "classes": "f00f82ad831c",
+    "records": "fbdf1abb7396",
+    "hdf5": "36d41734c2a2",
+    "netcdf": "bbb754654dfc",
     "python": "736db87ecbb6",
     "unknown_arrays": "3fba52a8b196",
 }
@@ -71,3 +74,14 @@ def test_the_hash_seed_makes_no_difference(seed):
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == DIGESTS["python"]
     )
+
+
+def test_what_the_manual_advises_for_pandas_2_and_3_gives_one_golden():
+    """The digest was taken with pandas 2.2 and with 3.1."""
+    require("pandas")
+    import pandas as pd
+
+    frame = pd.DataFrame({"word": [None, "a", "a"], "n": 1, "day": pd.to_datetime(["2020-01-01"] * 3)})
+    words = frame["word"]
+    advised = [words[1:].unique(), words[1:].values, words, words.drop_duplicates(), frame["day"], frame.iloc[[0]]]
+    assert value(advised).digest[:12] == "731ea2d36468"

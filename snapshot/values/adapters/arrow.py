@@ -20,7 +20,14 @@ def _table(data: Any) -> object:
     of_columns = {field.name: field.metadata for field in data.schema if field.metadata}
     columns = zip(data.schema.names, data.columns, strict=True)
     required = [field.name for field in data.schema if not field.nullable] or None
-    return table(data.num_rows, columns, **_range_index(data), attrs=attrs, column_attrs=of_columns, not_null=required)
+    labels = {**_range_index(data), "attrs": attrs, "column_attrs": of_columns, "not_null": required}
+    return table(data.num_rows, columns, **labels, **_from_pandas(data.schema.pandas_metadata or {}))
+
+
+def _from_pandas(notes: dict[str, Any]) -> dict[str, object]:
+    """Return what else `to_pandas` would restore: which columns are the index, and the frame's attributes."""
+    index = [name for name in notes.get("index_columns", ()) if isinstance(name, str)]
+    return {"index_columns": index or None, "pandas_attrs": notes.get("attributes")}
 
 
 def _range_index(data: Any) -> dict[str, object]:
@@ -49,10 +56,11 @@ def _array(array: Any, **labels: object) -> object:
     dtype, types, rows = array.type, pa.types, len(array)
     name = str(dtype).partition("<")[0].removeprefix("large_").removesuffix("_view")
     if isinstance(dtype, pa.BaseExtensionType):
-        return column(rows, array.storage, type=str(dtype))
+        return column(rows, array.storage, None, **{"type": str(dtype), **labels}, parameters=_parameters(dtype))
     if types.is_dictionary(dtype):
         kind = "ordered categorical" if dtype.ordered else "categorical"
         return _array(array.dictionary_decode(), type=kind, categories=array.dictionary)
+    labels["fields"] = _fields(dtype)
     nulls = array.is_null().to_numpy(zero_copy_only=False)
     if name == "string" or types.is_decimal(dtype):
         texts = array.cast(pa.large_string()).fill_null("").to_numpy(zero_copy_only=False).tolist()
@@ -77,8 +85,31 @@ def _array(array: Any, **labels: object) -> object:
     if name in ("list", "fixed_size_list"):
         lengths = pc.list_value_length(array).fill_null(0).to_numpy().astype(np.int64)
         return column(rows, array.flatten(), nulls, **{"type": name, **labels}, lengths=lengths)
+    if types.is_union(dtype):  # Two of its fields may hold the same Python values.
+        labels["type_codes"] = np.array([scalar.type_code for scalar in array], np.int64)
     spelled = name if name == "binary" else str(dtype)
     return object_column(np.fromiter(array.to_pylist(), object, rows), nulls, **{"type": spelled, **labels})
+
+
+def _parameters(dtype: Any) -> str | None:
+    """The name of an extension type that is written in Python leaves out its parameters, such as a period's length."""
+    serialized = dtype.__arrow_ext_serialize__() if isinstance(dtype, pa.ExtensionType) else b""
+    return serialized.decode(errors="surrogateescape") or None
+
+
+def _fields(dtype: Any) -> dict[str, object]:
+    """Return what the fields of a nested type say about their values, at any depth. Most say nothing."""
+    fields = {field.name: field for field in map(dtype.field, range(dtype.num_fields))}
+    if pa.types.is_map(dtype):
+        fields = {"key": dtype.key_field.with_nullable(True), "value": dtype.item_field}  # No key is ever null.
+    elif hasattr(dtype, "value_field"):
+        fields = {"item": dtype.value_field}  # Arrow and Parquet give the items of a list different names.
+    found: dict[str, object] = {}
+    for name, field in fields.items():
+        notes = {"attrs": field.metadata, "not_null": not field.nullable, "parameters": _parameters(field.type)}
+        if said := {key: note for key, note in {**notes, "fields": _fields(field.type)}.items() if note}:
+            found[name] = said
+    return found
 
 
 def _bits(array: Any) -> Any:

@@ -1,16 +1,20 @@
 """Convert astropy's tables, quantities, masked arrays and times, and what its images carry."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from snapshot.values.converters import converter
-from snapshot.values.kinds import column, quantity, table, unit_text, wrapped
+from snapshot.values.kinds import column, defined_unit, quantity, table, unit_text, wrapped
 
 tables = import_module("astropy.table")
 units = import_module("astropy.units")
 Masked = import_module("astropy.utils.masked").Masked
+
+# These attributes of a quantity are stored under other names, or have had their effect on its numbers.
+_KEPT = ("_unit", "_mask", "info", "_wrap_angle", "_ellipsoid")
 
 
 @converter(tables.Table)
@@ -34,28 +38,60 @@ def _column(given: Any) -> object:
     if isinstance(given, tables.MaskedColumn):
         masked: Any = np.ma.MaskedArray(data, np.ma.getmaskarray(given))
         data, nulls = (masked, None) if data.dtype.names else (masked.filled(np.zeros((), data.dtype)), masked.mask)
-    unit = None if given.unit is None else _unit(given.unit)
-    if unit is None and nulls is None and not given.meta and not given.description:
+    if given.unit is None and nulls is None and not _info(given):
         return data
-    return column(len(given), data, nulls, unit=unit, description=given.description or None, attrs=dict(given.meta))
+    unit = {} if given.unit is None else {"unit": _spelled(given.unit), "definitions": _definitions(given.unit)}
+    return column(len(given), data, nulls, **unit, **_info(given))
+
+
+def _info(given: Any) -> dict[str, Any]:
+    """Return the description and the metadata that a column has, also if it is a quantity or a time."""
+    found = {"description": given.info.description, "attrs": dict(given.info.meta or {})}
+    return {name: label for name, label in found.items() if label}
 
 
 @converter(units.Quantity)
 def _quantity(given: Any) -> object:
     if isinstance(given, Masked):
         return _masked(given)
-    return quantity(np.asarray(given), _unit(given.unit))
+    return _with_unit(np.asarray(given), given)
+
+
+def _with_unit(data: Any, given: Any) -> object:
+    """A subclass may hold more, as a spectral coordinate holds its rest frequency."""
+    own = {name.lstrip("_"): one for name, one in vars(given).items() if name not in _KEPT and one is not None}
+    return quantity(data, _spelled(given.unit), definitions=_definitions(given.unit), **_info(given), metadata=own)
 
 
 @converter(Masked)
 def _masked(given: Any) -> object:
     masked = np.ma.MaskedArray(np.asarray(given.unmasked), given.mask)
-    return quantity(masked, _unit(given.unit)) if isinstance(given, units.Quantity) else masked
+    if isinstance(given, units.Quantity):
+        return _with_unit(masked, given)
+    return wrapped("labelled", masked.shape, masked, **labels) if (labels := _info(given)) else masked
 
 
 @converter(units.UnitBase)
 @converter(units.FunctionUnitBase)
-def _unit(unit: Any) -> str:
+def _unit(unit: Any) -> object:
+    return defined_unit(_spelled(unit), _definitions(unit))
+
+
+def _definitions(unit: Any) -> dict[str, object]:
+    """Return the size of each named unit that is not astropy's own."""
+    modules = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("astropy.units")]
+    own = [
+        one for one in getattr(unit, "bases", ()) if not any(_is_same(module.get(one.name), one) for module in modules)
+    ]
+    sizes = {one.name: one.decompose() for one in own}
+    return {name: _spelled(size) for name, size in sizes.items() if _spelled(size) != name}
+
+
+def _is_same(known: object, unit: Any) -> bool:
+    return isinstance(known, units.UnitBase) and known == unit
+
+
+def _spelled(unit: Any) -> str:
     if not isinstance(unit, units.UnitBase):
         return str(unit.to_string())
     return unit_text({base.name: power for base, power in zip(unit.bases, unit.powers, strict=True)}, unit.scale)
@@ -67,11 +103,11 @@ def _time(time: Any) -> object:
     texts = time.replicate(format="isot")
     texts.precision, texts.out_subfmt = 9, "date_hms"
     location = None if time.location is None else list(time.location.geocentric)
-    return wrapped("datetime", time.shape, texts.value, scale=time.scale, location=location)
+    return wrapped("datetime", time.shape, texts.value, scale=time.scale, location=location, **_info(time))
 
 
 @converter(import_module("astropy.io.fits").Header)
-def _header(header: Any) -> object:
+def _header(header: Any) -> dict[str, object]:
     """A keyword such as HISTORY may come several times."""
     values: dict[str, list[object]] = {}
     for keyword, value in header.items():
@@ -81,7 +117,25 @@ def _header(header: Any) -> object:
 
 @converter(import_module("astropy.wcs").WCS)
 def _wcs(wcs: Any) -> object:
-    return wcs.to_header(relax=True)
+    """The header only names the lookup tables, which a file keeps in units of their own."""
+    if any("-TAB" in kind for kind in wcs.wcs.ctype):
+        raise ValueError("astropy does not give the whole table of a -TAB axis; check coordinates that it computes")
+    distortions = {
+        name: {"values": one.data, "crpix": one.crpix, "crval": one.crval, "cdelt": one.cdelt}
+        for name in ("cpdis1", "cpdis2", "det2im1", "det2im2")
+        if (one := getattr(wcs, name)) is not None
+    }
+    return {**_header(wcs.to_header(relax=True)), **distortions}
+
+
+@converter(import_module("astropy.nddata").NDData)
+def _data(given: Any) -> object:
+    data, mask = np.asarray(given.data), given.mask
+    if np.shape(mask) == data.shape and mask is not None:
+        data, mask = np.ma.MaskedArray(data, mask), None
+    labels = {name: getattr(given, name, None) for name in ("meta", "wcs", "uncertainty", "psf", "flags")}
+    unit = None if given.unit is None else str(given.unit)
+    return wrapped("labelled" if unit is None else "quantity", data.shape, data, unit=unit, mask=mask, **labels)
 
 
 @converter(import_module("astropy.nddata").NDUncertainty)

@@ -9,4 +9,5 @@ from snapshot.values.kinds import wrapped
 
 @converter(import_module("cftime").datetime)
 def _date(date: Any) -> object:
-    return wrapped("datetime", (), f"{date.isoformat()}[u-ca={date.calendar}]")
+    year_zero = date.has_year_zero if date.year < 0 else None  # It decides which year a negative one is.
+    return wrapped("datetime", (), f"{date.isoformat()}[u-ca={date.calendar}]", has_year_zero=year_zero)

@@ -14,13 +14,16 @@ pd = import_module("pandas")
 
 @converter(pd.DataFrame)
 def _frame(frame: Any) -> object:
-    columns = [(_name(name), series.array) for name, series in frame.items()]
-    return table(len(frame), columns, **_labels(frame), column_names=_names(frame.columns))
+    names = frame.columns
+    columns = zip(_keys(names), (_column(series.array) for _, series in frame.items()), strict=True)
+    # A column's name spells neither the order of categories nor the month in which a year ends.
+    labels = _column(names.array) if isinstance(names.dtype, pd.CategoricalDtype | pd.PeriodDtype) else None
+    return table(len(frame), columns, **_labels(frame), column_names=_names(names), column_labels=labels)
 
 
 @converter(pd.Series)
 def _series(series: Any) -> object:
-    return wrapped("series", series.shape, series.array, name=series.name, **_labels(series))
+    return wrapped("series", series.shape, _column(series.array), name=series.name, **_labels(series))
 
 
 @converter(pd.Index)
@@ -29,12 +32,27 @@ def _index(index: Any) -> object:
 
 
 def _labels(data: Any) -> dict[str, Any]:
-    return {"index": _levels(data.index), "index_names": _names(data.index), "attrs": dict(data.attrs)}
+    """A subclass lists its own attributes in `_metadata`."""
+    own = {name: getattr(data, name, None) for name in data._metadata if name not in ("name", "_name")}
+    return {"index": _levels(data.index), "index_names": _names(data.index), "attrs": dict(data.attrs), "metadata": own}
 
 
 def _levels(index: Any) -> object:
-    levels = [index.get_level_values(at).array for at in range(index.nlevels)]
+    levels = [_column(_level(index, at)) for at in range(index.nlevels)]
     return levels if isinstance(index, pd.MultiIndex) else levels[0]
+
+
+def _level(index: Any, at: int) -> Any:
+    """pandas would turn a level of integers into floats if it has a null, and so round large ones."""
+    if isinstance(index, pd.MultiIndex) and index.levels[at].dtype.kind in "iu" and (index.codes[at] < 0).any():
+        return pd.array(index.levels[at].to_numpy()).take(index.codes[at], allow_fill=True)
+    return index.get_level_values(at).array
+
+
+def _keys(index: Any) -> list[object]:
+    if not isinstance(index, pd.MultiIndex):
+        return list(map(_name, index))
+    return list(map(_name, zip(*(_level(index, at) for at in range(index.nlevels)), strict=True)))
 
 
 def _names(index: Any) -> object:
@@ -49,6 +67,12 @@ def _name(name: object) -> object:
 
 @converter(pd.api.extensions.ExtensionArray)
 def _array(array: Any) -> object:
+    """For the texts of `.unique()` and `.values`, version 2 gives numpy's array, and version 3 one of its own."""
+    is_inferred = isinstance(array.dtype, pd.StringDtype) and array.dtype.na_value is not pd.NA
+    return np.asarray(array, object) if is_inferred else _column(array)
+
+
+def _column(array: Any) -> object:
     dtype, rows = array.dtype, len(array)
     if isinstance(dtype, pd.StringDtype):  # Version 3 infers this dtype where version 2 has objects.
         return column(rows, Texts(array.to_numpy(object, na_value="").tolist()), np.asarray(array.isna()))
@@ -61,12 +85,12 @@ def _array(array: Any) -> object:
     if isinstance(dtype, pd.PeriodDtype):  # The names of frequencies change between versions.
         return column(rows, {"start": array.to_timestamp(), "stop": (array + 1).to_timestamp()}, type="period")
     if isinstance(dtype, pd.IntervalDtype):
-        ends = {"left": array.left.array, "right": array.right.array}
+        ends = {"left": _column(array.left.array), "right": _column(array.right.array)}
         return column(rows, ends, type=f"interval, closed {array.closed}")
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         return column(rows, array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), array.isna())
     if isinstance(dtype, pd.SparseDtype):
-        return column(rows, pd.Series(np.asarray(array)).array, type=f"sparse, filled with {dtype.fill_value}")
+        return column(rows, _column(pd.Series(np.asarray(array)).array), type=f"sparse, filled with {dtype.fill_value}")
     if isinstance(dtype, np.dtype) or isinstance(array, pd.arrays.NumpyExtensionArray):
         plain = np.asarray(array)
         return _objects(plain) if plain.dtype == object else times(plain)
@@ -82,7 +106,7 @@ def _objects(objects: Any, **labels: object) -> object:
 
 def _categorical(array: Any) -> object:
     categories, nulls = array.categories.array, array.codes < 0
-    labels = {"type": "ordered categorical" if array.ordered else "categorical", "categories": categories}
+    labels = {"type": "ordered categorical" if array.ordered else "categorical", "categories": _column(categories)}
     if pd.api.types.infer_dtype(array.categories) in ("string", "empty"):
         return column(
             len(array), Texts(np.append(np.asarray(categories, object), "")[array.codes].tolist()), nulls, **labels

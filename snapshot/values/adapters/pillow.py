@@ -8,7 +8,8 @@ import numpy as np
 from snapshot.values.converters import converter
 from snapshot.values.kinds import wrapped
 
-_BY_WAY_OF = {"La": "LA", "LAB": "RGB"}  # Pillow cannot convert these to RGBA at once, or makes them invisible.
+# Other modes, such as CMYK or F, hold more than a conversion to RGB would keep.
+_COLOURS = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX")
 _PROFILE_HEADER = 128  # In bytes. It holds the time at which the profile was made.
 
 
@@ -18,22 +19,38 @@ def _image(image: Any) -> object:
         return _frame(image)
     position = image.tell()
     try:
+        frames = enumerate(import_module("PIL.ImageSequence").Iterator(image))
         return [
-            _frame(frame, frame.info.get("duration")) for frame in import_module("PIL.ImageSequence").Iterator(image)
+            _frame(frame, duration=frame.info.get("duration"), loop=None if at else frame.info.get("loop"))
+            for at, frame in frames
         ]
     finally:
         image.seek(position)
 
 
-def _frame(image: Any, duration: float | None = None) -> object:
+def _frame(image: Any, **labels: object) -> object:
     profile = (image.info.get("icc_profile") or b"")[_PROFILE_HEADER:] or None
-    pixels = _pixels(import_module("PIL.ImageOps").exif_transpose(image))
-    return wrapped("image", pixels.shape[:2], pixels, profile=profile, duration=duration)
+    labels |= {name: image.info.get(name) for name in ("gamma", "chromaticity")}
+    image = import_module("PIL.ImageOps").exif_transpose(image)
+    if image.mode in _COLOURS:
+        pixels, labels["palette_indices"] = _colours(image), _unseen_indices(image)
+    else:  # The dtype tells the modes of one channel apart.
+        pixels, labels["mode"] = np.array(image), image.mode if len(image.getbands()) > 1 else None
+    return wrapped("image", pixels.shape[:2], pixels, profile=profile, **labels)
 
 
-def _pixels(image: Any) -> Any:
-    if image.mode[0] in "IF":  # These hold measurements, which a conversion to colours would clip.
-        return np.array(image)
-    pixels = np.array((image.convert(_BY_WAY_OF[image.mode]) if image.mode in _BY_WAY_OF else image).convert("RGBA"))
+def _colours(image: Any) -> Any:
+    pixels = np.array(image.convert("RGBA"))
     pixels[pixels[..., 3] == 0] = 0
     return pixels[..., :3] if (pixels[..., 3] == 255).all() else pixels
+
+
+def _unseen_indices(image: Any) -> Any:
+    """Return the indices of an image if its colours do not tell them apart, as in a map of labels without a palette."""
+    if image.mode not in ("P", "PA"):
+        return None
+    indices, entries = np.array(image.getchannel(0)), len(image.getpalette() or ()) // 3
+    strip = image.crop((0, 0, 256, 1))  # It has the image's palette and transparency.
+    strip.putdata([(index, 255) if image.mode == "PA" else index for index in range(256)])
+    _, first_of_each_colour = np.unique(_colours(strip)[0, :entries], axis=0, return_index=True)
+    return None if np.isin(indices, first_of_each_colour).all() else indices

@@ -29,6 +29,8 @@ def _series(series: Any) -> object:
 def _column(series: Any) -> object:
     dtype, rows, nulls = series.dtype, len(series), series.is_null().to_numpy()
     name = dtype.base_type().__name__.lower()
+    if hasattr(dtype, "ext_name"):
+        return column(rows, _column(series.ext.storage()), type=dtype.ext_name(), parameters=dtype.ext_metadata())
     if name in ("string", "categorical", "enum", "decimal", "int128", "uint128"):
         # The categories of a Categorical are shared by the whole process, so only those of an Enum are its own.
         categories = Texts(dtype.categories.to_list()) if name == "enum" else None

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from snapshot.values.converters import converter
+from snapshot.values.records import record
 
 pydantic = import_module("pydantic")
 
@@ -13,7 +14,7 @@ pydantic = import_module("pydantic")
 def _model(model: Any) -> object:
     """Return the fields themselves. model_dump would leave out excluded ones, and apply serialisers."""
     computed = getattr(type(model), "model_computed_fields", {})
-    return {**dict(iter(model)), **{name: getattr(model, name) for name in computed}}
+    return record(model, {**dict(iter(model)), **{name: getattr(model, name) for name in computed}})
 
 
 @converter(pydantic.AnyUrl)

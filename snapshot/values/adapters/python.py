@@ -10,11 +10,12 @@ import numpy as np
 from snapshot.values.converters import converter
 from snapshot.values.flatten import flatten
 from snapshot.values.kinds import wrapped
+from snapshot.values.records import enum_name, record
 
 
 @converter(Enum)
 def _enum(member: Enum) -> object:
-    return wrapped("enum", (), member.value, name=f"{type(member).__name__}.{member.name or member.value}")
+    return wrapped("enum", (), member.value, name=enum_name(member))
 
 
 @converter(Set)
@@ -40,4 +41,4 @@ class _Attrs(ABC):  # noqa: B024
 
 @converter(_Attrs)
 def _attrs(obj: Any) -> object:
-    return {field.name: getattr(obj, field.name) for field in obj.__attrs_attrs__}
+    return record(obj, {field.name: getattr(obj, field.name) for field in obj.__attrs_attrs__})

@@ -31,13 +31,10 @@ def to_host(tensor: Any) -> object:
     if isinstance(tensor, tf.RaggedTensor):
         return list(tensor)
     if isinstance(tensor, tf.SparseTensor):
-        values = tensor.values.numpy()
-        return sparse(
-            tensor.shape, tensor.indices.numpy(), values, lambda: tf.sparse.to_dense(tf.sparse.reorder(tensor))
-        )
+        return sparse(tensor.shape, tensor.indices.numpy(), tensor.values.numpy())
     if isinstance(tensor, tf.IndexedSlices) and tensor.dense_shape is not None:
         rows = tensor.indices.numpy()[:, None]
-        return sparse(tensor.dense_shape.numpy(), rows, tensor.values.numpy(), lambda: tf.convert_to_tensor(tensor))
+        return sparse(tensor.dense_shape.numpy(), rows, tensor.values.numpy())
     tensor = tf.convert_to_tensor(tensor)
     # numpy() copies; __array__ gives a view of numbers that are on the host already.
     return tensor.numpy() if tensor.dtype == tf.string else tensor.__array__()

@@ -80,7 +80,7 @@ def _sparse(tensor: Any) -> object:
     values: Any = to_host(entries._values())
     if isinstance(values, Bits):
         values = values.array.view(getattr(import_module("ml_dtypes"), values.kind))
-    return sparse(tensor.shape, entries._indices().numpy().T, values, tensor.to_dense)
+    return sparse(tensor.shape, entries._indices().numpy().T, values)
 
 
 def _masked(tensor: Any) -> object:

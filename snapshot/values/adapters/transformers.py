@@ -5,6 +5,7 @@ from typing import Any
 
 from snapshot.values.adapters.registry import adapter_for
 from snapshot.values.converters import converter
+from snapshot.values.kinds import Composite, parts
 
 _SETTINGS = ("_sliding_window_tensor",)
 
@@ -16,8 +17,13 @@ def _output(output: Any) -> object:
 
 
 def _cache(cache: Any) -> object:
-    """Return every tensor that a cache or one of its layers holds. Their other attributes are settings."""
-    return {name: held for name, held in vars(cache).items() if name not in _SETTINGS and _has_tensors(held)}
+    """Return every tensor that a cache or one of its layers holds, and how many tokens it has seen.
+
+    A sliding window shows only the last of those. The other attributes are settings.
+    """
+    held = {name: one for name, one in vars(cache).items() if name not in _SETTINGS and _has_tensors(one)}
+    seen = {name: one for name, one in vars(cache).items() if name.startswith("cumulative_length") and name not in held}
+    return Composite("mapping", (len(held),), [*parts(**seen), *held.items()])
 
 
 def _has_tensors(obj: object) -> bool:

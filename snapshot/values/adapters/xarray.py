@@ -32,7 +32,12 @@ def _dataset(dataset: Any) -> object:
 
 def _coordinates(coordinates: Any) -> dict[object, object]:
     """The levels of a MultiIndex are coordinates of their own, so its tuples are replaced by the levels' names."""
-    levels = {name: list(index.names) for name, index in coordinates.indexes.items() if index.nlevels > 1}
+    levels = {}
+    for name, index in coordinates.xindexes.items():
+        if not type(index).__module__.startswith("xarray."):  # It may hold more, such as a map's projection.
+            raise ValueError(f"the {type(index).__name__} of {name} cannot be stored; check drop_indexes({name!r})")
+        if isinstance(index, xr.indexes.PandasMultiIndex) and index.index.nlevels > 1:
+            levels[name] = list(index.index.names)
     return {
         name: levels[name] if name in levels and name not in levels[name] else variable
         for name, variable in coordinates.variables.items()
