@@ -69,6 +69,8 @@ def test_a_frame_comes_back_as_a_frame_or_as_its_columns(monkeypatch):
     frame = FAMILIES["pandas"](np.random.default_rng(0))[0].drop(columns=["bin", "year"])
     assert value(back(frame)).digest == value(frame).digest
     pd.testing.assert_series_equal(back(frame["lo"]), frame["lo"])
+    counts = pd.DataFrame([[1, 2]], columns=pd.CategoricalIndex([*"ab"], [*"ba"], name="size"))
+    pd.testing.assert_frame_equal(back(counts), counts)
     root = nodes_of(stored(frame).leaves)[""]
     monkeypatch.setitem(sys.modules, "pandas", None)
     columns = plain(root)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from snapshot.files.formats import read_file, read_value
+from snapshot.values.paths import label_in
 from support.commands import command
 from support.diffs import CPU, H100, record
 from support.meanings import FAMILIES, NEEDS
@@ -57,7 +58,8 @@ def test_json_and_npz_hold_every_kind_of_value(project, family):
     exported(project, base, "a.json")
     assert json.loads((project.root / "a.json").read_text("utf-8"))
     exported(project, base, "a.npz")
-    assert len(read_file(project.root / "a.npz")) == sum(bool(leaf.digest) for leaf in value(base).leaves)
+    held = [leaf for leaf in value(base).leaves if leaf.digest and label_in(leaf.path) not in ("class", "enums")]
+    assert len(read_file(project.root / "a.npz")) == len(held)
 
 
 def test_a_refusal_leaves_the_file_as_it_was(project):

@@ -270,9 +270,10 @@ def of_arrow(rng):
 
 @family("astropy")
 def of_astropy(rng):
+    from astropy import constants
     from astropy import units as u
     from astropy.coordinates import SpectralQuantity
-    from astropy.io.fits import Header
+    from astropy.io.fits import BinTableHDU, Header
     from astropy.nddata import CCDData, StdDevUncertainty, VarianceUncertainty
     from astropy.table import Column, MaskedColumn, QTable, Table
     from astropy.time import Time
@@ -302,6 +303,7 @@ def of_astropy(rng):
             for name, one in columns.items()
         },
         "meta of a quantity": Pair(*(described(x * u.m, meta={"band": band}) for band in "UV")),
+        "unit in a FITS table": Pair(*(BinTableHDU(Table({"a": x * unit})).data for unit in (u.m, u.km))),
         "distortion": Pair(distorted(0.1), distorted(0.2)),
         "point spread function": Pair(*(CCDData(x, unit="adu", psf=np.full(3, at)) for at in (1, 2))),
         "rest frequency": Pair(*(SpectralQuantity(x * u.GHz, doppler_rest=at * u.GHz) for at in (1, 2))),
@@ -331,6 +333,7 @@ def of_astropy(rng):
     }
     same = {
         "under the mask": made(n=(1, 9, 0)),
+        "constant": Pair(constants.c, 1 * constants.c),
         "no description": Pair(described(x * u.m)["a"], x * u.m),
         "order of factors": Pair(x * (u.m * u.kg), x * (u.kg * u.m)),
     }

@@ -63,6 +63,11 @@ def _with_unit(data: Any, given: Any) -> object:
     return quantity(data, _spelled(given.unit), definitions=_definitions(given.unit), **_info(given), metadata=own)
 
 
+@converter(import_module("astropy.constants").Constant)
+def _constant(constant: Any) -> object:
+    return units.Quantity(constant)
+
+
 @converter(Masked)
 def _masked(given: Any) -> object:
     masked = np.ma.MaskedArray(np.asarray(given.unmasked), given.mask)
@@ -79,16 +84,15 @@ def _unit(unit: Any) -> object:
 
 def _definitions(unit: Any) -> dict[str, object]:
     """Return the size of each named unit that is not astropy's own."""
-    modules = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("astropy.units")]
-    own = [
-        one for one in getattr(unit, "bases", ()) if not any(_is_same(module.get(one.name), one) for module in modules)
-    ]
-    sizes = {one.name: one.decompose() for one in own}
-    return {name: _spelled(size) for name, size in sizes.items() if _spelled(size) != name}
+    sizes = {one.name: _spelled(one.decompose()) for one in getattr(unit, "bases", ()) if not _is_standard(one)}
+    return {name: size for name, size in sizes.items() if size != name}
 
 
-def _is_same(known: object, unit: Any) -> bool:
-    return isinstance(known, units.UnitBase) and known == unit
+def _is_standard(unit: Any) -> bool:
+    if getattr(units, unit.name, None) is unit:
+        return True
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("astropy.units")]
+    return any(isinstance(known := vars(one).get(unit.name), units.UnitBase) and known == unit for one in modules)
 
 
 def _spelled(unit: Any) -> str:
@@ -113,6 +117,16 @@ def _header(header: Any) -> dict[str, object]:
     for keyword, value in header.items():
         values.setdefault(keyword, []).append(value)
     return {keyword: found[0] if len(found) == 1 else found for keyword, found in values.items()}
+
+
+@converter(import_module("astropy.io.fits").FITS_rec)
+def _records(records: Any) -> object:
+    """Return the data of a table in a FITS file. Its columns hold their units, and the integer that means a null."""
+    rows = len(records)
+    columns = [
+        (one.name, column(rows, np.asarray(records[one.name]), unit=one.unit, null=one.null)) for one in records.columns
+    ]
+    return table(rows, columns)
 
 
 @converter(import_module("astropy.wcs").WCS)

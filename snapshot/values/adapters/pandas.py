@@ -15,7 +15,7 @@ pd = import_module("pandas")
 @converter(pd.DataFrame)
 def _frame(frame: Any) -> object:
     names = frame.columns
-    columns = zip(_keys(names), (_column(series.array) for _, series in frame.items()), strict=True)
+    columns = [(key, _column(frame.iloc[:, at].array)) for at, key in enumerate(_keys(names))]
     # A column's name spells neither the order of categories nor the month in which a year ends.
     labels = _column(names.array) if isinstance(names.dtype, pd.CategoricalDtype | pd.PeriodDtype) else None
     return table(len(frame), columns, **_labels(frame), column_names=_names(names), column_labels=labels)
