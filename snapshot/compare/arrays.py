@@ -6,7 +6,7 @@ Verdicts, reports, diagnoses and calibration all go through `Pair.blocks`, so th
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,21 +37,18 @@ class Pair:
 
     def blocks(self, *, brief: bool = False) -> Iterator[Block]:
         """Yield each block with its elements that differ. `brief` leaves out what passes by a wide margin."""
-        survey, numbers = self._survey, self._numbers()
+        survey, numbers = self._survey, _numbers(self.golden, self.actual)
         if survey and brief:  # The survey has read all of the golden, and so checked it against its digest.
             numbers = map(self._numbers_at, survey.doubtful_blocks)
         for start, golden, actual in numbers:
-            with np.errstate(all="ignore"):
-                caps = survey.caps(start, golden, actual) if survey else None
-                judged = judge(self.golden.kind, golden, actual, self.tolerance, caps, brief=brief)
-            yield Block(start, golden, actual, judged)
+            yield Block(start, golden, actual, self._judged(start, golden, actual, brief))
 
     @cached_property
     def overall(self) -> Overall | None:
         """The figures of the array as a whole, if the tolerance bounds them."""
         if self.tolerance.rms is None and self.tolerance.absolute_rms is None:
             return None
-        return Overall(self.golden, self.tolerance, self._numbers())
+        return Overall(self.golden, self.tolerance, _numbers(self.golden, self.actual))
 
     def outliers_used(self) -> int | None:
         """Return how many of the allowed outliers the arrays need to pass, or None if they fail."""
@@ -77,12 +74,10 @@ class Pair:
         # Go through text so that 0.29 of 100 is 29, not 28.
         return math.floor(Fraction(str(outliers)) * present)
 
-    def _numbers(self) -> Iterator[tuple[int, Array, Array]]:
-        if self.golden.kind in ENCODED:
-            yield 0, self.golden.array().reshape(-1), self.actual.array().reshape(-1)
-            return
-        for number, (golden, actual) in enumerate(zip(self.golden.numbers(), self.actual.numbers(), strict=True)):
-            yield number * BLOCK, golden, actual
+    def _judged(self, start: int, golden: Array, actual: Array, brief: bool) -> Judged:
+        with np.errstate(all="ignore"):
+            caps = self._survey.caps(start, golden, actual) if self._survey else None
+            return judge(self.golden.kind, golden, actual, self.tolerance, caps, brief=brief)
 
     def _numbers_at(self, start: int) -> tuple[int, Array, Array]:
         stop = min(start + BLOCK, self.golden.length)
@@ -90,8 +85,18 @@ class Pair:
 
     @cached_property
     def _survey(self) -> Survey | None:
+        if not self.tolerance.precision:
+            return None
         with np.errstate(all="ignore"):
-            return Survey(self.golden.shape, self.tolerance, self._numbers) if self.tolerance.precision else None
+            return Survey(self.golden.shape, self.tolerance, partial(_numbers, self.golden, self.actual))
+
+
+def _numbers(golden: Leaf, actual: Leaf) -> Iterator[tuple[int, Array, Array]]:
+    if golden.kind in ENCODED:
+        yield 0, golden.array().reshape(-1), actual.array().reshape(-1)
+        return
+    for number, (was, now) in enumerate(zip(golden.numbers(), actual.numbers(), strict=True)):
+        yield number * BLOCK, was, now
 
 
 def deviation(golden: Leaf, actual: Leaf, *, absolute: bool = False) -> Deviation | None:

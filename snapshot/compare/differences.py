@@ -47,7 +47,7 @@ class Motion(NamedTuple):
     name: str  # The name of its step.
     calls: int  # How many calls show it together.
     share: float | None = None  # How far it moves, as a share of how far its golden does.
-    is_partial: bool = False  # Whether that is true of only some elements.
+    is_partial: bool = False  # Whether that is true of only one element.
     mean: float = 0.0  # Without a share: the RMS of each element's mean error over the calls.
     allowed: float = 0.0
 

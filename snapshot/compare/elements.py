@@ -72,7 +72,7 @@ def _judge_floats(
     for g, a in zip(real_parts(golden[at]), real_parts(actual[at]), strict=True):
         unequal = (g != a) | (np.signbit(g) != np.signbit(a)) if tolerance.exact else g != a
         differs |= unequal & ~(np.isnan(g) & np.isnan(a))
-    at = at[differs]
+    at = at if differs.all() else at[differs]
     wide = np.promote_types(golden.dtype, np.float64)
     golden, actual = golden[at].astype(wide), actual[at].astype(wide)
     finite = np.isfinite(golden) & np.isfinite(actual)
@@ -105,7 +105,8 @@ def _distance(golden: Array, actual: Array) -> Array:
         limits = np.finfo(distance.dtype)
         return np.where(distance > 0, distance * (1 + 4 * limits.eps) + limits.smallest_subnormal, distance)
     # Recover what the subtraction rounded away (Dekker's Fast2Sum, starting from the operand of larger magnitude).
-    lost = np.where(np.abs(actual) >= np.abs(golden), (actual - difference) - golden, actual - (difference + golden))
+    lost = actual - (difference + golden)
+    np.subtract(actual - difference, golden, out=lost, where=np.abs(actual) >= np.abs(golden))
     if (short := np.flatnonzero(lost * np.sign(difference) > 0)).size:
         distance[short] = np.nextafter(distance[short], np.inf)
     return distance

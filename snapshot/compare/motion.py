@@ -95,15 +95,16 @@ class Calls:
             slow = self._count * math.prod(self._shape or ()) * (_SLOW * noise_unit(tolerance.precision)) ** 2
             if totals.leans(_SHARE if totals.dd > slow else _WIDER_SHARE, _SURE_OF_ALL):
                 return Motion(self._name, self._count, share=1 + float(totals.ed / totals.dd))
-            if (some := elements.leans(_WIDER_SHARE, _SURE_OF_ONE, self._count * (_LEAST_MOTION * unit) ** 2)).any():
-                share = 1 + float(elements.ed[some].sum() / elements.dd[some].sum())
-                return Motion(self._name, self._count, share=share, is_partial=True)
+            leaning = elements.leans(_WIDER_SHARE, _SURE_OF_ONE, self._count * (_LEAST_MOTION * unit) ** 2)
         # In half precision, whatever adds up shows in each call. Calibration has measured how large errors may be.
-        if is_narrow(tolerance.precision) or tolerance.measured_noise or tolerance.rms is None:
+        if tolerance.rms and not is_narrow(tolerance.precision) and not tolerance.measured_noise:
+            mean = math.sqrt(dot(self._elements[4], self._elements[4]) / self._elements[4].size) / self._count
+            if mean > (allowed := tolerance.rms * max(1 / math.sqrt(self._count), _LEAST_MEAN)):
+                return Motion(self._name, self._count, mean=mean, allowed=allowed)
+        if not leaning.any():
             return None
-        mean = math.sqrt(dot(self._elements[4], self._elements[4]) / self._elements[4].size) / self._count
-        allowed = tolerance.rms * max(1 / math.sqrt(self._count), _LEAST_MEAN)
-        return Motion(self._name, self._count, mean=mean, allowed=allowed) if mean > allowed else None
+        worst = np.abs(elements.ed * leaning).argmax()
+        return Motion(self._name, self._count, 1 + float(elements.ed[worst] / elements.dd[worst]), is_partial=True)
 
     def _include(self, golden: Leaf, actual: Leaf, totals: Array, elements: Array) -> None:
         self._shape = self._shape or golden.shape

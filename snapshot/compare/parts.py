@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from snapshot.compare.defaults import is_narrow, noise_unit
+from snapshot.compare.defaults import check_default, is_narrow, noise_unit
 from snapshot.compare.tolerance import Tolerance
 from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Census, least_swamping
 from snapshot.values.stored_form import Array
@@ -91,8 +91,9 @@ def _cuts(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
 class Parts:
     """Call `add` with each block, then `finish`, and then `caps`, all under np.errstate(all="ignore")."""
 
-    def __init__(self, shape: tuple[int, ...], tolerance: Tolerance, rtol: float, census: Callable[[], Census]) -> None:
-        self._shape, self._tolerance, self._rtol, self._census = shape, tolerance, rtol, census
+    def __init__(self, shape: tuple[int, ...], tolerance: Tolerance, census: Callable[[], Census]) -> None:
+        self._shape, self._tolerance, self._census = shape, tolerance, census
+        self._rtol = max(check_default(tolerance.precision).largest, 2 * tolerance.measured_noise)
         self._places = tolerance.places() if tolerance.places else None
         self._slices = [_Slices(*cut, math.prod(shape)) for cut in _cuts(shape)]
         for axis, along in enumerate(() if self._places is None else self._places.T):
@@ -144,10 +145,13 @@ class Parts:
 
     def caps(self, start: int, sizes: Array, errors: Array, at: Array) -> Array:
         """Return how far each of the elements `at` in a block may move."""
-        caps = self._caps_by_run(sizes, errors, at)
-        for slices, _, table in self._caps:
-            caps = np.minimum(caps, table[slices.of(start + at)])
-        return caps
+        caps, is_swamped = self._by_run(sizes, errors, at)
+        for slices, cause, table in self._caps:
+            if cause == "swamped":
+                is_swamped |= table[slices.of(start + at)] < np.inf
+            else:
+                caps = np.minimum(caps, table[slices.of(start + at)])
+        return np.where(is_swamped, np.minimum(caps, least_swamping(self._tolerance, sizes[at])), caps)
 
     def part_of(self, index: tuple[int, ...], error: float) -> Part | None:
         """Return the row, column or whole array that does not allow an element this error, if there is one."""
@@ -159,10 +163,13 @@ class Parts:
                 return Part(place, cause, float(slices.low[number]), float(slices.high[number]))
         return None
 
-    def _caps_by_run(self, sizes: Array, errors: Array, at: Array) -> Array:
-        """A run is _ENOUGH neighbours that are not zero and have all moved."""
+    def _by_run(self, sizes: Array, errors: Array, at: Array) -> tuple[Array, Array]:
+        """Return each element's cap by the size of its run, and whether most of that run is swamped.
+
+        A run is _ENOUGH neighbours that are not zero and have all moved.
+        """
         if sizes.size < _ENOUGH:
-            return np.full(at.size, np.inf)
+            return np.full(at.size, np.inf), np.zeros(at.size, bool)
         starts = np.minimum(at - at % _ENOUGH, sizes.size - _ENOUGH)
         is_first = np.append(True, starts[1:] != starts[:-1])
         run = starts[is_first] + np.arange(_ENOUGH)[:, None]
@@ -171,9 +178,8 @@ class Parts:
         is_swamped = (errors > least_swamping(self._tolerance, sizes)).sum(axis=0) >= _ENOUGH * 3 / 4
         # A smooth curve is small wherever it crosses zero, so a run may carry more noise than a row or a column.
         little = np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * np.sort(errors, axis=0)[-2])
-        caps = np.where(is_swamped, self._tolerance.least_move, self._cap_by_size(high, little))
-        found: Array = np.where(np.minimum(sizes, errors).all(axis=0), caps, np.inf)[np.cumsum(is_first) - 1]
-        return found
+        is_run, numbers = np.minimum(sizes, errors).all(axis=0), np.cumsum(is_first) - 1
+        return self._cap_by_size(np.where(is_run, high, np.inf), little)[numbers], (is_run & is_swamped)[numbers]
 
     def _cap_by_size(self, high: Array, little: Array) -> Array:
         if not (is_small := high < _SMALL * self._tolerance.scale).any():

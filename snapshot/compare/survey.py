@@ -1,13 +1,14 @@
 """One pass over two float arrays, which gathers the evidence that the default and calibration weigh."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
 
 from snapshot.compare.defaults import check_default
 from snapshot.compare.parts import Parts
 from snapshot.compare.tolerance import Tolerance
-from snapshot.compare.witnesses import SWAMPED, Census, Witnesses, least_swamping
+from snapshot.compare.witnesses import Census, Witnesses, least_swamping
 from snapshot.values.stored_form import Array
 
 Blocks = Callable[[], Iterable[tuple[int, Array, Array]]]  # It reads both arrays, and gives each block's start too.
@@ -19,9 +20,9 @@ class Survey:
     def __init__(self, shape: tuple[int, ...], tolerance: Tolerance, blocks: Blocks) -> None:
         self._tolerance = tolerance
         # Unless its part varies little, an element that moved by less than this share of its size needs no evidence.
-        self._rtol = min(max(check_default(tolerance.precision).largest, 2 * tolerance.measured_noise), SWAMPED)
-        census = _LazyCensus(tolerance, blocks)
-        self.parts, self._witnesses = Parts(shape, tolerance, self._rtol, census), Witnesses(tolerance, census)
+        self._rtol = check_default(tolerance.precision).largest
+        census = cache(lambda: _census(tolerance, blocks))
+        self.parts, self._witnesses = Parts(shape, tolerance, census), Witnesses(tolerance, census)
         largest_errors, standing_out = {}, set()  # By the start of each block.
         for start, golden, actual in blocks():
             sizes, errors, is_finite = _sizes_and_errors(golden, actual)
@@ -50,15 +51,8 @@ class Survey:
         return caps
 
 
-class _LazyCensus:
-    def __init__(self, tolerance: Tolerance, blocks: Blocks) -> None:
-        self._tolerance, self._blocks = tolerance, blocks
-        self._census: Census | None = None
-
-    def __call__(self) -> Census:
-        blocks = ((golden, *_sizes_and_errors(golden, actual)[:2]) for _, golden, actual in self._blocks())
-        self._census = self._census or Census(self._tolerance, blocks)
-        return self._census
+def _census(tolerance: Tolerance, blocks: Blocks) -> Census:
+    return Census(tolerance, ((golden, *_sizes_and_errors(golden, actual)[:2]) for _, golden, actual in blocks()))
 
 
 def _sizes_and_errors(golden: Array, actual: Array) -> tuple[Array, Array, bool]:

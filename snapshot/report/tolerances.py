@@ -10,7 +10,6 @@ from snapshot.compare.options import Options
 from snapshot.compare.parts import Part
 from snapshot.compare.rounding import LARGEST_MARGIN, RMS_MARGIN, Rounding
 from snapshot.compare.tolerance import ANY_ERROR, WHOLE, Calibrated, Tolerance
-from snapshot.compare.witnesses import SWAMPED
 from snapshot.store.model import Golden
 from snapshot.text import counted, visible
 from snapshot.values.deviation import Deviation
@@ -77,7 +76,7 @@ def evidence_lines(difference: ArrayDifference, measured: Measured) -> Iterator[
     size = max(1.0, abs(statistics.low or 0.0), abs(statistics.high or 0.0))
     noise = check_default("float32" if is_narrow(tolerance.precision) else tolerance.precision).largest
     is_double = FLOATS[tolerance.precision].eps < FLOATS["float32"].eps
-    if error < noise * size and (measured.max_relative or 0.0) > SWAMPED:
+    if error < noise * size and abs(measured.worst[0].golden) < math.sqrt(noise) * size:
         yield f"this may be rounding residue of larger numbers; if so, pass atol={rounded_up(4 * error, 1):g}"
     elif is_double and not measured.is_capped and measured.ratio * tolerance.rtol < 16 * FLOATS["float32"].eps:
         yield 'this is as small as the noise of float32; if it was computed in that, pass dtype="float32"'
@@ -128,7 +127,7 @@ def motion_text(motion: Motion, tolerance: Tolerance) -> str:
         error = _error_text("mean error", motion.mean, motion.allowed, tolerance)
         return f"{motion.name} errs the same way{calls}: {error}"
     backwards = ", but backwards" if round(100 * motion.share) < 0 else ""
-    name = f"a part of {motion.name}" if motion.is_partial else motion.name
+    name = f"an element of {motion.name}" if motion.is_partial else motion.name
     return f"{name} moves {abs(motion.share):,.0%} as far as its golden{calls}{backwards}"
 
 

@@ -168,16 +168,19 @@ def test_what_the_users_tolerance_allows_is_no_finding_and_no_noise(bench):
 @pytest.mark.parametrize("was", [BASE, BASE[:1], BASE[:20]])
 def test_no_bound_passes_zeros_in_place_of_the_values(bench, was):
     bench.record(was)
-    assert bench.calibrate([bench.pending(was)], [bench.pending(was * 1.4, NEW)]) == []
-    assert bench.passes(was, was * 1.4)
+    assert bench.calibrate([bench.pending(was)], [bench.pending(was * 1.24, NEW)]) == []
+    assert bench.passes(was, was * 1.24)
     assert not bench.passes(was, was * 0)
     assert not bench.passes(was, was * 2)
 
 
-@pytest.mark.parametrize(("moved", "factor", "findings"), [(1, 1.6, []), (1, 2, ["refused"]), (1000, 1.6, ["refused"])])
-def test_one_element_of_many_may_move_farther_than_all(bench, moved, factor, findings):
-    now = BASE.copy()
-    now[-moved:] *= factor
+@pytest.mark.parametrize(
+    ("noise", "moved", "factor", "findings"),
+    [(0.2, 1, 1.6, []), (0, 1, 1.6, ["refused"]), (0.2, 1, 2, ["refused"]), (0.2, 1000, 1.6, ["refused"])],
+)
+def test_one_element_of_many_may_move_farther_than_all_if_those_moved_too(bench, noise, moved, factor, findings):
+    now = noisy(noise)
+    now[-moved:] = BASE[-moved:] * factor
     assert bench.calibrate([bench.pending(BASE)], [bench.pending(now, NEW)]) == findings
     assert bench.passes(BASE, now) == (not findings)
 

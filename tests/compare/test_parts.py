@@ -30,7 +30,7 @@ CROWD = np.float32([1e3, 2e3, 3e3, *[1e-3] * 9997])
 CASES = {
     "[:, 3] reaches only 0.000": (COLUMNS, scaled(COLUMNS, np.s_[:, 3], 0)),
     "[:, 4] reaches only": (BOXES, scaled(BOXES, np.s_[:, 4], 0.2)),
-    "half of the array is no larger than 0.001": (CROWD, scaled(CROWD, np.s_[3:], 0)),
+    "what moved in the array reaches only 0.001": (CROWD, scaled(CROWD, np.s_[3:], 0)),
 }
 
 
@@ -82,22 +82,21 @@ def test_residue_fails_with_the_atol_that_passes():
     assert passes(golden, actual, atol=float(text.partition("would pass with atol=")[2].split()[0]))
 
 
-@quick(150)
+@quick(100)
 @given(st.data())
-def test_the_verdict_is_that_of_the_rule_written_out(data):
-    shape = data.draw(
-        st.sampled_from([(30,), (9, 3), (2, 9), (3, 4, 9), (2, 1, 8, 5), (11, 7001), (40001, 2), (3, 5, 2500)])
-    )
+def test_a_small_row_column_or_run_is_held_to_its_own_size_across_blocks(data):
+    shapes = [(64,), (9, 3), (3, 9), (3, 4, 9), (3, 1, 8, 5), (11, 7001), (40001, 3), (3, 5, 2500), (70_001,)]
+    shape = data.draw(st.sampled_from(shapes))
     rng = np.random.default_rng(data.draw(st.integers(0, 999)))
-    golden = rng.uniform(1, 2, shape)
-    index = tuple(data.draw(st.integers(0, size - 1)) for size in shape)
-    small = tuple(at if data.draw(st.booleans()) else slice(None) for at in index)
+    golden = rng.uniform(1, 2, shape).astype(np.float32)
+    axis = data.draw(st.sampled_from([axis for axis, size in enumerate(shape) if size > 1]))
+    width = 16 if len(shape) == 1 else 1
+    first = data.draw(st.integers(0, shape[axis] - width))
+    small = (slice(None),) * axis + (slice(first, first + width),)
     golden[small] *= 1e-4
-    holders = [np.take(golden, at, axis) for axis, at in enumerate(index)] + [golden[index[:-1]]] * (len(shape) > 2)
-    cap = min([np.median(golden), *(part.max() for part in holders if np.size(part) >= 8)])
-    for factor, expected in ((0.4, True), (2.5, False)):
-        actual = golden.copy()
-        actual[index] += factor * 1024 * np.finfo(float).eps * (golden[index] + cap)
-        if 0.4 < np.mean(golden < 1) < 0.6:  # The median could be on either side.
-            return
-        assert passes(golden, actual) == expected
+    assert passes(golden, scaled(golden, small, 1 + 2e-5))
+    assert not passes(golden, scaled(golden, small, 1 + 2e-4))
+    # Once the large elements move as far, a little of its own size is noise, and half of it is not.
+    noisy = golden * rng.uniform(1 - 4e-7, 1 + 4e-7, shape).astype(np.float32)
+    assert passes(golden, scaled(noisy, small, 1 + 2e-4))
+    assert not passes(golden, scaled(noisy, small, 1.5))

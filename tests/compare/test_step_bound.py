@@ -61,7 +61,7 @@ def test_a_cast_fails_below_the_noise_unless_the_golden_had_it_too():
 @pytest.mark.parametrize("wild", [0.0, np.nan, np.inf])
 def test_one_wild_element_fails(dtype, wild):
     actual = np.where(np.abs(EXACT) == np.abs(EXACT).max(), wild, EXACT)
-    said = "on one side in 1 element" if wild else "1 element beyond"
+    said = "on one side in 1 element" if wild else "1 element outside tolerance"
     assert said in failure(EXACT.astype(dtype), actual.astype(dtype))
 
 

@@ -117,7 +117,7 @@ def test_the_file_is_read_only_for_a_float_that_differs_under_no_tolerance_of_th
     assert compare(value(ONES), value(ONES), policy(project)).passed
     assert compare(value(ONES), value(ONES + 1), policy(project, {"atol": 1})).passed
     with pytest.raises(StoreError, match="is damaged"):
-        compare(value(ONES), value(ONES + 1), policy(project))
+        compare(value(ONES), value(ONES + 0.5), policy(project))
 
 
 def test_two_pending_values_agree_within_the_noise_that_was_measured(project):
@@ -127,7 +127,7 @@ def test_two_pending_values_agree_within_the_noise_that_was_measured(project):
     assert agree(Project(load_config(project.root)), first, second)
 
 
-@pytest.mark.parametrize(("dtype", "steps"), [("float16", 1), ("float32", 256), ("float64", 1024)])
+@pytest.mark.parametrize(("dtype", "steps"), [("float16", 1), ("float32", 256), ("float64", 2**20)])
 def test_the_default_is_a_number_of_steps_of_the_value_and_the_scale(dtype, steps):
     was, eps = np.ones(3, dtype), np.finfo(dtype).eps
     assert passes(was, (was + 2 * steps * eps).astype(dtype))

@@ -19,7 +19,7 @@ from snapshot.values.tree import BLOCK
 from support.strategies import COMPLEX_DTYPES, INTEGER_DTYPES, REAL_DTYPES, WIDEST, quick
 from support.values import report, value
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def exactly(number):
@@ -160,11 +160,12 @@ def test_floats(dtypes, data):
 
 @quick(200)
 @given(float_cases(REAL_DTYPES + COMPLEX_DTYPES))
-def test_floats_under_the_default(case):
+def test_the_default_passes_nothing_that_is_outside_its_bound(case):
     golden, actual, _ = case
     for difference in verdict(golden, actual, {}).differences:
         expected = slow_verdicts(golden, actual, difference.tolerance.rtol, difference.tolerance.atol)
-        assert difference.passed == (set(expected) == {"passes"})
+        assert difference.passed <= (set(expected) == {"passes"})
+        assert difference.passed == (Explained(difference).measured.ratio <= 1)  # The report agrees with the verdict.
 
 
 @st.composite

@@ -51,6 +51,6 @@ def test_a_nan_is_named_in_place_of_an_rms_error_of_zero():
     named = "a NaN or an infinity on one side in 1 element"
     assert trace_words([X, 1], [WITH_NAN, 1]).gist().startswith(f"{named} (the default for a trace")
     assert trace_words([X, 1], [2 * WITH_NAN, 1]).gist().startswith(f"{named}; RMS error")
-    assert "7 elements beyond" in trace_words([X, 1], [2 * WITH_NAN, 1]).gist()
+    assert "7 elements outside tolerance" in trace_words([X, 1], [2 * WITH_NAN, 1]).gist()
     assert f"no tolerance would pass: {named}" in (text := report(X, WITH_NAN, rms=0.1))
     assert "RMS error" not in text

@@ -102,7 +102,10 @@ def test_the_frozen_x87_store_is_rewritten_as_it_was(monkeypatch):
     monkeypatch.setattr(hdf5, "_type_of", hdf5._type_of.__wrapped__)
     with Store.open(X87) as store:
         goldens = list(map(store.golden, store.keys()))
-        assert without_directory(store_bytes(goldens, store.place)) == X87.read_bytes()
+        rewritten = without_directory(store_bytes(goldens, store.place))
+        changed = [at for at, (now, was) in enumerate(zip(rewritten, X87.read_bytes(), strict=True)) if now != was]
+        # Only the format's version has changed, and with it the four bytes of its header's checksum.
+        assert rewritten[changed[0]] == 3 and changed[-1] - changed[1] < 4
         assert listing(store.place, goldens) == X87.with_suffix(".txt").read_text()
 
 

@@ -58,7 +58,7 @@ def test_the_failure_names_the_step_and_the_pending_value_is_a_free_run(chaos):
     chaos.pytest(BUG_AT=120, hardware=B).expect(
         1,
         f"test_it.py:17: orbit [float64] first differs at state#120, step 120 of 200, on {B} (borrowed from {A})",
-        "allowed 64",
+        "allowed 4.66e-10",
         "the cause is in this step, or in the code that ran since state#119",
         "the other 199 steps match",
     )
@@ -97,7 +97,10 @@ def test_a_rule_selects_steps(chaos, path):
         ("a b b c d", ["at b#2, a new step"]),
         ("a c b d", ["at b, step 2 of 4", "out of order: it ran after c", "the other 3 steps match"]),
         ("d a b c", ["at a, step 1 of 4", "out of order: it ran after d", "the other 3 steps match"]),
-        ("a b+ c d!", ["at b, step 2 of 4", "another shape", "also wrong: d: RMS error", "the other 2 steps match"]),
+        (
+            "a b+ c d!",
+            ["at b, step 2 of 4", "another shape", "also wrong: d: 3 of 3 elements", "the other 2 steps match"],
+        ),
     ],
 )
 def test_a_step_that_does_not_fit_fails_by_name_and_is_not_replaced(project, steps, lines):
@@ -283,17 +286,17 @@ def test_xdist_writes_the_same_bytes(chaos):
 
 @pytest.mark.slow
 def test_calibrate_measures_single_steps_and_flaky_runs(chaos):
-    noisy = {"REORDER": 1e-13, "hardware": B}
+    noisy = {"REORDER": 1e-9, "hardware": B}
     chaos.pytest(**noisy).expect(1, "first differs at state#1,")
     artifact = zipped(chaos.root / "goldens-pending", chaos.root.parent / "h100.zip")
     chaos.snapshot("calibrate", "--env=X=1", "--from", artifact, hardware=A).expect(1, "comes from a free run")
     chaos.snapshot("calibrate", f"--env=SNAPSHOT_HARDWARE={B} REORDER=0", hardware=A).expect(0, "no tolerances.toml")
-    chaos.snapshot("calibrate", f"--env=SNAPSHOT_HARDWARE={B} REORDER=1e-13", hardware=A).expect(0, "(200 arrays)")
+    chaos.snapshot("calibrate", f"--env=SNAPSHOT_HARDWARE={B} REORDER=1e-9", hardware=A).expect(0, "(200 arrays)")
     bounds = re.findall(r"other = { largest = (\S+),", chaos.files()["test_it/tolerances.toml"].decode())
-    assert max(map(float, bounds)) < 1e-11
+    assert max(map(float, bounds)) < 1e-7
     chaos.pytest(**noisy).expect(0, "1 check passed only by the wider bound for another setup", f"recorded on {A}")
     chaos.pytest(BUG_AT=9, **noisy).expect(1, "first differs at state#9,", "calibrated for another setup")
-    chaos.pytest(REORDER=1e-13, hardware=A).expect(1)
+    chaos.pytest(REORDER=1e-9, hardware=A).expect(1)
     chaos.snapshot("flaky", hardware=A).expect(0)
 
 

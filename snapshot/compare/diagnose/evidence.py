@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from snapshot.compare.arrays import Pair
+from snapshot.compare.arrays import Block, Pair
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
@@ -69,10 +69,9 @@ def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failin
     count = nans = infinities = 0
     kept: list[Array] = []
     worst, last = (-1.0, 0), 0
-    for start, g, a, judged in Pair(golden, actual, tolerance).blocks(brief=True):
-        if not (at := judged.at[judged.outside]).size:
+    for start, g, a, at, error in map(_outside, Pair(golden, actual, tolerance).blocks(brief=True)):
+        if not at.size:
             continue
-        error = (judged.outside if judged.error is None else judged.error)[judged.outside]
         if not np.isfinite(error[largest := int(error.argmax())]):
             nans += int(np.count_nonzero(np.isnan(a))) - int(np.count_nonzero(np.isnan(g)))
             infinities += int(np.count_nonzero(np.isinf(a))) - int(np.count_nonzero(np.isinf(g)))
@@ -91,6 +90,13 @@ def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failin
     if golden.length > WHOLE:
         at = np.unique([*at[:: -(-at.size // _PROBES)], worst[1], last])
     return Failing(count, at, spans, nans, infinities)
+
+
+def _outside(block: Block) -> tuple[int, Array, Array, Array, Array]:
+    """Put the positions and errors of the elements that are outside in the place of all that a block says of them."""
+    start, golden, actual, judged = block
+    errors = judged.outside if judged.error is None else judged.error
+    return start, golden, actual, judged.at[judged.outside], errors[judged.outside]
 
 
 @dataclass(frozen=True)
