@@ -88,7 +88,7 @@ class Pair:
         if not self.tolerance.precision:
             return None
         with np.errstate(all="ignore"):
-            return Survey(self.golden.shape, self.tolerance, partial(_numbers, self.golden, self.actual))
+            return Survey(self.golden, self.tolerance, partial(_numbers, self.golden, self.actual))
 
 
 def _numbers(golden: Leaf, actual: Leaf) -> Iterator[tuple[int, Array, Array]]:

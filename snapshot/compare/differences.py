@@ -49,6 +49,7 @@ class Motion(NamedTuple):
     share: float | None = None  # How far it moves, as a share of how far its golden does.
     is_partial: bool = False  # Whether that is true of only one element.
     mean: float = 0.0  # Without a share: the RMS of each element's mean error over the calls.
+    factor: float = 0.0  # Or how far a factor that all elements share in all calls is from 1.
     allowed: float = 0.0
 
 

@@ -76,8 +76,8 @@ def _judge_floats(
     wide = np.promote_types(golden.dtype, np.float64)
     golden, actual = golden[at].astype(wide), actual[at].astype(wide)
     finite = np.isfinite(golden) & np.isfinite(actual)
-    size = np.abs(golden)
     error = np.where(finite, _distance(golden, actual), np.nan)
+    size = np.abs(golden)
     bound = tolerance.atol + tolerance.rtol * size if tolerance.rtol else np.full_like(size, tolerance.atol)
     if tolerance.exact:
         return Judged(at, np.ones(at.size, bool), error, bound, size)
@@ -90,7 +90,8 @@ def _judge_floats(
     if tolerance.ulps:
         inside |= finite & (ulps_between(FLOATS[tolerance.dtype or kind], golden, actual) <= tolerance.ulps)
     if caps is not None:
-        inside, bound = inside & (error <= caps[at]), np.minimum(bound, caps[at])
+        inside &= error <= caps[at]
+        np.minimum(bound, caps[at], out=bound)
     return Judged(at, ~inside, error, bound, size)
 
 

@@ -28,6 +28,8 @@ _SCATTER = 1.5
 _SURE_OF_ALL, _SURE_OF_ONE = 2.5, 5.0
 _LEAST_MOTION = 2.0  # In eps. One call or one element must move this much to count.
 _LEAST_MEAN = 1 / 16  # The mean error gets at least this share of the bound on one call's RMS error.
+_LEAST_FACTOR = 4.0  # In units of noise. A factor that all calls share may be at least this far from 1.
+_LONGEST_ROUND = 256  # The most arrays of one name and shape that one round of a loop may tap.
 _FOLLOWED = 2048  # So many elements of a large array are followed singly.
 
 
@@ -47,14 +49,13 @@ class _Sums(NamedTuple):
 
 
 class Calls:
-    """The calls of one array of one step. `goldens` has its golden in each, or None where a call lacks it."""
+    """The calls of one array of one step. `goldens` has its golden in each."""
 
-    def __init__(self, name: str, goldens: Sequence[Leaf | None], tolerance: Tolerance) -> None:
+    def __init__(self, name: str, goldens: Sequence[Leaf], tolerance: Tolerance) -> None:
         self._name, self._goldens, self._tolerance = name, goldens, tolerance
         self._unseen = set(range(1, len(goldens)))  # The calls that have not differed.
-        self._totals = np.zeros(4)
+        self._totals = np.zeros(6)  # The four sums, and two for the factor that all elements share.
         self._elements: Array | None = None  # The four sums of each followed element, and that of its errors.
-        self._shape: tuple[int, ...] | None = None  # The shape of the calls that are judged together.
         self._count = 0
         self._distinct: set[tuple[str, str]] = set()
 
@@ -70,7 +71,7 @@ class Calls:
             return None
         least = golden.length * (_LEAST_MOTION * noise_unit(tolerance.precision)) ** 2
         with np.errstate(all="ignore"):
-            if _Sums(*sums[0]).leans(_WIDER_SHARE, _SURE_OF_ONE, least):
+            if _Sums(*sums[0][:4]).leans(_WIDER_SHARE, _SURE_OF_ONE, least):
                 return Motion(self._name, 1, share=1 + sums[0][0] / sums[0][1])
         if difference.passed:
             self._include(golden, difference.actual, *sums)
@@ -82,54 +83,73 @@ class Calls:
         if self._fault():  # The calls that were identical can only speak for the others, so they are read only now.
             while self._unseen:
                 golden = self._goldens[call := self._unseen.pop()]
-                if golden and (sums := self._sums(call, golden, scale_of(golden, self._tolerance.held))):
+                if sums := self._sums(call, golden, scale_of(golden, self._tolerance.held)):
                     self._include(golden, golden, *sums)
         return self._fault()
 
     def _fault(self) -> Motion | None:
         if self._elements is None:
             return None
-        tolerance, totals, elements = self._tolerance, _Sums(*self._totals), _Sums(*self._elements[:4])
+        tolerance, totals, elements = self._tolerance, _Sums(*self._totals[:4]), _Sums(*self._elements[:4])
         unit = max(noise_unit(tolerance.precision), FLOATS[tolerance.precision].eps)
         with np.errstate(all="ignore"):
-            slow = self._count * math.prod(self._shape or ()) * (_SLOW * noise_unit(tolerance.precision)) ** 2
+            slow = self._count * self._goldens[0].length * (_SLOW * noise_unit(tolerance.precision)) ** 2
             if totals.leans(_SHARE if totals.dd > slow else _WIDER_SHARE, _SURE_OF_ALL):
                 return Motion(self._name, self._count, share=1 + float(totals.ed / totals.dd))
-            leaning = elements.leans(_WIDER_SHARE, _SURE_OF_ONE, self._count * (_LEAST_MOTION * unit) ** 2)
+            leaning = elements.leans(
+                _WIDER_SHARE, _SURE_OF_ONE, self._count * max(_LEAST_MOTION * unit, 4 * tolerance.measured_noise) ** 2
+            )
         # In half precision, whatever adds up shows in each call. Calibration has measured how large errors may be.
         if tolerance.rms and not is_narrow(tolerance.precision) and not tolerance.measured_noise:
             mean = math.sqrt(dot(self._elements[4], self._elements[4]) / self._elements[4].size) / self._count
             if mean > (allowed := tolerance.rms * max(1 / math.sqrt(self._count), _LEAST_MEAN)):
                 return Motion(self._name, self._count, mean=mean, allowed=allowed)
+            factor = float(self._totals[4] / self._totals[5]) if self._totals[5] else 0.0
+            allowed = _LEAST_FACTOR * unit + 2 * tolerance.rms / math.sqrt(self._count * self._goldens[0].length)
+            if abs(factor) > allowed:
+                return Motion(self._name, self._count, factor=factor, allowed=allowed)
         if not leaning.any():
             return None
         worst = np.abs(elements.ed * leaning).argmax()
         return Motion(self._name, self._count, 1 + float(elements.ed[worst] / elements.dd[worst]), is_partial=True)
 
     def _include(self, golden: Leaf, actual: Leaf, totals: Array, elements: Array) -> None:
-        self._shape = self._shape or golden.shape
         before = len(self._distinct)
         self._distinct.add((golden.digest, actual.digest))
         # A call that repeats an earlier one repeats its rounding too, and is no further evidence.
-        if golden.shape == self._shape and len(self._distinct) > before:
+        if len(self._distinct) > before:
             self._count += 1
             self._totals += totals
             self._elements = elements if self._elements is None else self._elements + elements
 
     def _sums(self, call: int, actual: Leaf, scale: float) -> tuple[Array, Array] | None:
-        """Return one call's four sums over all elements, and its terms for each followed element."""
+        """Return one call's sums over all elements, and its terms for each followed element."""
         before, golden = self._goldens[call - 1], self._goldens[call]
-        if not (call and before and golden and golden.length) or before.content[:2] != golden.content[:2]:
+        if not call:
             return None
-        totals, followed = np.zeros(4), []
+        totals, followed = np.zeros(6), []
         with np.errstate(all="ignore"):
             for number, (b, g, a) in enumerate(zip(before.numbers(), golden.numbers(), actual.numbers(), strict=True)):
-                moves = np.array([a - g, g - b]) / (np.abs(g) + scale)
+                moves = np.array([a - g, g - b, g]) / (np.abs(g) + scale)
                 moves = moves.astype(np.complex128 if g.dtype.kind == "c" else np.float64)
                 moves[:, ~np.isfinite(moves).all(axis=0)] = 0
-                e, d = moves
+                e, d, w = moves
                 ed = (e * d.conj()).real
                 terms = np.array([ed, (d * d.conj()).real, (e * e.conj()).real, ed * ed, e.real + e.imag])
-                totals += terms[:4].sum(axis=1)
+                totals += *terms[:4].sum(axis=1), dot(e, w), dot(w, w)
                 followed.append(sampled(terms.T, number, golden.length, _FOLLOWED).T)
         return totals, np.concatenate(followed, axis=1)
+
+
+def series_of(goldens: Sequence[Leaf]) -> list[Sequence[Leaf]]:
+    """Split arrays of one name and shape into those that follow each other.
+
+    A loop may tap several arrays under one name. Then each is far nearer to the one of the round before.
+    """
+    if not (last := min(len(goldens) - 1, _LONGEST_ROUND)):
+        return [goldens]
+    heads = np.array([leaf.numbers_at(0, min(leaf.length, 256)) for leaf in goldens[: last + 1]])
+    with np.errstate(all="ignore"):
+        distances = np.nan_to_num(np.abs(heads[:last] - heads[last]), posinf=0).sum(axis=1)[::-1]
+        period = int(np.argmax(distances <= 100 * distances.min())) + 1
+    return [goldens[first::period] for first in range(period)]

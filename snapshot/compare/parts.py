@@ -1,16 +1,16 @@
 """Judge each part of an array by its own numbers, so that it cannot hide behind the rest.
 
-A part is a row, a column, a channel, a run of neighbours, or the whole array. Its size is that of its elements that
-moved, so a mask value or a fixed boundary in it changes nothing. Three kinds of part get a tighter bound:
+A part is a row, a column, a channel, a run of neighbours, or the whole array. Three kinds get a tighter bound:
 
 - A small part, such as scores beside coordinates, is held to its own size. It gets more room, though only a little of
   that size, if the large elements moved as far.
-- On a large offset, such as a pressure near 101325, the signal is the variation. Errors must stay well below it.
 - Noise swamps an element only by chance, so it does not swamp most of a part.
+- On a large offset, such as a pressure near 101325, the signal is the variation. Errors must stay well below it.
+
+The first two spare a part that is nothing but rounding residue, such as the padding after a convolution by FFT.
 """
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -18,15 +18,21 @@ import numpy as np
 
 from snapshot.compare.defaults import check_default, is_narrow, noise_unit
 from snapshot.compare.tolerance import Tolerance
-from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Census, least_swamping
+from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Witnesses, least_swamping
+from snapshot.values.dtypes import FLOATS
+from snapshot.values.statistics import finite_count, statistics_of
 from snapshot.values.stored_form import Array
+from snapshot.values.tree import Leaf
 
 _SMALL = 1 / 8  # A part is small if it stays below this share of the array's scale.
 _ENOUGH = 8  # Fewer elements may be small by chance, unless they are most of a row or a column.
 _FEWEST = 3  # A row or a column with fewer elements is no part.
 _MOST_SLICES = 1 << 19  # This bounds the memory. An axis that is longer is not cut.
 _BEYOND_NEIGHBOURS = 16.0  # How many times as far as the others of a small run one element may move.
-_FLAT = 16.0  # In units of noise. A variation within this may be noise itself.
+_MASK_FROM = 999.0  # Zeros and numbers from this size on may be masks or fill values, unless they have moved.
+_LEAST_RESIDUE = 1 / 64  # As a share of the noise of the large elements.
+# A variation may be noise itself if it is within this many units of noise, or, if it is smooth, this many eps.
+_FLAT, _FLAT_IF_SMOOTH = 32.0, 8.0
 
 Cause = Literal["size", "variation", "swamped"]
 
@@ -36,7 +42,7 @@ class Part(NamedTuple):
 
     place: tuple[int | None, ...]  # Its index, with None along the axes that it spans.
     cause: Cause
-    low: float  # The smallest and the largest magnitude of its elements that moved.
+    low: float  # The smallest and the largest magnitude in it.
     high: float
 
 
@@ -50,7 +56,7 @@ class _Slices:
         self.axes = axes
         self.members = length // count if numbers is None else np.maximum(np.bincount(numbers), _ENOUGH)
         self.low, self.high = np.full((2, count), np.nan)
-        self.moved, self.swamped = np.zeros((2, count))
+        self.counted, self.swamped = np.zeros((2, count))
         self._step, self._count, self._numbers = step, count, numbers
 
     def of(self, positions: Array) -> Array:
@@ -91,8 +97,9 @@ def _cuts(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
 class Parts:
     """Call `add` with each block, then `finish`, and then `caps`, all under np.errstate(all="ignore")."""
 
-    def __init__(self, shape: tuple[int, ...], tolerance: Tolerance, census: Callable[[], Census]) -> None:
-        self._shape, self._tolerance, self._census = shape, tolerance, census
+    def __init__(self, golden: Leaf, tolerance: Tolerance, witnesses: Witnesses) -> None:
+        shape = self._shape = golden.shape
+        self._golden, self._tolerance, self._witnesses = golden, tolerance, witnesses
         self._rtol = max(check_default(tolerance.precision).largest, 2 * tolerance.measured_noise)
         self._places = tolerance.places() if tolerance.places else None
         self._slices = [_Slices(*cut, math.prod(shape)) for cut in _cuts(shape)]
@@ -101,17 +108,19 @@ class Parts:
             self._slices.append(_Slices(range(axis, axis + 1), 1, names.size, numbers.size, numbers))
         self._caps: list[tuple[_Slices, Cause, Array]] = []
         self.least_cap = math.inf  # The smallest cap of a row, a column or the whole.
-        self.least_share = math.inf  # The smallest share of an element's size that a variation caps it at.
+
+    @property
+    def caps_by_variation(self) -> bool:
+        return any(cause == "variation" for _, cause, _ in self._caps)
 
     def add(self, start: int, sizes: Array, errors: Array, swamped: Array) -> None:
         """`swamped` has the positions of those elements."""
-        moved = errors / errors  # It is NaN where nothing moved, which fmin and fmax pass over.
-        of_moved = sizes * moved
-        np.fmax(moved, 0, out=moved)
+        counted = ((errors > 0) | ((sizes > 0) & (sizes < _MASK_FROM))).astype(sizes.dtype)
+        sizes = sizes * counted / counted  # It is NaN for the others, which fmin and fmax pass over.
         for slices in self._slices:
-            slices.gather(np.fmin, slices.low, start, of_moved)
-            slices.gather(np.fmax, slices.high, start, of_moved)
-            slices.gather(np.add, slices.moved, start, moved)
+            slices.gather(np.fmin, slices.low, start, sizes)
+            slices.gather(np.fmax, slices.high, start, sizes)
+            slices.gather(np.add, slices.counted, start, counted)
             if swamped.size:
                 np.add.at(slices.swamped, slices.of(start + swamped), 1.0)
 
@@ -122,26 +131,49 @@ class Parts:
 
     def finish(self, largest_error: float) -> None:
         is_wide = not is_narrow(self._tolerance.precision)
-        least, scale = self._tolerance.least_move, self._tolerance.scale
-        flat = max(_FLAT * noise_unit(self._tolerance.precision), 8 * self._tolerance.measured_noise)
+        # float64 has room for a solver's noise, which a variation would seldom be within a thousand times of.
+        share = min(SWAMPED, 64 * math.sqrt(self._rtol)) if is_wide else math.inf
+        # Inside a block in half precision, a small channel carries the noise of the large ones.
+        little = SWAMPED if self._tolerance.step and not is_wide else math.sqrt(self._rtol)
         for slices in self._slices:
+            if not slices.axes and is_wide:
+                self._span_the_golden(slices)
             variation = slices.high - slices.low
-            may_vary_little = is_wide and np.fmin.reduce(variation) * SWAMPED < largest_error
-            if not (may_vary_little or slices.swamped.any() or np.fmin.reduce(slices.high) < _SMALL * scale):
+            varies_little = (variation * share < largest_error) & (variation < slices.low)
+            is_small = slices.high < _SMALL * self._tolerance.scale
+            if not (varies_little.any() or is_small.any() or slices.swamped.any()):
                 continue
             most = np.maximum(slices.members / 2, _FEWEST if is_wide else _FEWEST + 1)
-            # Half precision hides the noise of large elements, so there a few small ones that moved are no part.
-            counts = slices.moved >= (np.minimum(most, _ENOUGH) if is_wide else most)
-            varies = counts & is_wide & (variation > flat * slices.high)
+            counts = slices.counted >= np.minimum(most, _ENOUGH)
             tables: dict[Cause, Array] = {
-                "size": self._cap_by_size(np.where(counts, slices.high, np.inf), math.sqrt(self._rtol) * slices.high),
-                "variation": np.where(varies, np.maximum(SWAMPED * variation, least), np.inf),
-                "swamped": np.where(slices.swamped >= most, least, np.inf),
+                "size": self._cap_by_size(slices.high, counts, little * slices.high),
+                "swamped": np.where(self._are_no_residue(slices.high, slices.swamped >= most), 0, np.inf),
             }
+            if (varies_little := varies_little & counts).any():
+                varies_little &= variation > self._flat(slices) * slices.high
+                least = np.maximum(
+                    _FLAT_IF_SMOOTH / 4 * FLOATS[self._tolerance.precision].eps * slices.high,
+                    self._tolerance.least_move,
+                )
+                tables["variation"] = np.where(varies_little, np.maximum(share * variation, least), np.inf)
             self._caps += [(slices, *table) for table in tables.items() if table[1].min() < largest_error]
-        if any(cause == "variation" for _, cause, _ in self._caps):
-            self.least_share = SWAMPED * flat
         self.least_cap = min((float(table.min()) for *_, table in self._caps), default=math.inf)
+
+    def _span_the_golden(self, whole: _Slices) -> None:
+        """If only a few large numbers moved, the golden's statistics say how they vary."""
+        found = statistics_of(self._golden) if whole.counted[0] < _ENOUGH else None
+        if found and found.low and found.high and found.low * found.high > 0:
+            whole.low[0], whole.high[0] = sorted((abs(found.low), abs(found.high)))
+            whole.counted[0] = finite_count(self._golden)
+
+    def _flat(self, slices: _Slices) -> float:
+        """Return the variation, as a share of the size, that may be noise itself."""
+        precision, flat = self._tolerance.precision, 8 * self._tolerance.measured_noise
+        # Neighbours in noise are about a fifth of its range apart.
+        steps = max(1.01, slices.members / 16) if not slices.axes and len(self._shape) == 1 else 0
+        if steps and self._shape[0] > 4 and self._witnesses.census().path <= steps * (slices.high - slices.low)[0]:
+            return max(flat, _FLAT_IF_SMOOTH * FLOATS[precision].eps)
+        return max(flat, _FLAT * noise_unit(precision))
 
     def caps(self, start: int, sizes: Array, errors: Array, at: Array) -> Array:
         """Return how far each of the elements `at` in a block may move."""
@@ -179,11 +211,23 @@ class Parts:
         # A smooth curve is small wherever it crosses zero, so a run may carry more noise than a row or a column.
         little = np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * np.sort(errors, axis=0)[-2])
         is_run, numbers = np.minimum(sizes, errors).all(axis=0), np.cumsum(is_first) - 1
-        return self._cap_by_size(np.where(is_run, high, np.inf), little)[numbers], (is_run & is_swamped)[numbers]
+        return self._cap_by_size(high, is_run, little)[numbers], self._are_no_residue(high, is_run & is_swamped)[
+            numbers
+        ]
 
-    def _cap_by_size(self, high: Array, little: Array) -> Array:
-        if not (is_small := high < _SMALL * self._tolerance.scale).any():
+    def _cap_by_size(self, high: Array, among: Array, little: Array) -> Array:
+        if not (among := self._are_no_residue(high, among & (high < _SMALL * self._tolerance.scale))).any():
             return np.full(high.size, np.inf)
-        excused = np.minimum(BEYOND_WITNESSES * self._census().noise_of_large, little)
-        caps = np.maximum(np.maximum(2 * self._rtol * high, excused), self._tolerance.least_move)
-        return np.where(is_small, caps, np.inf)
+        excused = np.minimum(BEYOND_WITNESSES * self._witnesses.census().noise_of_large, little)
+        return np.where(
+            among, np.maximum(np.maximum(2 * self._rtol * high, excused), self._tolerance.least_move), np.inf
+        )
+
+    def _are_no_residue(self, high: Array, among: Array) -> Array:
+        """Residue is about as large as the noise of the large elements, and moves every which way."""
+        if not among.any() or self._witnesses.share_a_factor or not (census := self._witnesses.census()).has_negatives:
+            return among
+        noise = census.noise_of_large
+        if is_narrow(self._tolerance.precision):  # There, the large elements show their own rounding instead.
+            noise = census.residue if noise else 0.0
+        return among & ~((high > _LEAST_RESIDUE * noise) & (high < BEYOND_WITNESSES * noise))

@@ -1,36 +1,45 @@
 """Tell from the numbers themselves what precision they have, and whether they are ids or counts."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from snapshot.compare.defaults import is_narrow
 from snapshot.values.dtypes import FLOATS, FloatFormat, coarser
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
-_SPARE_BITS = 8  # Real numbers leave this many bits of fraction empty in one case out of 256.
+_SPARE_BITS = 4  # Real numbers seldom leave this many bits of fraction empty.
+_FEW_BITS = FloatFormat(20, -126)
 
 
 def held_dtype(sides: Sequence[Leaf], named: str) -> str:
     """Return the narrowest dtype that holds the numbers of all sides: `named`, float32 or their own."""
     kind = sides[0].kind
-    for dtype in dict.fromkeys((coarser(kind, named), coarser(kind, "float32"))):
-        if dtype != kind and _all(sides, lambda block: fits(FLOATS[dtype], block)):  # noqa: B023
-            return dtype
+
+    def hold_only(dtype: str) -> bool:
+        return dtype != kind and _all(sides, partial(fits, FLOATS[dtype]))
+
+    if is_narrow(named) and hold_only(named):
+        return named
+    # A round number like 19999.5 fits float32 without ever having been one.
+    if hold_only(coarser(kind, "float32")) and not _all(sides, lambda part: fits(_FEW_BITS, part) | (part % 0.5 == 0)):
+        return "float32"
     return kind
 
 
-def are_whole(sides: Sequence[Leaf], dtype: str) -> bool:
-    """Return whether all sides hold only whole numbers, although the dtype has room for fractions at their size."""
-    if not _all(sides, lambda block: block == np.rint(block)):
+def are_whole(sides: Sequence[Leaf]) -> bool:
+    """Return whether all sides hold only whole numbers, although their dtype has room for fractions at that size."""
+    if not _all(sides, lambda part: part == np.rint(part)):
         return False
     spare = 0
     for block in (block for side in sides for block in side.numbers()):
-        exponents = np.frexp(np.abs(block[np.isfinite(block) & (block != 0)]))[1]
-        spare += int(np.maximum(FLOATS[dtype].mantissa_bits + 1 - exponents, 0).sum())
-        if spare >= _SPARE_BITS:
-            return True
-    return False
+        bits = FLOATS[sides[0].kind].mantissa_bits + 1 - np.frexp(np.abs(block[np.isfinite(block) & (block != 0)]))[1]
+        if (bits < 1).any():
+            return False
+        spare += int(bits.sum())
+    return spare >= _SPARE_BITS
 
 
 def fits(format_: FloatFormat, block: Array) -> Array:

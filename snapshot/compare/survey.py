@@ -5,24 +5,30 @@ from functools import cache
 
 import numpy as np
 
-from snapshot.compare.defaults import check_default
+from snapshot.compare.defaults import check_default, is_narrow
 from snapshot.compare.parts import Parts
 from snapshot.compare.tolerance import Tolerance
 from snapshot.compare.witnesses import Census, Witnesses, least_swamping
+from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
+from snapshot.values.tree import Leaf
 
 Blocks = Callable[[], Iterable[tuple[int, Array, Array]]]  # It reads both arrays, and gives each block's start too.
+_UNEARNED, _BEYOND_LARGE = 64.0, 16.0  # In eps of the scale, and in multiples of the large elements' largest error.
 
 
 class Survey:
     """Use it under np.errstate(all="ignore")."""
 
-    def __init__(self, shape: tuple[int, ...], tolerance: Tolerance, blocks: Blocks) -> None:
-        self._tolerance = tolerance
+    def __init__(self, leaf: Leaf, tolerance: Tolerance, blocks: Blocks) -> None:
+        self._tolerance, self._eps = tolerance, FLOATS[tolerance.precision].eps
         # Unless its part varies little, an element that moved by less than this share of its size needs no evidence.
         self._rtol = check_default(tolerance.precision).largest
-        census = cache(lambda: _census(tolerance, blocks))
-        self.parts, self._witnesses = Parts(shape, tolerance, census), Witnesses(tolerance, census)
+        self._witnesses = Witnesses(tolerance, cache(lambda: _census(tolerance, blocks)))
+        self.parts = Parts(leaf, tolerance, self._witnesses)
+        # Only the noise of the large elements earns a small one more than this. Half precision has no such room.
+        self._unearned = np.inf if is_narrow(tolerance.precision) else _UNEARNED * self._eps * tolerance.scale
+        self._unearned = max(self._unearned, 2 * tolerance.measured_noise * tolerance.scale, tolerance.least_move)
         largest_errors, standing_out = {}, set()  # By the start of each block.
         for start, golden, actual in blocks():
             sizes, errors, is_finite = _sizes_and_errors(golden, actual)
@@ -33,7 +39,8 @@ class Survey:
                 swamped = at[is_swamped]
             self.parts.add(start, sizes, errors, swamped)
             largest_errors[start] = float(errors.max())
-            if not is_finite or swamped.size or (at.size and self.parts.has_small_run(sizes)):
+            has_suspect = at.size and (largest_errors[start] > self._unearned or self.parts.has_small_run(sizes))
+            if not is_finite or swamped.size or has_suspect:
                 standing_out.add(start)
         self.parts.finish(max(largest_errors.values(), default=0.0))
         least = min(tolerance.atol, self.parts.least_cap) / 2
@@ -44,8 +51,12 @@ class Survey:
         """Return how far the rest of the array allows each element of a block to move."""
         sizes, errors, _ = _sizes_and_errors(golden, actual)
         caps = np.full(golden.size, np.inf, errors.dtype)
-        if (at := np.flatnonzero(errors > min(self._rtol, self.parts.least_share) * sizes)).size:
+        share = self._eps if self.parts.caps_by_variation else self._rtol
+        if (at := np.flatnonzero(errors > share * sizes)).size:
             caps[at] = self.parts.caps(start, sizes, errors, at)
+        if (far := at[errors[at] > self._unearned + 2 * self._rtol * sizes[at]]).size:
+            earned = self._unearned + _BEYOND_LARGE * self._witnesses.census().noise_of_large
+            caps[far] = np.minimum(caps[far], earned + 2 * self._rtol * sizes[far])
         if (at := at[errors[at] > least_swamping(self._tolerance, sizes[at])]).size:
             caps[at] = np.minimum(caps[at], self._witnesses.caps(sizes[at], errors[at]))
         return caps

@@ -59,7 +59,7 @@ class Tolerance(NamedTuple):
     # an element must also stand the evidence of the rest of its array. parts.py and witnesses.py weigh that.
     precision: str = ""
     held: str = ""  # The narrowest dtype that holds the numbers of both sides.
-    is_later_call: bool = False  # Whether it is for a step of a trace whose name has run before.
+    is_repeated: bool = False  # Whether it is for one of a series of steps in a trace, but not for its first call.
     # For a flat leaf that stands for rows and columns, this returns each element's index along those axes.
     places: Callable[[], Array | None] | None = None
     absolute_rms: float | None = None  # A bound on the root mean square of |actual - golden|, which `rms=` gives.
@@ -130,12 +130,12 @@ class Policy:
         is_stated = any(layer.options.dtype for layer in self.layers)
         is_double = FLOATS[held].eps < FLOATS["float32"].eps
         dtype = held if is_double and not is_stated else coarser(held, named)
-        if len(sides) > 1 and FLOATS[dtype].eps <= FLOATS["bfloat16"].eps and are_whole(sides, golden.kind):
+        if len(sides) > 1 and FLOATS[dtype].eps <= FLOATS["bfloat16"].eps and are_whole(sides):
             one_ulp = FLOATS[named if FLOATS[held].eps >= FLOATS[named].eps else golden.kind].eps
             return plain._replace(source=WHOLE, rtol=one_ulp)
         scale = scale_of(golden, held)
         if place := step_of(golden.path):
-            plain = plain._replace(is_later_call=place.identity[1] > 1)
+            plain = plain._replace(is_repeated=place.identity[1] > 1 or place.series != place.name)
             source, (rtol, rms, step) = f"the default for a trace in {dtype}", step_default(dtype, finite_count(golden))
         else:
             source, (rtol, rms, step) = f"the default for {dtype}", check_default(dtype)

@@ -1,15 +1,19 @@
 """Compare a trace with its golden, one step at a time, so that a run can be compared while it is under way."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
-from snapshot.compare.motion import Calls
+from snapshot.compare.motion import Calls, series_of
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.trees import limit_total_outliers, tree_differences
-from snapshot.values.steps import Step, StepValue, placed, split_step, steps_of
+from snapshot.values.dtypes import FLOATS
+from snapshot.values.steps import StepValue, placed, split_step, steps_of
 from snapshot.values.tree import Leaf, Value
+
+_Likeness = tuple[str, str, str, tuple[int, ...]]
 
 
 class TraceComparison:
@@ -22,7 +26,7 @@ class TraceComparison:
         self._previous = self._furthest = -1
         self._found: list[list[Difference]] = []
         self._skipped: dict[int, list[Difference]] = {}  # For steps that may still come, their places in `_found`.
-        self._calls: dict[tuple[str, str], Calls] = {}  # By a step's name and the path inside it.
+        self._calls: dict[str, tuple[Calls, int]] = {}  # By a golden leaf's path: its calls, and which of them it is.
         self._standing: dict[str, Calls] = {}  # By the path of the difference that stands for them.
 
     def differences_of(self, actual: StepValue) -> list[Difference]:
@@ -47,7 +51,7 @@ class TraceComparison:
         if actual.step != golden.step:
             actual = placed(golden.step, actual.leaves)
         found = tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), self._policy)
-        return [self._with_motion(golden.step, one) for one in found]
+        return [self._with_motion(one) for one in found]
 
     def add(self, differences: Iterable[Difference]) -> None:
         if found := list(differences):
@@ -61,17 +65,19 @@ class TraceComparison:
     def differences_so_far(self) -> list[Difference]:
         return [difference for found in self._found for difference in found]
 
-    def _with_motion(self, step: Step, difference: Difference) -> Difference:
-        if not (isinstance(difference, ArrayDifference) and difference.tolerance.step and (step.call or 1) > 1):
+    def _with_motion(self, difference: Difference) -> Difference:
+        if not (isinstance(difference, ArrayDifference) and difference.tolerance.step):
             return difference
-        name, call = step.identity
-        inner = split_step(difference.path)[1]
-        if (name, inner) not in self._calls:
-            goldens = [leaves.get(inner) for leaves in self._leaves_by_name[name]]
-            self._calls[name, inner] = Calls(name, goldens, difference.tolerance)
-        calls = self._calls[name, inner]
+        if difference.labels and difference.labels[0].is_sparse:  # Its entries do not line up from call to call.
+            return difference
+        if difference.path not in self._calls:
+            likeness = _likeness(difference.golden)
+            for goldens in series_of(self._alike[likeness]):
+                calls = Calls(likeness[0], goldens, difference.tolerance)
+                self._calls |= {leaf.path: (calls, number) for number, leaf in enumerate(goldens)}
+        calls, number = self._calls[difference.path]
         is_first = calls.is_empty
-        if motion := calls.add(call - 1, difference):
+        if motion := calls.add(number, difference):
             return replace(difference, passed=False, motion=motion)
         if is_first and not calls.is_empty:
             self._standing[difference.path] = calls
@@ -85,15 +91,20 @@ class TraceComparison:
         return difference
 
     @cached_property
-    def _leaves_by_name(self) -> dict[str, list[dict[str, Leaf]]]:
-        """For each name, the golden's leaves in each of its calls, by their path inside the step."""
-        found: dict[str, list[dict[str, Leaf]]] = {}
-        for step, leaves in self._steps:
-            calls = found.setdefault(step.name, [])
-            calls += [{}] * (step.identity[1] - 1 - len(calls))  # A call may be ignored.
-            calls.append({split_step(leaf.path)[1]: leaf for leaf in leaves if not self._policy.ignores(leaf)})
+    def _alike(self) -> dict[_Likeness, list[Leaf]]:
+        """The golden's float arrays, in groups that may be the calls of one step."""
+        found = defaultdict(list)
+        for leaf in (leaf for one in self._steps for leaf in one.leaves):
+            if leaf.kind in FLOATS and not self._policy.ignores(leaf):
+                found[_likeness(leaf)].append(leaf)
         return found
 
     def _missing(self, position: int) -> Difference:
         step, leaves = self._steps[position]
         return StructureDifference(step.path, leaves[0], None)
+
+
+def _likeness(leaf: Leaf) -> _Likeness:
+    step, inner = split_step(leaf.path)
+    assert step
+    return step.series, inner, leaf.kind, leaf.shape

@@ -20,9 +20,12 @@ BEYOND_WITNESSES = 4.0  # How many times as far as its witnesses an element may 
 # by chance, many of them are too, and they carry the same noise.
 _REACH = 4096.0
 _OWN_ROUNDING = 2.0  # In eps. So much of a witness's error says nothing about the other elements.
-# What an exact cancellation leaves behind, in eps of the scale. Half precision counts in float32's eps.
-_LEAST_RESIDUE, _MOST_RESIDUE, _MOST_RESIDUE_IN_HALF = 2.0**-8, 4.0, 32.0
+# Where terms cancel exactly, they leave about one eps of their size. They are taken to be as large as the largest
+# element, but between these multiples of the scale.
+_SMALLEST_TERMS, _LARGEST_TERMS = 4.0, 64.0
+_FAR_BELOW, _FAR_BELOW_IF_UNSIGNED = 2.0**-10, 2.0**-6  # What is below this share of that is no residue.
 _CROWD, _ALIKE = 8, 0.1  # So many swamped elements are not multiplied by nearly the same factor by chance.
+_FEW = 5
 _EXPONENTS = 1100  # The powers of two that are told apart, on each side of 1.
 
 
@@ -37,26 +40,32 @@ class Census:
 
     def __init__(self, tolerance: Tolerance, blocks: Iterable[tuple[Array, Array, Array]]) -> None:
         """`blocks` yields the golden's numbers, their sizes and their errors."""
-        counts = np.zeros(2 * _EXPONENTS)
-        self.has_negatives = False
+        counts, largest = np.zeros(2 * _EXPONENTS), 0.0
+        self.has_negatives = False  # Without them, as among probabilities, a cancellation is unlikely.
         self.noise_of_large = 0.0  # The largest error of an element of at least the typical size.
         self.noise_of_all = 0.0  # The largest error, beyond its own rounding, of an element that is not swamped.
+        self.moved = 0
+        self.path = 0.0  # The distances between neighbours, added up.
         for golden, sizes, errors in blocks:
             counts += np.bincount(_bins(sizes[sizes > tolerance.least_move]), minlength=counts.size)
+            largest = max(largest, float(sizes.max()))
             self.has_negatives = self.has_negatives or bool((golden.real < 0).any())
             self.noise_of_large = max(self.noise_of_large, float((errors * (sizes >= tolerance.scale)).max()))
             noise = _beyond_rounding(tolerance, sizes, errors) * (errors <= least_swamping(tolerance, sizes))
             self.noise_of_all = max(self.noise_of_all, float(noise.max()))
+            self.moved += int(np.count_nonzero(errors))
+            self.path += float(np.abs(np.diff(sizes[sizes > 0])).sum())
         self.counts = counts.cumsum()  # How many numbers lie between zero and each power of two.
+        terms = min(max(largest, _SMALLEST_TERMS * tolerance.scale), _LARGEST_TERMS * tolerance.scale)
+        self.residue = min(FLOATS[tolerance.precision].eps, FLOATS["float32"].eps) * terms
 
 
 class Witnesses:
     """Call `add` for each block, and then `caps`, both under np.errstate(all="ignore")."""
 
     def __init__(self, tolerance: Tolerance, census: Callable[[], Census]) -> None:
-        self._tolerance, self._census = tolerance, census
+        self._tolerance, self.census = tolerance, census
         self._eps = FLOATS[tolerance.precision].eps
-        self._reach = min(_REACH, 1 / (4 * self._eps))
         self._noise = np.zeros(2 * _EXPONENTS)  # The largest error of the witnesses of each size.
         self._factors = np.zeros(3)  # The count, the sum and the sum of squares of actual / golden where swamped.
         self._swamped = self._noisy = 0
@@ -77,34 +86,38 @@ class Witnesses:
         tolerance, is_half = self._tolerance, is_narrow(self._tolerance.precision)
         # In half precision, noise shows on more elements than it swamps.
         leeway = 0.0 if is_half and self._noisy < self._swamped else BEYOND_WITNESSES
-        reach = _bins(self._reach * errors)
-        allowed = leeway * np.maximum.accumulate(self._noise)[reach]
-        if (errors > allowed).any():
-            allowed += self._without_peers(sizes, errors, reach, leeway)
-        if self._share_a_factor():
-            allowed[sizes > 0] = 0
+        reach = _bins(min(_REACH, 1 / (4 * self._eps)) * errors)
+        allowed: Array = leeway * np.maximum.accumulate(self._noise)[reach]
+        if (errors <= allowed).all() and not self.share_a_factor:
+            return allowed
+        census = self.census()
+        # These are its peers that stood still. Residue is often left as it was, so each other swamped one offsets two.
+        still = census.counts[reach] - (sizes > 0) - 3 * (self._swamped - 1.0)
+        may_be_residue = self._may_be_residue(sizes, errors, still)
+        # Residue, like the sine of pi, often has hardly any peers. Then any element can be its witness.
+        allowed += may_be_residue * (census.residue + leeway * census.noise_of_all * (still < _CROWD))
+        if is_half and census.has_negatives and tolerance.is_repeated:
+            # Such noise strikes few elements, so in a long run it now and then strikes one that has no witness.
+            allowed += self._eps * tolerance.scale
+        if self.share_a_factor:
+            allowed[(sizes > 0) & (still < 0)] = 0
         return np.maximum(allowed, least_swamping(tolerance, sizes))
 
-    def _without_peers(self, sizes: Array, errors: Array, reach: Array, leeway: float) -> Array:
-        """Return the room of those that have hardly any peers which stood still.
+    def _may_be_residue(self, sizes: Array, errors: Array, still: Array) -> Array:
+        """Return which swamped elements may be what is left where larger numbers cancel exactly."""
+        census = self.census()
+        # Other kernels move more than the residue. Half precision hides that, and a few numbers may stay by chance.
+        if is_narrow(self._tolerance.precision):
+            is_alone = (census.moved == 1) & ((still >= _CROWD) | (not census.has_negatives))
+        else:
+            is_alone = not census.noise_of_large and (census.counts[-1] > _FEW or not census.has_negatives)
+        least = (_FAR_BELOW if census.has_negatives else _FAR_BELOW_IF_UNSIGNED) * census.residue
+        found: Array = (sizes == 0) | (np.logical_not(is_alone) & (np.sqrt(sizes) * np.sqrt(errors) > least))
+        return found if census.has_negatives else found & (still < 1)
 
-        Such an element may be what is left where large numbers cancel exactly, like the sine of pi, unless it is far
-        too small for that. Any element can be its witness.
-        """
-        tolerance, is_half = self._tolerance, is_narrow(self._tolerance.precision)
-        census = self._census()
-        residue = min(self._eps, FLOATS["float32"].eps) * tolerance.scale
-        still = census.counts[reach] - (sizes > 0) - 3 * (self._swamped - 1.0)
-        still[(sizes > 0) & (np.maximum(sizes, errors) < _LEAST_RESIDUE * residue)] = np.inf
-        # Without negative numbers, as among probabilities, a cancellation is unlikely, and one such peer rules it out.
-        few, fewer = (_CROWD, 3) if census.has_negatives else (1, 1)
-        most = _MOST_RESIDUE_IN_HALF if is_half else _MOST_RESIDUE
-        room: Array = leeway * census.noise_of_all * (still < few) + most * residue * (still < fewer)
-        # Noise in half precision strikes few elements. In a long run, it now and then strikes one that has no witness.
-        is_unlucky = is_half and census.has_negatives and tolerance.is_later_call
-        return room + self._eps * tolerance.scale if is_unlucky else room
-
-    def _share_a_factor(self) -> bool:
+    @property
+    def share_a_factor(self) -> bool:
+        """Whether the swamped elements were all zeroed, negated or scaled alike."""
         count, total, squares = self._factors.tolist()
         return bool(count >= _CROWD and math.sqrt(max(squares / count - (total / count) ** 2, 0)) < _ALIKE)
 

@@ -13,6 +13,7 @@ from snapshot.report.tolerances import (
     evidence_lines,
     not_finite_text,
     options_text,
+    residue_atol,
     rms_lines,
     rounding_text,
     step_text,
@@ -36,7 +37,9 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
         if not measured.outside:  # No single element stands out.
             return
     else:
-        yield count_line(difference, measured, tolerance_text(difference.tolerance))
+        yield count_line(
+            difference, measured, tolerance_text(difference.tolerance, with_figures=not measured.is_capped)
+        )
         yield from evidence_lines(difference, measured)
         yield from rms_lines(difference.tolerance, measured)
     if difference.rounding:
@@ -92,7 +95,7 @@ def _percent(count: int, total: int) -> str:
 
 
 def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
-    if difference.tolerance.step:
+    if difference.tolerance.step or residue_atol(difference, measured):
         return None
     if measured.not_finite:
         return f"no tolerance would pass: {not_finite_text(measured)}"

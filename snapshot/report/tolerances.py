@@ -17,9 +17,13 @@ from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import statistics_of
 
 
-def tolerance_text(tolerance: Tolerance) -> str:
+def tolerance_text(tolerance: Tolerance, *, with_figures: bool = True) -> str:
     """Return a tolerance and its source, like "rtol=0.016 atol=1e-05 (pyproject.toml, rule 2)"."""
+    if not with_figures:
+        return visible(f"tolerance ({_source_text(tolerance)})")
     given = {"rtol": tolerance.rtol, "atol": tolerance.atol, "rms": tolerance.rms or tolerance.absolute_rms}
+    if tolerance.held and tolerance.scale == FLOATS[tolerance.held].smallest:  # The golden has no typical size.
+        del given["atol"]
     bounds = [f"{name}={bound:.3g}" for name, bound in given.items() if bound and bound != ANY_ERROR]
     if tolerance.ulps is not None:
         bounds.append(f"ulps={tolerance.ulps}")
@@ -65,33 +69,43 @@ def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
 
 def evidence_lines(difference: ArrayDifference, measured: Measured) -> Iterator[str]:
     """Say why a default failed if its figures do not show that, and what harmless cause has the same effect."""
-    tolerance, error = difference.tolerance, measured.max_error
-    if difference.passed or difference.motion or not tolerance.precision or not error or measured.not_finite:
+    tolerance, float32 = difference.tolerance, FLOATS["float32"].eps
+    if difference.passed or difference.motion or not tolerance.precision or measured.not_finite:
         return
     if measured.is_capped:
         yield _part_text(measured.part)
-    statistics = statistics_of(difference.golden)
-    assert statistics
-    # The numbers that cancelled may be gone, so they are taken to be of size 1 unless the array has larger ones.
-    size = max(1.0, abs(statistics.low or 0.0), abs(statistics.high or 0.0))
-    noise = check_default("float32" if is_narrow(tolerance.precision) else tolerance.precision).largest
-    is_double = FLOATS[tolerance.precision].eps < FLOATS["float32"].eps
-    if error < noise * size and abs(measured.worst[0].golden) < math.sqrt(noise) * size:
-        yield f"this may be rounding residue of larger numbers; if so, pass atol={rounded_up(4 * error, 1):g}"
-    elif is_double and not measured.is_capped and measured.ratio * tolerance.rtol < 16 * FLOATS["float32"].eps:
+    share = measured.ratio * (tolerance.rms or tolerance.rtol)
+    if atol := residue_atol(difference, measured):
+        yield f"this may be rounding residue of larger numbers; if so, it would pass with atol={atol:g}"
+    elif FLOATS[tolerance.precision].eps < float32 and not measured.is_capped and float32 / 128 < share < 16 * float32:
         yield 'this is as small as the noise of float32; if it was computed in that, pass dtype="float32"'
+
+
+def residue_atol(difference: ArrayDifference, measured: Measured) -> float | None:
+    """If what fails may be left over from a cancellation, return an atol with room for other kernels."""
+    precision, statistics = difference.tolerance.precision, statistics_of(difference.golden)
+    if not (precision and statistics and measured.max_error) or difference.passed or measured.not_finite:
+        return None
+    if measured.is_capped and measured.outside == 1:  # Lone residue passes, unless the other elements speak against it.
+        return None
+    # The numbers that cancelled may be gone, so they are taken to be of size 1 unless the array has larger ones.
+    size, worst = max(1.0, statistics.high or 0.0), measured.worst[0]
+    noise = check_default("float32" if is_narrow(precision) else precision).largest
+    is_tiny = measured.max_error < noise * size and abs(worst.golden) < math.sqrt(noise) * size
+    was_zeroed = measured.is_capped and not any(one.actual for one in measured.worst)
+    return rounded_up(4 * measured.max_error, 1) if is_tiny and not was_zeroed else None
 
 
 def _part_text(part: Part | None) -> str:
     if part is None:
-        return "a small number moved by much of its size, and further than noise moved the numbers round it"
+        return "a small number moved too far for its size, and the other elements show no noise that explains it"
     index = ", ".join(":" if at is None else str(at) for at in part.place)
     where = f"[{index}]" if any(at is not None for at in part.place) else "the array"
     if part.cause == "variation":
         return f"{where} varies by only {part.high - part.low:.3g} near {part.high:.6g}, so it is judged by that"
     if part.cause == "swamped":
         return f"most of {where} moved by more than a quarter of its size"
-    return f"what moved in {where} reaches only {part.high:.3g}, so it is judged at that size"
+    return f"{where} reaches only {part.high:.3g}, so it is judged at that size"
 
 
 def not_finite_text(measured: Measured) -> str:
@@ -111,8 +125,7 @@ def step_text(difference: ArrayDifference, measured: Measured) -> str:
         parts.append(_error_text("RMS error", overall.rms, tolerance.rms, tolerance))
     if overall.ratio > 1 and not is_too_large:
         if abs(overall.factor) > tolerance.step.factor:
-            factor = f"{1 + overall.factor:.{max(4, 2 - math.floor(math.log10(abs(overall.factor))))}g}"
-            parts.append(f"but it is {factor} times the golden, allowed 1 +- {tolerance.step.factor:.2g}")
+            parts.append(f"but it is {_factor_text(overall.factor, tolerance.step.factor)}")
         else:
             parts.append(f"but it has been rounded to less than {tolerance.precision}")
     if beyond := measured.outside - measured.not_finite:
@@ -123,12 +136,19 @@ def step_text(difference: ArrayDifference, measured: Measured) -> str:
 def motion_text(motion: Motion, tolerance: Tolerance) -> str:
     """Return what is wrong with a step's calls, like "state moves 0% as far as its golden"."""
     calls = f" over {motion.calls:,} calls" if motion.calls > 1 else ""
+    if motion.factor:
+        return f"{motion.name} is {_factor_text(motion.factor, motion.allowed, calls)}"
     if motion.share is None:
         error = _error_text("mean error", motion.mean, motion.allowed, tolerance)
         return f"{motion.name} errs the same way{calls}: {error}"
     backwards = ", but backwards" if round(100 * motion.share) < 0 else ""
     name = f"an element of {motion.name}" if motion.is_partial else motion.name
     return f"{name} moves {abs(motion.share):,.0%} as far as its golden{calls}{backwards}"
+
+
+def _factor_text(excess: float, allowed: float, when: str = "") -> str:
+    digits = max(4, 2 - math.floor(math.log10(abs(excess))))
+    return f"{1 + excess:.{digits}g} times the golden{when}, allowed 1 +- {allowed:.2g}"
 
 
 def _error_text(name: str, error: float, allowed: float, tolerance: Tolerance) -> str:

@@ -15,6 +15,7 @@ from snapshot.values.tree import Leaf, Value, container, value_of
 RESULT = "result"
 
 _PATH = re.compile(r"<([^<>#@]+)(?:#([1-9][0-9]{0,8}))?(?:@(\w+))?>")
+_COUNTER = re.compile(r"(?<=[^.\d])\d+(\.\d+)?")
 
 
 class Step(NamedTuple):
@@ -26,6 +27,11 @@ class Step(NamedTuple):
     def identity(self) -> tuple[str, int]:
         """What makes it the same step in another run."""
         return self.name, self.call or 1
+
+    @property
+    def series(self) -> str:
+        """The name without its counters, so that step1 and step2 are like two calls of step. h.1 is a module's name."""
+        return _COUNTER.sub("", self.name)
 
     @property
     def title(self) -> str:

@@ -56,6 +56,12 @@ CASES = {
     "a p-value": (np.array([2.0, 150.0, 0.99, 1e-80, 1.3]), put(3, 1e-13)),
     "a p-value that stays tiny": (np.array([2.0, 150.0, 0.99, 1e-80, 1.3]), put(3, 1e-60)),
     "the smallest probability": (SOFTMAX, put(SOFTMAX.argmin(), 0)),
+    "the last of four probabilities": (f32([0.5, 0.3, 0.2, 1e-9]), put(3, 0)),
+    "one cell of a small column by 10%": (MASKED, put((1, 2), lambda cell: 1.1 * cell)),
+    "a small number beside huge ones by 20%": (np.array([2.5e9, 1.3e8, 0.0012]), put(2, 0.00145)),
+    "timestamps, reversed": (1.7e9 + np.arange(100) / 1000, np.flip),
+    "timestamps, late by one": (1.7e9 + np.arange(100) / 10, put(np.s_[:], lambda times: times + 0.1)),
+    "one element of a field on an offset": (f32(101325 + 2 * WAVE), put(14, lambda one: one - 2.5)),
     "a zero among masks": (f32([0, -999, -999]), put(0, 0.03)),
     "a small column with a mask": (MASKED, put(np.s_[:, 2], lambda column: np.where(column > 0, 0, column))),
     "that column by 2%": (MASKED, put(np.s_[:, 2], lambda column: np.where(column > 0, 1.02 * column, column))),
@@ -75,6 +81,12 @@ def test_noise_passes_and_a_change_within_the_plain_bound_fails(case, judged):
     assert not judged(golden, change(noisy))
 
 
+def test_residue_passes_only_where_other_numbers_moved_too():
+    golden = f32([-1.3, 2.7, 3e-7, 0.8, -4.1, 1.9])
+    assert passes(golden, put(2, -1e-7)(one_ulp(golden)))
+    assert not passes(golden, put(2, 0)(golden))
+
+
 def test_a_tolerance_of_the_users_means_what_it_says():
     golden, change = CASES["scores beside seven boxes"]
     assert passes(golden, change(golden), atol=0.5)
@@ -82,8 +94,8 @@ def test_a_tolerance_of_the_users_means_what_it_says():
 
 def test_each_failure_says_why():
     words = {
-        "one score": "a small number moved by much of its size",
-        "scores beside a hundred boxes": "what moved in [:, 4] reaches only 0.39",
+        "the smallest probability": "a small number moved too far for its size",
+        "scores beside a hundred boxes": "[:, 4] reaches only 0.39",
         "that field in a column": "[:, 0] varies by only 4 near 101327",
     }
     for case, said in words.items():
@@ -110,6 +122,30 @@ def test_python_floats_from_float32_count_as_that():
     assert passes(losses.tolist(), one_ulp(losses).tolist())
     assert not passes(losses.tolist(), (losses * f32(1.001)).tolist())
     assert 'pass dtype="float32"' in report(losses.mean(dtype=float), one_ulp(losses).mean(dtype=float))
+
+
+@pytest.mark.parametrize(("golden", "actual"), [(100_000.0, 100_002.5), (19_999.5, 20_000.0), (80_000.25, 80_002.25)])
+def test_round_python_floats_never_were_float32(golden, actual):
+    assert not passes(golden, actual)
+    assert passes(golden, golden * (1 + 1e-12))
+
+
+def test_the_padding_of_a_convolution_by_fft_is_residue():
+    signal, window = np.r_[RNG.normal(size=300), np.zeros(60)], RNG.normal(size=20)
+    golden, other = (np.fft.irfft(np.fft.rfft(signal, n) * np.fft.rfft(window, n))[:379] for n in (384, 512))
+    assert passes(golden, other) and as_step(golden, other)
+    assert not passes(golden, put(np.s_[330:], 1e-12)(other))
+
+
+@pytest.mark.parametrize("dtype", [f32, f16, bf16])
+def test_the_tail_of_gelu_may_saturate_sooner(dtype):
+    x = f32(2 * RNG.normal(size=(64, 256)))
+    inner = f32(0.8) * (x + f32(0.045) * x**3)
+    one, other = (
+        (x * (1 + tanh) / 2).astype(dtype) for tanh in (np.tanh(inner), 1 - 2 / (np.exp(2 * inner.clip(max=40)) + 1))
+    )
+    assert passes(one, other) and passes(other, one)
+    assert not passes(one, put(x < -3, 0)(other))
 
 
 def test_a_solvers_noise_passes_and_a_trip_through_float32_fails():
@@ -152,7 +188,9 @@ def residues(order):
 def test_pure_residue_is_named_with_an_atol_that_passes(name):
     golden, actual = (residues(order)[name] for order in (np.arange(32), np.random.default_rng(2).permutation(32)))
     atol = float(
-        report(golden, actual).partition("may be rounding residue of larger numbers; if so, pass atol=")[2].split()[0]
+        report(golden, actual)
+        .partition("may be rounding residue of larger numbers; if so, it would pass with atol=")[2]
+        .split()[0]
     )
     assert passes(golden, actual, atol=atol)
     assert "residue" not in report(golden, actual + f32(0.01))

@@ -30,7 +30,7 @@ CROWD = np.float32([1e3, 2e3, 3e3, *[1e-3] * 9997])
 CASES = {
     "[:, 3] reaches only 0.000": (COLUMNS, scaled(COLUMNS, np.s_[:, 3], 0)),
     "[:, 4] reaches only": (BOXES, scaled(BOXES, np.s_[:, 4], 0.2)),
-    "what moved in the array reaches only 0.001": (CROWD, scaled(CROWD, np.s_[3:], 0)),
+    "the array reaches only 0.001": (CROWD, scaled(CROWD, np.s_[3:], 0)),
 }
 
 
@@ -64,7 +64,9 @@ def test_a_small_column_does_not_hide_among_sparse_entries_or_lists(module, made
 def test_a_sparse_row_of_a_few_entries_may_be_residue():
     require("scipy")
     sparse = import_module("scipy.sparse")
-    assert passes(*(sparse.diags([*np.arange(1.0, 21.0), residue]) for residue in (1e-17, -3e-17)))
+    golden, noisy = (np.sqrt(np.arange(1.0, 21.0)) * factor for factor in (1, 1 + 1e-15))
+    assert passes(sparse.diags([*golden, 1e-16]), sparse.diags([*noisy, -3e-16]))
+    assert not passes(sparse.diags([*golden, 1e-16]), sparse.diags([*noisy, 1e-12]))
 
 
 def test_a_float32_golden_does_not_excuse_a_small_part():

@@ -54,7 +54,7 @@ def test_one_frozen_element_fails(heat):
 def test_errors_that_add_up_fail_unless_they_are_calibrated(heat):
     noisy = {"BIAS": 0.0012, "SNAPSHOT_HARDWARE": "cpu-other"}
     heat.pytest(**noisy).expect(1, "state errs the same way over 39 calls: mean error")
-    heat.snapshot("calibrate", "--env=SNAPSHOT_HARDWARE=cpu-other BIAS=0.0012").expect(0, "(1 array)")
+    heat.snapshot("calibrate", "--env=SNAPSHOT_HARDWARE=cpu-other BIAS=0.0012").expect(0, "1 with noise")
     heat.pytest(**noisy).expect(0)
     heat.pytest(UPDATE=0, SNAPSHOT_HARDWARE="cpu-other").expect(1, "state moves 0% as far")
 
@@ -82,3 +82,37 @@ def test_the_rounding_of_a_state_at_rest_is_no_motion(project):
     project.update()
     project.pytest(KERNELS=1).expect(0)
     project.pytest(STILL=1).expect(1, "state moves 0% as far as its golden")
+
+
+@pytest.mark.parametrize("name", ['"field"', 'f"field{number} at {step}"'])
+def test_arrays_that_share_a_name_or_count_in_it_are_followed(project, name):
+    project.test(f"""
+        def test_fields(snapshot):
+            def run():
+                fields = list(np.float32(snapshot.rng.uniform(100, 300, (3, 64))))
+                for step in range(20):
+                    for number, field in enumerate(fields):
+                        update = np.float32(os.environ.get("UPDATE", 1)) * np.sin(np.arange(64, dtype="f")) / 1000
+                        moved = field + update / 2 + update / 2 if "REORDER" in os.environ else field + update
+                        fields[number] = snapshot.tap(moved, {name})
+            snapshot.trace(run)
+    """)
+    project.update()
+    project.pytest(REORDER=1).expect(0)
+    project.pytest(UPDATE=0).expect(1, "moves 0% as far as its golden")
+
+
+def test_the_damping_of_an_oscillator_shows_as_a_factor_over_all_calls(project):
+    project.test("""
+        def test_oscillator(snapshot):
+            def run():
+                state, turn = np.float32([1, 0]), np.float32([[0.8, 0.6], [-0.6, 0.8]])
+                damping = np.float32(os.environ.get("DAMPING", 1 - 5e-6))
+                for _ in range(300):
+                    state = turn * damping @ state if "REORDER" in os.environ else turn @ state * damping
+                    state = snapshot.tap(state, "x")
+            snapshot.trace(run)
+    """)
+    project.update()
+    project.pytest(REORDER=1).expect(0)
+    project.pytest(DAMPING=1).expect(1, "x is 1.000005 times the golden over")

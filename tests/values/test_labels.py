@@ -98,8 +98,8 @@ def test_an_entry_that_only_one_sparse_array_has_is_compared_with_zero():
     def made(extra):
         return sparse.coo_array(([2.0, 1.0, extra], ([0, 3, 999_999], [0, 4, 5])), (10**6, 10**6))
 
-    assert passes(made(0), made(1e-20)) and passes(made(1e-17), made(0))
-    assert not passes(made(1e-80), made(0))  # It is too small to be rounding residue.
+    assert passes(made(0), made(1e-20)) and passes(made(1e-20), made(0), atol=1e-19)
+    assert not passes(made(1e-20), made(0))  # Nothing else moved, so it is no rounding residue.
     assert squeezed(report(made(0), made(0.5)))[2].startswith("[999999, 5] 0.0 0.5")
     assert squeezed(value_lines(stored(made(0.5))))[-2:] == ["[3, 4] 1.0", "[999999, 5] 0.5"]
 
