@@ -12,7 +12,9 @@ from typing import NamedTuple
 from snapshot.config import Config
 from snapshot.errors import StoreError
 from snapshot.hardware.cpu import cpu_id
-from snapshot.hardware.ids import backend_of, lookup_order
+from snapshot.hardware.devices import Hardware
+from snapshot.hardware.ids import ANY, backend_of, lookup_order
+from snapshot.hardware.provenance import is_from_other_device
 from snapshot.store.model import Key, Place, Recorded, hardware_in, store_path
 from snapshot.store.reader import Store, open_store
 
@@ -68,6 +70,11 @@ class Lookup:
         """Return the golden that `find` leads to. It can still be read after its store is closed."""
         store = self.find(place, key)
         return Recorded(store.place, store.detached(key)) if store else None
+
+    def is_for_other_device(self, place: Place, key: Key, here: Iterable[Hardware]) -> bool:
+        """Whether it is a golden for all hardware that another device recorded, which alone may make that check."""
+        store = self.find(place, key) if place.hardware == ANY else None
+        return store is not None and is_from_other_device(store.golden(key).provenance, here)
 
     def owners(self, file: str, key: Key) -> list[str]:
         """Return all hardware that has a readable golden for the key, even if it may not be borrowed."""

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple, Protocol, TypeVar, cast
@@ -124,6 +125,15 @@ class Machine:
             return self.hardware(self.device(given)).id
         except AbsentDeviceError:
             return None
+
+    def in_use(self, given: Device | None) -> list[Hardware]:
+        """Return the hardware of a test's device. One that names none may use the CPU or a started accelerator."""
+        devices = [given] if given else [self.device(None), None, started_accelerator()]
+        found = []
+        for device in devices:
+            with suppress(AbsentDeviceError):
+                found.append(self.hardware(device))
+        return found
 
     def _separated(self, hardware: Hardware) -> Hardware:
         is_whole = hardware.id == ANY or plain_id(hardware.id) != hardware.id

@@ -7,7 +7,7 @@ environment can make it differ.
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -46,6 +46,16 @@ def provenance(hardware: Hardware) -> Provenance:
     for probe in probes():
         found |= probe.flags()
     return dict(sorted(found.items()))
+
+
+def is_from_other_device(recorded: Provenance, here: Iterable[Hardware]) -> bool:
+    """Whether a golden was recorded on a device that is not among these. All CPUs count as one device."""
+    return "imported" not in recorded and _device_in(recorded) not in map(_device_in, map(provenance, here))
+
+
+def _device_in(setup: Provenance) -> str:
+    """Only the provenance of a CPU has threads."""
+    return "cpu" if "threads" in setup else setup.get("device", "")
 
 
 def _flags_at_import() -> dict[str, str]:

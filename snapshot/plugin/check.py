@@ -108,7 +108,6 @@ class Checks:
         self.identical: dict[tuple[Place, Key], Check] = {}  # The first value of each name, if it needed no judge.
         self.uncompared: dict[int, tuple[object, Line]] = {}  # Each unused snapshot(...), with its line.
         self.left_a_part = False  # A subtest was skipped, or an error ended a trace.
-        self.gives_dtype = False  # A call or a marker has given `dtype`.
         self.refusals = Refusals(item)
         self.matched_rules: list[str] = []  # The rules that it was the first in this process to match.
         self.judge: Judge | None = None
@@ -126,7 +125,6 @@ class Checks:
     def settings(self, options: Mapping[str, Any]) -> Settings:
         with self.refusals:
             settings = self._marker_settings.overridden(options, "the call")
-            self.gives_dtype |= bool(settings.dtype)
             return with_parameters(settings, self.item) if self._has_axes else settings
 
     @property

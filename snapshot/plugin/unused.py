@@ -36,13 +36,13 @@ def unused_goldens(checks: Checks) -> Iterator[UnusedGolden]:
         if dtype in ("", key.dtype) or any(case.nodeid == item.nodeid for case in answering):
             from snapshot.store.listing import full_title
 
-            # With `dtype=`, any case may have filed a name that exists in this dtype alone.
-            is_in_doubt = checks.gives_dtype and dtype_counts[place, key.name] == 1
-            others = [case.nodeid for case in cases if is_in_doubt and case not in answering]
+            # With `dtype=`, any case may have filed it. That is likely if its name exists in this dtype alone.
+            others = [case.nodeid for case in cases if case not in answering]
+            awaited, is_shared = others if dtype_counts[place, key.name] == 1 else [], len(cases) > 1
             function = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{function_of(item)}"
             title = full_title(place, key)
             yield UnusedGolden(
-                title, place.hardware, key.name, key.dtype, is_borrowed, len(answering), others, function
+                title, place.hardware, key.name, key.dtype, is_borrowed, is_shared, len(answering), awaited, function
             )
 
 
@@ -53,7 +53,9 @@ def _not_asked_for(checks: Checks) -> set[tuple[Place, Key, bool]]:
         for hardware in (ANY, *_hardware_of(checks)):
             place, keys = _nearest_goldens(run, Place(test.file, hardware), test.id)
             used = {(use.name, use.dtype) for use in checks.uses if hardware in (use.hardware, ANY)}
-            found |= {(place, key, place.hardware != hardware) for key in keys if key[1:] not in used}
+            for key in (key for key in keys if key[1:] not in used):
+                here = run.machine.in_use(declared_device(checks.item))
+                found.add((place, key, place.hardware != hardware or run.lookup.is_for_other_device(place, key, here)))
     return found
 
 

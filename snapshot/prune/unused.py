@@ -97,7 +97,10 @@ def find_unused_by_name(lookup: Lookup, collected: Mapping[str, list[CollectedTe
         for place in [Place(file, hardware) for hardware in lookup.stores_of(file)]:
             try:
                 for test in {case.id for case in tests.cases if case.nodeid in passed}:
+                    ran = [case.device for case in tests.by_id[test] if case.nodeid in passed]
+                    used = [one for device in ran for one in machine.in_use(Device(device) if device else None)]
                     keys = lookup.keys_of(place, test)
+                    keys = [key for key in keys if not lookup.is_for_other_device(place, key, used)]
                     certain = evidence.unused(place, keys) if place.hardware in here else {}
                     for key in evidence.unchecked_here(test, keys, place.hardware):
                         (unused.goldens if key in certain else unused.doubtful).setdefault(place, {})[key] = "name"

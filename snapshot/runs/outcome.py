@@ -31,14 +31,10 @@ class UnusedGolden(NamedTuple):
     name: str
     dtype: str
     is_borrowed: bool
+    is_shared: bool  # Another test has the same id, so only the end of the run can show that it is unused.
     answering: int  # How many tests must leave it before it counts as unused.
-    other_cases: list[str]  # The node ids of the cases of other dtypes that may use it.
+    other_cases: list[str]  # The node ids of the cases of other dtypes that must have run as well.
     function: str  # The node id of its test without parameters, from the folder where pytest was started.
-
-    @property
-    def is_shared(self) -> bool:
-        """Whether only the end of the run can show that it is unused."""
-        return self.answering > 1 or bool(self.other_cases)
 
 
 @dataclass

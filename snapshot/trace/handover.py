@@ -135,11 +135,22 @@ def _set(container: Any, key: Any, item: object) -> None:
 
 def _copy_with(obj: Any, changed: dict[Any, object]) -> object:
     if isinstance(obj, tuple):
-        items = [changed.get(at, item) for at, item in enumerate(obj)]
-        return obj._make(items) if hasattr(obj, "_make") else type(obj)(items)
+        return _tuple_with(obj, changed)
     if isinstance(obj, Mapping):
         return type(obj)({**obj, **changed})  # type: ignore[call-arg]
     result = copy.copy(obj)  # It is a frozen dataclass, or an array of records in read-only memory.
     for key, new in changed.items():
         _set(result, key, new)
+    return result
+
+
+def _tuple_with(obj: Any, changed: dict[Any, object]) -> object:
+    """Copy a tuple without calling its class, whose constructor may take anything."""
+    items = [changed.get(at, item) for at, item in enumerate(obj)]
+    try:
+        result = tuple.__new__(type(obj), items)
+    except TypeError:  # The class is written in C, like that of torch.max's result, and takes its items.
+        return type(obj)(items)
+    if hasattr(obj, "__dict__"):
+        vars(result).update({name: changed.get(name, field) for name, field in vars(obj).items()})
     return result

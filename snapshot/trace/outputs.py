@@ -1,6 +1,7 @@
 """Take a step's output apart for comparing."""
 
 import dataclasses
+from collections import OrderedDict
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from snapshot.trace import ndarrays
 from snapshot.values.adapters.registry import adapter_for
 from snapshot.values.paths import key_path
+from snapshot.values.records import is_named_tuple, tuple_fields
 
 NUMBER = bool | int | float | complex | np.generic
 
@@ -17,6 +19,8 @@ def comparable(output: Any) -> object:
     """Return the arrays and numbers in a module's output. A cache or any other object becomes None."""
     if isinstance(output, np.ndarray | NUMBER) or adapter_for(output):
         return output
+    if is_named_tuple(type(output)):
+        return OrderedDict((name, comparable(field)) for name, field in tuple_fields(output).items())
     if isinstance(output, list | tuple):
         return [comparable(item) for item in output]
     items = _items(output)
@@ -44,6 +48,9 @@ def replaceable(obj: Any, leaves: Container[str], path: str = "") -> Iterator[st
 
 def parts_of(obj: Any, path: str) -> list[tuple[Any, str, Any]]:
     """Return the key, the path and the object of each part of a container that lies at `path`."""
+    if is_named_tuple(type(obj)):  # A field's key is its position, or its name if it lies outside the tuple.
+        fields = enumerate(tuple_fields(obj).items())
+        return [(at if at < len(obj) else name, key_path(path, name), field) for at, (name, field) in fields]
     if isinstance(obj, list | tuple) or _is_nested(obj):
         return [(at, f"{path}[{at}]", item) for at, item in enumerate(obj.unbind() if _is_nested(obj) else obj)]
     return [(key, key_path(path, key), item) for key, item in _items(obj) or ()]

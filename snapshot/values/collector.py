@@ -95,7 +95,7 @@ class _LeafCollector:
             self._fields("mapping", (len(obj),), obj.items(), path, depth)
         elif dataclasses.is_dataclass(obj) and not isinstance(obj, type):
             self.visit(dataclass_record(obj), path, depth)
-        elif self._keeps_names(obj):
+        elif is_named_tuple(type(obj)):
             fields = tuple_fields(obj)
             self._fields("ordered", (len(fields),), fields.items(), path, depth)
         elif isinstance(obj, memoryview) or (hasattr(obj, "__array__") and not isinstance(obj, type)):
@@ -118,10 +118,6 @@ class _LeafCollector:
         else:
             return False
         return True
-
-    def _keeps_names(self, obj: Any) -> bool:
-        """Return whether it is a named tuple that is stored by name. Positions cannot reach fields outside it."""
-        return is_named_tuple(type(obj)) and (self._role != "step" or len(tuple_fields(obj)) != len(obj))
 
     def _add(self, path: str, kind: str, shape: tuple[int, ...], array: Array | None) -> None:
         self._leaves += 1
@@ -257,17 +253,13 @@ class _LeafCollector:
         for size in shape[1:]:
             if not all(isinstance(row, list | tuple) and len(row) == size for row in items):
                 return False
-            if not set(map(type, items)) <= BASIC and any(map(self._is_more_than_a_row, items)):
+            if not set(map(type, items)) <= BASIC and any(map(_is_more_than_a_row, items)):
                 return False
             items = list(chain.from_iterable(items))
         if not set(map(type, items)) <= {scalar, _SCALARS.get(scalar)}:
             return False
         self._numbers(items, scalar, tuple(shape), path)
         return True
-
-    def _is_more_than_a_row(self, row: Any) -> bool:
-        cls: type = type(row)
-        return bool(self._keeps_names(row) or converter_for(cls) or getattr(row, "__dict__", None))
 
     def _numbers(self, items: Sequence[Any], scalar: type, shape: tuple[int, ...], path: str) -> None:
         try:
@@ -276,3 +268,8 @@ class _LeafCollector:
             self._encoded(path, "bigint", shape, [hex(item) for item in items])
         else:
             self._array(array, path, 0)
+
+
+def _is_more_than_a_row(row: Any) -> bool:
+    cls: type = type(row)
+    return bool(is_named_tuple(cls) or converter_for(cls) or getattr(row, "__dict__", None))

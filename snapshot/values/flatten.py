@@ -8,8 +8,8 @@ import numpy as np
 from snapshot.values.stored_form import kind_of
 from snapshot.values.tree import MAX_BYTES, Value, leaf_of, value_of
 
-# What a value is for. A trace keeps no classes. Its steps also keep named tuples by position, which is how the golden's
-# numbers find their way back into them.
+# What a value is for. A trace keeps no classes. In its steps, a long list of named tuples does not become a table,
+# because the golden's numbers could not be handed on from there.
 Role = Literal["check", "result", "step"]
 
 

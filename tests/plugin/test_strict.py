@@ -95,7 +95,7 @@ def follow_advice(project, result, **options):
 
 
 def test_a_test_fails_for_a_golden_that_it_left_unused(dropped):
-    result = dropped.pytest(hardware=CPU).expect(1, "4 failed, 8 passed, 1 skipped in")
+    result = dropped.pytest(hardware=CPU).expect(1, "3 failed, 9 passed, 1 skipped, 1 error in")
     assert reported(result) == UNUSED
     dropped.plugins = ["rerunfailures"]
     dropped.pytest("-k", "dropped or no_fixture", "--reruns=1", hardware=CPU).expect(1, "2 failed", "2 rerun")
@@ -105,7 +105,7 @@ def test_without_strict_the_same_run_is_green(dropped):
     assert reported(dropped.pytest(OLD=1, hardware=CPU).expect(0)) == []
     dropped.configure("strict = false")
     assert reported(dropped.pytest(hardware=CPU).expect(0)) == UNUSED
-    dropped.pytest("--goldens-strict", hardware=CPU).expect(1, "4 failed")
+    dropped.pytest("--goldens-strict", hardware=CPU).expect(1, "3 failed", "1 error")
 
 
 def test_a_borrowed_golden_is_only_noted(dropped):
@@ -180,6 +180,53 @@ def test_a_case_that_gives_its_dtype_fails_alone_and_beside_one_that_never_ran(p
     project.update("-k", recorded_cases, OLD=1)
     result = project.pytest("-k", cases).expect(1, "passed without using 4 goldens")
     assert len(follow_advice(project, result)) == 4
+
+
+@pytest.mark.parametrize("dtypes", [["float32"], ["float32", "float16"]])
+def test_a_check_that_one_case_files_under_the_dtype_of_another(project, dtypes):
+    project.test(f"""
+        @pytest.mark.parametrize("dtype", ["float32", "float16"])
+        def test_it(snapshot, dtype):
+            snapshot.check(1, name="out")
+            for filed in {dtypes} if dtype == "float16" and "DROP" not in os.environ else ():
+                snapshot.check(2, name="master", dtype=filed)
+    """)
+    project.update()
+    assert reported(project.pytest().expect(0)) == []
+    if len(dtypes) == 1:
+        project.pytest("-k", "float32").expect(0)
+    result = project.pytest(DROP=1).expect(1)
+    assert [name for name, _ in follow_advice(project, result, DROP=1)] == ["master"] * len(dtypes)
+
+
+@pytest.mark.parametrize("has_cases", [True, False])
+def test_a_check_for_all_hardware_that_only_one_device_makes(project, has_cases):
+    fake_gpu.install(project)
+    project.test(f"""
+        DEVICES = ["cpu", "cuda"] if "FAKE_GPU" in os.environ else ["cpu"]
+        if "cuda" in DEVICES:
+            import torch
+
+        def check_on(snapshot, device):
+            snapshot.check(1, name="everywhere", hardware="any", device=device)
+            if os.environ.get("DROP") != device:
+                snapshot.check(2, name=f"only {{device}}", hardware="any", device=device)
+
+        if {has_cases}:
+            @pytest.mark.parametrize("device", DEVICES)
+            def test_it(snapshot, device):
+                check_on(snapshot, device)
+        else:
+            def test_it(snapshot):
+                for device in DEVICES:
+                    check_on(snapshot, device)
+    """)
+    project.update(**fake_gpu.H100)
+    assert reported(project.pytest(**fake_gpu.H100).expect(0)) == []
+    assert reported(project.pytest().expect(0)) == ["test_it only cuda on any (borrowed)"]
+    project.pytest(DROP="cuda", **fake_gpu.H100).expect(1, "test_it only cuda on any")
+    result = project.pytest(DROP="cpu", hardware=ARM).expect(1)
+    assert follow_advice(project, result, DROP="cpu") == [("only cpu", "any")]
 
 
 def test_workers_answer_together_for_a_shared_id(project):

@@ -124,6 +124,41 @@ def test_a_run_leaves_no_golden_in_its_inputs(project):
     )
 
 
+def test_a_tuple_of_any_class_is_handed_on(project):
+    noise_passes_and_bugs_fail(
+        project,
+        """
+        import collections, os
+
+        class Pair(tuple):
+            def __new__(cls, x, y):
+                return super().__new__(cls, (x, y))
+
+        class Fit(collections.namedtuple("Fit", "slope")):
+            def __new__(cls, slope, error):
+                made = super().__new__(cls, slope)
+                made.error, made._cache = error, "kept"
+                return made
+
+        KINDS = {
+            "own_constructor": Pair,
+            "field_outside": Fit,
+            "written_in_c": lambda x, y: os.terminal_size((x, y)),
+            "long_list": lambda x, y: [collections.namedtuple("Point", "x y")(x, y)] * 1000,
+        }
+
+        @pytest.mark.parametrize("kind", KINDS)
+        def test_it(snapshot, kind):
+            given, golden = KINDS[kind](*(X * FACTOR)[1:3]), KINDS[kind](*X[1:3])
+            def run():
+                handed = snapshot.tap(given, "x")
+                assert type(handed) is type(given)
+                assert BUG or (handed, getattr(handed, "__dict__", 0)) == (golden, getattr(golden, "__dict__", 0))
+            snapshot.trace(run)
+        """,
+    )
+
+
 def test_an_error_leaves_no_golden_either(project):
     project.test("""
         def test_it(snapshot):

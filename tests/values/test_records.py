@@ -11,7 +11,6 @@ from snapshot import load
 from snapshot.compare.explain import explain
 from snapshot.report.new_labels import new_labels_lines
 from snapshot.store.listing import value_lines
-from snapshot.values.flatten import flatten
 from support.optional import require
 from support.values import passes, report, stored, value, verdict
 
@@ -94,13 +93,7 @@ def test_they_are_loaded_exported_and_imported_as_mappings(project):
         assert project.listed() == before
 
 
-def test_a_step_is_what_it_would_be_without_names_and_classes():
-    """So a trace that an earlier release recorded holds the same steps."""
-    for record, bare in ((Ok(Fit(1.0, 2.0)), {"value": [1.0, 2.0]}), ([Fit("a", Ok(1))], [["a", {"value": 1}]])):
-        assert flatten(record, None, "step")[0].digest == value(bare).digest
-
-
-def test_a_trace_hands_goldens_on_into_records_and_its_result_keeps_names_but_no_class(project):
+def test_a_trace_hands_goldens_on_into_records_and_keeps_names_but_no_class(project):
     project.test(
         RECORDS
         + """
@@ -116,4 +109,30 @@ def test_a_trace_hands_goldens_on_into_records_and_its_result_keeps_names_but_no
     )
     project.update()
     project.pytest(TO=2, CLASS="Err").expect(0, "1 passed")
-    project.pytest(FIELDS="error slope").expect(1, "first differs at the result")
+    project.pytest(FIELDS="error slope").expect(1, "first differs at state")
+
+
+@pytest.mark.parametrize("step", ["snapshot.tap(give(), 'size')", "model[0]()"])
+def test_a_step_keeps_the_names_of_a_tuple(project, step):
+    if is_module := "model" in step:
+        require("torch")
+    project.test(f"""
+        import collections
+
+        def give():
+            numbers, fields = (640.5, float(os.environ.get("LAST", 480.5))), os.environ["FIELDS"]
+            return collections.namedtuple("Size", fields)(*numbers) if fields else numbers
+
+        def test_it(snapshot):
+            model = None
+            if {is_module}:
+                from torch import nn
+                model = nn.Sequential(nn.Identity())
+                model[0].forward = give
+            snapshot.trace(lambda: [{step} for _ in range(20)] and None, model)
+    """)
+    project.update(FIELDS="")  # This is also how an earlier release stored a named tuple.
+    project.pytest(FIELDS="width height").expect(1, "the numbers match; the golden lacks the names width, height")
+    project.pytest(FIELDS="width height", LAST=3).expect(1, "the numbers differ too")
+    project.update(FIELDS="width height")
+    project.pytest(FIELDS="height width").expect(1, "first differs at", "#1, step 1 of 20")
