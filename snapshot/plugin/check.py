@@ -107,7 +107,7 @@ class Checks:
         self.known: dict[Rule, bool] = {}  # Each known divergence that covered a check, and whether one diverged.
         self.identical: dict[tuple[Place, Key], Check] = {}  # The first value of each name, if it needed no judge.
         self.uncompared: dict[int, tuple[object, Line]] = {}  # Each unused snapshot(...), with its line.
-        self.left_a_part = False  # A subtest was skipped, or an error ended a trace.
+        self.left_a_part = False  # A subtest was skipped.
         self.refusals = Refusals(item)
         self.matched_rules: list[str] = []  # The rules that it was the first in this process to match.
         self.judge: Judge | None = None

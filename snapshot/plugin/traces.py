@@ -37,7 +37,6 @@ class Traced:
         try:
             value = self.tracer.run(run)
         except BaseException:
-            self._checks.left_a_part = True
             if self._check and run.comparison:
                 so_far = Verdict(tuple(run.comparison.differences_so_far()))
                 self._judge.problems.note_broken_off(self._check, so_far)

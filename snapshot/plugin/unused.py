@@ -25,6 +25,7 @@ def unused_goldens(checks: Checks) -> Iterator[UnusedGolden]:
     answer together for a golden of a dtype that no case has, and so do tests that a marker gives one id.
     """
     item, dtype = checks.item, declared_dtype(checks.item)
+    file = os.path.relpath(item.path, item.config.invocation_params.dir)
     names = {use.name for use in checks.uses}
     left = sorted(_not_asked_for(checks))
     dtype_counts = Counter((place, key.name) for place, key, _ in left)
@@ -39,11 +40,9 @@ def unused_goldens(checks: Checks) -> Iterator[UnusedGolden]:
             # With `dtype=`, any case may have filed it. That is likely if its name exists in this dtype alone.
             others = [case.nodeid for case in cases if case not in answering]
             awaited, is_shared = others if dtype_counts[place, key.name] == 1 else [], len(cases) > 1
-            function = f"{os.path.relpath(item.path, item.config.invocation_params.dir)}::{function_of(item)}"
-            title = full_title(place, key)
-            yield UnusedGolden(
-                title, place.hardware, key.name, key.dtype, is_borrowed, is_shared, len(answering), awaited, function
-            )
+            functions = [f"{file}::{function}" for function in {function_of(item), *(case.function for case in cases)}]
+            golden = full_title(place, key), place.hardware, key.name, key.dtype
+            yield UnusedGolden(*golden, is_borrowed, is_shared, len(answering), awaited, functions)
 
 
 def _not_asked_for(checks: Checks) -> set[tuple[Place, Key, bool]]:

@@ -39,7 +39,8 @@ def unused_lines(goldens: Collection[UnusedGolden]) -> list[str]:
     lines = [Styled(f"passed without using {counted(len(titles), 'golden')}:", "caution"), *listed(titles)]
     if own := [one for one in goldens if not one.is_borrowed]:
         hardware = [word for one in sorted({one.hardware for one in own}) for word in ("--hardware", one)]
-        command = command_line("snapshot", "prune", "--yes", *hardware, *sorted({one.function for one in own}))
+        functions = sorted({function for one in own for function in one.functions})
+        command = command_line("snapshot", "prune", "--yes", *hardware, *functions)
         lines.append(f"to drop checks that are gone on purpose: {command}")
     return lines
 

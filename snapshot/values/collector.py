@@ -1,6 +1,5 @@
 """Walk an object and collect its leaves, or raise an error that names the path and type of the unsupported part."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
@@ -18,7 +17,14 @@ from snapshot.values.generation import Generation
 from snapshot.values.kinds import Composite, Texts, packed, parts, wrapped
 from snapshot.values.meaning import as_array, converted_by, with_meaning
 from snapshot.values.paths import PartKey, key_path, label_in, owner_path, unsupported
-from snapshot.values.records import as_table, dataclass_record, enum_name, is_named_tuple, tuple_fields
+from snapshot.values.records import (
+    as_table,
+    dataclass_record,
+    enum_name,
+    is_named_tuple,
+    is_plain_dataclass,
+    tuple_fields,
+)
 from snapshot.values.stored_form import BYTE, Array, kind_of
 from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, container, leaf_of, value_of
 from snapshot.values.unknown import Tensor
@@ -93,7 +99,7 @@ class _LeafCollector:
             self._tensor(adapter, obj, path, depth)
         elif isinstance(obj, Mapping):
             self._fields("mapping", (len(obj),), obj.items(), path, depth)
-        elif dataclasses.is_dataclass(obj) and not isinstance(obj, type):
+        elif is_plain_dataclass(obj):
             self.visit(dataclass_record(obj), path, depth)
         elif is_named_tuple(type(obj)):
             fields = tuple_fields(obj)

@@ -1,6 +1,5 @@
 """Find what an object has besides numbers, texts and keys: through its converter, or else through its attributes."""
 
-import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -11,7 +10,7 @@ from snapshot.text import first_few
 from snapshot.values.converters import converter_advice, converter_for, type_name
 from snapshot.values.kinds import Composite, wrapped
 from snapshot.values.paths import unsupported
-from snapshot.values.records import is_named_tuple
+from snapshot.values.records import is_named_tuple, is_plain_dataclass
 from snapshot.values.scalars import scalar_of
 from snapshot.values.stored_form import Array
 from snapshot.values.unknown import is_array_like, lost_attributes, with_usual_labels
@@ -30,7 +29,7 @@ def with_meaning(obj: Any, path: str) -> object:
     if scalar := scalar_of(cls):
         return wrapped(scalar.kind, (), converted_by(scalar.text, obj, path))
     # Every field of a dataclass or a named tuple is stored anyway.
-    if not (dataclasses.is_dataclass(obj) or is_named_tuple(cls) or isinstance(obj, np.generic)):
+    if not (is_plain_dataclass(obj) or is_named_tuple(cls) or isinstance(obj, np.generic)):
         if lost := converted_by(lost_attributes, obj, path):
             reason = f"its {type_name(obj)} has attributes that may give it a meaning ({first_few(lost, 4)})"
             raise unsupported(path, f"{reason}; {converter_advice(obj)}")

@@ -1,6 +1,7 @@
 """Find the fields of named tuples and dataclasses, and give a record the name of its class."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from numbers import Number
@@ -9,11 +10,18 @@ from typing import Any
 
 from snapshot.values.kinds import Composite, parts, table
 
+COLLECTIONS = list | tuple | dict | deque | str | bytes | bytearray
+
 
 def record(obj: object, fields: Mapping[str, object]) -> Composite:
     """Return the fields of an object under the bare name of its class, so that the class may move to another module."""
     name = type(obj).__name__.partition("[")[0]  # pydantic adds the arguments of a generic class.
     return Composite("mapping", (len(fields),), [*parts(**{"class": name}), *fields.items()])
+
+
+def is_plain_dataclass(obj: object) -> bool:
+    """One that is also a mapping or a built-in collection is stored as that, and refused if its fields hold more."""
+    return dataclasses.is_dataclass(obj) and not isinstance(obj, type | Mapping | COLLECTIONS)
 
 
 def dataclass_record(obj: Any) -> Composite:

@@ -1,5 +1,6 @@
 """Look at an array, a number or a collection whose class has no converter, for what it holds besides its elements."""
 
+import dataclasses
 from collections.abc import Mapping
 from types import MemberDescriptorType
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from snapshot.values.adapters.registry import Adapter, adapter_for
 from snapshot.values.kinds import wrapped
+from snapshot.values.records import COLLECTIONS
 
 _LABELS = (
     *("unit", "units", "mask", "dims", "dimensions", "coords", "axes", "columns", "index", "labels", "names"),
@@ -57,9 +59,11 @@ def lost_attributes(obj: Any) -> list[str]:
     if base is type(obj):
         return []
     if not is_array_like(obj):
-        held = getattr(obj, "__dict__", ()) if isinstance(obj, list | tuple | dict | str) else ()
-        # Some dicts offer their items as attributes too.
-        return [name for name in held if name[:1] != "_" and not (isinstance(obj, dict) and name in obj)]
+        held = getattr(obj, "__dict__", ()) if isinstance(obj, COLLECTIONS) else ()
+        held = [field.name for field in dataclasses.fields(obj)] if dataclasses.is_dataclass(obj) else held
+        public = [name for name in held if name[:1] != "_" and getattr(obj, name, None) is not None]
+        # Some mappings offer their items as attributes too.
+        return [name for name in public if not (isinstance(obj, Mapping) and name in obj)]
     names = {name for name in dir(obj) if name[:1] != "_"}
     if not adapter_for(obj) and not np.ma.isMaskedArray(obj):  # These have private attributes of their own.
         slots = (name for cls in type(obj).__mro__ for name, one in vars(cls).items() if _is_slot(one))

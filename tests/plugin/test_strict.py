@@ -229,6 +229,36 @@ def test_a_check_for_all_hardware_that_only_one_device_makes(project, has_cases)
     assert follow_advice(project, result, DROP="cpu") == [("only cpu", "any")]
 
 
+def test_each_command_names_all_functions_that_share_the_id(project):
+    project.test("""
+        pytestmark = pytest.mark.golden(id="shared")
+
+        def test_first(snapshot):
+            for name in os.environ["NAMES"]:
+                snapshot.check(1, name=name)
+
+        def test_second(snapshot):
+            snapshot.check(1, name="c")
+    """)
+    project.update(NAMES="ab")
+    result = project.pytest(NAMES="a").expect(1, "2 errors")
+    assert [name for name, _ in follow_advice(project, result, NAMES="a")] == ["b"]
+
+
+def test_a_trace_whose_error_is_caught_has_not_used_its_golden(project):
+    project.test("""
+        def test_it(snapshot):
+            try:
+                snapshot.trace(lambda: snapshot.tap(np.ones(2), "x")[int(os.environ["AT"])], name="run")
+            except IndexError:
+                pass
+    """)
+    project.update(AT=0)
+    project.pytest(AT=0).expect(0)
+    result = project.pytest(AT=5).expect(1, "passed without using 1 golden")
+    assert [name for name, _ in follow_advice(project, result, AT=5)] == ["run"]
+
+
 def test_workers_answer_together_for_a_shared_id(project):
     project.plugins = ["xdist"]
     decorator, parameters, options = LOOPS["with a shared id"]

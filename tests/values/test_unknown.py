@@ -1,6 +1,7 @@
 """An object that we do not know is refused if it may hold more than we would store."""
 
 import collections
+import dataclasses
 
 import numpy as np
 import pytest
@@ -53,6 +54,10 @@ def subclass(base, **attributes):
         (having(subclass(list)([1.0]), step=0.1), "step"),
         ([having(subclass(list)([1.0]), step=0.1)], "step"),
         (having(subclass(dict)(a=1), step=0.1), "step"),
+        (having(subclass(collections.deque)([1.0]), step=0.1), "step"),
+        (having(subclass(bytes)(b"\x01"), rate=8_000), "rate"),
+        (dataclasses.make_dataclass("Curve", ["step"], bases=(list,))(0.1), "step"),
+        (dataclasses.make_dataclass("Batch", ["rate"], bases=(dict,))(8_000), "rate"),
         (having(subclass(str)("chat"), language="fr"), "language"),
     ],
 )
@@ -69,6 +74,28 @@ def test_what_holds_only_its_elements_is_taken(tmp_path):
     bunch = subclass(dict)(a=1)
     bunch.__dict__ = bunch
     assert passes({"a": 1}, bunch) and passes({"a": 1}, collections.UserDict(a=1))
+
+
+def test_a_dataclass_that_is_a_collection_keeps_its_items():
+    @dataclasses.dataclass
+    class Batch(collections.abc.Mapping):
+        x: int
+        rate: int | None = None
+
+        def __getitem__(self, key):
+            return {"x": self.x}[key]
+
+        def __iter__(self):
+            return iter("x")
+
+        def __len__(self):
+            return 1
+
+    assert passes({"x": 1}, Batch(1))
+    with pytest.raises(SnapshotError, match=r"a meaning \(rate\)"):
+        value(Batch(1, 8_000))
+    curve = dataclasses.make_dataclass("Curve", [], bases=(list,), init=False)
+    assert not passes(curve([1.0]), curve([2.0]))
 
 
 def test_a_usual_label_may_have_a_private_attribute_behind_it():
