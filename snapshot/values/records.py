@@ -10,7 +10,7 @@ from typing import Any
 
 from snapshot.values.kinds import Composite, parts, table
 
-COLLECTIONS = list | tuple | dict | deque | str | bytes | bytearray
+COLLECTIONS = (list, tuple, dict, deque, str, bytes, bytearray)
 
 
 def record(obj: object, fields: Mapping[str, object]) -> Composite:
@@ -21,7 +21,7 @@ def record(obj: object, fields: Mapping[str, object]) -> Composite:
 
 def is_plain_dataclass(obj: object) -> bool:
     """One that is also a mapping or a built-in collection is stored as that, and refused if its fields hold more."""
-    return dataclasses.is_dataclass(obj) and not isinstance(obj, type | Mapping | COLLECTIONS)
+    return dataclasses.is_dataclass(obj) and not isinstance(obj, (type, Mapping, *COLLECTIONS))
 
 
 def dataclass_record(obj: Any) -> Composite:
