@@ -1,6 +1,5 @@
 """Walk an object and collect its leaves, or raise an error that names the path and type of the unsupported part."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
@@ -18,7 +17,14 @@ from snapshot.values.generation import Generation
 from snapshot.values.kinds import Composite, Texts, packed, parts, wrapped
 from snapshot.values.meaning import as_array, converted_by, with_meaning
 from snapshot.values.paths import PartKey, key_path, label_in, owner_path, unsupported
-from snapshot.values.records import as_table, dataclass_record, enum_name, is_named_tuple, tuple_fields
+from snapshot.values.records import (
+    as_table,
+    dataclass_record,
+    enum_name,
+    is_named_tuple,
+    is_plain_dataclass,
+    tuple_fields,
+)
 from snapshot.values.stored_form import BYTE, Array, kind_of
 from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, container, leaf_of, value_of
 from snapshot.values.unknown import Tensor
@@ -93,9 +99,9 @@ class _LeafCollector:
             self._tensor(adapter, obj, path, depth)
         elif isinstance(obj, Mapping):
             self._fields("mapping", (len(obj),), obj.items(), path, depth)
-        elif dataclasses.is_dataclass(obj) and not isinstance(obj, type):
+        elif is_plain_dataclass(obj):
             self.visit(dataclass_record(obj), path, depth)
-        elif self._keeps_names(obj):
+        elif is_named_tuple(type(obj)):
             fields = tuple_fields(obj)
             self._fields("ordered", (len(fields),), fields.items(), path, depth)
         elif isinstance(obj, memoryview) or (hasattr(obj, "__array__") and not isinstance(obj, type)):
@@ -118,10 +124,6 @@ class _LeafCollector:
         else:
             return False
         return True
-
-    def _keeps_names(self, obj: Any) -> bool:
-        """Return whether it is a named tuple that is stored by name. Positions cannot reach fields outside it."""
-        return is_named_tuple(type(obj)) and (self._role != "step" or len(tuple_fields(obj)) != len(obj))
 
     def _add(self, path: str, kind: str, shape: tuple[int, ...], array: Array | None) -> None:
         self._leaves += 1
@@ -257,17 +259,13 @@ class _LeafCollector:
         for size in shape[1:]:
             if not all(isinstance(row, list | tuple) and len(row) == size for row in items):
                 return False
-            if not set(map(type, items)) <= BASIC and any(map(self._is_more_than_a_row, items)):
+            if not set(map(type, items)) <= BASIC and any(map(_is_more_than_a_row, items)):
                 return False
             items = list(chain.from_iterable(items))
         if not set(map(type, items)) <= {scalar, _SCALARS.get(scalar)}:
             return False
         self._numbers(items, scalar, tuple(shape), path)
         return True
-
-    def _is_more_than_a_row(self, row: Any) -> bool:
-        cls: type = type(row)
-        return bool(self._keeps_names(row) or converter_for(cls) or getattr(row, "__dict__", None))
 
     def _numbers(self, items: Sequence[Any], scalar: type, shape: tuple[int, ...], path: str) -> None:
         try:
@@ -276,3 +274,8 @@ class _LeafCollector:
             self._encoded(path, "bigint", shape, [hex(item) for item in items])
         else:
             self._array(array, path, 0)
+
+
+def _is_more_than_a_row(row: Any) -> bool:
+    cls: type = type(row)
+    return bool(is_named_tuple(cls) or converter_for(cls) or getattr(row, "__dict__", None))
