@@ -11,6 +11,7 @@ The first two spare a part that is nothing but rounding residue, such as the pad
 """
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -130,38 +131,37 @@ class Parts:
         return bool((runs == 0x0101010101010101).any() or is_small[-_ENOUGH:].all())
 
     def finish(self, largest_error: float) -> None:
-        is_wide = not is_narrow(self._tolerance.precision)
-        # float64 has room for a solver's noise, which a variation would seldom be within a thousand times of.
-        share = min(SWAMPED, 64 * math.sqrt(self._rtol)) if is_wide else math.inf
-        # Inside a block in half precision, a small channel carries the noise of the large ones.
-        little = SWAMPED if self._tolerance.step and not is_wide else math.sqrt(self._rtol)
         for slices in self._slices:
-            if not slices.axes and is_wide:
+            if not slices.axes:
                 self._span_the_golden(slices)
-            variation = slices.high - slices.low
-            varies_little = (variation * share < largest_error) & (variation < slices.low)
-            is_small = slices.high < _SMALL * self._tolerance.scale
-            if not (varies_little.any() or is_small.any() or slices.swamped.any()):
-                continue
-            most = np.maximum(slices.members / 2, _FEWEST if is_wide else _FEWEST + 1)
-            counts = slices.counted >= np.minimum(most, _ENOUGH)
-            tables: dict[Cause, Array] = {
-                "size": self._cap_by_size(slices.high, counts, little * slices.high),
-                "swamped": np.where(self._are_no_residue(slices.high, slices.swamped >= most), 0, np.inf),
-            }
-            if (varies_little := varies_little & counts).any():
-                varies_little &= variation > self._flat(slices) * slices.high
-                least = np.maximum(
-                    _FLAT_IF_SMOOTH / 4 * FLOATS[self._tolerance.precision].eps * slices.high,
-                    self._tolerance.least_move,
-                )
-                tables["variation"] = np.where(varies_little, np.maximum(share * variation, least), np.inf)
-            self._caps += [(slices, *table) for table in tables.items() if table[1].min() < largest_error]
+            tables = self._tables(slices, largest_error)
+            self._caps += [(slices, cause, table) for cause, table in tables if table.min() < largest_error]
         self.least_cap = min((float(table.min()) for *_, table in self._caps), default=math.inf)
+
+    def _tables(self, slices: _Slices, largest_error: float) -> Iterator[tuple[Cause, Array]]:
+        """Yield the cap of each slice, for each cause that some slice may have."""
+        tolerance, is_wide = self._tolerance, not is_narrow(self._tolerance.precision)
+        most = np.maximum(slices.members / 2, _FEWEST if is_wide else _FEWEST + 1)
+        counts = slices.counted >= np.minimum(most, _ENOUGH)
+        if (is_small := counts & (slices.high < _SMALL * tolerance.scale)).any():
+            # Inside a block in half precision, a small channel carries the noise of the large ones.
+            little = SWAMPED if tolerance.step and not is_wide else math.sqrt(self._rtol)
+            is_small &= ~self._is_residue(slices.high, slices.swamped > 1)
+            yield "size", self._cap_by_size(slices.high, is_small, little * slices.high)
+        if (is_swamped := slices.swamped >= most).any():
+            yield "swamped", np.where(is_swamped & ~self._is_residue(slices.high, is_swamped), 0, np.inf)
+        # The share is a quarter in float32. float64's bound is mostly room for a solver's noise, so there it is less.
+        variation = slices.high - slices.low
+        caps = min(SWAMPED, 64 * math.sqrt(self._rtol)) * variation
+        if is_wide and (is_on_offset := counts & (variation < slices.low) & (caps < largest_error)).any():
+            is_on_offset &= variation > self._flat(slices) * slices.high
+            two_ulp = np.maximum(2 * FLOATS[tolerance.precision].eps * slices.high, tolerance.least_move)
+            yield "variation", np.where(is_on_offset, np.maximum(caps, two_ulp), np.inf)
 
     def _span_the_golden(self, whole: _Slices) -> None:
         """If only a few large numbers moved, the golden's statistics say how they vary."""
-        found = statistics_of(self._golden) if whole.counted[0] < _ENOUGH else None
+        is_unknown = whole.counted[0] < _ENOUGH and not is_narrow(self._tolerance.precision)
+        found = statistics_of(self._golden) if is_unknown else None
         if found and found.low and found.high and found.low * found.high > 0:
             whole.low[0], whole.high[0] = sorted((abs(found.low), abs(found.high)))
             whole.counted[0] = finite_count(self._golden)
@@ -206,28 +206,27 @@ class Parts:
         is_first = np.append(True, starts[1:] != starts[:-1])
         run = starts[is_first] + np.arange(_ENOUGH)[:, None]
         sizes, errors = sizes[run], errors[run]
-        high = sizes.max(axis=0)
-        is_swamped = (errors > least_swamping(self._tolerance, sizes)).sum(axis=0) >= _ENOUGH * 3 / 4
+        high, (second, largest) = sizes.max(axis=0), np.sort(errors, axis=0)[-2:]
+        is_run = np.minimum(sizes, errors).all(axis=0)
+        is_small = is_run & (high < _SMALL * self._tolerance.scale)
+        is_swamped = is_run & ((errors > least_swamping(self._tolerance, sizes)).sum(axis=0) >= _ENOUGH * 3 / 4)
+        is_real = ~self._is_residue(high, (is_small | is_swamped) & (largest < _BEYOND_NEIGHBOURS * second))
         # A smooth curve is small wherever it crosses zero, so a run may carry more noise than a row or a column.
-        little = np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * np.sort(errors, axis=0)[-2])
-        is_run, numbers = np.minimum(sizes, errors).all(axis=0), np.cumsum(is_first) - 1
-        return self._cap_by_size(high, is_run, little)[numbers], self._are_no_residue(high, is_run & is_swamped)[
-            numbers
-        ]
+        caps = self._cap_by_size(high, is_small & is_real, np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * second))
+        numbers = np.cumsum(is_first) - 1
+        return caps[numbers], (is_swamped & is_real)[numbers]
 
     def _cap_by_size(self, high: Array, among: Array, little: Array) -> Array:
-        if not (among := self._are_no_residue(high, among & (high < _SMALL * self._tolerance.scale))).any():
-            return np.full(high.size, np.inf)
-        excused = np.minimum(BEYOND_WITNESSES * self._witnesses.census().noise_of_large, little)
-        return np.where(
-            among, np.maximum(np.maximum(2 * self._rtol * high, excused), self._tolerance.least_move), np.inf
-        )
+        noise = self._witnesses.census().noise_of_large if among.any() else 0.0
+        caps = np.maximum(2 * self._rtol * high, np.minimum(BEYOND_WITNESSES * noise, little))
+        return np.where(among, np.maximum(caps, self._tolerance.least_move), np.inf)
 
-    def _are_no_residue(self, high: Array, among: Array) -> Array:
+    def _is_residue(self, high: Array, among: Array) -> Array:
         """Residue is about as large as the noise of the large elements, and moves every which way."""
         if not among.any() or self._witnesses.share_a_factor or not (census := self._witnesses.census()).has_negatives:
-            return among
+            return np.zeros_like(among)
         noise = census.noise_of_large
         if is_narrow(self._tolerance.precision):  # There, the large elements show their own rounding instead.
             noise = census.residue if noise else 0.0
-        return among & ~((high > _LEAST_RESIDUE * noise) & (high < BEYOND_WITNESSES * noise))
+        found: Array = among & (high > _LEAST_RESIDUE * noise) & (high < BEYOND_WITNESSES * noise)
+        return found

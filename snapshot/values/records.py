@@ -1,7 +1,7 @@
 """Find the fields of named tuples and dataclasses, and give a record the name of its class."""
 
 import dataclasses
-from collections import deque
+from collections import UserDict, UserList, deque
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from numbers import Number
@@ -10,7 +10,7 @@ from typing import Any
 
 from snapshot.values.kinds import Composite, parts, table
 
-COLLECTIONS = (list, tuple, dict, deque, str, bytes, bytearray)
+COLLECTIONS = (list, tuple, dict, deque, UserDict, UserList, str, bytes, bytearray)
 
 
 def record(obj: object, fields: Mapping[str, object]) -> Composite:

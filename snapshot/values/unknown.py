@@ -1,6 +1,7 @@
 """Look at an array, a number or a collection whose class has no converter, for what it holds besides its elements."""
 
 import dataclasses
+from collections import UserDict, UserList
 from collections.abc import Mapping
 from types import MemberDescriptorType
 from typing import Any, NamedTuple
@@ -62,6 +63,9 @@ def lost_attributes(obj: Any) -> list[str]:
         held = getattr(obj, "__dict__", ()) if isinstance(obj, COLLECTIONS) else ()
         held = [field.name for field in dataclasses.fields(obj)] if dataclasses.is_dataclass(obj) else held
         public = [name for name in held if name[:1] != "_" and getattr(obj, name, None) is not None]
+        public = [
+            name for name in public if not (name == "data" and isinstance(obj, UserDict | UserList))
+        ]  # The items.
         # Some mappings offer their items as attributes too.
         return [name for name in public if not (isinstance(obj, Mapping) and name in obj)]
     names = {name for name in dir(obj) if name[:1] != "_"}

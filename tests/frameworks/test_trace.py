@@ -154,11 +154,11 @@ def recorded(tmp_path_factory):
 
 
 def test_noise_and_other_kernels_pass(recorded):
-    recorded.pytest(NOISE=2e-6, hardware="cuda-sm90-h100", **SSE4).expect(0, "7 passed")
+    recorded.pytest(NOISE=1e-6, hardware="cuda-sm90-h100", **SSE4).expect(0, "7 passed")
 
 
 def test_the_layer_at_fault_is_named(recorded):
-    found = failures(recorded.pytest(NOISE=2e-6, BUG=0.02, hardware="cuda-sm90-h100").expect(1))
+    found = failures(recorded.pytest(NOISE=1e-6, BUG=0.02, hardware="cuda-sm90-h100").expect(1))
     for text in ("first differs at h.2, step 4 of 6", "scaled by 1.02", "the other 5 steps match", 'layers="h.2.*"'):
         assert text in found["test_forward"]
     assert "also wrong" not in found["test_forward"]

@@ -55,6 +55,8 @@ def subclass(base, **attributes):
         ([having(subclass(list)([1.0]), step=0.1)], "step"),
         (having(subclass(dict)(a=1), step=0.1), "step"),
         (having(subclass(collections.deque)([1.0]), step=0.1), "step"),
+        (having(subclass(collections.UserDict)(a=1), step=0.1), "step"),
+        (having(subclass(collections.UserList)([1.0]), step=0.1), "step"),
         (having(subclass(bytes)(b"\x01"), rate=8_000), "rate"),
         (dataclasses.make_dataclass("Curve", ["step"], bases=(list,))(0.1), "step"),
         (dataclasses.make_dataclass("Batch", ["rate"], bases=(dict,))(8_000), "rate"),

@@ -84,6 +84,7 @@ def failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Failin
             spans[axis] = low, high = min(low, int(along.min())), max(high, int(along.max()))
             if 2 * (high - low + 1) > shape[axis]:
                 del spans[axis]
+        del at, error  # The next block needs their memory.
     if not count:
         return Failing(0, np.empty(0, np.int64), {}, 0, 0)
     at = np.concatenate(kept)
