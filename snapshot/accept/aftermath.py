@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from snapshot.compare.arrays import deviation
 from snapshot.compare.differences import ArrayDifference
-from snapshot.compare.explain import Explained
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.errors import StoreError
 from snapshot.project import Project
 from snapshot.store.model import Golden, Key, Place, Recorded
 from snapshot.store.pending import Pending
 from snapshot.store.tolerances import read_tolerances, tolerances_path
+from snapshot.values.dtypes import FLOATS
 
 
 class Aftermath(NamedTuple):
@@ -68,12 +69,12 @@ def left_behind(
 
 
 def _distance(verdict: Verdict) -> float:
-    """Return the largest error as a multiple of its tolerance. Any failure other than of numbers is infinite."""
-    ratios = (
-        Explained(failure).measured.ratio if isinstance(failure, ArrayDifference) else math.inf
-        for failure in verdict.failures
-    )
-    return max(ratios, default=0.0)
+    """Return the largest error as a share of its element's size. Any failure other than of floats is infinite."""
+    found = [
+        deviation(one.golden, one.actual) if isinstance(one, ArrayDifference) and one.golden.kind in FLOATS else None
+        for one in verdict.failures
+    ]
+    return max((one.largest if one else math.inf for one in found), default=0.0)
 
 
 def _measured_leaves(project: Project, file: str) -> dict[Key, set[tuple[str, str]]]:

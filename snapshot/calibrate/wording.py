@@ -96,8 +96,8 @@ def _refusal_text(difference: Difference, amount: str) -> str:
         return "an integer differs" if is_integer else f"a value of dtype {difference.golden.kind} differs"
     if difference.motion:
         return motion_text(difference.motion, difference.tolerance)
-    if difference.tolerance.source == WHOLE:
-        return "a whole number differs"
     if not amount:
         return "a NaN or an infinity came or went"
+    if difference.tolerance.source == WHOLE:
+        return "a whole number differs"
     return f"it differs{amount}, an error as large as the values, as some of them, or as their variation"

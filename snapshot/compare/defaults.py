@@ -51,7 +51,7 @@ def check_default(dtype: str) -> Default:
     return Default(eps / 2 if dtype.startswith("float8") and eps < 1 else 0.0)
 
 
-def step_default(dtype: str, count: int) -> Default:
+def step_default(dtype: str, count: int, *, is_result: bool) -> Default:
     """Return the default for a step with `count` finite elements.
 
     A step is a whole block, in which a few elements stray far. So it is mainly its errors together that are bounded.
@@ -60,7 +60,8 @@ def step_default(dtype: str, count: int) -> Default:
     root = math.sqrt(max(count, 1))
     if not is_narrow(dtype):
         unit = noise_unit(dtype)
-        return Default(4096 * unit, 64 * unit, StepBound((8 + 128 / root) * unit))
+        # The result may come after much that is not traced, such as a backward pass, whose errors do share a factor.
+        return Default(4096 * unit, 64 * unit, StepBound((128 if is_result else 8 + 128 / root) * unit))
     eps, extra = FLOATS[dtype].eps, min(0.8, 16 / root)
     # The ceilings keep the bounds meaningful where eps is as large as in float8.
     step = StepBound((0.2 + extra) * eps, dtype in ("float16", "bfloat16"))

@@ -223,7 +223,7 @@ class Parts:
 
     def _is_residue(self, high: Array, among: Array) -> Array:
         """Residue is about as large as the noise of the large elements, and moves every which way."""
-        if not among.any() or self._witnesses.share_a_factor or not (census := self._witnesses.census()).has_negatives:
+        if not among.any() or self._witnesses.moved_alike or not (census := self._witnesses.census()).has_negatives:
             return np.zeros_like(among)
         noise = census.noise_of_large
         if is_narrow(self._tolerance.precision):  # There, the large elements show their own rounding instead.

@@ -12,7 +12,7 @@ from snapshot.compare.precision import are_whole, held_dtype
 from snapshot.values.deviation import Deviation
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
 from snapshot.values.statistics import finite_count, scale_of
-from snapshot.values.steps import step_of
+from snapshot.values.steps import RESULT, step_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
@@ -136,7 +136,8 @@ class Policy:
         scale = scale_of(golden, held)
         if place := step_of(golden.path):
             plain = plain._replace(is_repeated=place.identity[1] > 1 or place.series != place.name)
-            source, (rtol, rms, step) = f"the default for a trace in {dtype}", step_default(dtype, finite_count(golden))
+            source = f"the default for a trace in {dtype}"
+            rtol, rms, step = step_default(dtype, finite_count(golden), is_result=place.name == RESULT)
         else:
             source, (rtol, rms, step) = f"the default for {dtype}", check_default(dtype)
             # A step of float8 is 12% or 25%. A result that is held in a wider dtype may take one only here and there.

@@ -4,7 +4,6 @@ Noise does that to numbers that are small by chance, like a sum that nearly canc
 elements too, which are its witnesses. A tiny probability or a score that was set to zero has none.
 """
 
-import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -24,8 +23,8 @@ _OWN_ROUNDING = 2.0  # In eps. So much of a witness's error says nothing about t
 # element, but between these multiples of the scale.
 _SMALLEST_TERMS, _LARGEST_TERMS = 4.0, 64.0
 _FAR_BELOW, _FAR_BELOW_IF_UNSIGNED = 2.0**-10, 2.0**-6  # What is below this share of that is no residue.
-_CROWD, _ALIKE = 8, 0.1  # So many swamped elements are not multiplied by nearly the same factor by chance.
-_FEW = 5
+_CROWD, _ALIKE = 8, 0.1  # So many swamped elements do not move in nearly the same way by chance.
+_FEW = 5  # So few numbers may all keep their bits on other kernels.
 _EXPONENTS = 1100  # The powers of two that are told apart, on each side of 1.
 
 
@@ -67,7 +66,8 @@ class Witnesses:
         self._tolerance, self.census = tolerance, census
         self._eps = FLOATS[tolerance.precision].eps
         self._noise = np.zeros(2 * _EXPONENTS)  # The largest error of the witnesses of each size.
-        self._factors = np.zeros(3)  # The count, the sum and the sum of squares of actual / golden where swamped.
+        # The count, the sum and the sum of squares of the factors that swamped elements changed by, and of the shifts.
+        self._factors, self._shifts = np.zeros((2, 3))
         self._swamped = self._noisy = 0
 
     def add(self, golden: Array, actual: Array, sizes: Array, errors: Array, is_swamped: Array) -> None:
@@ -78,8 +78,13 @@ class Witnesses:
         self._noisy += int(np.count_nonzero(noisy))
         if swamped := int(np.count_nonzero(is_swamped)):
             self._swamped += swamped
-            factors = (actual / golden).real[is_swamped & (sizes > 0)].clip(-1000, 1000)
-            self._factors += factors.size, float(factors.sum()), float(np.square(factors).sum())
+            at = is_swamped & (sizes > 0)
+            for sums, changes in (
+                (self._factors, actual / golden),
+                (self._shifts, (actual - golden) / self._tolerance.scale),
+            ):
+                changes = changes.real[at].astype(np.float64).clip(-1000, 1000)
+                sums += changes.size, changes.sum(), np.square(changes).sum()
 
     def caps(self, sizes: Array, errors: Array) -> Array:
         """Return how far each of these swamped elements may move."""
@@ -88,7 +93,7 @@ class Witnesses:
         leeway = 0.0 if is_half and self._noisy < self._swamped else BEYOND_WITNESSES
         reach = _bins(min(_REACH, 1 / (4 * self._eps)) * errors)
         allowed: Array = leeway * np.maximum.accumulate(self._noise)[reach]
-        if (errors <= allowed).all() and not self.share_a_factor:
+        if (errors <= allowed).all() and not self.moved_alike:
             return allowed
         census = self.census()
         # These are its peers that stood still. Residue is often left as it was, so each other swamped one offsets two.
@@ -99,7 +104,7 @@ class Witnesses:
         if is_half and census.has_negatives and tolerance.is_repeated:
             # Such noise strikes few elements, so in a long run it now and then strikes one that has no witness.
             allowed += self._eps * tolerance.scale
-        if self.share_a_factor:
+        if self.moved_alike:
             allowed[(sizes > 0) & (still < 0)] = 0
         return np.maximum(allowed, least_swamping(tolerance, sizes))
 
@@ -108,18 +113,20 @@ class Witnesses:
         census = self.census()
         # Other kernels move more than the residue. Half precision hides that, and a few numbers may stay by chance.
         if is_narrow(self._tolerance.precision):
-            is_alone = (census.moved == 1) & ((still >= _CROWD) | (not census.has_negatives))
+            is_alone = census.moved == 1 and (still.min() >= _CROWD or not census.has_negatives)
         else:
             is_alone = not census.noise_of_large and (census.counts[-1] > _FEW or not census.has_negatives)
         least = (_FAR_BELOW if census.has_negatives else _FAR_BELOW_IF_UNSIGNED) * census.residue
-        found: Array = (sizes == 0) | (np.logical_not(is_alone) & (np.sqrt(sizes) * np.sqrt(errors) > least))
+        found: Array = (sizes == 0) | ((np.sqrt(sizes) * np.sqrt(errors) > least) & (not is_alone))
         return found if census.has_negatives else found & (still < 1)
 
     @property
-    def share_a_factor(self) -> bool:
-        """Whether the swamped elements were all zeroed, negated or scaled alike."""
-        count, total, squares = self._factors.tolist()
-        return bool(count >= _CROWD and math.sqrt(max(squares / count - (total / count) ** 2, 0)) < _ALIKE)
+    def moved_alike(self) -> bool:
+        """Whether the swamped elements were all zeroed, negated, scaled or shifted in the same way."""
+        if (count := self._factors[0]) < _CROWD:
+            return False
+        (factor, factor_squared), (shift, shift_squared) = self._factors[1:] / count, self._shifts[1:] / count
+        return bool(factor_squared - factor**2 < _ALIKE**2 or shift_squared - shift**2 < (_ALIKE * shift) ** 2)
 
 
 def _beyond_rounding(tolerance: Tolerance, sizes: Array, errors: Array) -> Array:

@@ -84,7 +84,11 @@ def evidence_lines(difference: ArrayDifference, measured: Measured) -> Iterator[
 def residue_atol(difference: ArrayDifference, measured: Measured) -> float | None:
     """If what fails may be left over from a cancellation, return an atol with room for other kernels."""
     precision, statistics = difference.tolerance.precision, statistics_of(difference.golden)
-    if not (precision and statistics and measured.max_error) or difference.passed or measured.not_finite:
+    if (
+        not (precision and statistics and measured.max_error and measured.outside)
+        or difference.passed
+        or measured.not_finite
+    ):
         return None
     if measured.is_capped and measured.outside == 1:  # Lone residue passes, unless the other elements speak against it.
         return None

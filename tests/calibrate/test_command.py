@@ -103,7 +103,8 @@ def test_what_is_no_noise_is_reported_and_the_rest_calibrated(project):
         "integer": ([1, 2], [1, 3]),
         "text": ("a", "b"),
         "nan": ([1.0, 2.0], [1.0, np.nan]),
-        "large": ([1.0, 2.0], [1.0, 0.0]),
+        "large": ([1.5, 2.0], [1.5, 0.0]),
+        "whole": ([1.0, 2000.0], [1.0, 2001.0]),
     }}
 
     @pytest.mark.parametrize("case", VALUES)
@@ -122,6 +123,7 @@ def test_what_is_no_noise_is_reported_and_the_rest_calibrated(project):
         1,
         "another shape",
         "an integer differs",
+        "a whole number differs",
         "the text differs",
         "a NaN or an infinity",
         "an error as large as the values",

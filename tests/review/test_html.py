@@ -202,7 +202,7 @@ def drawn(tmp_path_factory):
     for n in (0, 1):
         commit(project)
         record(project, CPU, **kinds(n))
-        record(project, H100, alike0=X.astype(np.float64) * (1 + n))
+        record(project, H100, alike0=X.astype(np.float64) / 3 * (1 + n))
     return report(project)
 
 
