@@ -19,7 +19,7 @@ import numpy as np
 
 from snapshot.compare.defaults import check_default, is_narrow, noise_unit
 from snapshot.compare.tolerance import Tolerance
-from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Witnesses, least_swamping
+from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Witnesses, are_no_masks, least_swamping
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import finite_count, statistics_of
 from snapshot.values.stored_form import Array
@@ -30,7 +30,6 @@ _ENOUGH = 8  # Fewer elements may be small by chance, unless they are most of a 
 _FEWEST = 3  # A row or a column with fewer elements is no part.
 _MOST_SLICES = 1 << 19  # This bounds the memory. An axis that is longer is not cut.
 _BEYOND_NEIGHBOURS = 16.0  # How many times as far as the others of a small run one element may move.
-_MASK_FROM = 999.0  # Zeros and numbers from this size on may be masks or fill values, unless they have moved.
 _LEAST_RESIDUE = 1 / 64  # As a share of the noise of the large elements.
 # A variation may be noise itself if it is within this many units of noise, or, if it is smooth, this many eps.
 _FLAT, _FLAT_IF_SMOOTH = 32.0, 8.0
@@ -116,7 +115,7 @@ class Parts:
 
     def add(self, start: int, sizes: Array, errors: Array, swamped: Array) -> None:
         """`swamped` has the positions of those elements."""
-        counted = ((errors > 0) | ((sizes > 0) & (sizes < _MASK_FROM))).astype(sizes.dtype)
+        counted = are_no_masks(sizes, errors).astype(sizes.dtype)
         sizes = sizes * counted / counted  # It is NaN for the others, which fmin and fmax pass over.
         for slices in self._slices:
             slices.gather(np.fmin, slices.low, start, sizes)

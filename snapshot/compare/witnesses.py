@@ -25,6 +25,7 @@ _SMALLEST_TERMS, _LARGEST_TERMS = 4.0, 64.0
 _FAR_BELOW, _FAR_BELOW_IF_UNSIGNED = 2.0**-10, 2.0**-6  # What is below this share of that is no residue.
 _CROWD, _ALIKE = 8, 0.1  # So many swamped elements do not move in nearly the same way by chance.
 _FEW = 5  # So few numbers may all keep their bits on other kernels.
+_MASK_FROM = 999.0
 _EXPONENTS = 1100  # The powers of two that are told apart, on each side of 1.
 
 
@@ -32,6 +33,12 @@ def least_swamping(tolerance: Tolerance, sizes: Array) -> Array:
     """Return the errors above which elements of these sizes are swamped."""
     share = max(SWAMPED, _OWN_ROUNDING * FLOATS[tolerance.precision].eps)
     return np.maximum(share * sizes, tolerance.least_move)
+
+
+def are_no_masks(sizes: Array, errors: Array) -> Array:
+    """A zero or a large number may be a mask or a fill value, unless it has moved."""
+    found: Array = (errors > 0) | ((sizes > 0) & (sizes < _MASK_FROM))
+    return found
 
 
 class Census:
@@ -48,7 +55,7 @@ class Census:
         for golden, sizes, errors in blocks:
             counts += np.bincount(_bins(sizes[sizes > tolerance.least_move]), minlength=counts.size)
             largest = max(largest, float(sizes.max()))
-            self.has_negatives = self.has_negatives or bool((golden.real < 0).any())
+            self.has_negatives = self.has_negatives or bool(((golden.real < 0) & are_no_masks(sizes, errors)).any())
             self.noise_of_large = max(self.noise_of_large, float((errors * (sizes >= tolerance.scale)).max()))
             noise = _beyond_rounding(tolerance, sizes, errors) * (errors <= least_swamping(tolerance, sizes))
             self.noise_of_all = max(self.noise_of_all, float(noise.max()))
@@ -105,7 +112,9 @@ class Witnesses:
             # Such noise strikes few elements, so in a long run it now and then strikes one that has no witness.
             allowed += self._eps * tolerance.scale
         if self.moved_alike:
-            allowed[(sizes > 0) & (still < 0)] = 0
+            # A function that saturates, such as GELU, may lose the end of its tail, but not most of the small numbers.
+            is_scaled = abs(self._factors[1]) > _ALIKE * self._factors[0] and _are_alike(self._factors, 1.0)
+            allowed[(sizes > 0) & ((still < 0) | is_scaled)] = 0
         return np.maximum(allowed, least_swamping(tolerance, sizes))
 
     def _may_be_residue(self, sizes: Array, errors: Array, still: Array) -> Array:
@@ -123,10 +132,14 @@ class Witnesses:
     @property
     def moved_alike(self) -> bool:
         """Whether the swamped elements were all zeroed, negated, scaled or shifted in the same way."""
-        if (count := self._factors[0]) < _CROWD:
+        if self._factors[0] < _CROWD:
             return False
-        (factor, factor_squared), (shift, shift_squared) = self._factors[1:] / count, self._shifts[1:] / count
-        return bool(factor_squared - factor**2 < _ALIKE**2 or shift_squared - shift**2 < (_ALIKE * shift) ** 2)
+        return _are_alike(self._factors, 1.0) or _are_alike(self._shifts, self._shifts[1] / self._shifts[0])
+
+
+def _are_alike(sums: Array, unit: float) -> bool:
+    count, total, squares = sums.tolist()
+    return bool(squares / count - (total / count) ** 2 < (_ALIKE * unit) ** 2)
 
 
 def _beyond_rounding(tolerance: Tolerance, sizes: Array, errors: Array) -> Array:
