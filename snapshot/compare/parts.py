@@ -22,7 +22,7 @@ from snapshot.compare.tolerance import Tolerance
 from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Witnesses, are_no_masks, least_swamping
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import finite_count, statistics_of
-from snapshot.values.stored_form import Array
+from snapshot.values.stored_form import Array, stored_dtype
 from snapshot.values.tree import Leaf
 
 _SMALL = 1 / 8  # A part is small if it stays below this share of the array's scale.
@@ -52,11 +52,12 @@ class _Slices:
     The entries of a sparse array lie anywhere, so there `numbers` has the slice of each.
     """
 
-    def __init__(self, axes: range, step: int, count: int, length: int, numbers: Array | None = None) -> None:
+    def __init__(self, axes: range, step: int, count: int, leaf: Leaf, numbers: Array | None = None) -> None:
         self.axes = axes
-        self.members = length // count if numbers is None else np.maximum(np.bincount(numbers), _ENOUGH)
-        self.low, self.high = np.full((2, count), np.nan)
-        self.counted, self.swamped = np.zeros((2, count))
+        self.members = leaf.length // count if numbers is None else np.maximum(np.bincount(numbers), _ENOUGH)
+        dtype = np.promote_types(stored_dtype(leaf.kind), np.float32).type(0).real.dtype  # That of the blocks' sizes.
+        self.low, self.high = np.full((2, count), np.nan, dtype)
+        self.counted, self.swamped = np.zeros(count, dtype), np.zeros(count)
         self._step, self._count, self._numbers = step, count, numbers
 
     def of(self, positions: Array) -> Array:
@@ -91,7 +92,8 @@ def _cuts(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
     counts = {axes: math.prod(shape[axes.start : axes.stop]) for axes in groups}
     most = min(_MOST_SLICES, length // _FEWEST)
     cuts = [(axes, math.prod(shape[axes.stop :]), count) for axes, count in counts.items() if 1 < count <= most]
-    return [(range(0), length, 1), *cuts] if length >= _FEWEST else []
+    cuts = list({cut[1:]: cut for cut in reversed(cuts)}.values())  # With a batch of one, two of them are the same.
+    return [(range(0), length, 1), *reversed(cuts)] if length >= _FEWEST else []
 
 
 class Parts:
@@ -102,10 +104,10 @@ class Parts:
         self._golden, self._tolerance, self._witnesses = golden, tolerance, witnesses
         self._rtol = max(check_default(tolerance.precision).largest, 2 * tolerance.measured_noise)
         self._places = tolerance.places() if tolerance.places else None
-        self._slices = [_Slices(*cut, math.prod(shape)) for cut in _cuts(shape)]
+        self._slices = [_Slices(*cut, golden) for cut in _cuts(shape)]
         for axis, along in enumerate(() if self._places is None else self._places.T):
             names, numbers = np.unique(along, return_inverse=True)
-            self._slices.append(_Slices(range(axis, axis + 1), 1, names.size, numbers.size, numbers))
+            self._slices.append(_Slices(range(axis, axis + 1), 1, names.size, golden, numbers))
         self._caps: list[tuple[_Slices, Cause, Array]] = []
         self.least_cap = math.inf  # The smallest cap of a row, a column or the whole.
 
