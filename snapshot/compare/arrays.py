@@ -61,6 +61,12 @@ class Pair:
                 return None
         return used
 
+    def above_residue(self) -> "Pair | None":
+        """Return the pair with another scale, if its own is only that of rounding residue."""
+        with np.errstate(all="ignore"):
+            scale = self._survey and self._survey.scale_above_residue(self.golden.length)
+        return Pair(self.golden, self.actual, self.tolerance.with_scale(scale)) if scale else None
+
     def part_of(self, index: tuple[int, ...], error: float) -> Part | None:
         """Return the part that does not allow an element this error, if there is one."""
         return self._survey.parts.part_of(index, error) if self._survey else None

@@ -114,7 +114,9 @@ def array_difference(
     if labels and tolerance.precision and labels[0].is_flattened:
         tolerance = tolerance._replace(places=labels[0].places)
     actual = flipped_back(golden, actual, tolerance.up_to, is_column=bool(labels and labels[0].is_column))
-    used = Pair(golden, actual, tolerance).outliers_used()
+    pair = Pair(golden, actual, tolerance)
+    if (used := pair.outliers_used()) is None and (rescaled := pair.above_residue()):
+        used, tolerance = rescaled.outliers_used(), rescaled.tolerance
     passed, narrower = used is not None, tolerance.on_same_setup
     needs_other_setup = passed and narrower is not None and Pair(golden, actual, narrower).outliers_used() is None
     return ArrayDifference(

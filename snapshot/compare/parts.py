@@ -19,7 +19,7 @@ import numpy as np
 
 from snapshot.compare.defaults import check_default, is_narrow, noise_unit
 from snapshot.compare.tolerance import Tolerance
-from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Witnesses, are_no_masks, least_swamping
+from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Witnesses, are_no_masks, is_residue_of, least_swamping
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import finite_count, statistics_of
 from snapshot.values.stored_form import Array, stored_dtype
@@ -30,7 +30,6 @@ _ENOUGH = 8  # Fewer elements may be small by chance, unless they are most of a 
 _FEWEST = 3  # A row or a column with fewer elements is no part.
 _MOST_SLICES = 1 << 19  # This bounds the memory. An axis that is longer is not cut.
 _BEYOND_NEIGHBOURS = 16.0  # How many times as far as the others of a small run one element may move.
-_LEAST_RESIDUE = 1 / 64  # As a share of the noise of the large elements.
 # A variation may be noise itself if it is within this many units of noise, or, if it is smooth, this many eps.
 _FLAT, _FLAT_IF_SMOOTH = 32.0, 8.0
 
@@ -58,6 +57,7 @@ class _Slices:
         dtype = np.promote_types(stored_dtype(leaf.kind), np.float32).type(0).real.dtype  # That of the blocks' sizes.
         self.low, self.high = np.full((2, count), np.nan, dtype)
         self.counted, self.swamped = np.zeros(count, dtype), np.zeros(count)
+        self.swamping = np.zeros(count)  # The largest error of a swamped element.
         self._step, self._count, self._numbers = step, count, numbers
 
     def of(self, positions: Array) -> Array:
@@ -124,7 +124,8 @@ class Parts:
             slices.gather(np.fmax, slices.high, start, sizes)
             slices.gather(np.add, slices.counted, start, counted)
             if swamped.size:
-                np.add.at(slices.swamped, slices.of(start + swamped), 1.0)
+                np.add.at(slices.swamped, numbers := slices.of(start + swamped), 1.0)
+                np.maximum.at(slices.swamping, numbers, errors[swamped].astype(np.float64))
 
     def has_small_run(self, sizes: Array) -> bool:
         is_small = sizes < _SMALL * self._tolerance.scale
@@ -150,12 +151,13 @@ class Parts:
             is_small &= ~self._is_residue(slices.high, slices.swamped > 1)
             yield "size", self._cap_by_size(slices.high, is_small, little * slices.high)
         if (is_swamped := slices.swamped >= most).any():
-            yield "swamped", np.where(is_swamped & ~self._is_residue(slices.high, is_swamped), 0, np.inf)
+            yield "swamped", np.where(is_swamped & ~self._is_residue(slices.swamping, is_swamped), 0, np.inf)
         # The share is a quarter in float32. float64's bound is mostly room for a solver's noise, so there it is less.
         variation = slices.high - slices.low
         caps = min(SWAMPED, 64 * math.sqrt(self._rtol)) * variation
         if is_wide and (is_on_offset := counts & (variation < slices.low) & (caps < largest_error)).any():
             is_on_offset &= variation > self._flat(slices) * slices.high
+            is_on_offset &= ~self._is_residue(slices.high, is_on_offset)
             two_ulp = np.maximum(2 * FLOATS[tolerance.precision].eps * slices.high, tolerance.least_move)
             yield "variation", np.where(is_on_offset, np.maximum(caps, two_ulp), np.inf)
 
@@ -211,11 +213,13 @@ class Parts:
         is_run = np.minimum(sizes, errors).all(axis=0)
         is_small = is_run & (high < _SMALL * self._tolerance.scale)
         is_swamped = is_run & ((errors > least_swamping(self._tolerance, sizes)).sum(axis=0) >= _ENOUGH * 3 / 4)
-        is_real = ~self._is_residue(high, (is_small | is_swamped) & (largest < _BEYOND_NEIGHBOURS * second))
+        is_even = largest < _BEYOND_NEIGHBOURS * second
+        is_small &= ~self._is_residue(high, is_small & is_even)
+        is_swamped &= ~self._is_residue(largest, is_swamped & is_even)
         # A smooth curve is small wherever it crosses zero, so a run may carry more noise than a row or a column.
-        caps = self._cap_by_size(high, is_small & is_real, np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * second))
+        caps = self._cap_by_size(high, is_small, np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * second))
         numbers = np.cumsum(is_first) - 1
-        return caps[numbers], (is_swamped & is_real)[numbers]
+        return caps[numbers], is_swamped[numbers]
 
     def _cap_by_size(self, high: Array, among: Array, little: Array) -> Array:
         noise = self._witnesses.census().noise_of_large if among.any() else 0.0
@@ -229,5 +233,7 @@ class Parts:
         noise = census.noise_of_large
         if is_narrow(self._tolerance.precision):  # There, the large elements show their own rounding instead.
             noise = census.residue if noise else 0.0
-        found: Array = among & (high > _LEAST_RESIDUE * noise) & (high < BEYOND_WITNESSES * noise)
+        found: Array = among & is_residue_of(noise, high)
+        if self._tolerance.is_repeated:  # A training run keeps the residue of earlier steps, as in a key's bias.
+            found |= among & (high < census.residue)
         return found

@@ -8,7 +8,7 @@ import numpy as np
 from snapshot.compare.defaults import check_default, is_narrow
 from snapshot.compare.parts import Parts
 from snapshot.compare.tolerance import Tolerance
-from snapshot.compare.witnesses import Census, Witnesses, least_swamping
+from snapshot.compare.witnesses import BEYOND_WITNESSES, Census, Witnesses, is_residue_of, least_swamping
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
@@ -47,6 +47,16 @@ class Survey:
         # The start of each block in which an element may fail.
         self.doubtful_blocks = [at for at, error in largest_errors.items() if error > least or at in standing_out]
 
+    def scale_above_residue(self, length: int) -> float | None:
+        """If the typical element is itself rounding residue, as in q.T @ q, return a scale that leaves room for it."""
+        witnesses, tolerance = self._witnesses, self._tolerance
+        if is_narrow(tolerance.precision) or 4 * witnesses.swamped < length or witnesses.moved_alike:
+            return None
+        census = witnesses.census()
+        if not (census.has_negatives and is_residue_of(census.noise_of_huge, tolerance.scale)):
+            return None
+        return BEYOND_WITNESSES * census.noise_of_huge / self._rtol
+
     def caps(self, start: int, golden: Array, actual: Array) -> Array:
         """Return how far the rest of the array allows each element of a block to move."""
         sizes, errors, _ = _sizes_and_errors(golden, actual)
@@ -63,7 +73,7 @@ class Survey:
 
 
 def _census(tolerance: Tolerance, blocks: Blocks) -> Census:
-    return Census(tolerance, ((golden, *_sizes_and_errors(golden, actual)[:2]) for _, golden, actual in blocks()))
+    return Census(tolerance, ((g, a, *_sizes_and_errors(g, a)[:2]) for _, g, a in blocks()))
 
 
 def _sizes_and_errors(golden: Array, actual: Array) -> tuple[Array, Array, bool]:

@@ -78,6 +78,10 @@ class Tolerance(NamedTuple):
         """The largest error that calibration has seen."""
         return self.calibrated.measured.largest if self.calibrated and self.calibrated.measured else 0.0
 
+    def with_scale(self, scale: float) -> "Tolerance":
+        narrower = self.on_same_setup and self.on_same_setup.with_scale(scale)
+        return self._replace(scale=scale, atol=self.rtol * scale, on_same_setup=narrower)
+
     @property
     def typical(self) -> "Tolerance":
         """What an ordinary element may move by. That is far less than `atol` where an RMS does the bounding."""
@@ -96,6 +100,7 @@ class Policy:
     preset: Layer | None = None  # The project's preset, which replaces the default.
     # Finds the leaf at the same path in the float32 golden of the same name, but only on another setup.
     float32_leaf: Callable[[str], Leaf | None] | None = None
+    traced_dtype: str = ""  # The half precision that a trace's steps are held in, if they are.
 
     def named_dtype(self, golden: Leaf) -> str:
         """Return the coarsest dtype that a float leaf, its key or its step names."""
@@ -125,13 +130,14 @@ class Policy:
 
     def _default(self, plain: Tolerance, sides: list[Leaf]) -> Tolerance:
         golden, named = sides[-1], plain.dtype
-        held = held_dtype(sides, named)
+        # A Python float in a trace, such as loss.item(), may have come from a tensor like those of its steps.
+        held = held_dtype(sides, (self.traced_dtype if golden.kind == named == "float64" else "") or named)
         # A test's dtype parameter or a model's dtype says nothing about the timestamps or metrics beside its tensors.
         is_stated = any(layer.options.dtype for layer in self.layers)
         is_double = FLOATS[held].eps < FLOATS["float32"].eps
         dtype = held if is_double and not is_stated else coarser(held, named)
         if len(sides) > 1 and FLOATS[dtype].eps <= FLOATS["bfloat16"].eps and are_whole(sides):
-            one_ulp = FLOATS[named if FLOATS[held].eps >= FLOATS[named].eps else golden.kind].eps
+            one_ulp = FLOATS[held if held in (named, self.traced_dtype) else golden.kind].eps
             return plain._replace(source=WHOLE, rtol=one_ulp)
         scale = scale_of(golden, held)
         if place := step_of(golden.path):

@@ -21,7 +21,8 @@ class TraceComparison:
 
     def __init__(self, golden: Value, policy: Policy) -> None:
         self._steps = [one for one in steps_of(golden) if not policy.ignores(one.leaves[0])]
-        self._policy = policy
+        kinds = {leaf.kind for leaf in golden.leaves}
+        self._policy = replace(policy, traced_dtype=next((one for one in ("bfloat16", "float16") if one in kinds), ""))
         self._positions = {one.step.identity: position for position, one in enumerate(self._steps)}
         self._previous = self._furthest = -1
         self._found: list[list[Difference]] = []

@@ -5,6 +5,7 @@ elements too, which are its witnesses. A tiny probability or a score that was se
 """
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _SMALLEST_TERMS, _LARGEST_TERMS = 4.0, 64.0
 _FAR_BELOW, _FAR_BELOW_IF_UNSIGNED = 2.0**-10, 2.0**-6  # What is below this share of that is no residue.
 _CROWD, _ALIKE = 8, 0.1  # So many swamped elements do not move in nearly the same way by chance.
 _FEW = 5  # So few numbers may all keep their bits on other kernels.
+_LEAST_RESIDUE = 1 / 64  # As a share of the noise of the large elements.
 _MASK_FROM = 999.0
 _EXPONENTS = 1100  # The powers of two that are told apart, on each side of 1.
 
@@ -41,21 +43,30 @@ def are_no_masks(sizes: Array, errors: Array) -> Array:
     return found
 
 
+def is_residue_of(noise: float, sizes: Array | float) -> Any:
+    """Return which sizes are about those of the residue that comes with this noise of larger numbers."""
+    return (sizes > _LEAST_RESIDUE * noise) & (sizes < BEYOND_WITNESSES * noise)
+
+
 class Census:
     """What all elements together say. Only an array with a suspect needs it, so it takes a pass of its own."""
 
-    def __init__(self, tolerance: Tolerance, blocks: Iterable[tuple[Array, Array, Array]]) -> None:
-        """`blocks` yields the golden's numbers, their sizes and their errors."""
+    def __init__(self, tolerance: Tolerance, blocks: Iterable[tuple[Array, Array, Array, Array]]) -> None:
+        """`blocks` yields the numbers of both sides, the golden's sizes, and the errors."""
         counts, largest = np.zeros(2 * _EXPONENTS), 0.0
         self.has_negatives = False  # Without them, as among probabilities, a cancellation is unlikely.
         self.noise_of_large = 0.0  # The largest error of an element of at least the typical size.
+        self.noise_of_huge = 0.0  # The same for those that are thousands of times as large.
         self.noise_of_all = 0.0  # The largest error, beyond its own rounding, of an element that is not swamped.
         self.moved = 0
         self.path = 0.0  # The distances between neighbours, added up.
-        for golden, sizes, errors in blocks:
+        for golden, actual, sizes, errors in blocks:
             counts += np.bincount(_bins(sizes[sizes > tolerance.least_move]), minlength=counts.size)
             largest = max(largest, float(sizes.max()))
-            self.has_negatives = self.has_negatives or bool(((golden.real < 0) & are_no_masks(sizes, errors)).any())
+            # Residue has either sign. A number that was just negated is no sign of it.
+            is_negative = (golden.real < 0) | ((actual.real < 0) & (np.abs(actual + golden) > sizes / 8))
+            self.has_negatives = self.has_negatives or bool((is_negative & are_no_masks(sizes, errors)).any())
+            self.noise_of_huge = max(self.noise_of_huge, float((errors * (sizes > _REACH * tolerance.scale)).max()))
             self.noise_of_large = max(self.noise_of_large, float((errors * (sizes >= tolerance.scale)).max()))
             noise = _beyond_rounding(tolerance, sizes, errors) * (errors <= least_swamping(tolerance, sizes))
             self.noise_of_all = max(self.noise_of_all, float(noise.max()))
@@ -75,7 +86,7 @@ class Witnesses:
         self._noise = np.zeros(2 * _EXPONENTS)  # The largest error of the witnesses of each size.
         # The count, the sum and the sum of squares of the factors that swamped elements changed by, and of the shifts.
         self._factors, self._shifts = np.zeros((2, 3))
-        self._swamped = self._noisy = 0
+        self.swamped = self._noisy = 0
 
     def add(self, golden: Array, actual: Array, sizes: Array, errors: Array, is_swamped: Array) -> None:
         """Add the elements that moved by enough of their size to be swamped, or a witness to a peer."""
@@ -84,7 +95,7 @@ class Witnesses:
         np.maximum.at(self._noise, _bins(sizes[noisy]), noise[noisy].astype(np.float64))
         self._noisy += int(np.count_nonzero(noisy))
         if swamped := int(np.count_nonzero(is_swamped)):
-            self._swamped += swamped
+            self.swamped += swamped
             at = is_swamped & (sizes > 0)
             for sums, changes in (
                 (self._factors, actual / golden),
@@ -97,14 +108,14 @@ class Witnesses:
         """Return how far each of these swamped elements may move."""
         tolerance, is_half = self._tolerance, is_narrow(self._tolerance.precision)
         # In half precision, noise shows on more elements than it swamps.
-        leeway = 0.0 if is_half and self._noisy < self._swamped else BEYOND_WITNESSES
+        leeway = 0.0 if is_half and self._noisy < self.swamped else BEYOND_WITNESSES
         reach = _bins(min(_REACH, 1 / (4 * self._eps)) * errors)
         allowed: Array = leeway * np.maximum.accumulate(self._noise)[reach]
         if (errors <= allowed).all() and not self.moved_alike:
             return allowed
         census = self.census()
         # These are its peers that stood still. Residue is often left as it was, so each other swamped one offsets two.
-        still = census.counts[reach] - (sizes > 0) - 3 * (self._swamped - 1.0)
+        still = census.counts[reach] - (sizes > 0) - 3 * (self.swamped - 1.0)
         may_be_residue = self._may_be_residue(sizes, errors, still)
         # Residue, like the sine of pi, often has hardly any peers. Then any element can be its witness.
         allowed += may_be_residue * (census.residue + leeway * census.noise_of_all * (still < _CROWD))
@@ -124,7 +135,8 @@ class Witnesses:
         if is_narrow(self._tolerance.precision):
             is_alone = census.moved == 1 and (still.min() >= _CROWD or not census.has_negatives)
         else:
-            is_alone = not census.noise_of_large and (census.counts[-1] > _FEW or not census.has_negatives)
+            is_alone = (census.moved == 1 or not census.has_negatives) and not census.noise_of_large
+            is_alone = is_alone and census.counts[-1] > _FEW
         least = (_FAR_BELOW if census.has_negatives else _FAR_BELOW_IF_UNSIGNED) * census.residue
         found: Array = (sizes == 0) | ((np.sqrt(sizes) * np.sqrt(errors) > least) & (not is_alone))
         return found if census.has_negatives else found & (still < 1)

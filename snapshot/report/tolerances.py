@@ -74,7 +74,9 @@ def evidence_lines(difference: ArrayDifference, measured: Measured) -> Iterator[
         return
     if measured.is_capped:
         yield _part_text(measured.part)
-    share = measured.ratio * (tolerance.rms or tolerance.rtol)
+    statistics = statistics_of(difference.golden)
+    largest = max(abs(statistics.low or 0.0), abs(statistics.high or 0.0)) if statistics else 0.0
+    share = (measured.max_error or 0.0) / largest if largest else 0.0
     if atol := residue_atol(difference, measured):
         yield f"this may be rounding residue of larger numbers; if so, it would pass with atol={atol:g}"
     elif FLOATS[tolerance.precision].eps < float32 and not measured.is_capped and float32 / 128 < share < 16 * float32:

@@ -184,7 +184,7 @@ def residues(order):
     }
 
 
-@pytest.mark.parametrize("name", ["q.T @ q", "residual", "mean"])
+@pytest.mark.parametrize("name", ["residual", "mean"])
 def test_pure_residue_is_named_with_an_atol_that_passes(name):
     golden, actual = (residues(order)[name] for order in (np.arange(32), np.random.default_rng(2).permutation(32)))
     atol = float(
@@ -194,6 +194,20 @@ def test_pure_residue_is_named_with_an_atol_that_passes(name):
     )
     assert passes(golden, actual, atol=atol)
     assert "residue" not in report(golden, actual + f32(0.01))
+
+
+@pytest.mark.parametrize("judged", [passes, as_step])
+def test_an_array_that_is_mostly_residue_passes_if_its_large_elements_carry_that_noise(judged):
+    golden, other = (residues(order)["q.T @ q"] for order in (np.arange(32), np.random.default_rng(2).permutation(32)))
+    assert judged(golden, other)
+    for change in (put((3, 5), 1e-4), put((3, 3), 1.001), put(~np.eye(32, dtype=bool), 0)):
+        assert not judged(golden, change(other))
+
+
+def test_the_mean_among_a_few_statistics_may_be_residue_of_either_sign():
+    for mean, other in ((2e-8, 5e-8), (2e-8, -1e-8), (-2e-8, 3e-8)):
+        assert passes(f32([mean, 1.02, 3.1]), f32([other, 1.02, 3.1]))
+        assert not passes(f32([mean, 1.02, 3.1]), f32([1e-5, 1.02, 3.1]))
 
 
 def test_only_a_stated_dtype_loosens_float64(project):

@@ -116,3 +116,16 @@ def test_the_damping_of_an_oscillator_shows_as_a_factor_over_all_calls(project):
     project.update()
     project.pytest(REORDER=1).expect(0)
     project.pytest(DAMPING=1).expect(1, "x is 1.000005 times the golden over")
+
+
+def test_python_floats_from_half_precision_steps_count_as_that(project):
+    project.test("""
+        def test_losses(snapshot):
+            def run():
+                snapshot.tap(np.float16([0.1, 0.2]), "weights")
+                return np.float16(np.array([1.851, 1.57, 1.336]) * float(os.environ.get("FACTOR", 1))).tolist()
+            snapshot.trace(run)
+    """)
+    project.update()
+    project.pytest(FACTOR=1.0006).expect(0)
+    project.pytest(FACTOR=1.02).expect(1, "the default for a trace in float16")
