@@ -79,7 +79,9 @@ def main() -> None:
     print("| value | recording | unchanged | drifted | peak memory |\n| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "pyproject.toml").touch()
+        (folder / "pyproject.toml").write_text(
+            "[tool.snapshot]\nstrict = false  # One test checks each value in turn.\n"
+        )
         (folder / "test_values.py").write_text(SUITE)
         ours = {value: costs(folder, "test_ours", value, "--goldens-update") for value in TITLES}
         peer = costs(folder, "test_peer", "frame", "--regen-all")
