@@ -58,28 +58,38 @@ def failing(subjects):
         return {tuple(json.loads(name)) for name, _ in goldens_after_an_update() - before}
 
 
+def share(subject, value):
+    """Return the largest move of more than a quarter, as a share of the golden's largest number."""
+    golden = subject.value().astype(float)
+    moves = abs(value.astype(float) - golden)
+    return (moves * (moves > abs(golden) / 4)).max() / abs(golden).max()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", nargs="+", type=int, default=[200, 201, 202])
     parser.add_argument("--quick", action="store_true", help="one seed, and short values in float32 and bfloat16")
     arguments = parser.parse_args()
     lengths, dtypes = (["short"], ["float32", "bfloat16"]) if arguments.quick else (LENGTHS, DTYPES)
-    totals, wrong, kinds = Counter(), Counter(), defaultdict(Counter)
+    totals, wrong, kinds = Counter(), Counter(), defaultdict(lambda: defaultdict(list))
     for seed, length in product(arguments.seeds[: 1 if arguments.quick else None], lengths):
         subjects = [Subject(family, length, dtype, seed) for family in FAMILIES for dtype in dtypes]
         failed = failing(subjects)
         for subject in subjects:
-            for (case, _, must_pass), way in product(cases(subject), WAYS):
+            for (case, value, must_pass), way in product(cases(subject), WAYS):
                 totals[way, must_pass] += 1
                 if ((*subject, *case, way) in failed) == must_pass:
                     wrong[way, must_pass] += 1
-                    kind = "false alarm" if must_pass else f"missed change of one {case[1]}, {case[2]}"
-                    kinds[kind][f"{subject.family} ({length}, {subject.dtype})"] += 1
+                    kind = "false alarm" if must_pass else f"missed change ({case[1]}, {case[2]})"
+                    kinds[kind][f"{subject.family} ({length}, {subject.dtype})"].append(share(subject, value))
     print("| through | false alarms | missed changes |\n| --- | --- | --- |")
     for way in WAYS:
         print(f"| {way} |", *(f"{wrong[way, side]:,} of {totals[way, side]:,} |" for side in (True, False)))
     for kind, found in sorted(kinds.items()):
-        print(f"\n{kind}:", *(f"{count} in {where}" for where, count in found.most_common()), sep="\n  ")
+        print(f"\n{kind}:")
+        for where, shares in sorted(found.items()):
+            size = "" if kind == "false alarm" else f", by at most {max(shares):.0e} of the array's largest number"
+            print(f"  {len(shares)} in {where}{size}")
 
 
 if __name__ == "__main__":
