@@ -1,6 +1,6 @@
 """Cross families of realistic values with honest noise and with changes, and count the wrong verdicts.
 
-    python benchmarks/false_passes.py [--seeds 200 201 202] [--quick]
+    python benchmarks/false_passes.py [--seeds 300 301 302] [--quick]
 
 families.py makes the values. Each goes through `check` and, as a tap, through `trace`, with no options. A real
 `snapshot update` gives the verdicts, since it replaces exactly the goldens whose values fail. It needs no outside data.
@@ -67,7 +67,7 @@ def share(subject, value):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[200, 201, 202])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[300, 301, 302])
     parser.add_argument("--quick", action="store_true", help="one seed, and short values in float32 and bfloat16")
     arguments = parser.parse_args()
     lengths, dtypes = (["short"], ["float32", "bfloat16"]) if arguments.quick else (LENGTHS, DTYPES)

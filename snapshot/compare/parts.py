@@ -201,7 +201,7 @@ class Parts:
     def _by_run(self, sizes: Array, errors: Array, at: Array) -> tuple[Array, Array]:
         """Return each element's cap by the size of its run, and whether most of that run is swamped.
 
-        A run is _ENOUGH neighbours that are not zero and have all moved.
+        A run is _ENOUGH neighbours that are not zero, and of which at least half have moved.
         """
         if sizes.size < _ENOUGH:
             return np.full(at.size, np.inf), np.zeros(at.size, bool)
@@ -210,7 +210,7 @@ class Parts:
         run = starts[is_first] + np.arange(_ENOUGH)[:, None]
         sizes, errors = sizes[run], errors[run]
         high, (second, largest) = sizes.max(axis=0), np.sort(errors, axis=0)[-2:]
-        is_run = np.minimum(sizes, errors).all(axis=0)
+        is_run = sizes.all(axis=0) & (np.count_nonzero(errors, axis=0) >= _ENOUGH / 2)
         is_small = is_run & (high < _SMALL * self._tolerance.scale)
         is_swamped = is_run & ((errors > least_swamping(self._tolerance, sizes)).sum(axis=0) >= _ENOUGH * 3 / 4)
         is_even = largest < _BEYOND_NEIGHBOURS * second
