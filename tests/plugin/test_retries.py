@@ -39,7 +39,8 @@ GREEN = ["differ_match", "differ+skip_match", "differ_match+skip", "match+skip",
 
 @pytest.fixture(params=["flaky", "rerunfailures"])
 def retrying(project, request):
-    require("flaky" if request.param == "flaky" else "pytest_rerunfailures")
+    # The bare name would also find tests/flaky.
+    require("flaky.flaky_pytest_plugin" if request.param == "flaky" else "pytest_rerunfailures")
     project.plugins = [request.param]
     return project
 
