@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from snapshot.compare.diagnose.evidence import TRIED_FIRST, Slack, distance, rms
+from snapshot.compare.precision import fits
 from snapshot.values.dtypes import FLOATS, FloatFormat
 from snapshot.values.stored_form import Array
 
@@ -67,13 +68,12 @@ def lower_precision(golden: Array, actual: Array) -> str | None:
     finite = np.isfinite(was) & np.isfinite(now)
     was, now = was[finite], now[finite]
     for name, format_ in _LOWER_FORMATS.items():
-        if (now[:TRIED_FIRST] % _step(now[:TRIED_FIRST], format_)).any():
+        if not (fits(format_, now[:TRIED_FIRST]).all() and fits(format_, now).all()):
             continue
-        step = _step(now, format_)
-        if (now % step).any() or (np.abs(now - was) > np.maximum(step, _step(was, format_))).any():
+        if (np.abs(now - was) > np.maximum(_step(now, format_), _step(was, format_))).any():
             continue
         # Round numbers fit any format, so some must have needed the rounding, and be large enough to show it.
-        rounded = (was % _step(was, format_) != 0) & (np.abs(now) >= 2.0**format_.min_exponent)
+        rounded = ~fits(format_, was) & (np.abs(now) >= 2.0**format_.min_exponent)
         if np.unique(was[rounded]).size >= 3:
             return name
     return None
