@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from snapshot.errors import SnapshotError
-    from snapshot.export.load import load
+    from snapshot.loading import load
     from snapshot.plugin.fixture import Snapshot
     from snapshot.plugin.matrix import matrix
     from snapshot.values.converters import converter
@@ -24,7 +24,7 @@ _MODULE_OF = {
     "Snapshot": "snapshot.plugin.fixture",
     "SnapshotError": "snapshot.errors",
     "converter": "snapshot.values.converters",
-    "load": "snapshot.export.load",
+    "load": "snapshot.loading",
     "matrix": "snapshot.plugin.matrix",
 }
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from snapshot.config import Config, load_config
 from snapshot.errors import OptionError
+from snapshot.project.config import Config, load_config
 from snapshot.text import matches
 
 USUAL = """\

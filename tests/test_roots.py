@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from snapshot.roots import file_name, find_root
+from snapshot.project.roots import file_name, find_root
 from support.commands import recorded
 
 TEST = "def test_it(snapshot): snapshot.check(float(os.environ.get('VALUE', 1)))"

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from snapshot.errors import OptionError
-from snapshot.selection import Selection
+from snapshot.project.selection import Selection
 from support.commands import command
 from support.values import PLACE, golden, save
 

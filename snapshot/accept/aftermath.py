@@ -10,7 +10,7 @@ from snapshot.compare.arrays import deviation
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.errors import StoreError
-from snapshot.project import Project
+from snapshot.project.project import Project
 from snapshot.store.model import Golden, Key, Place, Recorded
 from snapshot.store.pending import Pending
 from snapshot.store.tolerances import read_tolerances, tolerances_path

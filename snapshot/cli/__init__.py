@@ -1,1 +1,1 @@
-"""The `snapshot` command. Each module parses the arguments of one subcommand, and calls its feature."""
+"""The entry points: the `snapshot` command, and the drivers that git runs."""

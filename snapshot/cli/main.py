@@ -10,7 +10,7 @@ import click
 from snapshot.errors import SnapshotError, unknown
 from snapshot.text import visible_lines
 
-# The summary of each subcommand. The subcommand itself is `command` in the module of the same name.
+# The summary of each subcommand. The subcommand itself is `command` in its module of `snapshot.commands`.
 _COMMANDS = {
     "update": "Run the tests, and accept what is new or fails.",
     "accept": "Make pending values the goldens.",
@@ -29,6 +29,7 @@ _COMMANDS = {
     "resolve": "Settle a git conflict in stores, golden by golden.",
     "init": "Set up git's drivers, and a GitHub workflow.",
 }
+_FOLDERS = {"import": "importing.command", "calibrate": "calibrate.command", "flaky": "flaky.command"}
 
 
 class _UnusableInput(click.ClickException):
@@ -42,7 +43,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
             ctx.fail(str(unknown("command", cmd_name, _COMMANDS)))
-        command: click.Command = import_module(f"snapshot.cli.{cmd_name}").command
+        command: click.Command = import_module(f"snapshot.commands.{_FOLDERS.get(cmd_name, cmd_name)}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -16,8 +16,7 @@ from snapshot.compare.overall import Overall
 from snapshot.compare.parts import Part
 from snapshot.compare.survey import Survey
 from snapshot.compare.tolerance import ANY_ERROR, Tolerance
-from snapshot.values.deviation import Deviation
-from snapshot.values.statistics import finite_count, scale_of
+from snapshot.values.statistics import Deviation, finite_count, scale_of
 from snapshot.values.stored_form import ENCODED, Array
 from snapshot.values.tree import BLOCK, Leaf
 

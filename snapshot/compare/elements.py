@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.compare.precision import position, real_parts
+from snapshot.compare.defaults import position, real_parts
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS, INTEGERS, FloatFormat
 from snapshot.values.stored_form import Array

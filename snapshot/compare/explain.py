@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapshot.compare.diagnose.diagnosis import Diagnosis, diagnose
+from snapshot.compare.diagnosis import Diagnosis, diagnose
 from snapshot.compare.differences import ArrayDifference, Difference
 from snapshot.compare.elements import ulps_between
 from snapshot.compare.measure import Element, Measured, measure

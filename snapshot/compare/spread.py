@@ -8,9 +8,8 @@ from typing import Literal, NamedTuple
 from snapshot.compare.differences import ArrayDifference, StructureDifference
 from snapshot.compare.explain import Explained
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.nodes import Node, in_own_order, nodes_of
 from snapshot.values.steps import is_trace
-from snapshot.values.tree import Value
+from snapshot.values.tree import Node, Value, in_own_order, nodes_of
 
 State = Literal["changed", "within tolerance", "unchanged"]
 

@@ -5,13 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from snapshot.compare.defaults import StepBound, check_default, step_default
-from snapshot.compare.options import Layer
-from snapshot.compare.paths import path_matches, selects
-from snapshot.compare.precision import are_whole, held_dtype
-from snapshot.values.deviation import Deviation
+from snapshot.compare.defaults import StepBound, are_whole, check_default, held_dtype, step_default
+from snapshot.compare.options import Layer, path_matches, selects
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
-from snapshot.values.statistics import finite_count, scale_of
+from snapshot.values.statistics import Deviation, finite_count, scale_of
 from snapshot.values.steps import RESULT, step_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf

@@ -3,26 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from snapshot.compare.alignment import aligned, forms_of, lined_up, new_labels
 from snapshot.compare.differences import (
     ArrayDifference,
     Difference,
     StructureDifference,
     TextDifference,
     array_difference,
+    rounding_of,
 )
 from snapshot.compare.generations import generation_differences
-from snapshot.compare.members import forms_of
 from snapshot.compare.options import Layer, Options
-from snapshot.compare.rounding import rounding_of
-from snapshot.compare.sparse import aligned
 from snapshot.compare.tolerance import Policy, Tolerance
-from snapshot.compare.unlabelled import lined_up, new_labels
-from snapshot.values.cells import column_name
 from snapshot.values.dtypes import FLOATS, INTEGERS
-from snapshot.values.labels import Labels
-from snapshot.values.nodes import Node, nodes_of
+from snapshot.values.labels import Labels, column_name
 from snapshot.values.paths import key_text, label_in
-from snapshot.values.tree import Leaf, Value
+from snapshot.values.tree import Leaf, Node, Value, nodes_of
 
 _KEYED = ("mapping", "ordered", "dataset", "table")  # A change in their length is reported as added and removed keys.
 _LABEL_ULPS = 4  # Coordinates are often computed, by linspace for one.

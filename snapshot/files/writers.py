@@ -12,10 +12,9 @@ import numpy as np
 
 from snapshot.files.plain import array_of, contents, plain
 from snapshot.values.describe import form_of
-from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.paths import key_text
 from snapshot.values.stored_form import Array
-from snapshot.values.tree import Value
+from snapshot.values.tree import Node, Value, nodes_of
 
 _ADVICE = "write it as .npz or .json"
 

@@ -1,19 +1,95 @@
 """Carry out `snapshot init`: set up the drivers in a clone, and write a workflow."""
 
 import os
+import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from snapshot.config import Config
 from snapshot.errors import StoreError
-from snapshot.git.attributes import DRIVER, add_attributes, attributes_file, in_force
 from snapshot.git.repository import Repository, find_repository
 from snapshot.git.workflow import workflow_of
 from snapshot.output import say, warn
+from snapshot.project.config import Config
 from snapshot.store.files import replacing
+from snapshot.store.listing import is_listing_file
 from snapshot.store.model import all_stores
 from snapshot.text import visible
+
+DRIVER = "snapshot"
+_COMMENT = "# Goldens are shown and merged one by one, in a clone where `snapshot init` has been run."
+# A store's signature contains CR LF, so -text keeps git from converting its line endings.
+_SETTINGS = {".h5": f"-text diff={DRIVER} merge={DRIVER}", ".txt": f"merge={DRIVER}"}
+_NAMES_PER_COMMAND = 50  # Windows limits a command line to 32,767 characters.
+
+
+def attributes_file(repository: Repository, root: Path, goldens: Path) -> Path:
+    """Return the project's .gitattributes, or the repository's if the goldens are outside the project."""
+    inside = root.resolve().is_relative_to(repository.top) and goldens.resolve().is_relative_to(root.resolve())
+    return (root.resolve() if inside else repository.top) / ".gitattributes"
+
+
+def in_force(repository: Repository, goldens: Path) -> bool:
+    """Return whether git would run the drivers, both for existing stores and for a new one."""
+    stores = [path.with_suffix(".h5") for path in goldens.glob("*/**/*.txt") if is_listing_file(path)]
+    stores.append(goldens / "test_any" / "cpu-any.h5")
+    found = _attributes(repository, [*stores, *(path.with_suffix(".txt") for path in stores)])
+    return all(setting == DRIVER for (name, key), setting in found.items() if key == "merge" or name.endswith(".h5"))
+
+
+def add_attributes(repository: Repository, goldens: Path, path: Path) -> bool:
+    """Put our lines last, where they take precedence, and keep every other byte. Return whether the file changed."""
+    if path.is_symlink():
+        raise StoreError(f"{path} is a link, which git does not read; replace it with a file")
+    if in_force(repository, goldens):
+        return False
+    folder = goldens.resolve().relative_to(path.parent).as_posix()
+    below = "" if folder == "." else f"{_escape_glob(folder)}/"
+    lines = [_COMMENT, *(f"{_quoted(f'{below}*/**/*{suffix}')} {_SETTINGS[suffix]}" for suffix in _SETTINGS)]
+    # Any id can name hardware, so the patterns are wide. Other files keep the drivers that they have.
+    for (name, key), setting in _attributes(repository, _other_files(goldens)).items():
+        if setting not in ("unspecified", DRIVER):
+            pattern = _quoted("/" + _escape_glob((repository.top / name).relative_to(path.parent).as_posix()))
+            lines.append(f"{pattern} " + {"set": key, "unset": f"-{key}"}.get(setting, f"{key}={setting}"))
+    ours = list(map(os.fsencode, lines))
+    before = path.read_bytes() if path.exists() else b""
+    end = b"\r\n" if b"\r\n" in before else b"\n"
+    kept = b"".join(line for line in before.splitlines(keepends=True) if line.rstrip(b"\r\n") not in ours)
+    after = kept + (end if kept and not kept.endswith(b"\n") else b"") + b"".join(line + end for line in ours)
+    if after != before:
+        with replacing(path) as out:
+            out.write(after)
+    return after != before
+
+
+def _attributes(repository: Repository, paths: Sequence[Path]) -> dict[tuple[str, str], str]:
+    names = [repository.name_of(path) for path in paths if path.resolve().is_relative_to(repository.top)]
+    words: list[str] = []
+    for start in range(0, len(names), _NAMES_PER_COMMAND):
+        words += repository.entries(
+            "check-attr", "-z", "diff", "merge", "--", *names[start : start + _NAMES_PER_COMMAND]
+        )
+    return {(name, key): setting for name, key, setting in zip(words[::3], words[1::3], words[2::3], strict=True)}
+
+
+def _other_files(goldens: Path) -> list[Path]:
+    found = sorted(path for suffix in _SETTINGS for path in goldens.glob(f"*/**/*{suffix}"))
+    return [
+        path
+        for path in found
+        if path.is_file() and not path.is_symlink() and not is_listing_file(path.with_suffix(".txt"))
+    ]
+
+
+def _escape_glob(name: str) -> str:
+    return re.sub(r"[\\*?\[]|^[!#]", r"\\\g<0>", name)
+
+
+def _quoted(pattern: str) -> str:
+    if not re.search(r'[\s"]', pattern):
+        return pattern
+    return '"' + re.sub(r'["\\\n\r\t]', lambda found: f"\\{ord(found[0]):03o}", pattern) + '"'
 
 
 def init(config: Config, *, github: bool) -> None:

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import pytest
 
-from snapshot.config import Rule
 from snapshot.errors import OptionError, StoreError
 from snapshot.hardware.devices import Hardware, parse_device
 from snapshot.hardware.ids import ANY
 from snapshot.hardware.provenance import Provenance, provenance
-from snapshot.node_ids import AXES
 from snapshot.plugin.idle_rules import idle_rules_of
 from snapshot.plugin.options import Settings, marker_settings, refuse_unmatched_paths, with_parameters
 from snapshot.plugin.refusals import IN_CHILD, Line, Refusals, calling_line
 from snapshot.plugin.run import Run
+from snapshot.project.config import Rule
+from snapshot.project.node_ids import AXES
 from snapshot.runs.items import identity_of, parameters_of
 from snapshot.runs.outcome import Status, Use
 from snapshot.store.model import Golden, Key, Place, Recorded

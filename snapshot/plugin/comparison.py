@@ -1,11 +1,11 @@
 """Compare a value in full with its golden, and see whether a known divergence explains what fails."""
 
-from snapshot.compare.paths import selects
+from snapshot.compare.options import selects
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import Verdict, compare
-from snapshot.config import Rule
 from snapshot.plugin.check import Check
 from snapshot.plugin.judge import Judge
+from snapshot.project.config import Rule
 from snapshot.runs.outcome import Status
 from snapshot.values.steps import is_trace
 

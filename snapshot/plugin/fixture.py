@@ -12,9 +12,9 @@ import numpy as np
 
 from snapshot.errors import OptionError, SnapshotError
 from snapshot.plugin.check import Checks
+from snapshot.plugin.equals import is_only_a_part
 from snapshot.plugin.options import Settings
-from snapshot.values.adapters.registry import seeded
-from snapshot.values.equals import is_only_a_part
+from snapshot.values.frameworks import seeded
 
 _T = TypeVar("_T")
 _E = TypeVar("_E", bound=BaseException)
@@ -133,7 +133,7 @@ class Snapshot(Comparable):
         except SnapshotError:
             raise
         except expected as error:
-            from snapshot.values.collector import Raised
+            from snapshot.values.flatten import Raised
 
             result = error
             value = Raised(type(error).__name__, re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", str(error)))

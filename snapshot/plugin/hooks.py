@@ -6,7 +6,6 @@ from types import ModuleType
 
 import pytest
 
-from snapshot.config import load_config
 from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import named_device, named_hardware
 from snapshot.plugin import phases
@@ -14,9 +13,10 @@ from snapshot.plugin.mode import CONFIG, MODE, mode_of
 from snapshot.plugin.root_warnings import RootWarnings
 from snapshot.plugin.strays import STRAYS, Strays
 from snapshot.plugin.summary import RunSummary
-from snapshot.prune.collected import COLLECTED, CollectedTests
-from snapshot.prune.pytest_plugin import RunEvidence, WorkerEvidence
+from snapshot.project.config import load_config
+from snapshot.runs.collected import COLLECTED, CollectedTests
 from snapshot.runs.items import root_of
+from snapshot.runs.usage import RunEvidence, WorkerEvidence
 from snapshot.text import visible
 
 _SHORT_NAME = "golden_snapshot_short_name"

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import pytest
 
-from snapshot.config import Rule
 from snapshot.plugin.mode import CONFIG
+from snapshot.project.config import Rule
 from snapshot.store.model import Key
 from snapshot.text import matches
 from snapshot.values.tree import Value
@@ -33,7 +33,7 @@ class IdleRules:
 
 
 def _selects_a_leaf(rule: Rule, key: Key, value: Value) -> bool:
-    from snapshot.compare.paths import path_matches, selects
+    from snapshot.compare.options import path_matches, selects
 
     ignored = rule.layer.options.ignore
     return any(

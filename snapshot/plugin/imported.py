@@ -4,8 +4,8 @@ import shlex
 from contextlib import suppress
 
 from snapshot.errors import StoreError
-from snapshot.lookup import Lookup
 from snapshot.plugin.check import Check
+from snapshot.project.lookup import Lookup
 from snapshot.store.listing import title
 from snapshot.store.model import Golden, Place
 from snapshot.text import visible

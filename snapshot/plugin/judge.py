@@ -8,11 +8,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from snapshot.compare.paths import selects
+from snapshot.compare.options import selects
 from snapshot.compare.tolerance import Policy
-from snapshot.config import Rule
 from snapshot.plugin.candidates import Candidates
 from snapshot.plugin.check import Check, Checks, Problem, Recompute
+from snapshot.project.config import Rule
 from snapshot.runs.outcome import Status
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pytest
 
-from snapshot.config import Config
 from snapshot.plugin.sigterm import interrupt_on_sigterm
-from snapshot.prune.pytest_plugin import IS_PRUNING
+from snapshot.project.config import Config
+from snapshot.runs.usage import IS_PRUNING
 
 
 class Mode(NamedTuple):

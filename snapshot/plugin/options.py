@@ -30,7 +30,7 @@ class Settings(NamedTuple):
         patterns = [one for layer in self.layers if layer.path is None for one in layer.options.ignore or ()]
         if not patterns:
             return None
-        from snapshot.compare.paths import path_matches
+        from snapshot.compare.options import path_matches
 
         return lambda path: any(path_matches(pattern, path) for pattern in patterns)
 
@@ -117,7 +117,7 @@ def refuse_unmatched_paths(settings: Settings, value: Value) -> None:
     """A marker serves many checks, so only a pattern in the call itself must match."""
     for layer in settings.layers:
         if layer.path is not None and layer.source.startswith("the call"):
-            from snapshot.compare.paths import path_matches
+            from snapshot.compare.options import path_matches
 
             if not any(path_matches(layer.path, leaf.path) for leaf in value.leaves):
                 paths = ", ".join(leaf.path for leaf in value.leaves[1:6])

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from snapshot.compare.explain import explain
 from snapshot.compare.verdict import Verdict, compare
-from snapshot.config import Rule
 from snapshot.errors import StoreError
 from snapshot.hardware.devices import named_hardware, started_accelerator
 from snapshot.plugin.candidates import Candidate
@@ -14,11 +13,12 @@ from snapshot.plugin.imported import imported_elsewhere, imported_in_another_for
 from snapshot.plugin.refusals import Line
 from snapshot.plugin.replays import compare_with_first_trace, why_not_repeatable
 from snapshot.plugin.wording import heading_of, mismatch
+from snapshot.project.config import Rule
 from snapshot.report import failure
 from snapshot.report.traces import TraceWords
 from snapshot.runs.items import line_text
 from snapshot.store.listing import full_title
-from snapshot.trace.size import size_advice
+from snapshot.trace.tracer import size_advice
 from snapshot.values.flatten import flatten
 
 if TYPE_CHECKING:

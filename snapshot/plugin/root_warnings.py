@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from snapshot.roots import second_roots
+from snapshot.project.roots import second_roots
 from snapshot.runs.outcome import outcome_of
 from snapshot.text import visible
 

@@ -11,21 +11,20 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from snapshot.config import Config
 from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY
-from snapshot.lookup import Lookup
 from snapshot.plugin.mode import CONFIG, MODE, Mode
-from snapshot.prune.collected import COLLECTED, CollectedTests
-from snapshot.prune.file_tests import FileTests
+from snapshot.project.config import Config
+from snapshot.project.lookup import Lookup
+from snapshot.runs.collected import COLLECTED, CollectedTests, FileTests
 from snapshot.runs.items import declared_device, file_of_item, node_of
-from snapshot.store.leftovers import Leftovers
+from snapshot.store.pending import Leftovers
 
 if TYPE_CHECKING:
-    from snapshot.move.suggest import MoveFinder
     from snapshot.plugin.held import HeldValues
-    from snapshot.project import Project
+    from snapshot.project.project import Project
+    from snapshot.runs.renames import MoveFinder
     from snapshot.store.code import Code
     from snapshot.store.pending import Pending
 
@@ -44,13 +43,13 @@ class Run:
     # A run whose values are all identical needs none of these four, nor what they import.
     @cached_property
     def project(self) -> "Project":
-        from snapshot.project import Project
+        from snapshot.project.project import Project
 
         return Project(self.config, self.lookup)
 
     @cached_property
     def move_finder(self) -> "MoveFinder":
-        from snapshot.move.suggest import MoveFinder
+        from snapshot.runs.renames import MoveFinder
 
         return MoveFinder(self.lookup, self._collected)
 

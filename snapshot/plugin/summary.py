@@ -7,13 +7,13 @@ from typing import Any
 
 import pytest
 
-from snapshot.config import Config
 from snapshot.hardware.ids import plain_id
 from snapshot.plugin.mode import CONFIG, MODE
 from snapshot.plugin.strays import fail_late
 from snapshot.plugin.unused_summary import unused_failure, unused_in_run, unused_lines
-from snapshot.prune.pytest_plugin import RunEvidence
+from snapshot.project.config import Config
 from snapshot.runs.outcome import Outcome, UnusedGolden, outcome_of
+from snapshot.runs.usage import RunEvidence
 from snapshot.text import Styled, counted, listed, matches, visible
 
 

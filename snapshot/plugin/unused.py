@@ -12,7 +12,7 @@ from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY, backend_of
 from snapshot.plugin.check import Checks
 from snapshot.plugin.run import Run
-from snapshot.prune.collected import CollectedTest
+from snapshot.runs.collected import CollectedTest
 from snapshot.runs.items import Identity, declared_device, declared_dtype, function_of, parameters_of
 from snapshot.runs.outcome import UnusedGolden
 from snapshot.store.model import Key, Place

@@ -2,8 +2,7 @@
 
 import math
 
-from snapshot.compare.diagnose.diagnosis import Diagnosis
-from snapshot.compare.diagnose.regions import Region
+from snapshot.compare.diagnosis import Diagnosis, Region
 from snapshot.text import counted
 
 

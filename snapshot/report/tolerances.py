@@ -4,17 +4,15 @@ import math
 from collections.abc import Iterator
 
 from snapshot.compare.defaults import check_default, is_narrow
-from snapshot.compare.differences import ArrayDifference, Motion
+from snapshot.compare.differences import LARGEST_MARGIN, RMS_MARGIN, ArrayDifference, Motion, Rounding
 from snapshot.compare.measure import Measured, rounded_up
 from snapshot.compare.options import Options
 from snapshot.compare.parts import Part
-from snapshot.compare.rounding import LARGEST_MARGIN, RMS_MARGIN, Rounding
 from snapshot.compare.tolerance import ANY_ERROR, WHOLE, Calibrated, Tolerance
 from snapshot.store.model import Golden
 from snapshot.text import counted, visible
-from snapshot.values.deviation import Deviation
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.statistics import statistics_of
+from snapshot.values.statistics import Deviation, statistics_of
 
 
 def tolerance_text(tolerance: Tolerance, *, with_figures: bool = True) -> str:

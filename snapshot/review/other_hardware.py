@@ -8,8 +8,8 @@ from functools import cache
 
 from snapshot.accept.aftermath import left_behind
 from snapshot.errors import StoreError
-from snapshot.project import Project
-from snapshot.review.phrases import some
+from snapshot.project.project import Project
+from snapshot.report.phrases import some
 from snapshot.store.model import Place, Recorded
 from snapshot.store.reader import Store
 

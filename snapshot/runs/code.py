@@ -13,10 +13,10 @@ from pathlib import Path
 
 from xxhash import xxh3_128_hexdigest
 
-from snapshot.config import Config
-from snapshot.runs.git import Clone, GitError, find_top
+from snapshot.git.run import Clone, GitError, find_top
+from snapshot.project.config import Config
 from snapshot.store.code import Code, Commit
-from snapshot.store.file_names import local_name, stored_name
+from snapshot.store.model import local_name, stored_name
 
 _PROSE = re.compile(
     r"(.*/)?([^/]*\.(md|markdown|rst|adoc)|(readme|licen[cs]e|copying|notice|authors|changelog|changes|news)(\.txt)?)",

@@ -9,8 +9,8 @@ import pytest
 
 from snapshot.errors import OptionError
 from snapshot.hardware.devices import Device, parse_device
-from snapshot.node_ids import AXES, axis_value, is_numbered, with_parameter_words, without_parameters
-from snapshot.roots import file_name, root_for
+from snapshot.project.node_ids import AXES, axis_value, is_numbered, with_parameter_words, without_parameters
+from snapshot.project.roots import file_name, root_for
 from snapshot.values.dtypes import dtype_name
 
 _ROOT = pytest.StashKey[Path]()

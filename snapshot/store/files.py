@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from snapshot.errors import StoreError
-from snapshot.store.file_names import stored_name
 from snapshot.store.listing import listing
-from snapshot.store.model import Golden, Key, Place, store_path
+from snapshot.store.model import Golden, Key, Place, store_path, stored_name
 from snapshot.store.reader import open_store
 from snapshot.store.writer import write_store
 

@@ -1,5 +1,8 @@
 """The types that describe a store's contents, and the paths of stores."""
 
+import os
+import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -106,3 +109,20 @@ def hardware_in(goldens: Path, file: str) -> list[str]:
 
 def all_stores(goldens: Path) -> Iterator[Path]:
     return (path for path in sorted(goldens.glob("*/**/*.h5")) if is_store(path) and not path.is_dir())
+
+
+# Under LC_ALL=C without UTF-8 mode, Python gives each byte of a non-ASCII file name as a lone surrogate.
+
+
+def stored_name(file: str) -> str:
+    """Return the name with such bytes decoded as UTF-8."""
+    return re.sub("[\udc80-\udcff]+", lambda found: _bytes_of(found[0]).decode("utf-8", "surrogateescape"), file)
+
+
+def local_name(file: str) -> str:
+    """Return a stored name as this process gets it from the file system."""
+    return os.fsdecode(_bytes_of(file)) if sys.getfilesystemencoding() == "ascii" else stored_name(file)
+
+
+def _bytes_of(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")

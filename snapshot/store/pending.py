@@ -5,19 +5,48 @@ Every file has a unique name, so folders from several runs and machines can be m
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from xxhash import xxh3_64_hexdigest
+
 from snapshot.errors import StoreError
 from snapshot.store.code import Code, parse_code
 from snapshot.store.files import make_pending_folder, refuse_links_out, replacing, writing
-from snapshot.store.leftovers import node_hash
 from snapshot.store.model import Golden, Place, Recorded, folder_of
 from snapshot.store.reader import Store
 from snapshot.store.schema import is_digest
 from snapshot.store.writer import write_store
+from snapshot.text import encode
+
+
+def node_hash(node: str) -> str:
+    return xxh3_64_hexdigest(encode(node))
+
+
+class Leftovers:
+    """The pending files of one test file, by the test that left them."""
+
+    def __init__(self, folder: Path, file: str) -> None:
+        self._paths: dict[str, list[Path]] = defaultdict(list)
+        for path in (folder / folder_of(file)).glob("*.*.*.h5"):
+            self.add(path)
+
+    def add(self, path: Path) -> None:
+        self._paths[path.name.rsplit(".", 3)[1]].append(path)
+
+    def has(self, node: str) -> bool:
+        return node_hash(node) in self._paths
+
+    def clear(self, node: str, hardware: Collection[str]) -> None:
+        for path in self._paths.get(node_hash(node), ()):
+            if path.name.rsplit(".", 3)[0] in hardware:
+                from snapshot.store.files import writing
+
+                with writing(path):
+                    path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,17 @@ from xxhash import xxh3_128_hexdigest
 from snapshot.errors import StoreError
 from snapshot.hardware.ids import is_id
 from snapshot.store.directory import Structure, read_directory
-from snapshot.store.file_names import local_name
-from snapshot.store.model import FORMAT_VERSION, MAX_INDEX, Golden, Key, Place, check_types, folder_of, store_path
+from snapshot.store.model import (
+    FORMAT_VERSION,
+    MAX_INDEX,
+    Golden,
+    Key,
+    Place,
+    check_types,
+    folder_of,
+    local_name,
+    store_path,
+)
 from snapshot.text import command_line, decode
 from snapshot.values.stored_form import Array
 

@@ -10,10 +10,9 @@ from itertools import pairwise
 from snapshot.store.model import check_types
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.generation import PARTS
-from snapshot.values.nodes import Node, nodes_of
 from snapshot.values.steps import steps_of
 from snapshot.values.stored_form import ENCODED
-from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, Value, child, is_inside
+from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, Node, Value, child, is_inside, nodes_of
 
 _NUMBERS, _LARGEST = (int, float), sys.float_info.max
 _DIGEST = re.compile(r"[0-9a-f]{32}")

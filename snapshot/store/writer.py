@@ -12,11 +12,10 @@ from xxhash import xxh3_128_hexdigest
 from snapshot.errors import StoreError
 from snapshot.store.chunks import choose_shuffle, cut, pack
 from snapshot.store.compressed import CompressedSource
-from snapshot.store.file_names import stored_name
 from snapshot.store.hdf5 import lay_out
 from snapshot.store.layout import MAX_RANK, Layout, Packing, table_of
 from snapshot.store.long_double import element_dtype
-from snapshot.store.model import FORMAT_VERSION, MAX_INDEX, Golden, Key, Place
+from snapshot.store.model import FORMAT_VERSION, MAX_INDEX, Golden, Key, Place, stored_name
 from snapshot.store.source import EncodedSource
 from snapshot.text import to_json
 from snapshot.values.statistics import statistics_of

@@ -17,8 +17,8 @@ import numpy as np
 from snapshot.store.spool import Spool
 from snapshot.trace import ndarrays
 from snapshot.trace.outputs import NUMBER, parts_of
-from snapshot.values.adapters.registry import FindMemory, adapter_for
 from snapshot.values.flatten import flatten
+from snapshot.values.frameworks import FindMemory, adapter_for
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from snapshot.values.adapters.pages import is_writable
-from snapshot.values.adapters.registry import FindMemory
+from snapshot.values.frameworks import FindMemory, is_writable
 from snapshot.values.stored_form import Array
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from snapshot.trace import ndarrays
-from snapshot.values.adapters.registry import adapter_for
+from snapshot.values.frameworks import adapter_for
 from snapshot.values.paths import key_path
 from snapshot.values.records import is_named_tuple, tuple_fields
 

@@ -16,7 +16,7 @@ from snapshot.errors import OptionError, SnapshotError, StoreError, UnsupportedV
 from snapshot.store.spool import Spool
 from snapshot.text import visible
 from snapshot.trace.handover import Handover
-from snapshot.trace.hooks import HALF, is_in_backward_pass
+from snapshot.trace.modules import HALF, is_in_backward_pass
 from snapshot.trace.outputs import comparable, compiler_of, replaceable
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.flatten import Role, flatten

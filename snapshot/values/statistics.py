@@ -1,7 +1,9 @@
-"""Compute, in one pass, the statistics that a store's index records for an array."""
+"""The statistics that a store records for an array, and the two numbers that say how far it is from another."""
 
 import math
 import sys
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -105,3 +107,20 @@ def _typical_magnitude(samples: list[Array]) -> float:
             return float(distinct[(distinct.size - 1) // 2])
         distinct = distinct[:first]
     return 0.0
+
+
+class Deviation(NamedTuple):
+    """The maximum and the root mean square of |actual - golden| / (|golden| + scale), as measured or as allowed.
+
+    For log-probabilities, the error is just |actual - golden|.
+    """
+
+    largest: float
+    rms: float | None = None  # None if it is not measured or has no bound.
+
+
+def widest(deviations: Iterable[Deviation]) -> Deviation | None:
+    """Return the maximum of each field over the deviations, or None if there are none."""
+    if not (found := list(deviations)):
+        return None
+    return Deviation(max(one.largest for one in found), max((one.rms for one in found if one.rms), default=None))

@@ -1,8 +1,9 @@
-"""A value as the comparison and the stores see it: a flat list of leaves, read in blocks."""
+"""A value as the comparison and the stores see it: a flat list of leaves, which can also be read as a tree."""
 
 import json
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import repeat
 from operator import attrgetter
@@ -13,7 +14,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from snapshot.text import decode, encode
 from snapshot.values.dtypes import FLOATS, INTEGERS
-from snapshot.values.paths import label_in
+from snapshot.values.paths import label_in, part_path
 from snapshot.values.stored_form import ENCODED, Array, numbers, stored_dtype, to_stored_form
 
 # The number of elements in a block. A golden, an actual and two scratch blocks of float32 fit in a core's cache.
@@ -212,3 +213,55 @@ def leaf_of(path: str, kind: str, array: Array, shape: tuple[int, ...] | None = 
     """Return a leaf that is a view of `array`. Pass `shape` for encoded kinds, whose array holds their bytes."""
     source = MemorySource(kind, array)
     return Leaf(path, kind, array.shape if shape is None else shape, array.size, source.digest(), source)
+
+
+@dataclass(eq=False)
+class Node:
+    leaf: Leaf
+    parent: "Node | None" = field(repr=False)
+    children: dict[str, "Node"] = field(default_factory=dict)  # By path.
+
+    def part(self, name: str) -> "Node | None":
+        return self.children.get(part_path(self.leaf.path, name))
+
+    def text_of(self, name: str) -> str | None:
+        """Return a part that is a text, such as the unit."""
+        part = self.part(name)
+        return part.leaf.text() if part and part.leaf.kind == "text" else None
+
+    def items(self) -> list["Node"]:
+        """Return the children that are no parts, such as the columns of a table."""
+        parts = part_path(self.leaf.path, "")
+        return [child for path, child in self.children.items() if not path.startswith(parts)]
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children.values():
+            yield from child.walk()
+
+
+def nodes_of(leaves: Sequence[Leaf]) -> dict[str, Node]:
+    """Return the node of each path. The first leaf must hold the others."""
+    nodes: dict[str, Node] = {}
+    parent: Node | None = None
+    for leaf in leaves:
+        while parent and not is_inside(leaf.path, parent.leaf.path):
+            parent = parent.parent
+        node = nodes[leaf.path] = Node(leaf, parent)
+        if parent:
+            parent.children[leaf.path] = node
+        parent = node
+    for node in nodes.values():
+        if order := node.leaf.order:
+            if sorted(order) != list(range(len(node.children))):
+                raise ValueError("the order of a mapping in it does not fit its keys")
+            children = list(node.children.items())
+            node.children = dict(children[position] for position in order)
+    return nodes
+
+
+def in_own_order(leaves: Sequence[Leaf]) -> Sequence[Leaf]:
+    """Return the leaves in the order of the user's object, not in the sorted one that digests are taken of."""
+    if not any(leaf.order for leaf in leaves):
+        return leaves
+    return [node.leaf for node in nodes_of(leaves)[leaves[0].path].walk()]

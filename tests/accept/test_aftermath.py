@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from snapshot.store.model import Key
-from snapshot.store.tolerances import tolerances_path, write_tolerances
-from snapshot.store.tolerances_format import Entry
-from snapshot.values.deviation import Deviation
+from snapshot.store.tolerances import Entry, tolerances_path, write_tolerances
+from snapshot.values.statistics import Deviation
 from support.commands import command
 from support.diffs import A100, CPU, H100, leave_pending, record, records
 from support.repository import commit, start

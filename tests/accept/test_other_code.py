@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from snapshot.config import Config
+from snapshot.project.config import Config
 from snapshot.runs.code import Checkout, running_code
 from snapshot.store.code import Code, Commit
 from snapshot.store.pending import Pending, write_pending

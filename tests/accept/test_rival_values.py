@@ -6,9 +6,9 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 
-from snapshot.accept.acceptance import put_into_stores
-from snapshot.config import Config
-from snapshot.project import Project
+from snapshot.accept.settle import put_into_stores
+from snapshot.project.config import Config
+from snapshot.project.project import Project
 from snapshot.store.pending import Pending
 from support.values import PLACE, golden, save, value
 

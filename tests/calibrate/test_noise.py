@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 from snapshot import Generation
-from snapshot.calibrate.noise import recalibrated
-from snapshot.calibrate.samples import Origin, Samples
-from snapshot.calibrate.summary import Calibration
-from snapshot.calibrate.wording import summary_lines
+from snapshot.commands.calibrate.noise import Origin, Samples, recalibrated
+from snapshot.commands.calibrate.summary import Calibration, summary_lines
 from snapshot.compare.verdict import compare
-from snapshot.config import load_config
-from snapshot.project import Project
+from snapshot.project.config import load_config
+from snapshot.project.project import Project
 from snapshot.store.model import Golden, Key, Place
 from snapshot.store.pending import Pending
 from snapshot.store.tolerances import read_tolerances, tolerances_path, write_tolerances

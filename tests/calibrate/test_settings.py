@@ -1,6 +1,6 @@
 import pytest
 
-from snapshot.calibrate.settings import kernel_sets, thread_counts
+from snapshot.commands.calibrate.settings import kernel_sets, thread_counts
 from snapshot.hardware.cpu import x86_level
 from snapshot.hardware.devices import Hardware
 from snapshot.hardware.ids import X86_LEVELS

@@ -4,8 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from snapshot.compare.diagnose.diagnosis import diagnose
-from snapshot.compare.diagnose.evidence import WHOLE
+from snapshot.compare.diagnosis import WHOLE, diagnose
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from support.values import report, value, verdict

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.compare.verdict import compare
-from snapshot.values.deviation import Deviation
+from snapshot.values.statistics import Deviation
 from support.optional import require
 from support.strategies import quick
 from support.values import passes, report, value

@@ -7,7 +7,7 @@ import pytest
 from snapshot import Generation
 from snapshot.compare.suspicious import suspicions
 from snapshot.report.differences import suspicion_text
-from snapshot.values.collector import Raised
+from snapshot.values.flatten import Raised
 from support.values import stored, value
 
 SENTENCE = "The cat sat on the mat, and the dog lay by the door."

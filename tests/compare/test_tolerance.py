@@ -3,18 +3,17 @@
 import numpy as np
 import pytest
 
-from snapshot.accept.acceptance import agree
+from snapshot.accept.settle import agree
 from snapshot.compare.explain import Explained
 from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.verdict import compare
-from snapshot.config import load_config
 from snapshot.errors import StoreError
-from snapshot.project import Project
+from snapshot.project.config import load_config
+from snapshot.project.project import Project
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending
-from snapshot.store.tolerances import tolerances_path, write_tolerances
-from snapshot.store.tolerances_format import Entry
-from snapshot.values.deviation import Deviation
+from snapshot.store.tolerances import Entry, tolerances_path, write_tolerances
+from snapshot.values.statistics import Deviation
 from support.values import PLACE, golden, passes, value
 
 ONES = np.ones(1000, "float32")

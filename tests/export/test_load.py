@@ -11,7 +11,7 @@ from snapshot import Generation, SnapshotError, load
 from snapshot.files.plain import plain
 from snapshot.hardware.separation import separation
 from snapshot.store.model import Place
-from snapshot.values.nodes import nodes_of
+from snapshot.values.tree import nodes_of
 from support.diffs import CPU, H100, record
 from support.meanings import FAMILIES, NEEDS, Pair
 from support.optional import require

@@ -6,12 +6,12 @@ import h5py
 import numpy as np
 import pytest
 
+from snapshot.commands.verify import verify_store
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.store.reader import Store
 from snapshot.values.tree import BLOCK, CONTAINERS
-from snapshot.verify.findings import verify_store
 from support.values import golden, save, store_bytes, value, without_directory
 
 HERE = "cpu-x86_64-avx2"

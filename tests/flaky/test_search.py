@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from snapshot.flaky.results import Checked, RunResult, StudySubject
-from snapshot.flaky.search import shuffled, study
+from snapshot.commands.flaky.search import Checked, RunResult, StudySubject, shuffled, study
 from support.values import value
 
 

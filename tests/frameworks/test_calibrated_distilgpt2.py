@@ -1,6 +1,6 @@
 """One set of bfloat16 goldens for every kernel set of this CPU, with a planted bug still caught."""
 
-from snapshot.calibrate.settings import other_settings
+from snapshot.commands.calibrate.settings import other_settings
 from support.optional import require
 
 require("torch", "transformers")

@@ -1,7 +1,7 @@
 """`snapshot.generate` seeds the global generator of each framework that is loaded."""
 
-from snapshot.values import keras_seed
-from snapshot.values.adapters.registry import seeded
+from snapshot.values import frameworks
+from snapshot.values.frameworks import seeded
 from support.optional import require
 
 
@@ -35,7 +35,7 @@ def test_keras_is_seeded_and_restored():
         return keras.ops.convert_to_numpy(keras.random.normal([3])).tolist()
 
     def seeded_draw(seed):
-        with keras_seed.seeded(seed):
+        with frameworks.seeded(seed):
             return draw()
 
     keras.utils.set_random_seed(1)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from snapshot.calibrate.settings import thread_counts
+from snapshot.commands.calibrate.settings import thread_counts
 from snapshot.hardware.probes import torch as torch_probe
 from support.optional import require
 

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snapshot.git.merge_listings import marked, merge_listings, parse_listing
-from snapshot.git.merge_stores import merge_places, merge_stores
+from snapshot.git.merge import marked, merge_listings, merge_places, merge_stores, parse_listing
 from snapshot.store.listing import listing
 from snapshot.store.model import Place
 from snapshot.store.reader import Store

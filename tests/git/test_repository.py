@@ -5,7 +5,7 @@ import pytest
 
 from snapshot.errors import StoreError
 from snapshot.git.repository import find_repository, is_pointer
-from snapshot.runs.git import GitError
+from snapshot.git.run import GitError
 from support.repository import commit, start
 from support.values import golden, save, value
 

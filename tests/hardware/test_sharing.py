@@ -5,8 +5,8 @@ import platform
 import numpy as np
 import pytest
 
-from snapshot.config import load_config
 from snapshot.errors import OptionError
+from snapshot.project.config import load_config
 from support.commands import command, recorded
 from support.repository import commit, start
 

@@ -6,8 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from snapshot.importing.elements import Misfit
-from snapshot.importing.fit import Fitted
+from snapshot.commands.importing.fit import Fitted, Misfit
 from support.optional import require
 from support.values import value
 

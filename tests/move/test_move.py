@@ -6,9 +6,8 @@ import pytest
 
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, write_pending
-from snapshot.store.tolerances import all_tolerances, read_tolerances, tolerances_path, write_tolerances
-from snapshot.store.tolerances_format import Entry
-from snapshot.values.deviation import Deviation
+from snapshot.store.tolerances import Entry, all_tolerances, read_tolerances, tolerances_path, write_tolerances
+from snapshot.values.statistics import Deviation
 from support.commands import command, recorded
 from support.values import golden, save
 

@@ -16,8 +16,8 @@ require("PIL")
 
 from PIL import Image  # noqa: E402
 
-from snapshot.review.figures.choose import figures_of  # noqa: E402
-from snapshot.review.figures.panels import GREYS, NOT_FINITE, SHADES  # noqa: E402
+from snapshot.report.figures.choose import figures_of  # noqa: E402
+from snapshot.report.figures.images import GREYS, NOT_FINITE, SHADES  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

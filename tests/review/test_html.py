@@ -174,7 +174,7 @@ def test_hundreds_of_changes(visit, project):
 
 def test_a_page_that_would_be_too_large_says_what_it_left_out(project, monkeypatch):
     for name, limit in {"ranking._DRAWN_BYTES": 1, "formats.html.SHOWN_IN_FULL": 2, "formats.html._LISTED": 3}.items():
-        monkeypatch.setattr(f"snapshot.review.{name}", limit)
+        monkeypatch.setattr(f"snapshot.report.{name}", limit)
     record(start(project), **dict.fromkeys("abcde", X))
     commit(project)
     record(project, **dict.fromkeys("abcde", X + 1))

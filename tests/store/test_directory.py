@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from xxhash import xxh3_128_hexdigest
 
+from snapshot.commands.verify import verify_store
 from snapshot.errors import StoreError
 from snapshot.store.reader import Store
-from snapshot.verify.findings import verify_store
 from support.values import golden, save, store_bytes, without_directory
 
 GOLDENS = [

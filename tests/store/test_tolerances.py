@@ -6,9 +6,17 @@ from hypothesis import strategies as st
 
 from snapshot.errors import StoreError
 from snapshot.store.model import Key, Place
-from snapshot.store.tolerances import move_tolerances, read_tolerances, tolerances_path, write_tolerances
-from snapshot.store.tolerances_format import Entry, Noise, parse_tolerances, tolerances_text
-from snapshot.values.deviation import Deviation
+from snapshot.store.tolerances import (
+    Entry,
+    Noise,
+    move_tolerances,
+    parse_tolerances,
+    read_tolerances,
+    tolerances_path,
+    tolerances_text,
+    write_tolerances,
+)
+from snapshot.values.statistics import Deviation
 
 NOISE = Noise("cpu-arm64", "1 thread", False, Deviation(0.01, 1e-05)), Noise("mps-m2", "", True, Deviation(1e-09))
 ENTRY = Entry(Key("test_it", "out", ""), "cpu-arm64", "", "0" * 32, Deviation(0.001), Deviation(0.02, 0.003), NOISE)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from snapshot import SnapshotError, converter
-from snapshot.values.equals import is_only_a_part
+from snapshot.plugin.equals import is_only_a_part
 from support.optional import require
 from support.values import passes, stored, value
 

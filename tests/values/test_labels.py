@@ -11,7 +11,7 @@ from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.store.listing import value_lines
 from snapshot.values.labels import Labels
-from snapshot.values.nodes import nodes_of
+from snapshot.values.tree import nodes_of
 from support.optional import require
 from support.values import passes, report, stored, value, verdict
 

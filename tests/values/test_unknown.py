@@ -8,7 +8,7 @@ import pytest
 
 from snapshot import SnapshotError
 from snapshot.files.plain import plain
-from snapshot.values.nodes import nodes_of
+from snapshot.values.tree import nodes_of
 from support.optional import require
 from support.values import passes, value
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from snapshot.values.adapters.registry import FindMemory
+from snapshot.values.frameworks import FindMemory
 from snapshot.values.kinds import sparse
 
 

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.values.adapters.pages import is_writable
-from snapshot.values.adapters.registry import Bits, FindMemory, Unreadable
 from snapshot.values.converters import converter_advice, type_name
 from snapshot.values.dtypes import REALS
+from snapshot.values.frameworks import Bits, FindMemory, Unreadable, is_writable
 from snapshot.values.kinds import Composite, sparse
 
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from snapshot.values.adapters.registry import adapter_for
 from snapshot.values.converters import converter
+from snapshot.values.frameworks import adapter_for
 from snapshot.values.kinds import Composite, parts
 
 _SETTINGS = ("_sliding_window_tensor",)

@@ -1,0 +1,264 @@
+"""Give a file's contents the form of the value that a test checks: its containers, shapes and dtypes.
+
+Every number and text comes from the file. The test gives only what a table in a file cannot hold, such as the name of a
+time zone or the list of categories.
+"""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snapshot.errors import SnapshotError
+from snapshot.files.formats import read_file, reading
+from snapshot.files.plain import contents, dtype_of, key_of, plain
+from snapshot.files.readers import read_text
+from snapshot.files.tables import BOOLEANS, MISSING, CsvCells, read_cells
+from snapshot.values.describe import form_of
+from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS
+from snapshot.values.flatten import flatten
+from snapshot.values.paths import joined_path, plain_path
+from snapshot.values.stored_form import Array, kind_of
+from snapshot.values.tree import CONTAINERS, Leaf, Node, Value, leaf_of, nodes_of, value_of
+
+
+class Misfit(ValueError):
+    """A file's contents cannot be the value that a test checks."""
+
+
+def parsed(cells: tuple[Any, ...], leaf: Leaf) -> Any:
+    """Return the texts of a column, or of rows, as elements of the leaf's kind. Text has no axes of length one."""
+    size = math.prod(leaf.shape)
+    if not any(cells[size:]):  # pytest-regressions fills up the shorter columns with empty cells.
+        cells = cells[:size]
+    texts = np.array(cells, object)
+    if texts.squeeze().shape != tuple(length for length in leaf.shape if length != 1) and (size or texts.size):
+        raise Misfit(f"the file has the shape {texts.shape}")
+    elements = []
+    for text in texts.flat:
+        try:
+            elements.append(_element(text, leaf.kind))
+        except (ValueError, KeyError, OverflowError, InvalidOperation):
+            raise Misfit(f"the file has {text!r}") from None
+    array = np.array(elements, object if leaf.kind in ("text", "text_array", "bigint") else None).reshape(leaf.shape)
+    return array.tolist() if leaf.kind in ("text", "bigint") else array
+
+
+def _element(text: str, kind: str) -> object:
+    if kind in ("text", "text_array"):
+        return text
+    text = text.strip()
+    if kind in FLOATS:
+        return math.nan if text in MISSING else complex(text) if kind in COMPLEX_PARTS else float(text)
+    if kind == "bool":
+        return {**BOOLEANS, "1": True, "0": False}[text.lower()]
+    if kind.startswith("datetime64"):
+        if text not in MISSING and text != "NaT" and (moment := datetime.fromisoformat(text)).tzinfo:
+            return np.datetime64(moment.astimezone(UTC).replace(tzinfo=None))
+        return np.datetime64("NaT" if text in MISSING else text)
+    if (number := Decimal(text)).adjusted() > 4000 or number != int(number):
+        raise ValueError
+    return int(number)
+
+
+def cast(obj: object, kind: str) -> tuple[Array, bool]:
+    """Return the numbers in a dtype, and whether that rounded them. Only floats may be rounded."""
+    array = np.asarray(obj)
+    own = kind_of(array.dtype)
+    if not own or ("64[" in own or own == "datetime64") != ("64[" in kind):
+        raise Misfit("the file has something else")
+    if own in COMPLEX_PARTS and kind not in COMPLEX_PARTS:
+        raise Misfit(f"the file has {own}")
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype_of(kind))
+        back = result.real if kind in COMPLEX_PARTS and own not in COMPLEX_PARTS else result
+        is_rounded = not np.all((back.astype(array.dtype) == array) | ((back != back) & (array != array)))
+        if kind in FLOATS:
+            is_lost = bool(np.any(np.isfinite(result) != np.isfinite(array)))
+        else:
+            is_lost = is_rounded or ("64[" not in kind and bool(np.any((result < 0) != (array < 0))))
+    if is_lost:
+        raise Misfit(f"the file has numbers that {kind} cannot hold")
+    return result, is_rounded
+
+
+_FROM_THE_TEST = ("@type", "@zone", "@categories", "@index_names", "@column_names", "@column_labels", "@name")
+
+
+class Fitted:
+    """The value of a file in the form of `checked`. Misfit is raised if the two cannot be the same thing."""
+
+    def __init__(self, path: Path, checked: Value) -> None:
+        self.rounded: set[str] = set()  # The dtypes that cannot hold the file's numbers exactly.
+        source = _source(path, checked)
+        if isinstance(source, Value):
+            self.value = source
+        else:
+            leaves = {leaf.path: leaf for leaf in self._leaves(source, nodes_of(checked.leaves)[""])}
+            self.value = value_of([leaves[leaf.path] for leaf in checked.leaves])
+
+    def _leaves(self, obj: Any, node: Node) -> Iterator[Leaf]:
+        leaf = node.leaf
+        try:
+            if leaf.kind not in CONTAINERS:
+                yield self._leaf(obj, leaf)
+                return
+            if leaf.kind not in _SPLITTERS:
+                yield from _as_it_is(obj, node)
+                return
+            items = _SPLITTERS[leaf.kind](obj, node)
+            children = {str(key_of(child)): child for child in contents(node)}
+            given = {key for key in children if key in _FROM_THE_TEST and key not in items and leaf.kind != "mapping"}
+            if differing := (items.keys() | given) ^ children.keys():
+                first = min(differing)
+                raise Misfit(f"only the {'file' if first in items else 'test'} has {first!r}")
+        except ValueError as error:
+            place = f"at {plain_path(leaf.path)}, " if plain_path(leaf.path) else ""
+            raise Misfit(f"{place}the test checks {form_of(leaf)}, and {error}") from None
+        yield leaf
+        for label in set(node.children.values()) - set(children.values()):  # No file holds a record's class.
+            yield from (one.leaf for one in label.walk())
+        for key, child in children.items():
+            yield from (one.leaf for one in child.walk()) if key in given else self._leaves(items[key], child)
+
+    def _leaf(self, obj: Any, leaf: Leaf) -> Leaf:
+        if isinstance(obj, dict) and leaf.is_numeric and not leaf.path:  # An .npz or an .h5 names even its only array.
+            if len(obj) != 1:
+                raise Misfit(f"the file has the keys {', '.join(map(str, obj))}")
+            (obj,) = obj.values()
+        if isinstance(obj, CsvCells):
+            obj = _matrix(obj)
+        if isinstance(obj, tuple):
+            obj = parsed(obj, leaf)
+        if leaf.kind == "text_array":
+            obj = np.array(obj, object)
+        if not leaf.is_numeric and leaf.kind != "bool" and "64[" not in leaf.kind:
+            return next(_as_it_is(obj, Node(leaf, None)))
+        array, is_rounded = cast(obj, leaf.kind)
+        if array.shape != leaf.shape:
+            raise Misfit(f"the file has the shape {array.shape}")
+        self.rounded |= {leaf.kind} if is_rounded else set()
+        return leaf_of(leaf.path, leaf.kind, array)
+
+
+def _source(path: Path, checked: Value) -> object:
+    """Return the file's own value if that has the right form already, and otherwise its plain contents."""
+    root, suffix = checked.leaves[0], path.suffix.lower()
+    if root.kind in ("text", "bytes") and suffix not in (".json", ".yml", ".yaml", ".npy"):
+        with reading(path):
+            return read_text(path) if root.kind == "text" else path.read_bytes()
+    if suffix == ".csv":
+        with suppress(SnapshotError):
+            if _form((own := flatten(read_file(path))[0]).leaves) == _form(checked.leaves):
+                return own
+        with reading(path):
+            return read_cells(path)
+    if suffix == ".txt":  # As np.savetxt writes it.
+        with reading(path):
+            lines = (line.partition("#")[0].split() for line in io.StringIO(read_text(path)))
+            return tuple(tuple(line) for line in lines if line)
+    own = flatten(read_file(path))[0]
+    return own if _form(own.leaves) == _form(checked.leaves) else plain(nodes_of(own.leaves)[""], libraries=False)
+
+
+def _form(leaves: Any) -> set[object]:
+    return {(leaf.path, leaf.kind, leaf.shape) for leaf in leaves}
+
+
+def _as_it_is(obj: object, node: Node) -> Iterator[Leaf]:
+    root = node.leaf.path
+    found = flatten(obj)[0].leaves
+    leaves = [one._replace(path=joined_path(root, one.path)) for one in found]
+    if _form(leaves) != _form(one.leaf for one in node.walk()):
+        raise Misfit(f"the file has {form_of(found[0])}")
+    return iter(leaves)
+
+
+def _columns(obj: Any) -> list[tuple[str, Any]]:
+    """Return the names and contents of a CSV's columns, or of a mapping's items."""
+    if isinstance(obj, CsvCells):
+        return [(cells[0], cells[1:]) for cells in obj.columns]
+    if not isinstance(obj, dict):
+        raise Misfit("the file has no keys or columns")
+    return [(str(key), item) for key, item in obj.items()]
+
+
+def _without_row_numbers(obj: Any) -> list[tuple[str, Any]]:
+    columns = _columns(obj)
+    is_counted = isinstance(obj, CsvCells) and columns[0] == ("", tuple(map(str, range(len(columns[0][1])))))
+    return columns[is_counted:]
+
+
+def _matrix(cells: CsvCells) -> tuple[Any, ...]:
+    columns = [column for _, column in _without_row_numbers(cells)] if cells.has_header else cells.columns
+    return tuple(zip(*columns, strict=True))
+
+
+def _keyed(columns: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(items := dict(columns)) < len(columns):
+        raise Misfit("the file has two columns of one name")
+    return items
+
+
+def _mapping(obj: Any, _: Node) -> dict[str, Any]:
+    return _keyed(_without_row_numbers(obj))
+
+
+def _sequence(obj: Any, _: Node) -> dict[str, Any]:
+    items = _matrix(obj) if isinstance(obj, CsvCells) else obj
+    if not isinstance(items, list | tuple) and not np.ndim(items):
+        raise Misfit("the file has no list")
+    return {
+        str(at): (item,) if isinstance(obj, tuple) and isinstance(item, str) else item for at, item in enumerate(items)
+    }
+
+
+def _ordered(obj: Any, node: Node) -> dict[str, Any]:
+    """A file may hold a named tuple as a list or an array, without its names."""
+    if isinstance(obj, dict) or (isinstance(obj, CsvCells) and obj.has_header):
+        return _mapping(obj, node)
+    names, items = [str(key_of(one)) for one in node.items()], _sequence(obj, node).values()
+    if len(items) != len(names):
+        raise Misfit(f"the file has a list of {len(items):,}")
+    return dict(zip(names, items, strict=True))
+
+
+def _table(obj: Any, node: Node) -> dict[str, Any]:
+    """The columns before those that the test has are the index. Without any, the rows are counted."""
+    names = ["@data"] if node.leaf.kind == "series" else [str(key_of(one)) for one in node.items()]
+    index = node.part("index")
+    columns = _columns(obj) if index else _without_row_numbers(obj)
+    levels = (len(index.children) if index.leaf.kind == "sequence" else 1) if index else 0
+    levels = levels if len(columns) >= len(names) + levels else 0
+    labels, data = [cells for _, cells in columns[:levels]], columns[levels:]
+    items = {"@data": data[0][1]} if node.leaf.kind == "series" and len(data) == 1 else _keyed(data)
+    if list(items) != names:
+        raise Misfit(f"the file has the columns {', '.join(items)}")
+    if index:
+        items["@index"] = labels if levels > 1 else labels[0] if labels else np.arange(node.leaf.shape[0])
+    return items
+
+
+def _column(obj: Any, node: Node) -> dict[str, Any]:
+    if not node.part("nulls") or not (data := node.part("data")):
+        return {"@data": obj}
+    is_text = data.leaf.kind == "text_array"
+    nulls = [cell is None or cell in (("",) if is_text else MISSING) for cell in obj]
+    filled = [("" if is_text else "0") if is_null else str(cell) for cell, is_null in zip(obj, nulls, strict=True)]
+    return {"@data": tuple(filled), "@nulls": np.array(nulls, bool)}
+
+
+_SPLITTERS = {
+    **dict.fromkeys(("mapping", "record", "generation", "error"), _mapping),
+    "ordered": _ordered,
+    "sequence": _sequence,
+    "table": _table,
+    "series": _table,
+    "column": _column,
+}

@@ -1,1 +1,0 @@
-"""`snapshot log`: follow goldens through the commits that changed them."""

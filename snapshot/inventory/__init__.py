@@ -1,1 +1,0 @@
-"""`snapshot list`: print what is recorded."""

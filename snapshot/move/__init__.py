@@ -1,1 +1,0 @@
-"""`snapshot move`: follow a renamed folder, file, class or test."""

@@ -1,1 +1,0 @@
-"""`snapshot prune`: find the goldens that no test uses, and delete them."""

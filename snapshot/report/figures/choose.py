@@ -1,0 +1,157 @@
+"""Choose what to draw of a change, and draw each value as what it is."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TypeAlias
+
+import numpy as np
+
+from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference, TextDifference
+from snapshot.compare.explain import Explained
+from snapshot.compare.shapes import Picture, is_series, picture_of
+from snapshot.compare.spread import origin_of
+from snapshot.report.figures.charts import Series, Steps, errors_figure, series_figure, sizes_figure
+from snapshot.report.figures.common import Subject
+from snapshot.report.figures.images import Panels, heatmap_figure, picture_figures
+from snapshot.report.figures.tables import (
+    Cells,
+    Words,
+    changed_cells,
+    numbers_preview,
+    table_preview,
+    text_preview,
+    words_figure,
+)
+from snapshot.report.weight import changed_leaf, is_ordered, largest_of, place_of
+from snapshot.values.labels import column_name
+from snapshot.values.paths import label_in
+from snapshot.values.steps import is_trace
+from snapshot.values.tree import Leaf, Node, Value, child, nodes_of
+
+Figure: TypeAlias = Series | Steps | Panels | Cells | Words
+
+_ARRAYS, _TEXTS, _TABLES = 3, 4, 3  # The most figures of each kind for one change.
+_LISTED = 4  # An array of up to this many elements is listed, not drawn.
+_LISTED_BY_LABEL = 24  # The same for an array whose elements have labels.
+_NOT_DRAWN = ("generation", "sparse", "mixed", "masked")  # Their arrays mislead when seen alone.
+
+
+def figures_of(golden: Value | None, actual: Value | None, differences: Sequence[Explained]) -> list[Figure]:
+    with np.errstate(all="ignore"):
+        if golden and actual and differences:
+            return list(_of_change(golden, actual, differences))
+        only = actual or golden
+        assert only
+        return list(_of_one_side(only, "actual" if actual else "golden"))
+
+
+def _of_change(golden: Value, actual: Value, differences: Sequence[Explained]) -> Iterator[Figure]:
+    origin = origin_of(golden, differences)
+    steps = errors_figure(golden, actual, list(map(changed_leaf, differences)), origin.difference.path)
+    if steps:
+        yield steps
+    leading = origin, largest_of(differences)
+    ranked = sorted(differences, key=lambda one: (*(one is not other for other in leading), one.difference.passed))
+    nodes = nodes_of(golden.leaves)
+    tables: dict[str, list[tuple[str, ArrayDifference]]] = {}
+    listed = []
+    for difference in (one.difference for one in differences):
+        if isinstance(difference, ArrayDifference):
+            if (column := _column_of(nodes[difference.path])) and column.parent:
+                tables.setdefault(column.parent.leaf.path, []).append((column_name(column), difference))
+            elif _has_labels(difference) or not _is_drawn(difference):
+                listed.append((place_of(difference.path), difference))
+    drawn = (list(_array_figures(one.difference)) for one in ranked)
+    # A trace's later steps only inherit the change of the first. Of a stack, the first and the largest are enough.
+    for figures in islice(filter(None, drawn), 1 if is_trace(golden) else 2 if steps else _ARRAYS):
+        yield from figures
+    for path, columns in islice(tables.items(), _TABLES):
+        yield changed_cells(columns, "column", place_of(path))
+    if listed:
+        yield changed_cells(listed, "leaf")
+    texts = (figure for one in ranked for figure in _text_figures(golden, actual, one.difference))
+    yield from islice(texts, _TEXTS)
+
+
+def _column_of(node: Node) -> Node | None:
+    """Return the column of a table that a leaf lies in."""
+    while node.parent and node.parent.leaf.kind != "table":
+        node = node.parent
+    return node if node.parent else None
+
+
+def _can_be_drawn(leaf: Leaf) -> bool:
+    return (leaf.is_numeric or leaf.kind == "bool") and leaf.length > _LISTED
+
+
+def _has_labels(difference: ArrayDifference) -> bool:
+    labels = difference.labels[0] if difference.labels else None
+    return bool(labels and not labels.is_picture and labels.at((0,) * len(difference.golden.shape)))
+
+
+def _is_drawn(difference: ArrayDifference) -> bool:
+    if not _can_be_drawn(difference.golden) or not is_ordered(difference) or label_in(difference.path):
+        return False
+    return difference.golden.length > _LISTED_BY_LABEL or not _has_labels(difference)
+
+
+def _array_figures(difference: Difference) -> Iterator[Figure]:
+    place = place_of(difference.path)
+    if isinstance(difference, ArrayDifference) and _is_drawn(difference):
+        subject = Subject(place, {"golden": difference.golden, "actual": difference.actual}, difference)
+        yield from _drawn(subject, is_image=bool(difference.labels and difference.labels[0].is_picture))
+    elif isinstance(difference, StructureDifference):
+        sides = {"golden": difference.golden, "actual": difference.actual}
+        figures = [
+            next(_drawn(Subject(place, {side: leaf}))) for side, leaf in sides.items() if leaf and _can_be_drawn(leaf)
+        ]
+        if len(maps := [one for one in figures if isinstance(one, Panels)]) == 2:
+            yield replace(maps[0], panels=tuple(one.panels[0]._replace(own=one) for one in maps))
+        else:
+            yield from figures
+
+
+def _drawn(subject: Subject, *, is_image: bool = False) -> Iterator[Figure]:
+    """`is_image` says that the numbers are known to be pixels, whatever their shape suggests."""
+    shape = subject.leaf.shape
+    if is_image:
+        yield from picture_figures(subject, Picture(1, shape[0], shape[1], math.prod(shape[2:]), 2))
+    elif is_series(subject.leaf):
+        yield series_figure(subject)
+    elif picture := next(filter(None, map(picture_of, subject.sides.values())), None):
+        yield from picture_figures(subject, picture)
+    else:
+        yield heatmap_figure(subject)
+
+
+def _text_figures(golden: Value, actual: Value, difference: Difference) -> Iterator[Words]:
+    place = place_of(difference.path)
+    if isinstance(difference, TextDifference):
+        yield words_figure(place, difference.golden, difference.actual)
+    elif isinstance(difference, Divergence):
+        yield words_figure(place, difference.golden_text, difference.actual_text)
+        path = child(difference.path, "tokens")
+        sides = (next(leaf for leaf in side.leaves if leaf.path == path).array() for side in (golden, actual))
+        was, now = (" ".join(map(str, side.tolist())) for side in sides)
+        yield words_figure(place, was, now, of_ids=True)
+
+
+def _of_one_side(value: Value, side: str) -> Iterator[Figure]:
+    if steps := sizes_figure(value, side):
+        yield steps
+    nodes = list(nodes_of(value.leaves)[""].walk())
+    yield from map(table_preview, islice((node for node in nodes if node.leaf.kind == "table"), _TABLES))
+    leaves = [
+        node.leaf
+        for node in nodes
+        if not (label_in(node.leaf.path) or _column_of(node) or (node.parent and node.parent.leaf.kind in _NOT_DRAWN))
+    ]
+    arrays = list(filter(_can_be_drawn, leaves))
+    for leaf in [*arrays[:1], *arrays[1:][-1:]] if steps else arrays[:_ARRAYS]:
+        yield from _drawn(Subject(place_of(leaf.path), {side: leaf}))
+    if len(leaves) > 1 and (numbers := [leaf for leaf in leaves if leaf.is_numeric and 0 < leaf.length <= _LISTED]):
+        yield numbers_preview(numbers, side)
+    texts = (node.leaf for node in nodes if node.leaf.kind == "text" and "@" not in node.leaf.path.rpartition(".")[2])
+    yield from (text_preview(place_of(leaf.path), leaf.text()) for leaf in islice(texts, _TEXTS))

@@ -1,1 +1,0 @@
-"""`snapshot verify`: check what a test run takes on trust."""
