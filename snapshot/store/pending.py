@@ -4,22 +4,55 @@ Every file has a unique name, so folders from several runs and machines can be m
 """
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
 from snapshot.errors import StoreError
-from snapshot.store.code import Code, parse_code
 from snapshot.store.files import make_pending_folder, refuse_links_out, replacing, writing
 from snapshot.store.model import Golden, Place, Recorded, folder_of
 from snapshot.store.reader import Store
 from snapshot.store.schema import is_digest
 from snapshot.store.writer import write_store
 from snapshot.text import encode
+
+_GIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class Commit(NamedTuple):
+    id: str | None  # None before the first commit.
+    digest: str | None  # That of its code with the changes applied. None if the clone lacked the commit.
+
+
+class Code(NamedTuple):
+    commits: tuple[Commit, ...]  # HEAD comes last. If that was a pull request's merge, its head comes first.
+    changes: tuple[tuple[str, str | None], ...]  # Each uncommitted file, with git's id of its content, or None if gone.
+    untracked: tuple[str, ...]  # The files and folders that git neither tracked nor ignored.
+
+
+def parse_code(stored: Any) -> Code:
+    """Return the code that a pending file describes. Raise ValueError, TypeError or KeyError if it is malformed."""
+    code = Code(
+        tuple(map(Commit._make, stored["commits"])),
+        tuple((name, content) for name, content in stored["changes"]),
+        tuple(stored["untracked"]),
+    )
+    git_ids = [*(commit.id for commit in code.commits), *(content for _, content in code.changes)]
+    well_formed = (
+        0 < len(code.commits) <= 2
+        and all(commit.digest is None or is_digest(commit.digest) for commit in code.commits)
+        and all(git_id is None or _GIT_ID.fullmatch(git_id) for git_id in git_ids)
+        and all(type(name) is str for name in (*dict(code.changes), *code.untracked))
+    )
+    if not well_formed:
+        raise ValueError("the code is malformed")
+    return code
 
 
 def node_hash(node: str) -> str:
@@ -43,8 +76,6 @@ class Leftovers:
     def clear(self, node: str, hardware: Collection[str]) -> None:
         for path in self._paths.get(node_hash(node), ()):
             if path.name.rsplit(".", 3)[0] in hardware:
-                from snapshot.store.files import writing
-
                 with writing(path):
                     path.unlink(missing_ok=True)
 
