@@ -1,20 +1,26 @@
 """How commands write to the terminal."""
 
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import repeat
 
 import click
 
-from snapshot.text import terminal_style, visible
+from snapshot.text import Styled, visible
+
+_COLOURS = {"caution": "yellow", "alarm": "red"}
+_ERASE_LINE_ABOVE = "\x1b[A\x1b[2K"
 
 
 def say(*lines: str) -> None:
     """Print lines. Any text from users must already have been escaped with `visible`."""
     for line in lines:
-        bold, colour = terminal_style(line)
-        # click drops the colours where the output is not a terminal.
-        click.echo(click.style(line, bold=bold or None, fg=colour) if bold or colour else line)
+        if isinstance(line, Styled):  # click drops the colours where the output is not a terminal.
+            click.secho(line, bold=line.style == "heading" or None, fg=_COLOURS.get(line.style))
+        else:
+            click.echo(line)
 
 
 def warn(*lines: str) -> None:
@@ -26,15 +32,20 @@ def warn(*lines: str) -> None:
 @contextmanager
 def progress(total: int | None = None) -> Iterator[Callable[[str], None]]:
     """Yield a function to call with the name of each step as it starts. It is silent unless stderr is a terminal."""
-    if not sys.stderr.isatty():
+    if total == 0 or not sys.stderr.isatty():
         yield lambda _: None
         return
-    # rich takes longer to import than many commands take to run.
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
-    name = TextColumn("{task.description}", markup=False)
-    with Progress(*columns, name, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
-        task = display.add_task("", total=total, completed=-1, visible=False)
-        yield lambda step: display.update(task, description=visible(step), advance=1, visible=True)
+    room = max(shutil.get_terminal_size().columns - 40, 10)  # A line that wraps cannot be drawn over.
+    with (
+        click.progressbar(
+            repeat(""),  # click wants steps to go through, or their number.
+            length=total,
+            show_eta=False,
+            show_pos=True,
+            item_show_func=lambda name: visible(name or "")[:room],
+            width=20,
+            file=sys.stderr,
+        ) as bar
+    ):
+        yield lambda name: bar.update(1, name)
+    click.echo(_ERASE_LINE_ABOVE, nl=False, err=True)

@@ -32,12 +32,6 @@ class Styled(str):
         return line
 
 
-def terminal_style(line: str) -> tuple[bool, str | None]:
-    """Return whether the line is bold, and its colour."""
-    style = line.style if isinstance(line, Styled) else None
-    return style == "heading", {"caution": "yellow", "alarm": "red"}.get(style or "")
-
-
 def visible(text: str) -> str:
     """Return the text as one line, with control, invisible and surrogate characters written as escapes."""
     if text.isascii() and text.isprintable():

@@ -1,4 +1,7 @@
-"""Options that several commands take."""
+"""What several commands share: options, and the configuration of the current folder.
+
+`snapshot update` runs pytest in its own process, where a conftest may have to come before numpy. So this imports none.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +10,10 @@ from typing import Any, TypeVar
 import click
 
 from snapshot.errors import OptionError
-from snapshot.project.config import Config
+from snapshot.output import warn
+from snapshot.project.config import Config, load_config
+from snapshot.project.roots import find_root, second_roots
+from snapshot.text import visible
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -30,6 +36,13 @@ def selection_options(command: _Command) -> _Command:
         help="Only goldens with this in their file, test, name or dtype, or under this node id. "
         "Join words with and, or, not and brackets. Can be repeated.",
     )(command)
+
+
+def find_config() -> Config:
+    """Return the configuration of the project that the current folder lies in."""
+    root = find_root(Path.cwd())
+    warn(*map(visible, second_roots(root)))
+    return load_config(root)
 
 
 def refuse_among_goldens(config: Config, output: Path | None) -> None:

@@ -1,7 +1,7 @@
 """Choose goldens or pending values with -k and --hardware."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from snapshot.errors import OptionError
 from snapshot.project.node_ids import filed_ids, is_under, paths_meant, split_node
-from snapshot.store.model import Golden, Place
+from snapshot.project.project import Project
+from snapshot.store.model import Golden, Place, Recorded
 from snapshot.store.pending import Pending
 from snapshot.text import matches, visible
 
@@ -48,6 +49,13 @@ class Selection:
         words = [f"{file}::{test}", node or "", visible(golden.key.name), golden.dtype]
         candidate = _Candidate(file, test, golden.key.dtype, node, words)
         return any(fits(candidate) for fits in self._matchers)
+
+    def goldens_in(self, project: Project) -> Iterator[Recorded]:
+        """Yield the selected goldens. The data of each can be read until the next is asked for."""
+        for path in project.store_paths():
+            if self.takes_hardware(path.stem):
+                with project.open_path(path) as store:
+                    yield from (Recorded(store.place, one) for one in store.goldens() if self.takes(store.place, one))
 
     def among(self, values: list[Pending]) -> list[Pending]:
         """Return the selected pending values. It is an error if there are some but none is selected.
