@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from snapshot.values.dtypes import FLOATS, FloatFormat, coarser
+from snapshot.values.dtypes import FLOATS, REALS, FloatFormat
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
@@ -35,6 +35,7 @@ class Default(NamedTuple):
     step: StepBound | None = None
 
 
+@cache
 def is_narrow(dtype: str) -> bool:
     """Return whether a dtype is narrower than float32. Kernels compute such numbers in float32, and round them once."""
     return FLOATS[dtype].eps > _FLOAT32
@@ -45,6 +46,7 @@ def noise_unit(dtype: str) -> float:
     return _FLOAT32 if FLOATS[dtype].eps >= _FLOAT32 else _SOLVER_NOISE
 
 
+@cache
 def check_default(dtype: str) -> Default:
     """Return the default for an array that `check` was given."""
     eps = FLOATS[dtype].eps
@@ -81,21 +83,18 @@ _FEW_BITS = FloatFormat(20, -126)
 def held_dtype(sides: Sequence[Leaf], named: str) -> str:
     """Return the narrowest dtype that holds the numbers of all sides: `named`, float32 or their own."""
     kind = sides[0].kind
-
-    def hold_only(dtype: str) -> bool:
-        return dtype != kind and _all(sides, partial(fits, FLOATS[dtype]))
-
-    if is_narrow(named) and hold_only(named):
+    if named != kind and is_narrow(named) and _all(sides, partial(fits, FLOATS[named])):
         return named
+    if FLOATS[kind].eps >= _FLOAT32 or not _all(sides, partial(fits, FLOATS["float32"])):
+        return kind
     # A round number like 19999.5 fits float32 without ever having been one.
-    if hold_only(coarser(kind, "float32")) and not _all(sides, lambda part: fits(_FEW_BITS, part) | (part % 0.5 == 0)):
-        return "float32"
-    return kind
+    return kind if _all(sides, lambda part: fits(_FEW_BITS, part) | (part % 0.5 == 0)) else "float32"
 
 
 def are_whole(sides: Sequence[Leaf]) -> bool:
     """Return whether all sides hold only whole numbers, although their dtype has room for fractions at that size."""
-    if not _all(sides, lambda part: part == np.rint(part)):
+    known = sides[-1].statistics if sides[-1].kind in REALS else None  # Of complex numbers, it has the magnitudes.
+    if (known and known.high and known.high % 1) or not _all(sides, lambda part: part == np.rint(part)):
         return False
     spare = 0
     for block in (block for side in sides for block in side.numbers()):

@@ -19,7 +19,16 @@ import numpy as np
 
 from snapshot.compare.defaults import check_default, is_narrow, noise_unit
 from snapshot.compare.tolerance import Tolerance
-from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, Witnesses, are_no_masks, is_residue_of, least_swamping
+from snapshot.compare.witnesses import (
+    BEYOND_WITNESSES,
+    MASK_FROM,
+    SWAMPED,
+    Witnesses,
+    are_no_masks,
+    is_residue_of,
+    largest,
+    least_swamping,
+)
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import finite_count, statistics_of
 from snapshot.values.stored_form import Array, stored_dtype
@@ -53,10 +62,11 @@ class _Slices:
 
     def __init__(self, axes: range, step: int, count: int, leaf: Leaf, numbers: Array | None = None) -> None:
         self.axes = axes
-        self.members = leaf.length // count if numbers is None else np.maximum(np.bincount(numbers), _ENOUGH)
-        dtype = np.promote_types(stored_dtype(leaf.kind), np.float32).type(0).real.dtype  # That of the blocks' sizes.
-        self.low, self.high = np.full((2, count), np.nan, dtype)
-        self.counted, self.swamped = np.zeros(count, dtype), np.zeros(count)
+        self.entries = leaf.length // count if numbers is None else np.bincount(numbers)
+        self.members = self.entries if numbers is None else np.maximum(self.entries, _ENOUGH)
+        # The smallest and the largest magnitude in each slice, masks aside.
+        self.low, self.high = (_not_a_number(leaf.kind).repeat(count) for _ in range(2))
+        self.masks, self.swamped = np.zeros(count), np.zeros(count)  # How many of each it has.
         self.swamping = np.zeros(count)  # The largest error of a swamped element.
         self._step, self._count, self._numbers = step, count, numbers
 
@@ -70,7 +80,7 @@ class _Slices:
             reduce.at(table, self._numbers[start : start + block.size], block)
             return
         if self._count == 1:
-            table[0] = reduce.reduce(block, initial=table[0])
+            reduce(table, reduce.reduce(block), out=table)
             return
         if self._step > 1:
             block = reduce.reduceat(block, np.maximum(np.arange(-(start % self._step), block.size, self._step), 0))
@@ -81,6 +91,13 @@ class _Slices:
         for at, run in ((first, head), (0, rounds), (0, rest[whole:])):
             if run.size:
                 reduce(table[at : at + run.size], run, out=table[at : at + run.size])
+
+
+@lru_cache
+def _not_a_number(kind: str) -> Array:
+    """Return one NaN of the dtype that the magnitudes of this kind's blocks have."""
+    found: Array = np.abs(np.full(1, np.nan, np.promote_types(stored_dtype(kind), np.float32)))
+    return found
 
 
 @lru_cache
@@ -117,12 +134,14 @@ class Parts:
 
     def add(self, start: int, sizes: Array, errors: Array, swamped: Array) -> None:
         """`swamped` has the positions of those elements."""
-        counted = are_no_masks(sizes, errors).astype(sizes.dtype)
-        sizes = sizes * counted / counted  # It is NaN for the others, which fmin and fmax pass over.
+        if not sizes[sizes.argmin()] or largest(sizes) >= MASK_FROM:
+            counted = are_no_masks(sizes, errors).astype(sizes.dtype)
+            sizes, masks = sizes * counted / counted, 1 - counted  # A mask's size is NaN, which fmin and fmax skip.
+            for slices in self._slices:
+                slices.gather(np.add, slices.masks, start, masks)
         for slices in self._slices:
             slices.gather(np.fmin, slices.low, start, sizes)
             slices.gather(np.fmax, slices.high, start, sizes)
-            slices.gather(np.add, slices.counted, start, counted)
             if swamped.size:
                 np.add.at(slices.swamped, numbers := slices.of(start + swamped), 1.0)
                 np.maximum.at(slices.swamping, numbers, errors[swamped].astype(np.float64))
@@ -130,7 +149,7 @@ class Parts:
     def has_small_run(self, sizes: Array) -> bool:
         is_small = sizes < _SMALL * self._tolerance.scale
         runs = is_small[: sizes.size - sizes.size % _ENOUGH].view(np.uint64)  # Each is the _ENOUGH booleans of a run.
-        return bool((runs == 0x0101010101010101).any() or is_small[-_ENOUGH:].all())
+        return bool(np.count_nonzero(runs == 0x0101010101010101)) or all(is_small[-_ENOUGH:].tolist())
 
     def finish(self, largest_error: float) -> None:
         for slices in self._slices:
@@ -143,38 +162,47 @@ class Parts:
     def _tables(self, slices: _Slices, largest_error: float) -> Iterator[tuple[Cause, Array]]:
         """Yield the cap of each slice, for each cause that some slice may have."""
         tolerance, is_wide = self._tolerance, not is_narrow(self._tolerance.precision)
-        most = np.maximum(slices.members / 2, _FEWEST if is_wide else _FEWEST + 1)
-        counts = slices.counted >= np.minimum(most, _ENOUGH)
-        if (is_small := counts & (slices.high < _SMALL * tolerance.scale)).any():
+        if np.count_nonzero(is_small := slices.high < _SMALL * tolerance.scale):
+            is_small &= self._have_enough(slices)
             # Inside a block in half precision, a small channel carries the noise of the large ones.
             little = SWAMPED if tolerance.step and not is_wide else math.sqrt(self._rtol)
             is_small &= ~self._is_residue(slices.high, slices.swamped > 1)
             yield "size", self._cap_by_size(slices.high, is_small, little * slices.high)
-        if (is_swamped := slices.swamped >= most).any():
+        if self._witnesses.swamped and (is_swamped := slices.swamped >= self._most(slices)).any():
             yield "swamped", np.where(is_swamped & ~self._is_residue(slices.swamping, is_swamped), 0, np.inf)
         # The share is a quarter in float32. float64's bound is mostly room for a solver's noise, so there it is less.
         variation = slices.high - slices.low
         caps = min(SWAMPED, 64 * math.sqrt(self._rtol)) * variation
-        if is_wide and (is_on_offset := counts & (variation < slices.low) & (caps < largest_error)).any():
+        if is_wide and np.count_nonzero(is_on_offset := caps < largest_error):
+            is_on_offset &= self._have_enough(slices) & (variation < slices.low)
             is_on_offset &= variation > self._flat(slices) * slices.high
             is_on_offset &= ~self._is_residue(slices.high, is_on_offset)
             two_ulp = np.maximum(2 * FLOATS[tolerance.precision].eps * slices.high, tolerance.least_move)
             yield "variation", np.where(is_on_offset, np.maximum(caps, two_ulp), np.inf)
 
+    def _most(self, slices: _Slices) -> Array:
+        """Return how many elements are most of each slice."""
+        found: Array = np.maximum(slices.members / 2, _FEWEST + is_narrow(self._tolerance.precision))
+        return found
+
+    def _have_enough(self, slices: _Slices) -> Array:
+        found: Array = slices.entries - slices.masks >= np.minimum(self._most(slices), _ENOUGH)
+        return found
+
     def _span_the_golden(self, whole: _Slices) -> None:
         """If only a few large numbers moved, the golden's statistics say how they vary."""
-        is_unknown = whole.counted[0] < _ENOUGH and not is_narrow(self._tolerance.precision)
+        is_unknown = self._golden.length - whole.masks[0] < _ENOUGH and not is_narrow(self._tolerance.precision)
         found = statistics_of(self._golden) if is_unknown else None
         if found and found.low and found.high and found.low * found.high > 0:
             whole.low[0], whole.high[0] = sorted((abs(found.low), abs(found.high)))
-            whole.counted[0] = finite_count(self._golden)
+            whole.masks[0] = self._golden.length - finite_count(self._golden)
 
     def _flat(self, slices: _Slices) -> float:
         """Return the variation, as a share of the size, that may be noise itself."""
         precision, flat = self._tolerance.precision, 8 * self._tolerance.measured_noise
         # Neighbours in noise are about a fifth of its range apart.
         steps = max(1.01, slices.members / 16) if not slices.axes and len(self._shape) == 1 else 0
-        if steps and self._shape[0] > 4 and self._witnesses.census().path <= steps * (slices.high - slices.low)[0]:
+        if steps and self._shape[0] > 4 and self._witnesses.census.path <= steps * (slices.high - slices.low)[0]:
             return max(flat, _FLAT_IF_SMOOTH * FLOATS[precision].eps)
         return max(flat, _FLAT * noise_unit(precision))
 
@@ -209,26 +237,26 @@ class Parts:
         is_first = np.append(True, starts[1:] != starts[:-1])
         run = starts[is_first] + np.arange(_ENOUGH)[:, None]
         sizes, errors = sizes[run], errors[run]
-        high, (second, largest) = sizes.max(axis=0), np.sort(errors, axis=0)[-2:]
+        high, (second, first) = sizes.max(axis=0), np.sort(errors, axis=0)[-2:]
         is_run = sizes.all(axis=0) & (np.count_nonzero(errors, axis=0) >= _ENOUGH / 2)
         is_small = is_run & (high < _SMALL * self._tolerance.scale)
         is_swamped = is_run & ((errors > least_swamping(self._tolerance, sizes)).sum(axis=0) >= _ENOUGH * 3 / 4)
-        is_even = largest < _BEYOND_NEIGHBOURS * second
+        is_even = first < _BEYOND_NEIGHBOURS * second
         is_small &= ~self._is_residue(high, is_small & is_even)
-        is_swamped &= ~self._is_residue(largest, is_swamped & is_even)
+        is_swamped &= ~self._is_residue(first, is_swamped & is_even)
         # A smooth curve is small wherever it crosses zero, so a run may carry more noise than a row or a column.
         caps = self._cap_by_size(high, is_small, np.minimum(SWAMPED * high, _BEYOND_NEIGHBOURS * second))
         numbers = np.cumsum(is_first) - 1
         return caps[numbers], is_swamped[numbers]
 
     def _cap_by_size(self, high: Array, among: Array, little: Array) -> Array:
-        noise = self._witnesses.census().noise_of_large if among.any() else 0.0
+        noise = self._witnesses.census.noise_of_large if among.any() else 0.0
         caps = np.maximum(2 * self._rtol * high, np.minimum(BEYOND_WITNESSES * noise, little))
         return np.where(among, np.maximum(caps, self._tolerance.least_move), np.inf)
 
     def _is_residue(self, high: Array, among: Array) -> Array:
         """Residue is about as large as the noise of the large elements, and moves every which way."""
-        if not among.any() or self._witnesses.moved_alike or not (census := self._witnesses.census()).has_negatives:
+        if not among.any() or self._witnesses.moved_alike or not (census := self._witnesses.census).has_negatives:
             return np.zeros_like(among)
         noise = census.noise_of_large
         if is_narrow(self._tolerance.precision):  # There, the large elements show their own rounding instead.

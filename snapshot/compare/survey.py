@@ -1,19 +1,23 @@
 """One pass over two float arrays, which gathers the evidence that the default and calibration weigh."""
 
-from collections.abc import Callable, Iterable
-from functools import cache
-
 import numpy as np
 
 from snapshot.compare.defaults import check_default, is_narrow
 from snapshot.compare.parts import Parts
 from snapshot.compare.tolerance import Tolerance
-from snapshot.compare.witnesses import BEYOND_WITNESSES, Census, Witnesses, is_residue_of, least_swamping
+from snapshot.compare.witnesses import (
+    BEYOND_WITNESSES,
+    Blocks,
+    Witnesses,
+    is_residue_of,
+    largest,
+    least_swamping,
+    sizes_and_errors,
+)
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
-Blocks = Callable[[], Iterable[tuple[int, Array, Array]]]  # It reads both arrays, and gives each block's start too.
 _UNEARNED, _BEYOND_LARGE = 64.0, 16.0  # In eps of the scale, and in multiples of the large elements' largest error.
 
 
@@ -24,21 +28,20 @@ class Survey:
         self._tolerance, self._eps = tolerance, FLOATS[tolerance.precision].eps
         # Unless its part varies little, an element that moved by less than this share of its size needs no evidence.
         self._rtol = check_default(tolerance.precision).largest
-        self._witnesses = Witnesses(tolerance, cache(lambda: _census(tolerance, blocks)))
+        self._witnesses = Witnesses(tolerance, blocks)
         self.parts = Parts(leaf, tolerance, self._witnesses)
         # Only the noise of the large elements earns a small one more than this. Half precision has no such room.
         self._unearned = np.inf if is_narrow(tolerance.precision) else _UNEARNED * self._eps * tolerance.scale
         self._unearned = max(self._unearned, 2 * tolerance.measured_noise * tolerance.scale, tolerance.least_move)
         largest_errors, standing_out = {}, set()  # By the start of each block.
         for start, golden, actual in blocks():
-            sizes, errors, is_finite = _sizes_and_errors(golden, actual)
-            swamped = at = np.flatnonzero(errors > self._rtol * sizes)
+            sizes, errors, is_finite = sizes_and_errors(golden, actual)
+            swamped = at = (errors > self._rtol * sizes).nonzero()[0]
             if at.size:
-                is_swamped = errors[at] > least_swamping(tolerance, sizes[at])
-                self._witnesses.add(golden[at], actual[at], sizes[at], errors[at], is_swamped)
-                swamped = at[is_swamped]
+                swamped = at[errors[at] > least_swamping(tolerance, sizes[at])]
+                self._witnesses.add(golden[at], actual[at], swamped.size)
             self.parts.add(start, sizes, errors, swamped)
-            largest_errors[start] = float(errors.max())
+            largest_errors[start] = largest(errors)
             has_suspect = at.size and (largest_errors[start] > self._unearned or self.parts.has_small_run(sizes))
             if not is_finite or swamped.size or has_suspect:
                 standing_out.add(start)
@@ -52,35 +55,21 @@ class Survey:
         witnesses, tolerance = self._witnesses, self._tolerance
         if is_narrow(tolerance.precision) or 4 * witnesses.swamped < length or witnesses.moved_alike:
             return None
-        census = witnesses.census()
+        census = witnesses.census
         if not (census.has_negatives and is_residue_of(census.noise_of_huge, tolerance.scale)):
             return None
         return BEYOND_WITNESSES * census.noise_of_huge / self._rtol
 
     def caps(self, start: int, golden: Array, actual: Array) -> Array:
         """Return how far the rest of the array allows each element of a block to move."""
-        sizes, errors, _ = _sizes_and_errors(golden, actual)
+        sizes, errors, _ = sizes_and_errors(golden, actual)
         caps = np.full(golden.size, np.inf, errors.dtype)
         share = self._eps if self.parts.caps_by_variation else self._rtol
         if (at := np.flatnonzero(errors > share * sizes)).size:
             caps[at] = self.parts.caps(start, sizes, errors, at)
         if (far := at[errors[at] > self._unearned + 2 * self._rtol * sizes[at]]).size:
-            earned = self._unearned + _BEYOND_LARGE * self._witnesses.census().noise_of_large
+            earned = self._unearned + _BEYOND_LARGE * self._witnesses.census.noise_of_large
             caps[far] = np.minimum(caps[far], earned + 2 * self._rtol * sizes[far])
         if (at := at[errors[at] > least_swamping(self._tolerance, sizes[at])]).size:
             caps[at] = np.minimum(caps[at], self._witnesses.caps(sizes[at], errors[at]))
         return caps
-
-
-def _census(tolerance: Tolerance, blocks: Blocks) -> Census:
-    return Census(tolerance, ((g, a, *_sizes_and_errors(g, a)[:2]) for _, g, a in blocks()))
-
-
-def _sizes_and_errors(golden: Array, actual: Array) -> tuple[Array, Array, bool]:
-    """Also return whether all are finite. What is not is no evidence, and counts as a zero that has not moved."""
-    sizes, errors = np.abs(golden), np.abs(actual - golden)
-    # A complex modulus can overflow although the error is finite.
-    if not (is_finite := bool(errors.max() < np.inf and (golden.dtype.kind != "c" or sizes.max() < np.inf))):
-        unknown = ~(np.isfinite(errors) & np.isfinite(sizes))
-        sizes[unknown] = errors[unknown] = 0
-    return sizes, errors, is_finite

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from snapshot.compare.defaults import StepBound, are_whole, check_default, held_dtype, step_default
 from snapshot.compare.options import Layer, path_matches, selects
@@ -62,6 +62,7 @@ class Tolerance(NamedTuple):
     absolute_rms: float | None = None  # A bound on the root mean square of |actual - golden|, which `rms=` gives.
     dtype: str = ""  # The dtype whose steps `ulps` counts, if that is not the array's own.
     up_to: str | None = None
+    is_for_ids: bool = False  # Whether it is tight because both sides hold only whole numbers.
     absent: int = 0  # The elements that only stand in for nulls. They count for neither `outliers` nor `rms=`.
 
     @property
@@ -85,6 +86,14 @@ class Tolerance(NamedTuple):
         if self.step and self.rms:
             return self._replace(rtol=self.rms, atol=self.rms * self.scale)
         return self._replace(atol=self.absolute_rms or 0.0) if self.atol == ANY_ERROR else self
+
+
+class _Shared(TypedDict):
+    """What a float leaf's tolerance has, wherever its bounds come from."""
+
+    outliers: int | float
+    dtype: str
+    up_to: str | None
 
 
 @dataclass
@@ -114,39 +123,47 @@ class Policy:
     def for_floats(self, golden: Leaf, actual: Leaf | None = None) -> Tolerance:
         layers, named = self._layers_for(golden), self.named_dtype(golden)
         layer, outliers = _deciding_layer(layers)
-        plain = Tolerance("", outliers=outliers, dtype=named, up_to=_flips(layers))
+        shared: _Shared = {"outliers": outliers, "dtype": named, "up_to": _flips(layers)}
         if layer and not layer.options.preset:
-            return _from_layer(layer, outliers)._replace(dtype=named, up_to=plain.up_to)
+            return _from_layer(layer, outliers)._replace(**shared)
         if (preset := layer or self.preset) and preset.options.preset == "torch":
             rtol, atol = _TORCH.get(COMPLEX_PARTS.get(named, named), (0.0, 0.0))
             source = f"torch's preset for {named}, from {preset.source}"
-            plain = plain._replace(source=source, rtol=rtol, atol=atol, scale=scale_of(golden, golden.kind))
+            plain = Tolerance(source, rtol, atol, scale=scale_of(golden, golden.kind), **shared)
         else:
-            plain = self._default(plain, [actual, golden] if actual else [golden])
-        return _calibrated(plain, None if plain.source == WHOLE else self._calibration(golden, layer), _widened)
+            plain = self._default([actual, golden] if actual else [golden], shared)
+        return _calibrated(plain, None if plain.is_for_ids else self._calibration(golden, layer), _widened)
 
-    def _default(self, plain: Tolerance, sides: list[Leaf]) -> Tolerance:
-        golden, named = sides[-1], plain.dtype
+    def _default(self, sides: list[Leaf], shared: _Shared) -> Tolerance:
+        golden, named = sides[-1], shared["dtype"]
         # A Python float in a trace, such as loss.item(), may have come from a tensor like those of its steps.
         held = held_dtype(sides, (self.traced_dtype if golden.kind == named == "float64" else "") or named)
         # A test's dtype parameter or a model's dtype says nothing about the timestamps or metrics beside its tensors.
-        is_stated = any(layer.options.dtype for layer in self.layers)
         is_double = FLOATS[held].eps < FLOATS["float32"].eps
-        dtype = held if is_double and not is_stated else coarser(held, named)
+        dtype = held if is_double and not any(layer.options.dtype for layer in self.layers) else coarser(held, named)
         if len(sides) > 1 and FLOATS[dtype].eps <= FLOATS["bfloat16"].eps and are_whole(sides):
             one_ulp = FLOATS[held if held in (named, self.traced_dtype) else golden.kind].eps
-            return plain._replace(source=WHOLE, rtol=one_ulp)
+            return Tolerance(WHOLE, one_ulp, is_for_ids=True, **shared)
         scale = scale_of(golden, held)
         if place := step_of(golden.path):
-            plain = plain._replace(is_repeated=place.identity[1] > 1 or place.series != place.name)
             source = f"the default for a trace in {dtype}"
             rtol, rms, step = step_default(dtype, finite_count(golden), is_result=place.name == RESULT)
         else:
             source, (rtol, rms, step) = f"the default for {dtype}", check_default(dtype)
             # A step of float8 is 12% or 25%. A result that is held in a wider dtype may take one only here and there.
-            rms = rtol / 4 if rtol > FLOATS["bfloat16"].eps and dtype != golden.kind and not plain.outliers else None
-        return plain._replace(
-            source=source, rtol=rtol, atol=rtol * scale, rms=rms, step=step, scale=scale, precision=dtype, held=held
+            is_widened = dtype != golden.kind and rtol > FLOATS["bfloat16"].eps
+            rms = rtol / 4 if is_widened and not shared["outliers"] else None
+        return Tolerance(
+            source,
+            rtol,
+            atol=rtol * scale,
+            rms=rms,
+            step=step,
+            scale=scale,
+            precision=dtype,
+            held=held,
+            is_repeated=place is not None and (place.identity[1] > 1 or place.series != place.name),
+            **shared,
         )
 
     def for_logprobs(self, golden: Leaf) -> Tolerance:

@@ -4,7 +4,9 @@ Noise does that to numbers that are small by chance, like a sum that nearly canc
 elements too, which are its witnesses. A tiny probability or a score that was set to zero has none.
 """
 
+import math
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from snapshot.compare.defaults import is_narrow
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
+
+Blocks = Callable[[], Iterable[tuple[int, Array, Array]]]  # It reads both arrays, and gives each block's start too.
 
 SWAMPED = 0.25
 BEYOND_WITNESSES = 4.0  # How many times as far as its witnesses an element may move.
@@ -27,8 +31,24 @@ _FAR_BELOW, _FAR_BELOW_IF_UNSIGNED = 2.0**-10, 2.0**-6  # What is below this sha
 _CROWD, _ALIKE = 8, 0.1  # So many swamped elements do not move in nearly the same way by chance.
 _FEW = 5  # So few numbers may all keep their bits on other kernels.
 _LEAST_RESIDUE = 1 / 64  # As a share of the noise of the large elements.
-_MASK_FROM = 999.0
+MASK_FROM = 999.0
+_MOST_WAITING = 1 << 12  # In elements.
 _EXPONENTS = 1100  # The powers of two that are told apart, on each side of 1.
+
+
+def sizes_and_errors(golden: Array, actual: Array) -> tuple[Array, Array, bool]:
+    """Also return whether all are finite. What is not is no evidence, and counts as a zero that has not moved."""
+    sizes, errors = np.abs(golden), np.abs(actual - golden)
+    # A complex modulus can overflow although the error is finite.
+    if not (is_finite := largest(errors) < math.inf and (golden.dtype.kind != "c" or largest(sizes) < math.inf)):
+        unknown = ~(np.isfinite(errors) & np.isfinite(sizes))
+        sizes[unknown] = errors[unknown] = 0
+    return sizes, errors, is_finite
+
+
+def largest(block: Array) -> float:
+    """On a short array, this takes a fifth of the time of `max`."""
+    return float(block[block.argmax()])
 
 
 def least_swamping(tolerance: Tolerance, sizes: Array) -> Array:
@@ -39,7 +59,7 @@ def least_swamping(tolerance: Tolerance, sizes: Array) -> Array:
 
 def are_no_masks(sizes: Array, errors: Array) -> Array:
     """A zero or a large number may be a mask or a fill value, unless it has moved."""
-    found: Array = (errors > 0) | ((sizes > 0) & (sizes < _MASK_FROM))
+    found: Array = (errors > 0) | ((sizes > 0) & (sizes < MASK_FROM))
     return found
 
 
@@ -51,18 +71,18 @@ def is_residue_of(noise: float, sizes: Array | float) -> Any:
 class Census:
     """What all elements together say. Only an array with a suspect needs it, so it takes a pass of its own."""
 
-    def __init__(self, tolerance: Tolerance, blocks: Iterable[tuple[Array, Array, Array, Array]]) -> None:
-        """`blocks` yields the numbers of both sides, the golden's sizes, and the errors."""
-        counts, largest = np.zeros(2 * _EXPONENTS), 0.0
+    def __init__(self, tolerance: Tolerance, blocks: Blocks) -> None:
+        counts, high = np.zeros(2 * _EXPONENTS), 0.0
         self.has_negatives = False  # Without them, as among probabilities, a cancellation is unlikely.
         self.noise_of_large = 0.0  # The largest error of an element of at least the typical size.
         self.noise_of_huge = 0.0  # The same for those that are thousands of times as large.
         self.noise_of_all = 0.0  # The largest error, beyond its own rounding, of an element that is not swamped.
         self.moved = 0
         self.path = 0.0  # The distances between neighbours, added up.
-        for golden, actual, sizes, errors in blocks:
+        for _, golden, actual in blocks():
+            sizes, errors, _ = sizes_and_errors(golden, actual)
             counts += np.bincount(_bins(sizes[sizes > tolerance.least_move]), minlength=counts.size)
-            largest = max(largest, float(sizes.max()))
+            high = max(high, largest(sizes))
             # Residue has either sign. A number that was just negated is no sign of it.
             is_negative = (golden.real < 0) | ((actual.real < 0) & (np.abs(actual + golden) > sizes / 8))
             self.has_negatives = self.has_negatives or bool((is_negative & are_no_masks(sizes, errors)).any())
@@ -73,47 +93,74 @@ class Census:
             self.moved += int(np.count_nonzero(errors))
             self.path += float(np.abs(np.diff(sizes[sizes > 0])).sum())
         self.counts = counts.cumsum()  # How many numbers lie between zero and each power of two.
-        terms = min(max(largest, _SMALLEST_TERMS * tolerance.scale), _LARGEST_TERMS * tolerance.scale)
+        terms = min(max(high, _SMALLEST_TERMS * tolerance.scale), _LARGEST_TERMS * tolerance.scale)
         self.residue = min(FLOATS[tolerance.precision].eps, FLOATS["float32"].eps) * terms
+
+
+class _Moves:
+    """What the elements that moved far say, without the others."""
+
+    def __init__(self, tolerance: Tolerance) -> None:
+        self._tolerance = tolerance
+        self.noise = np.zeros(2 * _EXPONENTS)  # The largest error of the witnesses of each size.
+        self.noisy = 0  # How many witnesses there are.
+        # The count, the sum and the sum of squares of the factors that swamped elements changed by, and of the shifts.
+        self.factors, self.shifts = np.zeros((2, 3))
+
+    def add(self, golden: Array, actual: Array) -> None:
+        sizes, errors = np.abs(golden), np.abs(actual - golden)
+        is_swamped = errors > least_swamping(self._tolerance, sizes)
+        noise = _beyond_rounding(self._tolerance, sizes, errors)
+        noisy = ~is_swamped & (noise > 0)
+        np.maximum.at(self.noise, _bins(sizes[noisy]), noise[noisy].astype(np.float64))
+        self.noisy += int(np.count_nonzero(noisy))
+        at = np.flatnonzero(is_swamped & (sizes > 0))
+        golden, actual = golden[at], actual[at]
+        for sums, changes in (self.factors, actual / golden), (self.shifts, (actual - golden) / self._tolerance.scale):
+            changes = changes.real.astype(np.float64).clip(-1000, 1000)
+            sums += changes.size, changes.sum(), np.square(changes).sum()
 
 
 class Witnesses:
     """Call `add` for each block, and then `caps`, both under np.errstate(all="ignore")."""
 
-    def __init__(self, tolerance: Tolerance, census: Callable[[], Census]) -> None:
-        self._tolerance, self.census = tolerance, census
-        self._eps = FLOATS[tolerance.precision].eps
-        self._noise = np.zeros(2 * _EXPONENTS)  # The largest error of the witnesses of each size.
-        # The count, the sum and the sum of squares of the factors that swamped elements changed by, and of the shifts.
-        self._factors, self._shifts = np.zeros((2, 3))
-        self.swamped = self._noisy = 0
+    def __init__(self, tolerance: Tolerance, blocks: Blocks) -> None:
+        self._tolerance, self._blocks = tolerance, blocks
+        self._weighed: _Moves | None = None
+        self._waiting: list[tuple[Array, Array]] = []  # Most arrays have no suspect, so these wait until one asks.
+        self._waiting_count = self.swamped = 0
 
-    def add(self, golden: Array, actual: Array, sizes: Array, errors: Array, is_swamped: Array) -> None:
+    def add(self, golden: Array, actual: Array, swamped: int) -> None:
         """Add the elements that moved by enough of their size to be swamped, or a witness to a peer."""
-        noise = _beyond_rounding(self._tolerance, sizes, errors)
-        noisy = ~is_swamped & (noise > 0)
-        np.maximum.at(self._noise, _bins(sizes[noisy]), noise[noisy].astype(np.float64))
-        self._noisy += int(np.count_nonzero(noisy))
-        if swamped := int(np.count_nonzero(is_swamped)):
-            self.swamped += swamped
-            at = is_swamped & (sizes > 0)
-            for sums, changes in (
-                (self._factors, actual / golden),
-                (self._shifts, (actual - golden) / self._tolerance.scale),
-            ):
-                changes = changes.real[at].astype(np.float64).clip(-1000, 1000)
-                sums += changes.size, changes.sum(), np.square(changes).sum()
+        self._waiting.append((golden, actual))
+        self._waiting_count += golden.size
+        self.swamped += swamped
+        if self._waiting_count > _MOST_WAITING:
+            self._moves()
+
+    def _moves(self) -> _Moves:
+        self._weighed = self._weighed or _Moves(self._tolerance)
+        if self._waiting:
+            golden, actual = map(np.concatenate, zip(*self._waiting, strict=True))
+            self._waiting, self._waiting_count = [], 0
+            self._weighed.add(golden, actual)
+        return self._weighed
+
+    @cached_property
+    def census(self) -> Census:
+        return Census(self._tolerance, self._blocks)
 
     def caps(self, sizes: Array, errors: Array) -> Array:
         """Return how far each of these swamped elements may move."""
-        tolerance, is_half = self._tolerance, is_narrow(self._tolerance.precision)
+        tolerance, moves = self._tolerance, self._moves()
+        eps, is_half = FLOATS[tolerance.precision].eps, is_narrow(tolerance.precision)
         # In half precision, noise shows on more elements than it swamps.
-        leeway = 0.0 if is_half and self._noisy < self.swamped else BEYOND_WITNESSES
-        reach = _bins(min(_REACH, 1 / (4 * self._eps)) * errors)
-        allowed: Array = leeway * np.maximum.accumulate(self._noise)[reach]
+        leeway = 0.0 if is_half and moves.noisy < self.swamped else BEYOND_WITNESSES
+        reach = _bins(min(_REACH, 1 / (4 * eps)) * errors)
+        allowed: Array = leeway * np.maximum.accumulate(moves.noise)[reach]
         if (errors <= allowed).all() and not self.moved_alike:
             return allowed
-        census = self.census()
+        census = self.census
         # These are its peers that stood still. Residue is often left as it was, so each other swamped one offsets two.
         still = census.counts[reach] - (sizes > 0) - 3 * (self.swamped - 1.0)
         may_be_residue = self._may_be_residue(sizes, errors, still)
@@ -121,16 +168,16 @@ class Witnesses:
         allowed += may_be_residue * (census.residue + leeway * census.noise_of_all * (still < _CROWD))
         if is_half and census.has_negatives and tolerance.is_repeated:
             # Such noise strikes few elements, so in a long run it now and then strikes one that has no witness.
-            allowed += self._eps * tolerance.scale
+            allowed += eps * tolerance.scale
         if self.moved_alike:
             # A function that saturates, such as GELU, may lose the end of its tail, but not most of the small numbers.
-            is_scaled = abs(self._factors[1]) > _ALIKE * self._factors[0] and _are_alike(self._factors, 1.0)
+            is_scaled = abs(moves.factors[1]) > _ALIKE * moves.factors[0] and _are_alike(moves.factors, 1.0)
             allowed[(sizes > 0) & ((still < 0) | is_scaled)] = 0
         return np.maximum(allowed, least_swamping(tolerance, sizes))
 
     def _may_be_residue(self, sizes: Array, errors: Array, still: Array) -> Array:
         """Return which swamped elements may be what is left where larger numbers cancel exactly."""
-        census = self.census()
+        census = self.census
         # Other kernels move more than the residue. Half precision hides that, and a few numbers may stay by chance.
         if is_narrow(self._tolerance.precision):
             is_alone = census.moved == 1 and (still.min() >= _CROWD or not census.has_negatives)
@@ -144,9 +191,9 @@ class Witnesses:
     @property
     def moved_alike(self) -> bool:
         """Whether the swamped elements were all zeroed, negated, scaled or shifted in the same way."""
-        if self._factors[0] < _CROWD:
+        if self.swamped < _CROWD or (moves := self._moves()).factors[0] < _CROWD:
             return False
-        return _are_alike(self._factors, 1.0) or _are_alike(self._shifts, self._shifts[1] / self._shifts[0])
+        return _are_alike(moves.factors, 1.0) or _are_alike(moves.shifts, moves.shifts[1] / moves.shifts[0])
 
 
 def _are_alike(sums: Array, unit: float) -> bool:
