@@ -13,7 +13,7 @@ _SLOW = (
         "tests/formats/test_v1_bare.py",
         "tests/importing/test_import.py",
     ),
-    *("tests/test_docs.py::test_examples_run", "tests/test_install.py", "tests/test_pull_request.py"),
+    *("tests/test_docs.py::test_examples_run", "tests/test_install.py"),
     "tests/test_false_passes.py",
 )
 
