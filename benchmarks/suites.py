@@ -19,6 +19,7 @@ class Tool:
     plugins: tuple[str, ...] = ("empty",)
     record: tuple[str, ...] = ()  # pytest's arguments for recording
     has_tolerance: bool = True
+    source: Path | None = None  # A folder with another version of this package.
 
 
 _EACH = "for name, array in zip(NAMES, arrays): "
@@ -36,13 +37,6 @@ NUMPY = Tool(
     "",
     _EACH + "np.save(f'goldens/{case}-{name}.npy', array) if RECORD else "
     "np.testing.assert_allclose(array, np.load(f'goldens/{case}-{name}.npy'), rtol=1e-5, atol=1e-5)",
-)
-# This times a check and the bare digest inside the process, once an earlier check has paid for the imports.
-TIMED = replace(
-    OURS,
-    check="import timeit, xxhash; snapshot.check(0); "
-    "runs = lambda: snapshot.check(arrays, name='a'), lambda: xxhash.xxh3_128_digest(arrays); "
-    "pathlib.Path('seconds').write_text(' '.join(str(timeit.timeit(run, number=1)) for run in runs))",
 )
 # These two check all of a test's arrays in one call, which is their quickest way.
 SYRUPY = Tool(
@@ -131,6 +125,7 @@ class Suite:
             "PYTHONDONTWRITEBYTECODE": "",  # or peers would be compiled again in every run
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": " ".join(f"-p {plugin}" for plugin in self.tool.plugins),
+            **({"PYTHONPATH": str(self.tool.source)} if self.tool.source else {}),
             **{name: str(value) for name, value in variables.items()},
         }
         log = self.folder.with_name(f"{self.folder.name}.log")
