@@ -78,7 +78,7 @@ def _merge_store(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:
         if not goldens and not ancestors:  # A driver cannot delete a file.
             raise StoreError("between them, the two sides delete all its goldens; run `snapshot resolve`")
         merged = Path(scratch, "merged.h5")
-        with merged.open("wb") as out:
+        with merged.open("w+b") as out:
             write_store(out, place, [goldens[key] for key in sorted(goldens)])
         stack.close()
         shutil.copyfile(_into_lfs(merged) if in_lfs else merged, ours)

@@ -13,9 +13,10 @@ from _pytest.skipping import Xfail, evaluate_xfail_marks
 from snapshot.errors import StoreError
 from snapshot.plugin.check import Checks, Problem
 from snapshot.plugin.run import run_of
-from snapshot.plugin.unused import may_check_in_teardown, unused_goldens
-from snapshot.plugin.unused_summary import unused_failure
+from snapshot.plugin.unused import may_check_in_teardown
+from snapshot.runs.evidence import unused_failure
 from snapshot.runs.outcome import Outcome, UnusedGolden, Use
+from snapshot.runs.unused import left_unused
 from snapshot.store.model import Place
 from snapshot.text import first_few, visible
 
@@ -167,9 +168,10 @@ class Attempt:
 
     def _look_for_unused(self) -> None:
         mode = self._run.mode
-        if mode.observes or mode.prunes or isinstance(self._raised, Mismatch) or not self._has_run_in_full():
+        if mode.observes or isinstance(self._raised, Mismatch) or not self._has_run_in_full():
             return
-        self._unused = list(unused_goldens(self.checks))
+        with self._run.lock:
+            self._unused = left_unused(self._item, self.checks.uses, self._run.lookup, self._run.machine)
         if mode.is_strict and (own := [one for one in self._unused if not one.is_borrowed and not one.is_shared]):
             self._raised = Mismatch(unused_failure(own))
             raise self._raised

@@ -15,8 +15,8 @@ from snapshot.plugin.strays import STRAYS, Strays
 from snapshot.plugin.summary import RunSummary
 from snapshot.project.config import load_config
 from snapshot.runs.collected import COLLECTED, CollectedTests
+from snapshot.runs.evidence import RunEvidence, WorkerEvidence
 from snapshot.runs.items import root_of
-from snapshot.runs.usage import RunEvidence, WorkerEvidence
 from snapshot.text import visible
 
 _SHORT_NAME = "golden_snapshot_short_name"
@@ -51,14 +51,14 @@ def pytest_configure(config: pytest.Config) -> None:
         named_hardware(), named_device()  # A mistake in either variable should stop the run at once.
     except SnapshotError as error:
         raise pytest.UsageError(visible(str(error))) from None
-    mode = config.stash[MODE] = mode_of(config)
+    config.stash[MODE] = mode_of(config)
     register = config.pluginmanager.register
     register(config.stash.setdefault(COLLECTED, CollectedTests(config)), "golden_snapshot_collected")
     register(config.stash.setdefault(STRAYS, Strays()), "golden_snapshot_strays")
     if hasattr(config, "workerinput"):
         register(WorkerEvidence(), "golden_snapshot_evidence")
     else:
-        register(evidence := RunEvidence(config, settings, counts=not mode.observes), "golden_snapshot_evidence")
+        register(evidence := RunEvidence(config, settings.goldens), "golden_snapshot_evidence")
         register(RunSummary(config, evidence), "golden_snapshot_summary")
         register(RootWarnings(settings.root), "golden_snapshot_roots")
 

@@ -9,7 +9,7 @@ import pytest
 
 from snapshot.plugin.sigterm import interrupt_on_sigterm
 from snapshot.project.config import Config
-from snapshot.runs.usage import IS_PRUNING
+from snapshot.runs.evidence import is_pruning
 
 
 class Mode(NamedTuple):
@@ -35,7 +35,7 @@ def mode_of(config: pytest.Config) -> Mode:
     if not option.goldens_update:
         if option.goldens_all or option.goldens_pending:
             raise pytest.UsageError("--goldens-all and --goldens-pending go with --goldens-update")
-        if IS_PRUNING in config.stash or getattr(config, "workerinput", {}).get("goldens_is_pruning"):
+        if is_pruning(config):
             return Mode(pending, prunes=True)
         return Mode(pending, is_strict=option.goldens_strict or config.stash[CONFIG].strict)
     interrupt_on_sigterm(config)

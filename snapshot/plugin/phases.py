@@ -71,10 +71,10 @@ def _follow_if_it_has_goldens(item: pytest.Item) -> bool:
     if _SNAPSHOT in item.stash or not _file_has(item, "goldens"):
         return False
     from snapshot.plugin.run import run_of
-    from snapshot.plugin.unused import has_goldens
+    from snapshot.runs.unused import has_goldens
 
     with suppress(SnapshotError):
-        if has_goldens(run_of(item.config), identity_of(item)):
+        if has_goldens(run_of(item.config).lookup, identity_of(item)):
             _start_attempt(item)
             return True
     return False

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,14 +17,14 @@ from snapshot.hardware.ids import ANY
 from snapshot.plugin.mode import CONFIG, MODE, Mode
 from snapshot.project.config import Config
 from snapshot.project.lookup import Lookup
-from snapshot.runs.collected import COLLECTED, CollectedTests, FileTests
+from snapshot.runs.collected import COLLECTED, CollectedTests
 from snapshot.runs.items import declared_device, file_of_item, node_of
 from snapshot.store.pending import Leftovers
 
 if TYPE_CHECKING:
     from snapshot.plugin.held import HeldValues
     from snapshot.project.project import Project
-    from snapshot.runs.renames import MoveFinder
+    from snapshot.runs.moves import MoveFinder
     from snapshot.store.code import Code
     from snapshot.store.pending import Pending
 
@@ -36,7 +36,6 @@ class Run:
         self.lookup = Lookup(config)
         self.machine = config.machine()
         self.lock = threading.RLock()  # A test may check from several threads, and an open store has one position.
-        self.tests_of = cache(lambda file: FileTests(config.root / file, collected.cases(file) or []))
         self._collected = collected
         self._leftovers: dict[str, list[Leftovers]] = {}
 
@@ -49,7 +48,7 @@ class Run:
 
     @cached_property
     def move_finder(self) -> "MoveFinder":
-        from snapshot.runs.renames import MoveFinder
+        from snapshot.runs.moves import MoveFinder
 
         return MoveFinder(self.lookup, self._collected)
 

@@ -10,10 +10,9 @@ import pytest
 from snapshot.hardware.ids import plain_id
 from snapshot.plugin.mode import CONFIG, MODE
 from snapshot.plugin.strays import fail_late
-from snapshot.plugin.unused_summary import unused_failure, unused_in_run, unused_lines
 from snapshot.project.config import Config
+from snapshot.runs.evidence import RunEvidence, unused_failure, unused_lines
 from snapshot.runs.outcome import Outcome, UnusedGolden, outcome_of
-from snapshot.runs.usage import RunEvidence
 from snapshot.text import Styled, counted, listed, matches, visible
 
 
@@ -65,10 +64,11 @@ class RunSummary:
         try:
             if self._outcomes:
                 self._settle(session.config, list(self._outcomes.values()))
-            if not self._interrupted and self._evidence.is_enough():
+            if not self._interrupted and self._evidence.is_full():
                 from snapshot.plugin.run import run_of
+                from snapshot.runs.unused import count_unused
 
-                self._lines += self._evidence.conclude(self._outcomes, run_of(session.config).lookup)
+                self._lines += count_unused(self._evidence, run_of(session.config).lookup)
                 self._lines += self._idle_rules(session.config.stash[CONFIG])
         except KeyboardInterrupt:
             self._lines.append("interrupted: each store is whole, old or new; run this again")
@@ -77,7 +77,7 @@ class RunSummary:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _unused(self) -> dict[str, list[UnusedGolden]]:
-        return unused_in_run(self._outcomes, self._evidence.ended_without_failing())
+        return {} if self._mode.prunes else self._evidence.unused()
 
     def _idle_rules(self, config: Config) -> list[str]:
         """Name the rules that matched nothing, except those for hardware that did not run."""

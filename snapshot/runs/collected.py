@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,10 +31,14 @@ class _Unfinished(Exception):
 
 
 class CollectedTests:
+    """A pytest plugin that sees what each collector found."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._passes_over_files = config.getoption("lf", False)
         self._children: dict[pytest.Collector, list[pytest.Item | pytest.Collector] | None] = {}
         self._files: dict[str, list[pytest.File]] = defaultdict(list)
+        # The tests of a file, or none unless it was collected cleanly. Ask only after collection has ended.
+        self.tests_of = cache(lambda file: FileTests(root_of(config) / file, self.cases(file) or []))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_make_collect_report(
@@ -88,6 +92,8 @@ COLLECTED = pytest.StashKey[CollectedTests]()
 
 
 class FileTests:
+    """The tests of one file, by their test id and by that id without its parameters."""
+
     def __init__(self, path: Path, cases: Sequence[CollectedTest]) -> None:
         self._path = path
         self.cases = cases

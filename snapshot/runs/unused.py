@@ -1,204 +1,266 @@
-"""Find the goldens that a run shows to be unused. A test that did not run or did not pass proves nothing.
+"""Find unused goldens: those that a test passed without, and those whose parameter, test or file is gone.
 
-Another machine may generate other tests from the same file, so a run speaks only for the hardware that it has.
+Each test finds its own with `left_unused`, and `RunEvidence.unused` concludes from all tests. Strict mode fails for
+those, and `find_unused` adds the ones that have no test. A test that did not run or did not pass proves nothing.
+Another machine may generate other tests from the same file, so a run is certain only of the hardware that it has.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Literal
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Literal, NamedTuple
 
-from snapshot.errors import OptionError, StoreError
-from snapshot.hardware.devices import Device, Machine
-from snapshot.hardware.ids import ANY
-from snapshot.project.lookup import Lookup
+import pytest
+
+from snapshot.errors import OptionError, SnapshotError, StoreError
+from snapshot.hardware.devices import Device, Machine, started_accelerator
+from snapshot.hardware.ids import ANY, backend_of
+from snapshot.hardware.provenance import is_from_other_device
 from snapshot.project.node_ids import without_parameters
-from snapshot.runs.collected import CollectedTest, FileTests, is_absent
-from snapshot.runs.outcome import Outcome
+from snapshot.project.project import Project
+from snapshot.runs.collected import COLLECTED, CollectedTest, FileTests, is_absent
+from snapshot.runs.evidence import RunEvidence, is_pruning, is_used, searched_paths
+from snapshot.runs.items import Identity, declared_device, declared_dtype, function_of, identity_of, parameters_of
+from snapshot.runs.outcome import UnusedGolden, Use
+from snapshot.store.listing import full_title
 from snapshot.store.model import Key, Place, all_stores
+from snapshot.text import counted
 
-# What each passing test did with goldens. The list is empty if it no longer uses the fixture.
-Passed = Mapping[str, Sequence[Outcome]]
 # What is gone: the test file, the test, one of its parameters, or the check of that name.
 Reason = Literal["file", "test", "parameter", "name"]
 
 
-Goldens = dict[Place, dict[Key, Reason]]
+class Unused(NamedTuple):
+    place: Place
+    key: Key
+    reason: Reason
+    is_certain: bool  # If not, no test here uses it, but one elsewhere may.
 
 
 @dataclass
-class Unused:
-    goldens: Goldens = field(default_factory=dict)
-    doubtful: Goldens = field(default_factory=dict)  # No test here uses these, but one elsewhere may.
-    moves: dict[str, str] = field(default_factory=dict)  # For a file that is gone, the name that it may have now.
+class UnusedInRun:
+    goldens: list[Unused] = field(default_factory=list)
+    new_files: dict[str, str] = field(default_factory=dict)  # For a file that is gone, the file that has its tests.
     errors: list[StoreError] = field(default_factory=list)  # One for each store that could not be judged.
 
-    @property
-    def count(self) -> int:
-        return sum(map(len, self.goldens.values()))
 
-    def named(self, takes_hardware: Callable[[str], bool]) -> "Unused":
-        """Return only the goldens of the hardware that the user named, with the doubtful ones counted as unused."""
-        places = [place for place in self.goldens | self.doubtful if takes_hardware(place.hardware)]
-        goldens = {place: self.goldens.get(place, {}) | self.doubtful.get(place, {}) for place in places}
-        return replace(self, goldens=goldens, doubtful={})
+def has_goldens(project: Project, test: Identity) -> bool:
+    """Return whether any hardware has a golden of this test."""
+    return any(project.keys_of(Place(test.file, owner), test.id) for owner in project.recorded_hardware(test.file))
 
 
-def find_unused(
-    lookup: Lookup, collected: Mapping[str, list[CollectedTest] | None], passed: Passed, in_scope: Callable[[str], bool]
-) -> Unused:
-    """Return the unused goldens.
+def left_unused(item: pytest.Item, uses: Sequence[Use], project: Project, machine: Machine) -> list[UnusedGolden]:
+    """Return the goldens that a test answers for, and that none of its checks asked for.
 
-    `collected` has None for a file that was not collected completely. `in_scope` says whether a missing file lies under
-    the paths that pytest searched.
+    Cases that differ only in their dtype or device share an id, so each answers for the goldens of its own. All of them
+    answer together for a golden of a dtype that no case has, and so do tests that a marker gives one id.
     """
-    config, unused = lookup.config, Unused()
+    if not (left := _not_asked_for(item, uses, project, machine)):
+        return []
+    dtype, names = declared_dtype(item), {use.name for use in uses}
+    file = os.path.relpath(item.path, item.config.invocation_params.dir)
+    dtype_counts = Counter((place, key.name) for place, key in left)
+    found = []
+    for (place, key), is_borrowed in sorted(left.items()):
+        has_this_dtype = dtype in ("", key.dtype)
+        if not has_this_dtype and key.name in names:
+            continue  # It is this test's check in another dtype, for which there may be no case on this machine.
+        cases = _on_this_device(item, item.config.stash[COLLECTED].tests_of(place.file).by_id.get(key.test, []), place)
+        answering = [case for case in cases if case.dtype in ("", key.dtype)] or cases
+        if has_this_dtype or any(case.nodeid == item.nodeid for case in answering):
+            # With `dtype=`, any case may have filed it. That is likely if its name exists in this dtype alone.
+            others = [case.nodeid for case in cases if case not in answering and dtype_counts[place, key.name] == 1]
+            functions = [f"{file}::{function}" for function in {function_of(item), *(case.function for case in cases)}]
+            golden = full_title(place, key), place.hardware, key.name, key.dtype
+            found.append(UnusedGolden(*golden, is_borrowed, len(cases) > 1, len(answering), others, functions))
+    return found
+
+
+def _not_asked_for(
+    item: pytest.Item, uses: Sequence[Use], project: Project, machine: Machine
+) -> dict[tuple[Place, Key], bool]:
+    """Return each golden under the test's id that it did not use, and whether it is borrowed.
+
+    For `snapshot prune`, the goldens of all other hardware count as borrowed.
+    """
+    test = identity_of(item)
+    found: dict[tuple[Place, Key], bool] = {}
+    with suppress(SnapshotError):  # It is for a check to report an unreadable store or an absent device.
+        own = {ANY, *_hardware_of_test(item, uses, machine)}
+        for other in set(project.recorded_hardware(test.file)) - own if is_pruning(item.config) else ():
+            with suppress(StoreError):
+                place = Place(test.file, other)
+                found |= {(place, key): True for key in project.keys_of(place, test.id)}
+        for hardware in sorted(own):
+            place, keys = _nearest_goldens(project, Place(test.file, hardware), test.id)
+            used = {(use.name, use.dtype) for use in uses if hardware in (use.hardware, ANY)}
+            for key in (key for key in keys if (key.name, key.dtype) not in used):
+                found[place, key] = place.hardware != hardware
+                # A golden for all hardware may come from a check that only one device makes.
+                if hardware == ANY and (store := project.find(place, key)):
+                    here = machine.in_use(declared_device(item))
+                    found[place, key] = is_from_other_device(store.golden(key).provenance, here)
+    return found
+
+
+def _hardware_of_test(item: pytest.Item, uses: Sequence[Use], machine: Machine) -> set[str]:
+    """Return the hardware that the test ran on. One that checked no value may have run on the accelerator in use."""
+    ran_on = {use.hardware for use in uses} - {ANY}
+    if ran_on and "device" not in parameters_of(item):
+        return ran_on
+    declared = machine.device(declared_device(item))
+    return set(filter(None, map(machine.id_for, (declared, declared or started_accelerator()))))
+
+
+def _nearest_goldens(project: Project, place: Place, test: str) -> tuple[Place, list[Key]]:
+    """Return the first store of this backend that has goldens of the test. On another, it may check other things."""
+    for owner in project.order_for(place):
+        if backend_of(owner) == backend_of(place.hardware):
+            store = Place(place.file, owner)
+            if keys := project.keys_of(store, test):
+                return store, keys
+    return place, []
+
+
+def _on_this_device(item: pytest.Item, cases: Sequence[CollectedTest], place: Place) -> list[CollectedTest]:
+    """Leave out the cases for other devices. Another function may use a golden for all hardware from any device."""
+    device = declared_device(item)
+    return [
+        case
+        for case in cases
+        if not device
+        or case.device in ("", device.kind)
+        or (place.hardware == ANY and case.function != function_of(item))
+    ]
+
+
+def count_unused(evidence: RunEvidence, project: Project) -> list[str]:
+    """Return the line that ends a full run, if there is something to prune."""
+    count = sum(golden.is_certain for golden in find_unused(evidence, project).goldens)
+    return [f"{counted(count, 'unused golden')}: see `snapshot prune`"] if count else []
+
+
+def find_unused(evidence: RunEvidence, project: Project) -> UnusedInRun:
+    """Return the unused goldens of the files that a run searched, or, with node ids, only those of its tests."""
+    config, root, found = evidence.config, project.config.root, UnusedInRun()
     stores: dict[Place, list[Key]] = {}
-    for path in all_stores(config.goldens):
+    has_only_node_ids = all("::" in argument for argument in config.args)
+    folders = {project.config.goldens / file.removesuffix(".py") for file in evidence.collected()}
+    for path in all_stores(project.config.goldens):
         try:
-            place, keys = lookup.keys_in(path)
-            stores[place] = list(keys)
+            if path.parent in folders or not has_only_node_ids:
+                place, stores[place] = project.keys_in(path)
         except StoreError as error:
-            unused.errors.append(error)
-    machine = config.machine()
-    tests = {file: FileTests(config.root / file, cases or []) for file, cases in collected.items()}
-    evidence_of = cache(lambda file: _FileEvidence(machine, tests[file], passed))
-    here = cache(lambda: _hardware_here(machine, passed))
-
+            found.errors.append(error)
+    run = _FinishedRun(evidence, project)
+    searched = searched_paths(config) if config.args_source == pytest.Config.ArgsSource.ARGS else [config.rootpath]
     for place, keys in stores.items():
-        if collected.get(place.file) is not None:
-            for key, reason in evidence_of(place.file).unused(place, keys).items():
-                may_exist = reason == "test" and tests[place.file].mentions(without_parameters(key.test))
-                is_certain = place.hardware in here() and not may_exist
-                (unused.goldens if is_certain else unused.doubtful).setdefault(place, {})[key] = reason
-        elif in_scope(place.file) and is_absent(config.root / place.file):
-            lacking = {file: one for file, one in tests.items() if Place(file, place.hardware) not in stores}
-            if successor := _successor(keys, lacking):
-                unused.moves[place.file] = successor
+        if has_only_node_ids:
+            found.goldens += run.of_named_tests(place, keys)
+        elif evidence.collected().get(place.file) is not None:
+            found.goldens += run.of_collected_file(place, keys)
+        elif any((root / place.file).is_relative_to(path) for path in searched) and is_absent(root / place.file):
+            lacking = [file for file in evidence.collected() if Place(file, place.hardware) not in stores]
+            if new_file := run.file_with_tests(keys, lacking):
+                found.new_files[place.file] = new_file
             # The rename of a file that never ran here may leave no sign here.
-            is_certain = not successor and any(Place(place.file, hardware) in stores for hardware in here())
-            (unused.goldens if is_certain else unused.doubtful)[place] = dict.fromkeys(keys, "file")
-    return unused
+            is_certain = not new_file and any(Place(place.file, hardware) in stores for hardware in run.hardware)
+            found.goldens += [Unused(place, key, "file", is_certain) for key in keys]
+    return found
 
 
-def find_unused_by_name(lookup: Lookup, collected: Mapping[str, list[CollectedTest] | None], passed: Passed) -> Unused:
-    """Return the unused goldens of the tests that passed, for a run that was given nothing but node ids.
+class _FinishedRun:
+    """Says what a run that has ended shows about the goldens of one store."""
 
-    A check that they no longer make here is probably gone on other hardware too, so its goldens there are doubtful.
-    """
-    unused, machine = Unused(), lookup.config.machine()
-    here = _hardware_here(machine, passed)
-    for file, cases in collected.items():
-        tests = FileTests(lookup.config.root / file, cases or [])
-        evidence = _FileEvidence(machine, tests, passed)
-        for place in [Place(file, hardware) for hardware in lookup.stores_of(file)]:
-            try:
-                for test in {case.id for case in tests.cases if case.nodeid in passed}:
-                    ran = [case.device for case in tests.by_id[test] if case.nodeid in passed]
-                    used = [one for device in ran for one in machine.in_use(Device(device) if device else None)]
-                    keys = lookup.keys_of(place, test)
-                    keys = [key for key in keys if not lookup.is_for_other_device(place, key, used)]
-                    certain = evidence.unused(place, keys) if place.hardware in here else {}
-                    for key in evidence.unchecked_here(test, keys, place.hardware):
-                        (unused.goldens if key in certain else unused.doubtful).setdefault(place, {})[key] = "name"
-            except StoreError as error:
-                unused.errors.append(error)
-    return unused
+    def __init__(self, evidence: RunEvidence, project: Project) -> None:
+        self._evidence = evidence
+        self._machine = project.config.machine()
+        self._passed = evidence.passed()
+        self._used_on = cache(evidence.used_on)
+        self._tests = cache(lambda file: FileTests(project.config.root / file, evidence.collected().get(file) or []))
+        self._ran_on = cache(self._hardware_of_function)
+        self._is_borrowed: dict[tuple[Place, Key], bool] = {}  # For each golden that its tests left unused.
+        for nodeid, goldens in evidence.unused().items():
+            for outcome in self._passed.get(nodeid, ()):
+                for one in goldens:
+                    name = Place(outcome.file, one.hardware), Key(outcome.test, one.name, one.dtype)
+                    self._is_borrowed[name] = one.is_borrowed and self._is_borrowed.get(name, True)
 
+    @cached_property
+    def hardware(self) -> set[str]:
+        """The hardware that this machine has shown itself to have. Goldens for "any" belong to all machines."""
+        used = {use.hardware for outcomes in self._passed.values() for outcome in outcomes for use in outcome.uses}
+        return (used | self._hardware_of_device("")) - {ANY}
 
-def _hardware_here(machine: Machine, passed: Passed) -> set[str]:
-    """Return the hardware that this machine has shown itself to have. Goldens for "any" belong to all machines."""
-    used = {use.hardware for outcomes in passed.values() for outcome in outcomes for use in outcome.uses}
-    return (used | _hardware_of(machine, "")) - {ANY}
-
-
-def _hardware_of(machine: Machine, device: str) -> set[str]:
-    with suppress(OptionError):
-        if hardware := machine.id_for(Device(device) if device else None):
-            return {hardware}
-    return set()
-
-
-def _successor(keys: Iterable[Key], files: Mapping[str, FileTests]) -> str | None:
-    """Return the file that has the most of these keys' tests, if it has at least half."""
-    functions = {without_parameters(key.test) for key in keys}
-    held = {file: count for file, tests in files.items() if (count := sum(map(tests.may_hold, functions)))}
-    best = max(held, key=held.__getitem__, default=None)
-    return best if best and 2 * held[best] >= len(functions) else None
-
-
-class _FileEvidence:
-    def __init__(self, machine: Machine, tests: FileTests, passed: Passed) -> None:
-        self._machine = machine
-        self._tests = tests
-        self._passed = passed
-        self._function_ran_on = cache(lambda function: self._ran_on(tests.by_function[function]))
-
-    def unused(self, place: Place, keys: Iterable[Key]) -> dict[Key, Reason]:
-        by_test: dict[str, list[Key]] = defaultdict(list)
+    def of_named_tests(self, place: Place, keys: Iterable[Key]) -> Iterator[Unused]:
+        """A check that a test no longer makes here is probably gone on other hardware too, so list that as well."""
         for key in keys:
-            by_test[key.test].append(key)
-        found: dict[Key, Reason] = {}
-        for test, own in by_test.items():
-            if test in self._tests.by_id:
-                found |= dict.fromkeys(self._unchecked(self._tests.by_id[test], own, place.hardware), "name")
-            elif reason := self._gone(without_parameters(test), place.hardware):
-                found |= dict.fromkeys(own, reason)
-        return found
+            is_borrowed = self._is_borrowed.get((place, key))
+            if is_borrowed is None or (is_borrowed and place.hardware == ANY):
+                continue
+            is_certain = not is_borrowed and place.hardware != ANY and self._have_all_passed(place, key)
+            yield Unused(place, key, "name", is_certain)
 
-    def _gone(self, function: str, hardware: str) -> Reason | None:
-        if function not in self._tests.by_function:
+    def of_collected_file(self, place: Place, keys: Iterable[Key]) -> Iterator[Unused]:
+        tests = self._tests(place.file)
+        for key in keys:
+            if reason := self._what_is_gone(place, key):
+                may_exist = reason == "test" and tests.mentions(without_parameters(key.test))
+                yield Unused(place, key, reason, place.hardware in self.hardware and not may_exist)
+
+    def file_with_tests(self, keys: Iterable[Key], files: Iterable[str]) -> str | None:
+        """Return the file that has the most of these keys' tests, if it has at least half."""
+        functions = {without_parameters(key.test) for key in keys}
+        held = {file: count for file in files if (count := sum(map(self._tests(file).may_hold, functions)))}
+        best = max(held, key=held.__getitem__, default=None)
+        return best if best and 2 * held[best] >= len(functions) else None
+
+    def _what_is_gone(self, place: Place, key: Key) -> Reason | None:
+        tests, function = self._tests(place.file), without_parameters(key.test)
+        if function not in tests.by_function:
             return "test"
-        return "parameter" if hardware in self._function_ran_on(function) else None
+        if key.test not in tests.by_id:
+            return "parameter" if place.hardware in self._ran_on(place.file, function) else None
+        if (place, key) in self._is_borrowed:
+            is_ours = place.hardware == ANY or not self._is_borrowed[place, key]
+            return "name" if is_ours and self._have_all_passed(place, key) else None
+        cases = self._cases(place, key)
+        is_dtype_gone = (
+            all(case.dtype not in ("", key.dtype) for case in cases)
+            and not is_used(place.hardware, self._used_on().get((place.file, *key), set()), is_borrowed=False)
+            and self._have_all_passed(place, key)
+            and place.hardware in self._hardware_of(cases)
+        )
+        return "parameter" if is_dtype_gone else None
 
-    def _unchecked(self, cases: list[CollectedTest], keys: list[Key], hardware: str) -> list[Key]:
-        """Return the keys that these tests certainly no longer check.
+    def _cases(self, place: Place, key: Key) -> list[CollectedTest]:
+        """Return the tests with a golden's id, except those for an accelerator if it is a CPU's, and vice versa."""
+        is_of_cpu = backend_of(place.hardware) == "cpu"
+        cases = self._tests(place.file).by_id.get(key.test, [])
+        return [one for one in cases if place.hardware == ANY or not one.device or (one.device == "cpu") == is_of_cpu]
 
-        The tests share an id, so they differ only in device or dtype, and any of them may check any name.
-        """
-        used = {
-            (use.name, use.dtype)
-            for case in cases
-            for outcome in self._passed.get(case.nodeid, ())
-            for use in outcome.uses
-            if hardware in (use.hardware, use.owner, ANY)
-        }
-        left = [key for key in keys if key[1:] not in used]
-        if not left or hardware not in self._ran_on(cases):
-            return []
-        is_certain = all(case.nodeid in self._passed or _is_for_other_device(case, hardware) for case in cases)
-        return left if is_certain else []
+    def _have_all_passed(self, place: Place, key: Key) -> bool:
+        """Any case may check any name in any dtype, so a golden is deleted only if all of them passed without it."""
+        cases = self._cases(place, key)
+        return bool(cases) and all(case.nodeid in self._passed for case in cases)
 
-    def unchecked_here(self, test: str, keys: list[Key], hardware: str) -> list[Key]:
-        """Return the keys that the cases of their dtype passed without, on that hardware or else on this one."""
-        cases = self._tests.by_id[test]
-        uses = [use for case in cases for outcome in self._passed.get(case.nodeid, ()) for use in outcome.uses]
-        if hardware != ANY:
-            own = [use for use in uses if hardware in (use.hardware, use.owner)]
-            uses = own if hardware in self._ran_on(cases) else [use for use in uses if use.hardware != ANY]
-        used, names = {(use.name, use.dtype) for use in uses}, {use.name for use in uses}
+    def _hardware_of_function(self, file: str, function: str) -> set[str]:
+        return self._hardware_of(self._tests(file).by_function[function])
 
-        def has_passed_without(key: Key) -> bool:
-            answering = [case for case in cases if case.dtype in ("", key.dtype)] or (
-                [] if key.name in names else cases
-            )
-            devices = {case.device for case in answering}
-            return bool(devices - {case.device for case in answering if case.nodeid not in self._passed})
-
-        return [key for key in keys if key[1:] not in used and has_passed_without(key)]
-
-    def _ran_on(self, cases: Iterable[CollectedTest]) -> set[str]:
+    def _hardware_of(self, cases: Iterable[CollectedTest]) -> set[str]:
         """Return the hardware on which these tests passed."""
         found = set()
         for case in cases:
             if case.nodeid in self._passed:
                 used = {use.hardware for outcome in self._passed[case.nodeid] for use in outcome.uses}
-                found |= {ANY, *(used - {ANY} or _hardware_of(self._machine, case.device))}
+                found |= {ANY, *(used - {ANY} or self._hardware_of_device(case.device))}
         return found
 
-
-def _is_for_other_device(case: CollectedTest, hardware: str) -> bool:
-    """Return whether the test is for an accelerator while `hardware` is a CPU, or the other way round."""
-    return hardware != ANY and bool(case.device) and (case.device == "cpu") != hardware.startswith("cpu")
+    def _hardware_of_device(self, kind: str) -> set[str]:
+        with suppress(OptionError):
+            if hardware := self._machine.id_for(Device(kind) if kind else None):
+                return {hardware}
+        return set()

@@ -1,0 +1,65 @@
+"""Recognise renames: a golden that is gone and one that is new have the same value."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from snapshot.project.node_ids import without_parameters
+from snapshot.store.model import Key, Place
+
+
+class Filed(NamedTuple):
+    """Where a golden is filed, and the digest of its value."""
+
+    place: Place
+    key: Key
+    digest: str
+
+
+class Gone:
+    """Goldens that are gone, indexed by what a rename may leave as it is. Their hardware is not looked at."""
+
+    def __init__(self, goldens: Iterable[Filed]) -> None:
+        self._by_trait: dict[Hashable, dict[Filed, None]] = defaultdict(dict)  # Each value is an ordered set.
+        for golden in goldens:
+            for trait in _traits(golden):
+                self._by_trait[trait][golden] = None
+
+    def origin_of(self, new: Filed) -> Filed | None:
+        """Return the golden that `new` most probably was, if any has its value."""
+        return next((old for trait in _traits(new) for old in self._by_trait.get(trait, ())), None)
+
+    def take_origins(self, added: list[Filed]) -> dict[Filed, Filed]:
+        """Give each added golden an origin of its own. The pairs that have the most in common are made first."""
+        origins: dict[Filed, Filed] = {}
+        for traits in zip(*map(_traits, added), strict=True):
+            for new, trait in zip(added, traits, strict=True):
+                if new not in origins and (alike := self._by_trait.get(trait)):
+                    origins[new] = old = next(iter(alike))
+                    for taken in _traits(old):
+                        del self._by_trait[taken][old]
+        return origins
+
+
+def find_renames(removed: Iterable[Filed], added: Iterable[Filed]) -> dict[Filed, Filed]:
+    """Return, for each added golden that has one, the removed golden of the same hardware that it was."""
+    by_hardware: dict[str, tuple[list[Filed], list[Filed]]] = defaultdict(lambda: ([], []))
+    for side, goldens in enumerate((removed, added)):
+        for golden in goldens:
+            by_hardware[golden.place.hardware][side].append(golden)
+    return {new: old for olds, news in by_hardware.values() for new, old in Gone(olds).take_origins(news).items()}
+
+
+def _traits(golden: Filed) -> list[Hashable]:
+    """Return what each kind of rename keeps besides the value, with the kind that keeps the most first."""
+    test, name, dtype = golden.key
+    function = without_parameters(test)
+    parameters = test.removeprefix(function)
+    kept = {
+        "file": (test, name),
+        "class": (function.rpartition("::")[2], parameters, name),
+        "check": (golden.place.file, test),
+        "function": (parameters, name),
+        "parameter": (name,),
+    }
+    return [(golden.digest, dtype, renamed, parts) for renamed, parts in kept.items()]
