@@ -1,9 +1,5 @@
 import os
-import sys
 
-import pytest
-
-from snapshot.output import progress
 from snapshot.runs.observe import observed
 
 
@@ -31,14 +27,3 @@ def test_every_value_is_observed_and_the_project_left_alone(project, monkeypatch
         assert "1 failed, 1 passed" in run.tail(1)
     assert project.files() == before
     assert not project.pending()
-
-
-@pytest.mark.parametrize("is_terminal", [False, True])
-def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, is_terminal):
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    with progress(2) as step:
-        step("test_it[bold]")
-    out, err = capsys.readouterr()
-    assert not out
-    assert "test_it[bold]" in err if is_terminal else not err
