@@ -12,6 +12,12 @@ from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array, kind_of, stored_dtype
 from snapshot.values.tree import CONTAINERS, Leaf, Node, leaf_of
 
+_MOST = 10_000  # Members are named one at a time, so a longer value goes without.
+_SHOWN = 3
+_WIDTH = 40
+_NAMES_SHOWN = 6
+_LABELLED = ("table", "series", "column", "labelled", "dataset", "quantity", "sparse", "image", "enum", "ordered")
+
 
 def aligned(golden: Node, actual: Node) -> tuple[Array, Leaf, Leaf]:
     """Return the indices that either side has, and each side's numbers at them."""
@@ -30,11 +36,6 @@ def _spread(data: Leaf, places: Array, length: int) -> Leaf:
     stored[places] = np.frombuffer(data.payload(), stored.dtype)
     # It is in the stored form already, so it is read as the dtype that holds it.
     return leaf_of(data.path, kind_of(stored.dtype) or data.kind, stored)._replace(kind=data.kind)
-
-
-_MOST = 10_000  # Members are named one at a time, so a longer value goes without.
-_SHOWN = 3
-_WIDTH = 40
 
 
 def forms_of(golden: Node, actual: Node) -> tuple[str, str]:
@@ -65,14 +66,11 @@ def _members(node: Node) -> list[str] | None:
     return [quoted(one.text(), _WIDTH) for one in items] if all(one.kind == "text" for one in items) else None
 
 
-# Such a check fails in any case. This only lets its failure say whether the numbers match.
-
-_LABELLED = ("table", "series", "column", "labelled", "dataset", "quantity", "sparse", "image", "enum", "ordered")
-_NAMES_SHOWN = 6
-
-
 def new_labels(golden: Leaf, actual: Node) -> tuple[str, ...]:
-    """If the golden is a bare array or collection, name what the actual has besides its numbers."""
+    """If the golden is a bare array or collection, name what the actual has besides its numbers.
+
+    Such a check fails in any case. This and `lined_up` only let its failure say whether the numbers match.
+    """
     if golden.kind in CONTAINERS and golden.kind not in ("sequence", "mapping", "record", "masked"):
         return ()
     items = actual.items()

@@ -15,6 +15,8 @@ _FLOAT32, _BFLOAT16 = FLOATS["float32"].eps, FLOATS["bfloat16"].eps
 # Iterative solvers stop long before float64's last bit, so its bounds count in this unit instead of in its eps. A trip
 # through float32 moves a number by thousands of them.
 _SOLVER_NOISE = 2.0**-37
+_SPARE_BITS = 4  # Real numbers seldom leave this many bits of fraction empty.
+_FEW_BITS = FloatFormat(20, -126)
 
 
 class StepBound(NamedTuple):
@@ -74,10 +76,6 @@ def step_default(dtype: str, count: int, *, is_result: bool) -> Default:
     # The ceilings keep the bounds meaningful where eps is as large as in float8.
     step = StepBound((0.2 + extra) * eps, dtype in ("float16", "bfloat16"))
     return Default(min(96 * eps, 0.75), min((0.9 + extra) * eps, 0.1), step)
-
-
-_SPARE_BITS = 4  # Real numbers seldom leave this many bits of fraction empty.
-_FEW_BITS = FloatFormat(20, -126)
 
 
 def held_dtype(sides: Sequence[Leaf], named: str) -> str:

@@ -14,8 +14,8 @@ from snapshot.compare.differences import (
     Divergence,
     StructureDifference,
     TextDifference,
-    array_difference,
 )
+from snapshot.compare.leaves import array_difference
 from snapshot.compare.tolerance import Policy, Tolerance
 from snapshot.values.generation import PARTS
 from snapshot.values.stored_form import Array

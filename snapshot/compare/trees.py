@@ -8,20 +8,16 @@ from snapshot.compare.differences import (
     ArrayDifference,
     Difference,
     StructureDifference,
-    TextDifference,
-    array_difference,
-    rounding_of,
 )
 from snapshot.compare.generations import generation_differences
-from snapshot.compare.options import Layer, Options
-from snapshot.compare.tolerance import Policy, Tolerance
-from snapshot.values.dtypes import FLOATS, INTEGERS
+from snapshot.compare.leaves import array_difference, leaf_difference, tolerance_of
+from snapshot.compare.tolerance import Policy
+from snapshot.values.dtypes import FLOATS
 from snapshot.values.labels import Labels, column_name
 from snapshot.values.paths import key_text, label_in
 from snapshot.values.tree import Leaf, Node, Value, nodes_of
 
 _KEYED = ("mapping", "ordered", "dataset", "table")  # A change in their length is reported as added and removed keys.
-_LABEL_ULPS = 4  # Coordinates are often computed, by linspace for one.
 
 
 def tree_differences(golden: Value, actual: Value, policy: Policy) -> list[Difference]:
@@ -31,7 +27,7 @@ def tree_differences(golden: Value, actual: Value, policy: Policy) -> list[Diffe
     """
     g, a = golden.leaves[0], actual.leaves[0]
     if g.kind in FLOATS and _same_form(g, a):  # The usual case is a single array, which needs no walk.
-        return [] if g.digest == a.digest or policy.ignores(g) else [_leaf_difference(g, a, policy, beside_floats=True)]
+        return [] if g.digest == a.digest or policy.ignores(g) else [leaf_difference(g, a, policy, beside_floats=True)]
     beside_floats = any(leaf.kind in FLOATS and not label_in(leaf.path) for leaf in golden.leaves)
     return list(_differences(nodes_of(golden.leaves)[g.path], nodes_of(actual.leaves)[a.path], policy, beside_floats))
 
@@ -47,7 +43,7 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
             yield from _differences(Node(old, None), Node(new, None), policy, beside_floats)
         return
     if not _same_form(g, a):
-        tolerance = _tolerance(g, None, policy, beside_floats) if a.kind == g.kind else None
+        tolerance = tolerance_of(g, None, policy, beside_floats) if a.kind == g.kind else None
         yield StructureDifference(g.path, g, a, tolerance=tolerance, forms=forms_of(golden, actual))
         if not g.kind == a.kind == "sequence":  # There, the items that both sides have are still worth comparing.
             return
@@ -59,7 +55,7 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
         yield entries
         return
     elif g.digest != a.digest:
-        yield _leaf_difference(g, a, policy, beside_floats, (Labels(golden), Labels(actual)))
+        yield leaf_difference(g, a, policy, beside_floats, (Labels(golden), Labels(actual)))
     elif {g.kind, a.kind} & {"ordered", "table"} and (order := _orders(golden, actual, policy)):
         gained = ("the order of its keys",) if g.kind == "mapping" else ()
         yield StructureDifference(g.path, g, a, order=order, gained=gained, hides_numbers=False)
@@ -123,39 +119,7 @@ def _entries_difference(golden: Node, actual: Node, policy: Policy, beside_float
         return StructureDifference(g.path, g, a)
     indices, was, now = aligned(golden, actual)
     labels = Labels(g_data, indices), Labels(a_data, indices)
-    return array_difference(was, now, _tolerance(was, now, policy, beside_floats), beside_floats, labels)
-
-
-def _leaf_difference(
-    golden: Leaf, actual: Leaf, policy: Policy, beside_floats: bool, labels: tuple[Labels, Labels] | None = None
-) -> Difference:
-    if golden.kind in ("text", "bytes"):
-        return TextDifference(golden.path, golden.text(), actual.text(), of_bytes=golden.kind == "bytes")
-    tolerance = _tolerance(golden, actual, policy, beside_floats)
-    difference = array_difference(golden, actual, tolerance, beside_floats, labels)
-    if difference.passed or not (precise := policy.precise_golden(golden, difference.tolerance)):
-        return difference
-    if rounding := rounding_of(difference.pair, precise):
-        return replace(difference, passed=rounding.passed, rounding=rounding, needs_other_setup=rounding.passed)
-    return difference
-
-
-def _tolerance(golden: Leaf, actual: Leaf | None, policy: Policy, beside_floats: bool) -> Tolerance:
-    if label_in(golden.path):
-        policy = _for_labels(golden, policy)
-    if golden.kind in FLOATS:
-        return policy.for_floats(golden, actual)
-    if golden.kind in INTEGERS or golden.kind == "bigint":
-        return policy.for_integers(golden, beside_floats=beside_floats)
-    return Tolerance("only numbers have a tolerance")
-
-
-def _for_labels(golden: Leaf, policy: Policy) -> Policy:
-    """What was meant for the numbers never loosens their index or coordinates. A path with an @ in it does."""
-    layers = [layer for layer in policy.layers if layer.options.exact or "@" in (layer.path or "").replace("@data", "")]
-    is_wide = golden.kind in FLOATS and FLOATS[golden.kind].eps <= FLOATS["float32"].eps
-    default = Layer(Options(ulps=_LABEL_ULPS if is_wide else 0), "the default for labels")
-    return replace(policy, layers=(*layers, default))
+    return array_difference(was, now, tolerance_of(was, now, policy, beside_floats), beside_floats, labels)
 
 
 def limit_total_outliers(differences: list[Difference]) -> tuple[Difference, ...]:

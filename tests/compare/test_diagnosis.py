@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from snapshot.compare.diagnosis import WHOLE, diagnose
+from snapshot.compare.diagnosis import diagnose
+from snapshot.compare.patterns import SMALL_ARRAY
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from support.values import report, value, verdict
@@ -62,7 +63,7 @@ BUGS = {
 
 
 def test_the_large_shape_is_sampled():
-    assert np.prod(SMALL) < WHOLE < np.prod(LARGE)
+    assert np.prod(SMALL) < SMALL_ARRAY < np.prod(LARGE)
 
 
 @pytest.mark.parametrize(
