@@ -16,7 +16,7 @@ _INVISIBLE = (
     r"[\x00-\x1f\x7f-\xa0\xad\u034f\u061c\u115f\u1160\u1680\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f"
     r"\u3000\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff9-\ufffb\ufffe\uffff\U000e0000-\U000e01ef]"
 )
-
+_NAMED = 8
 
 Style = Literal["heading", "caution", "alarm"]
 
@@ -79,6 +79,17 @@ def listed(lines: Sequence[str], most: int = 20) -> list[str]:
 
 def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
     return separator.join([*names[:most], *["..."] * (len(names) > most)])
+
+
+def some(names: Sequence[str], separator: str = ", ") -> str:
+    """Return the first few names, and a count of the others."""
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return separator.join(names[:_NAMED]) + more
+
+
+def cut(text: str, width: int) -> str:
+    """Shorten the text by removing its middle, since long names tend to differ at their ends."""
+    return text if len(text) <= width else f"{text[: width * 2 // 3]}...{text[-(width // 3 - 3) :]}"
 
 
 def encode(text: str) -> bytes:

@@ -10,26 +10,25 @@ import click
 from snapshot.errors import SnapshotError, unknown
 from snapshot.text import visible_lines
 
-# The summary of each subcommand. The subcommand itself is `command` in its module of `snapshot.commands`.
+# For each subcommand, the module in `snapshot.commands` that defines it as `command`, and its summary.
 _COMMANDS = {
-    "update": "Run the tests, and accept what is new or fails.",
-    "accept": "Make pending values the goldens.",
-    "reject": "Drop pending values.",
-    "review": "Step through pending values in the terminal.",
-    "import": "Make goldens of files, such as another plugin's references.",
-    "diff": "Show how goldens have changed, or how two files differ.",
-    "list": "List the goldens, by test and hardware.",
-    "show": "Print a golden, or write it to a file.",
-    "log": "Show the commits that moved a golden, and how far.",
-    "verify": "Check every stored byte and every listing.",
-    "prune": "List or delete goldens that no test uses.",
-    "move": "Follow a renamed file, class or test.",
-    "calibrate": "Measure harmless noise, and write tolerances from it.",
-    "flaky": "Find goldens that depend on chance or on test order.",
-    "resolve": "Settle a git conflict in stores, golden by golden.",
-    "init": "Set up git's drivers, and a GitHub workflow.",
+    "update": ("update", "Run the tests, and accept what is new or fails."),
+    "accept": ("accept", "Make pending values the goldens."),
+    "reject": ("reject", "Drop pending values."),
+    "review": ("review", "Step through pending values in the terminal."),
+    "import": ("importing.command", "Make goldens of files, such as another plugin's references."),
+    "diff": ("diff", "Show how goldens have changed, or how two files differ."),
+    "list": ("list", "List the goldens, by test and hardware."),
+    "show": ("show", "Print a golden, or write it to a file."),
+    "log": ("log", "Show the commits that moved a golden, and how far."),
+    "verify": ("verify", "Check every stored byte and every listing."),
+    "prune": ("prune", "List or delete goldens that no test uses."),
+    "move": ("move", "Follow a renamed file, class or test."),
+    "calibrate": ("calibrate.command", "Measure harmless noise, and write tolerances from it."),
+    "flaky": ("flaky.command", "Find goldens that depend on chance or on test order."),
+    "resolve": ("resolve", "Settle a git conflict in stores, golden by golden."),
+    "init": ("init", "Set up git's drivers, and a GitHub workflow."),
 }
-_FOLDERS = {"import": "importing.command", "calibrate": "calibrate.command", "flaky": "flaky.command"}
 
 
 class _UnusableInput(click.ClickException):
@@ -43,12 +42,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
             ctx.fail(str(unknown("command", cmd_name, _COMMANDS)))
-        command: click.Command = import_module(f"snapshot.commands.{_FOLDERS.get(cmd_name, cmd_name)}").command
+        module, _ = _COMMANDS[cmd_name]
+        command: click.Command = import_module(f"snapshot.commands.{module}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

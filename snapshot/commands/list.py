@@ -5,17 +5,37 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from snapshot.commands.options import selection_options
+from snapshot.commands.options import find_config, selection_options
 from snapshot.output import say
-from snapshot.project.config import Config, find_config
+from snapshot.project.project import Project
 from snapshot.project.selection import Selection
 from snapshot.report.records import golden_record, json_array
-from snapshot.store.model import Recorded, all_stores
-from snapshot.store.reader import open_store
+from snapshot.store.model import Recorded
 from snapshot.text import counted, first_few, table, visible
 
 
-def coverage_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
+@click.command("list")
+@selection_options
+@click.option("--json", "as_json", is_flag=True, help="Print an array with one object for each golden.")
+def command(keywords: tuple[str, ...], hardware: tuple[str, ...], as_json: bool) -> None:
+    """List the goldens: how many each test has on each hardware.
+
+    \b
+    Example:
+      snapshot list -k test_model --json
+    """
+    project = Project(find_config())
+    selection = Selection(keywords, hardware, project.config.root)
+    found = list(selection.goldens_in(project))
+    if as_json:
+        say(json_array(golden_record(*one) for one in found))
+    elif found:
+        say("\n".join(_table_lines(found)))
+    else:
+        say("no golden fits -k and --hardware" if selection else "no goldens yet; run `snapshot update`")
+
+
+def _table_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
     """Yield a table that counts goldens, with a row for each test and a column for each hardware."""
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     names: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
@@ -32,35 +52,3 @@ def coverage_lines(recorded: Sequence[Recorded]) -> Iterator[str]:
         ]
     )
     yield f"{counted(len(recorded), 'golden')} of {counted(len(tests), 'test')}"
-
-
-def list_goldens(config: Config, selection: Selection, *, as_json: bool) -> None:
-    found = list(selected_goldens(config, selection))
-    if as_json:
-        say(json_array(golden_record(*one) for one in found))
-    elif found:
-        say("\n".join(coverage_lines(found)))
-    else:
-        say("no golden fits -k and --hardware" if selection else "no goldens yet; run `snapshot update`")
-
-
-def selected_goldens(config: Config, selection: Selection) -> Iterator[Recorded]:
-    """Yield the selected goldens of the working tree. The data of each can be read until the next is asked for."""
-    for path in all_stores(config.goldens):
-        if selection.takes_hardware(path.stem):
-            with open_store(config.goldens, path) as store:
-                yield from (Recorded(store.place, one) for one in store.goldens() if selection.takes(store.place, one))
-
-
-@click.command("list")
-@selection_options
-@click.option("--json", "as_json", is_flag=True, help="Print an array with one object for each golden.")
-def command(keywords: tuple[str, ...], hardware: tuple[str, ...], as_json: bool) -> None:
-    """List the goldens: how many each test has on each hardware.
-
-    \b
-    Example:
-      snapshot list -k test_model --json
-    """
-    config = find_config()
-    list_goldens(config, Selection(keywords, hardware, config.root), as_json=as_json)

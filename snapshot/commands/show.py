@@ -2,20 +2,17 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import click
 
-from snapshot.commands.list import selected_goldens
-from snapshot.commands.options import refuse_among_goldens, selection_options
+from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
 from snapshot.errors import OptionError
 from snapshot.files.formats import write_file
 from snapshot.git.repository import CommitLookup
 from snapshot.loading import running_hardware
 from snapshot.output import say
-from snapshot.project.config import Config, find_config
-from snapshot.project.lookup import Lookup
+from snapshot.project.project import Project
 from snapshot.project.selection import Selection
 from snapshot.report.provenance import provenance_text
 from snapshot.store.files import replacing, writing
@@ -24,64 +21,6 @@ from snapshot.store.model import Recorded
 from snapshot.text import listed, size_text, visible
 
 _PRINTED = 4 << 20  # In bytes. A larger golden is summarised.
-
-
-def show(
-    config: Config, selection: Selection, test: str | None, name: str | None, rev: str | None, output: Path | None
-) -> None:
-    of_test = Selection((test,) if test else (), root=config.root)
-    with closing(Lookup(config) if rev is None else CommitLookup(config, rev)) as lookup:
-        found = []
-        for one in _selected(lookup, selection):
-            if name in (None, one.golden.key.name) and of_test.takes(*one):
-                found.append(one)
-                if not output:
-                    sys.stdout.writelines(f"{line}\n" for line in _lines(one))
-        if not found:
-            raise OptionError(f"no golden fits{f' in {rev}' if rev else ''}; `snapshot list` shows what is recorded")
-        if output:
-            _export(lookup, _only(lookup, found), output)
-
-
-def _selected(lookup: Lookup, selection: Selection) -> Iterator[Recorded]:
-    if not isinstance(lookup, CommitLookup):
-        yield from selected_goldens(lookup.config, selection)
-        return
-    for path in lookup.commit.blobs:
-        if selection.takes_hardware(path.stem):
-            with lookup.commit.open(path) as store:
-                yield from (Recorded(store.place, one) for one in store.goldens() if selection.takes(store.place, one))
-
-
-def _lines(found: Recorded) -> Iterator[str]:
-    place, golden = found
-    yield f"{visible(place.file)} on {place.hardware}"
-    yield provenance_text(golden.provenance)
-    yield from block_lines(golden, whole=golden.value.nbytes <= _PRINTED)
-    if golden.value.nbytes > _PRINTED:
-        suffix = "npz" if golden.value.leaves[1:] else "txt" if golden.value.label in ("text", "bytes") else "npy"
-        size = size_text(golden.value.nbytes)
-        yield f"this is a summary of {size}; for all of it, add --output golden.{suffix}, or call snapshot.load"
-
-
-def _only(lookup: Lookup, found: list[Recorded]) -> Recorded:
-    """Return the one golden that was selected. Among those of one key, it is the one that this machine would use."""
-    if len(found) > 1 and len({(one.place.file, one.golden.key) for one in found}) == 1:
-        by_hardware = {one.place.hardware: one for one in found}
-        if order := lookup.order(running_hardware(lookup.config), by_hardware):
-            return by_hardware[order[0]]
-    if len(found) > 1:
-        titles = listed([f"  {full_title(one.place, one.golden.key)}" for one in found])
-        raise OptionError("\n".join(["--output takes one golden; choose with NAME, -k or --hardware among:", *titles]))
-    return found[0]
-
-
-def _export(lookup: Lookup, found: Recorded, output: Path) -> None:
-    with writing(output):
-        output.parent.mkdir(parents=True, exist_ok=True)
-    with lookup.open(found.place) as store, replacing(output) as out:
-        write_file(output, store.golden(found.golden.key).value, out)
-    say(f"wrote {full_title(found.place, found.golden.key)} to {visible(str(output))}")
 
 
 @click.command("show")
@@ -115,4 +54,48 @@ def command(
         raise click.UsageError("name a test or a golden; `snapshot list` shows them")
     config = find_config()
     refuse_among_goldens(config, output)
-    show(config, Selection(keywords, hardware, config.root), test, name, rev, output)
+    selection, of_test = Selection(keywords, hardware, config.root), Selection((test or "",), root=config.root)
+    with Project(config) if rev is None else CommitLookup(config, rev) as project:
+        found = []
+        for one in selection.goldens_in(project):
+            if name in (None, one.golden.key.name) and of_test.takes(*one):
+                found.append(one)
+                if not output:
+                    sys.stdout.writelines(f"{line}\n" for line in _lines(one))
+        if not found:
+            raise OptionError(f"no golden fits{f' in {rev}' if rev else ''}; `snapshot list` shows what is recorded")
+        if output:
+            _export(project, _only(project, found), output)
+
+
+def _lines(found: Recorded) -> Iterator[str]:
+    place, golden = found
+    yield f"{visible(place.file)} on {place.hardware}"
+    yield provenance_text(golden.provenance)
+    yield from block_lines(golden, whole=golden.value.nbytes <= _PRINTED)
+    if golden.value.nbytes > _PRINTED:
+        suffix = "npz" if golden.value.leaves[1:] else "txt" if golden.value.label in ("text", "bytes") else "npy"
+        size = size_text(golden.value.nbytes)
+        yield f"this is a summary of {size}; for all of it, add --output golden.{suffix}, or call snapshot.load"
+
+
+def _only(project: Project, found: list[Recorded]) -> Recorded:
+    """Return the one golden that was selected. Among those of one key, it is the one that this machine would use."""
+    if len(found) > 1 and len({(one.place.file, one.golden.key) for one in found}) == 1:
+        by_hardware = {one.place.hardware: one for one in found}
+        if order := project.order(running_hardware(project.config), by_hardware):
+            return by_hardware[order[0]]
+    if len(found) > 1:
+        titles = listed([f"  {full_title(one.place, one.golden.key)}" for one in found])
+        raise OptionError("\n".join(["--output takes one golden; choose with NAME, -k or --hardware among:", *titles]))
+    return found[0]
+
+
+def _export(project: Project, found: Recorded, output: Path) -> None:
+    with writing(output):
+        output.parent.mkdir(parents=True, exist_ok=True)
+    with project.open(found.place) as store, replacing(output) as out:
+        write_file(output, store.golden(found.golden.key).value, out)
+    say(f"wrote {full_title(found.place, found.golden.key)} to {visible(str(output))}")
+
+

@@ -1,7 +1,12 @@
-"""Read `[tool.snapshot]` in pyproject.toml. Every pytest run does this, so the module must not import numpy."""
+"""Read `[tool.snapshot]` in pyproject.toml.
+
+Every pytest run does this, so the module imports neither numpy nor a library for validation. People write this table by
+hand, and each error tells them what to write instead.
+"""
 
 import os
 import re
+import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +18,7 @@ from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, Machine, parse_device
 from snapshot.hardware.ids import ANY, BACKENDS, is_id, parse_any, plain_id
 from snapshot.hardware.separation import parse_separation
-from snapshot.project.roots import PENDING, find_root, second_roots
+from snapshot.project.roots import PENDING, find_root, is_our_name, second_roots
 from snapshot.text import matches, visible
 from snapshot.values.dtypes import dtype_name, dtype_pattern
 
@@ -75,7 +80,7 @@ def load_config(root: Path) -> Config:
     with _prefix_errors(str(path)):
         tool = _typed("tool", read_toml(path).get("tool", {}), dict, "a table")
         for other in tool:
-            if other != "snapshot" and other.lower().replace("_", "-") in ("snapshot", "golden-snapshot"):
+            if other != "snapshot" and is_our_name(other):
                 raise OptionError(f"[tool.{other}] is not read; call it [tool.snapshot]")
         table = _typed("tool.snapshot", tool.get("snapshot", {}), dict, "a table")
         for key in table:
@@ -110,8 +115,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise OptionError(f"cannot be read: {error.strerror}") from None
     except UnicodeError:
         raise OptionError("it is not in UTF-8, as TOML must be; save it in that encoding") from None
-    import tomllib
-
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -4,6 +4,7 @@ That is pytest's rootdir, unless the rootdir is only a subfolder of a project wi
 """
 
 import os
+import tomllib
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -83,6 +84,11 @@ def second_roots(root: Path, files: Collection[str] = ()) -> Iterator[str]:
             )
 
 
+def is_our_name(tool: str) -> bool:
+    """Return whether a table under [tool] in pyproject.toml is meant for this plugin, however it is spelled."""
+    return tool.lower().replace("_", "-") in ("snapshot", "golden-snapshot")
+
+
 def _rootdir(start: Path) -> Path:
     """Return the rootdir that pytest would choose. If no file marks one, use the nearest folder with goldens."""
     folders = [start, *start.parents]
@@ -122,11 +128,9 @@ def _table(folder: Path) -> dict[str, Any] | None:
         return None
     if b"snapshot" not in data.lower():
         return None
-    import tomllib
-
     try:
         tools = tomllib.loads(data.decode("utf-8-sig")).get("tool", {})
-        names = [name for name in tools if name.lower().replace("_", "-") in ("snapshot", "golden-snapshot")]
+        names = [name for name in tools if is_our_name(name)]
         return dict(tools[names[0]]) if names else None
     except (ValueError, TypeError, AttributeError):
         return {}

@@ -14,6 +14,8 @@ from snapshot.store.model import Golden, Place, Recorded
 from snapshot.store.pending import Pending
 from snapshot.text import matches, visible
 
+_OPERATOR = re.compile(r"(?<![^\s)])(and|or|not)(?![^\s(])")
+
 
 class _Candidate(NamedTuple):
     """The parts of a golden that -k is matched against."""
@@ -78,79 +80,67 @@ class Selection:
 
     @cached_property
     def _matchers(self) -> list[_Matcher]:
-        return [_Expression(keyword, self.root).parse() for keyword in self.keywords]
+        return [_matcher(keyword, self.root) for keyword in self.keywords]
 
 
-class _Expression:
-    """A parser for the text of one -k option."""
-
-    def __init__(self, keyword: str, root: Path) -> None:
-        self._keyword = keyword
-        self._root = root
-
-    def parse(self) -> _Matcher:
-        text = visible(self._keyword).strip()
-        # A parameter's id may hold anything, "or" and brackets included.
-        is_node = re.fullmatch(r"(?!not |\()[^\[]*\.py::[^\s\[]+\[.*\]", text)
-        if is_node and not re.search(r" (and|or) .*\.py::", text):
-            return self._term(text)
-        return self._parse(text)
-
-    def _parse(self, text: str) -> _Matcher:
-        """Parse an expression. As in pytest, `not` binds tightest, then `and`, then `or`.
-
-        Words with no operator between them are searched for as one text.
-        """
-        outer = _mask_brackets(text)
-        operators = [*re.finditer(r"(?<![^\s)])(and|or|not)(?![^\s(])", outer or text)]
-        if outer is None and operators:
-            raise OptionError(
-                f"-k {self._keyword!r} has a bracket without its partner; close it, or give a shorter text"
-            )
-        for word, combine in (("or", any), ("and", all)):
-            if cuts := [end for found in operators if found[0] == word for end in found.span()]:
-                ends = [0, *cuts, len(text)]
-                parts = [self._operand(text[start:stop]) for start, stop in zip(ends[::2], ends[1::2], strict=True)]
-                return _joined(combine, parts)
-        if operators and operators[0].start() == 0:
-            opposite = self._operand(text.removeprefix("not"))
-            return lambda golden: not opposite(golden)
-        if outer and re.fullmatch(r"\(_+\)", outer):
-            return self._operand(text[1:-1])
-        return self._term(text)
-
-    def _operand(self, text: str) -> _Matcher:
-        if not text.strip():
-            raise OptionError(
-                f"-k {self._keyword!r} lacks a word beside and, or, not; write it like 'logits and not float16'"
-            )
-        return self._parse(text.strip())
-
-    def _term(self, term: str) -> _Matcher:
-        path, test = split_node(term)
-        files = set(paths_meant(path, self._root).values()) if path.endswith(".py") else set()
-        if ".py::" not in term:
-            # A backslash between two names may be that of a Windows path.
-            texts = {term.lower(), re.sub(r"(?<=\w)\\(?=\w)", "/", term.lower())}
-            return lambda golden: (
-                golden.file in files or any(text in word.lower() for text in texts for word in golden.words)
-            )
-        readings = filed_ids(test)
-
-        def fits(golden: _Candidate) -> bool:
-            if golden.file not in files:
-                return False
-            if is_under(golden.test, test):
-                return True
-            if golden.node:
-                return is_under(split_node(golden.node)[1], test)
-            return any(one.test == golden.test and one.dtype in (None, golden.key_dtype) for one in readings)
-
-        return fits
+def _matcher(keyword: str, root: Path) -> _Matcher:
+    """Read the text of one -k. pytest's parser would not do, since names and ids may hold spaces and brackets."""
+    text = visible(keyword).strip()
+    # A parameter's id may hold anything, "or" and brackets included.
+    if re.fullmatch(r"(?!not |\()[^\[]*\.py::[^\s\[]+\[.*\]", text) and not re.search(r" (and|or) .*\.py::", text):
+        return _node_id(text, root)
+    try:
+        return _expression(text, root) if text else _words(text, root)
+    except OptionError as error:
+        raise OptionError(f"-k {keyword!r} {error}") from None
 
 
-def _joined(combine: Callable[[Iterable[bool]], bool], parts: list[_Matcher]) -> _Matcher:
-    return lambda golden: combine(part(golden) for part in parts)
+def _expression(text: str, root: Path) -> _Matcher:
+    """As in pytest, `not` binds tightest, then `and`, then `or`. Words with no operator between them are one text."""
+    if not (text := text.strip()):
+        raise OptionError("lacks a word beside and, or, not; write it like 'logits and not float16'")
+    outer = _mask_brackets(text)
+    operators = list(_OPERATOR.finditer(outer or text))
+    if outer is None and operators:
+        raise OptionError("has a bracket without its partner; close it, or give a shorter text")
+    for word, combine in (("or", any), ("and", all)):
+        if cuts := [end for found in operators if found[0] == word for end in found.span()]:
+            ends = [0, *cuts, len(text)]
+            sides = [_expression(text[start:stop], root) for start, stop in zip(ends[::2], ends[1::2], strict=True)]
+            return _combined(combine, sides)
+    if operators and operators[0].start() == 0:
+        opposite = _expression(text.removeprefix("not"), root)
+        return lambda golden: not opposite(golden)
+    if outer and re.fullmatch(r"\(_+\)", outer):
+        return _expression(text[1:-1], root)
+    return _node_id(text, root) if ".py::" in text else _words(text, root)
+
+
+def _combined(combine: Callable[[Iterable[bool]], bool], sides: list[_Matcher]) -> _Matcher:
+    return lambda golden: combine(side(golden) for side in sides)
+
+
+def _words(text: str, root: Path) -> _Matcher:
+    files = set(paths_meant(text, root).values()) if text.endswith(".py") else set()
+    # A backslash between two names may be that of a Windows path.
+    spellings = {text.lower(), re.sub(r"(?<=\w)\\(?=\w)", "/", text.lower())}
+    return lambda golden: golden.file in files or any(one in word.lower() for one in spellings for word in golden.words)
+
+
+def _node_id(node: str, root: Path) -> _Matcher:
+    path, test = split_node(node)
+    files, readings = set(paths_meant(path, root).values()), filed_ids(test)
+
+    def fits(golden: _Candidate) -> bool:
+        if golden.file not in files:
+            return False
+        if is_under(golden.test, test):
+            return True
+        if golden.node:
+            return is_under(split_node(golden.node)[1], test)
+        return any(one.test == golden.test and one.dtype in (None, golden.key_dtype) for one in readings)
+
+    return fits
 
 
 def _mask_brackets(text: str) -> str | None:

@@ -1,28 +1,32 @@
 """The tolerances.toml beside the stores of a test file, which holds what `snapshot calibrate` measured."""
 
-import math
 import re
+import sys
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from snapshot.errors import StoreError, unknown
+import msgspec
+
+from snapshot.errors import StoreError
 from snapshot.hardware.ids import is_id
+from snapshot.store.files import refuse_links_out, remove_empty_folders, replacing, writing
 from snapshot.store.model import Key, Place, folder_of
 from snapshot.text import visible
 from snapshot.values.statistics import Deviation
 
-FORMAT_VERSION = 1
-
+_NAME = "tolerances.toml"
+_FORMAT_VERSION = 1
 _HEAD = f"""\
 # Written by `snapshot calibrate`. Tolerances in tests and in pyproject.toml win over these.
 # `same` is the bound on the setup that recorded the golden, `other` on any other, and `noise` was measured.
 # Figures are of |actual - golden| / (|golden| + scale); for log-probabilities, of |actual - golden|.
-format_version = {FORMAT_VERSION}
+format_version = {_FORMAT_VERSION}
 """
-ADVICE = "mend it, restore it from git, or delete it and run `snapshot calibrate`"
+_ADVICE = "mend it, restore it from git, or delete it and run `snapshot calibrate`"
 
 
 class Noise(NamedTuple):
@@ -53,128 +57,12 @@ class Entry:
         return self.key, self.hardware, self.path
 
 
-def tolerances_text(entries: Iterable[Entry]) -> str:
-    ordered = sorted(entries, key=lambda entry: entry.identity)
-    return _HEAD + "".join(f"{line}\n" for entry in ordered for line in _lines(entry))
-
-
-def _lines(entry: Entry) -> Iterator[str]:
-    yield "\n[[tolerance]]"
-    texts = {**entry.key._asdict(), "path": entry.path, "hardware": entry.hardware, "digest": entry.digest}
-    yield from (f"{name} = {_quoted(text)}" for name, text in texts.items() if text or name not in ("dtype", "path"))
-    yield f"same = {{ {_figures(entry.same)} }}"
-    yield f"other = {{ {_figures(entry.other)} }}"
-    yield "noise = ["
-    for noise in entry.noise:
-        source = f"on = {_quoted(noise.machine)}" + (f", run = {_quoted(noise.run)}" if noise.run else "")
-        yield f'    {{ setup = "{"same" if noise.same_setup else "other"}", {_figures(noise.measured)}, {source} }},'
-    yield "]"
-
-
-def _figures(figures: Deviation) -> str:
-    return ", ".join(f"{name} = {figure!r}" for name, figure in figures._asdict().items() if figure is not None)
-
-
-def _quoted(text: str) -> str:
-    """Return text as a TOML value.
-
-    TOML cannot hold a lone surrogate, so such text becomes a list of texts and code points.
-    """
-    if len(pieces := re.split("([\ud800-\udfff])", text)) > 1:
-        return f"[{', '.join(str(ord(piece)) if at % 2 else _quoted(piece) for at, piece in enumerate(pieces))}]"
-    text = text.replace("\\", "\\\\").replace('"', '\\"')
-    if visible(text) != text:
-        text = "".join(letter if visible(letter) == letter else f"\\U{ord(letter):08x}" for letter in text)
-    return f'"{text}"'
-
-
-def parse_tolerances(data: bytes, origin: str) -> list[Entry]:
-    import tomllib
-
-    where = ""
-    try:
-        table = tomllib.loads(data.decode("utf-8-sig"))
-        version = table.get("format_version")
-        if type(version) is not int or version < 1:
-            raise ValueError("it has no format_version")
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                f"{origin} has format version {version}, which is newer than version {FORMAT_VERSION} "
-                "that this release reads; upgrade golden-snapshot"
-            )
-        entries = {}
-        for number, given in enumerate(_list(_table(table, (), ("format_version", "tolerance")), "tolerance"), 1):
-            where = f"[[tolerance]] number {number}: "
-            entry = _entry(given)
-            if entry.identity in entries:
-                raise ValueError("an earlier one is for the same array")
-            entries[entry.identity] = entry
-        return list(entries.values())
-    except (ValueError, OverflowError, RecursionError) as error:
-        raise StoreError(f"{origin} is damaged: {where}{str(error).removesuffix('?')}; {ADVICE}") from None
-
-
-def _entry(given: object) -> Entry:
-    table = _table(given, ("test", "name", "hardware", "digest", "same", "other", "noise"), ("dtype", "path"))
-    test, name, dtype, hardware, path, digest = (
-        _text(table, name) for name in ("test", "name", "dtype", "hardware", "path", "digest")
-    )
-    if not is_id(hardware):
-        raise ValueError(f"{hardware!r} is not a hardware id")
-    same, other = (_deviation(_table(table[setup], ("largest",), ("rms",))) for setup in ("same", "other"))
-    return Entry(Key(test, name, dtype), hardware, path, digest, same, other, tuple(map(_noise, _list(table, "noise"))))
-
-
-def _noise(given: object) -> Noise:
-    table = _table(given, ("setup", "largest", "on"), ("rms", "run"))
-    if table["setup"] not in ("same", "other"):
-        raise unknown("setup", table["setup"], ("same", "other"))
-    return Noise(_text(table, "on"), _text(table, "run"), table["setup"] == "same", _deviation(table))
-
-
-def _deviation(table: Mapping[str, Any]) -> Deviation:
-    for name in Deviation._fields:
-        if type(figure := table.get(name, 0)) not in (int, float) or not 0 <= figure < math.inf:
-            raise ValueError(f"{name} must be a finite number that is 0 or more, not {figure!r}")
-    return Deviation(*(float(table[name]) for name in Deviation._fields if name in table))
-
-
-def _table(given: object, needed: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, Any]:
-    if not isinstance(given, dict):
-        raise ValueError(f"{given!r} stands where a table with {', '.join(needed)} belongs")
-    for name in given:
-        if name not in needed and name not in optional:
-            raise unknown("key", name, needed + optional)
-    for name in needed:
-        if name not in given:
-            raise ValueError(f"{name} is missing")
-    return given
-
-
-def _list(table: Mapping[str, Any], name: str) -> list[object]:
-    if not isinstance(given := table.get(name, []), list):
-        raise ValueError(f"{name} must be a list of tables")
-    return given
-
-
-def _text(table: Mapping[str, Any], name: str) -> str:
-    given = table.get(name, "")
-    if isinstance(given, list) and all(type(piece) in (str, int) for piece in given):
-        return "".join(piece if isinstance(piece, str) else chr(piece) for piece in given)
-    if not isinstance(given, str):
-        raise ValueError(f"{name} must be text, not {given!r}")
-    return given
-
-
-NAME = "tolerances.toml"
-
-
 def tolerances_path(goldens: Path, file: str) -> Path:
-    return goldens / folder_of(file) / NAME
+    return goldens / folder_of(file) / _NAME
 
 
 def all_tolerances(goldens: Path) -> list[Path]:
-    return sorted(goldens.glob(f"*/**/{NAME}"))
+    return sorted(goldens.glob(f"*/**/{_NAME}"))
 
 
 def tolerances_origin(goldens: Path, path: Path) -> str:
@@ -188,7 +76,7 @@ def read_tolerances(goldens: Path, path: Path) -> list[Entry]:
         if path.is_file():
             return parse_tolerances(path.read_bytes(), origin)
         if path.exists() or path.is_symlink():
-            raise StoreError(f"{origin} is not a file; {ADVICE}")
+            raise StoreError(f"{origin} is not a file; {_ADVICE}")
     except OSError as error:
         raise StoreError(f"cannot read {origin}: {error.strerror}; check its permissions") from None
     return []
@@ -196,8 +84,6 @@ def read_tolerances(goldens: Path, path: Path) -> list[Entry]:
 
 def write_tolerances(goldens: Path, path: Path, entries: Iterable[Entry]) -> None:
     """Write a tolerances.toml, or delete it if there are no entries. The caller holds the lock."""
-    from snapshot.store.files import refuse_links_out, remove_empty_folders, replacing, writing
-
     refuse_links_out(path.parent, goldens)
     if entries := list(entries):
         with replacing(path) as out:
@@ -223,3 +109,111 @@ def move_tolerances(goldens: Path, moves: Mapping[tuple[Place, Key], tuple[Place
     for file in sorted(old, key=lambda file: len(old[file]) - len(new[file])):
         if new[file] != old[file]:
             write_tolerances(goldens, tolerances_path(goldens, file), new[file])
+
+
+# The tables of the file, as msgspec validates them.
+
+_Figure = Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
+_Text = str | list[str | int]  # TOML cannot hold a lone surrogate, so such text is a list of texts and code points.
+
+
+class _BoundTable(msgspec.Struct, forbid_unknown_fields=True):
+    largest: _Figure
+    rms: _Figure | None = None
+
+    def deviation(self) -> Deviation:
+        return Deviation(self.largest, self.rms)
+
+
+class _NoiseTable(_BoundTable, kw_only=True):
+    setup: Literal["same", "other"]
+    on: _Text
+    run: _Text = ""
+
+
+class _EntryTable(msgspec.Struct, forbid_unknown_fields=True):
+    test: _Text
+    name: _Text
+    hardware: str
+    digest: str
+    same: _BoundTable
+    other: _BoundTable
+    noise: list[_NoiseTable]
+    dtype: _Text = ""
+    path: _Text = ""
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    format_version: Annotated[int, msgspec.Meta(ge=1)]
+    tolerance: list[object] = []  # Each is validated apart, so that an error can give its number.
+
+
+def parse_tolerances(data: bytes, origin: str) -> list[Entry]:
+    where, entries = "", {}
+    try:
+        document = tomllib.loads(data.decode("utf-8-sig"))
+        if isinstance(version := document.get("format_version"), int) and version > _FORMAT_VERSION:
+            raise StoreError(
+                f"{origin} has format version {version}, which is newer than version {_FORMAT_VERSION} "
+                "that this release reads; upgrade golden-snapshot"
+            )
+        for number, table in enumerate(msgspec.convert(document, _File).tolerance, 1):
+            where = f"[[tolerance]] number {number}: "
+            entry = _entry(msgspec.convert(table, _EntryTable))
+            if entry.identity in entries:
+                raise ValueError("an earlier one is for the same array")
+            entries[entry.identity] = entry
+    except (msgspec.ValidationError, ValueError, OverflowError, RecursionError) as error:
+        raise StoreError(f"{origin} is damaged: {where}{error}; {_ADVICE}") from None
+    return list(entries.values())
+
+
+def _entry(table: _EntryTable) -> Entry:
+    if not is_id(table.hardware):
+        raise ValueError(f"{table.hardware!r} is not a hardware id")
+    key = Key(_text(table.test), _text(table.name), _text(table.dtype))
+    noise = tuple(Noise(_text(one.on), _text(one.run), one.setup == "same", one.deviation()) for one in table.noise)
+    same, other = table.same.deviation(), table.other.deviation()
+    return Entry(key, table.hardware, _text(table.path), table.digest, same, other, noise)
+
+
+def _text(given: _Text) -> str:
+    return given if isinstance(given, str) else "".join(one if isinstance(one, str) else chr(one) for one in given)
+
+
+def tolerances_text(entries: Iterable[Entry]) -> str:
+    """Lay the file out for a reviewer and for git's merge: one line for each bound and each measurement.
+
+    The writers of TOML would spread these over sub-tables, and would not escape invisible characters.
+    """
+    ordered = sorted(entries, key=lambda entry: entry.identity)
+    return _HEAD + "".join(f"{line}\n" for entry in ordered for line in _lines(entry))
+
+
+def _lines(entry: Entry) -> Iterator[str]:
+    yield "\n[[tolerance]]"
+    texts = {**entry.key._asdict(), "path": entry.path, "hardware": entry.hardware, "digest": entry.digest}
+    yield from (f"{name} = {_quoted(text)}" for name, text in texts.items() if text or name not in ("dtype", "path"))
+    yield f"same = {{ {_figures(entry.same)} }}"
+    yield f"other = {{ {_figures(entry.other)} }}"
+    yield "noise = ["
+    for noise in entry.noise:
+        source = f"on = {_quoted(noise.machine)}" + (f", run = {_quoted(noise.run)}" if noise.run else "")
+        yield f'    {{ setup = "{"same" if noise.same_setup else "other"}", {_figures(noise.measured)}, {source} }},'
+    yield "]"
+
+
+def _figures(figures: Deviation) -> str:
+    return ", ".join(f"{name} = {figure!r}" for name, figure in figures._asdict().items() if figure is not None)
+
+
+def _quoted(text: str) -> str:
+    """Return text as the TOML of a `_Text`."""
+    if len(pieces := re.split("([\ud800-\udfff])", text)) > 1:
+        return f"[{', '.join(str(ord(piece)) if at % 2 else _quoted(piece) for at, piece in enumerate(pieces))}]"
+    text = text.replace("\\", "\\\\").replace('"', '\\"')
+    if visible(text) != text:
+        text = "".join(letter if visible(letter) == letter else f"\\U{ord(letter):08x}" for letter in text)
+    return f'"{text}"'
+
+
