@@ -97,5 +97,3 @@ def _export(project: Project, found: Recorded, output: Path) -> None:
     with project.open(found.place) as store, replacing(output) as out:
         write_file(output, store.golden(found.golden.key).value, out)
     say(f"wrote {full_title(found.place, found.golden.key)} to {visible(str(output))}")
-
-

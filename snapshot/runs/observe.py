@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from snapshot.errors import SnapshotError
 from snapshot.store.pending import Pending, read_pending
 from snapshot.text import visible_lines
 
@@ -27,6 +28,10 @@ class Observation:
     def tail(self, lines: int = 30) -> str:
         """Return the end of the output, made safe to print in a terminal."""
         return visible_lines("\n".join(self.output.rstrip().splitlines()[-lines:]))
+
+    def error(self, problem: str) -> SnapshotError:
+        """Return the error for a run that is of no use. `problem` says what pytest did, like "found no tests"."""
+        return SnapshotError(f"pytest {problem}; check its arguments and its output:\n{self.tail()}")
 
 
 @contextmanager

@@ -215,5 +215,3 @@ def _quoted(text: str) -> str:
     if visible(text) != text:
         text = "".join(letter if visible(letter) == letter else f"\\U{ord(letter):08x}" for letter in text)
     return f'"{text}"'
-
-

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from snapshot import Generation
-from snapshot.commands.calibrate.noise import Origin, Samples, recalibrated
-from snapshot.commands.calibrate.summary import Calibration, summary_lines
+from snapshot.commands.calibrate.command import summary_lines
+from snapshot.commands.calibrate.samples import Origin, Samples, calibrated
 from snapshot.compare.verdict import compare
 from snapshot.project.config import load_config
 from snapshot.project.project import Project
@@ -37,17 +37,16 @@ class Bench:
         return Pending(Place(FILE, hardware), golden, f"{FILE}::test_it", self.digests.get(hardware))
 
     def calibrate(self, repeats, varied=(), artifacts=(), failed=()):
-        samples, summary = Samples(Project(load_config(self.root))), Calibration()
+        samples = Samples(Project(load_config(self.root)))
         samples.add(Origin.REPEAT, "unchanged settings", repeats)
         for number, pending in enumerate(varied):
             samples.add(Origin.VARIED, f"run {number}", [pending])
         samples.add(Origin.ARTIFACT, "", artifacts)
-        self.entries = recalibrated(
-            FILE, samples.by_file[FILE], read_tolerances(self.goldens, self.path), failed, summary
-        )
+        result = calibrated(FILE, samples.by_file[FILE], read_tolerances(self.goldens, self.path), failed)
+        self.entries = result.entries
         write_tolerances(self.goldens, self.path, self.entries)
-        self.text = "\n".join(summary_lines(summary, []))
-        return [finding.cause for finding in summary.exclusions]
+        self.text = "\n".join(summary_lines([result], {}))
+        return [exclusion.cause for exclusion in result.exclusions]
 
     def passes(self, was, now, hardware=NEW):
         policy = Project(load_config(self.root)).policy(Place(FILE, hardware), KEY, "", [], lambda: hardware == OLD)

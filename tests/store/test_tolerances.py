@@ -49,7 +49,7 @@ def test_it_may_be_edited_and_checked_out_on_windows():
         (TEXT[: TEXT.index("noise = [")], "missing required field `noise`"),
         (TEXT[:-9], "is damaged"),
         (TEXT.replace("rms = 0.003", "rsm = 0.003"), "number 1: .* unknown field `rsm` - at .*other"),
-        (TEXT.replace('run = ', 'rnu = '), r"unknown field `rnu` - at .*noise\[0\]"),
+        (TEXT.replace("run = ", "rnu = "), r"unknown field `rnu` - at .*noise\[0\]"),
         (TEXT.replace('"same"', '"mine"'), "'mine' - at .*setup"),
         (TEXT.replace('hardware = "', 'hardware = "../'), "is not a hardware id"),
         *((TEXT.replace("0.02", bad), "`float.* at .*other.largest") for bad in ("inf", "nan", "-1", "true", "'1'")),

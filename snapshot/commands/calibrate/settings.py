@@ -1,4 +1,4 @@
-"""Choose environment variables that make this CPU compute as other CPUs do."""
+"""The environment variables of each run: the user's, or those that make this CPU compute as other CPUs do."""
 
 import os
 import re
@@ -40,7 +40,23 @@ _THREADS = (
 )
 
 
+def parse_setting(text: str) -> tuple[str, dict[str, str]]:
+    """Parse one --env option into a run's name and its variables. The name does not depend on their order."""
+    words = shlex.shlex(text, posix=True)
+    # A backslash is part of a path, not an escape.
+    words.whitespace_split, words.commenters, words.escape = True, "", ""
+    try:
+        pairs = [word.partition("=") for word in words]
+    except ValueError:
+        pairs = []
+    if not pairs or not all(name and equals for name, equals, _ in pairs):
+        raise OptionError(f'--env takes variables like "A=1 B=2", not {text!r}')
+    variables = {name: setting for name, _, setting in pairs}
+    return " ".join(f"{name}={shlex.quote(setting)}" for name, setting in sorted(variables.items())), variables
+
+
 def other_settings() -> Variables:
+    """Return the runs that are made without --env: this CPU's lower kernel sets, and other thread counts."""
     numpy = import_module("numpy._core._multiarray_umath")
     active = [feature for feature in numpy.__cpu_dispatch__ if numpy.__cpu_features__.get(feature)]
     return kernel_sets(cpu_id(), active, os.environ, xla=_can_cap_xla()) | thread_counts(cores(), os.environ)
@@ -89,18 +105,3 @@ def _can_cap_xla() -> bool:
         except metadata.PackageNotFoundError:
             continue
     return bool(known) and all(known)
-
-
-def parse_setting(text: str) -> tuple[str, dict[str, str]]:
-    """Parse one --env option into a run's name and its variables. The name does not depend on their order."""
-    words = shlex.shlex(text, posix=True)
-    # A backslash is part of a path, not an escape.
-    words.whitespace_split, words.commenters, words.escape = True, "", ""
-    try:
-        pairs = [word.partition("=") for word in words]
-    except ValueError:
-        pairs = []
-    if not pairs or not all(name and equals for name, equals, _ in pairs):
-        raise OptionError(f'--env takes variables like "A=1 B=2", not {text!r}')
-    variables = {name: setting for name, _, setting in pairs}
-    return " ".join(f"{name}={shlex.quote(setting)}" for name, setting in sorted(variables.items())), variables
