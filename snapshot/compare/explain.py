@@ -1,39 +1,26 @@
 """Measure and diagnose the differences that are about to be shown. A verdict itself needs neither."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
-
-import numpy as np
 
 from snapshot.compare.diagnosis import Diagnosis, diagnose
-from snapshot.compare.differences import ArrayDifference, Difference
-from snapshot.compare.elements import ulps_between
-from snapshot.compare.measure import Element, Measured, measure
-from snapshot.compare.shapes import Pixels, changed_pixels, has_matched, is_series
-from snapshot.values.dtypes import FLOATS
+from snapshot.compare.differences import ArrayDifference, Difference, Divergence
+from snapshot.compare.measure import Measured, measure
+from snapshot.compare.shapes import Departure, Pixels, changed_pixels, departure_of, is_series, is_sparse
 from snapshot.values.paths import label_in
 
 _LARGEST_PICTURE = 1 << 25  # In elements. Finding the changed pixels takes two bytes for each.
 
 
-class Departure(NamedTuple):
-    """Where a series that matched until then is first outside its tolerance."""
-
-    position: int
-    element: Element
-    first_moved: int  # This is earlier if the series began to move within its tolerance.
-
-
-@dataclass(frozen=True)
 class Explained:
     """A difference with its details.
 
     Each detail reads the arrays again on first use, so they must still be readable.
     """
 
-    difference: Difference
+    def __init__(self, difference: Difference) -> None:
+        self.difference = difference
 
     @cached_property
     def measured(self) -> Measured:
@@ -43,9 +30,8 @@ class Explained:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        labels = self.difference.labels if isinstance(self.difference, ArrayDifference) else None
         # Neighbours among a sparse array's entries are not neighbours in the array, so patterns would mislead.
-        if (labels and labels[0].is_sparse) or label_in(self.difference.path) in ("nulls", "types"):
+        if is_sparse(self.difference) or label_in(self.difference.path) in ("nulls", "types"):
             return None
         found = diagnose(self.difference)
         if found and (found.region or found.kind == "permuted") and self.pixels:
@@ -65,6 +51,17 @@ class Explained:
         """Whether its diagnosis says more than that it is noise."""
         return self.diagnosis is not None and self.diagnosis.kind != "noise"
 
+    @property
+    def clue(self) -> Diagnosis | None:
+        """Its diagnosis, if that says more than that it is noise."""
+        return self.diagnosis if self.diagnosis and self.diagnosis.kind != "noise" else None
+
+    @property
+    def is_near_tie(self) -> bool:
+        """Whether it is a generation that diverges at a near tie, with nothing wrong before that."""
+        difference = self.difference
+        return isinstance(difference, Divergence) and difference.is_near_tie and not difference.moved_before
+
     @cached_property
     def pixels(self) -> Pixels | None:
         """Where it changed, if it is a picture."""
@@ -75,34 +72,12 @@ class Explained:
 
     @cached_property
     def departure(self) -> Departure | None:
-        """A single element that fails is no departure, and neither is a series that fails from its start."""
+        """Where it leaves its golden, if it is a series. A single element that stands out is no departure."""
         difference = self.difference
-        if not isinstance(difference, ArrayDifference) or not is_series(difference.golden) or difference.passed:
+        if not isinstance(difference, ArrayDifference) or not is_series(difference.golden) or is_sparse(difference):
             return None
-        if (difference.labels and difference.labels[0].is_sparse) or self.measured.outside < 2:
-            return None
-        return _departure(difference)
-
-
-def _departure(difference: ArrayDifference) -> Departure | None:
-    leaf, first_moved = difference.golden, None
-    for start, golden, actual, judged in difference.pair.blocks():
-        if first_moved is None and judged.at.size:
-            first_moved = start + int(judged.at[0])
-        if first_moved is None or not judged.outside.any():
-            continue
-        first = int(judged.outside.argmax())
-        at = int(judged.at[first])
-        error = None if judged.error is None or np.isnan(judged.error[first]) else float(judged.error[first])
-        ulps = None
-        if leaf.kind in FLOATS and error is not None:
-            with np.errstate(all="ignore"):
-                steps = ulps_between(FLOATS[difference.tolerance.dtype or leaf.kind], golden[[at]], actual[[at]])[0]
-            ulps = int(np.ceil(steps)) if np.isfinite(steps) else None
-        index = tuple(start + at if size > 1 else 0 for size in leaf.shape)
-        element = Element(index, golden[at], actual[at], error, ulps)
-        return Departure(start + at, element, first_moved) if has_matched(leaf, start + at) else None
-    return None
+        outside = self.measured.outside
+        return departure_of(difference, is_outside=outside > 0) if (outside or self.measured.differing) > 1 else None
 
 
 def explain(differences: Iterable[Difference]) -> list[Explained]:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapshot.compare.differences import ArrayDifference
-from snapshot.values.dtypes import REALS
+from snapshot.compare.differences import ArrayDifference, Difference
+from snapshot.compare.elements import ulps_between
+from snapshot.compare.measure import Element
+from snapshot.values.dtypes import FLOATS, REALS
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
@@ -15,6 +17,14 @@ from snapshot.values.tree import Leaf
 _SHORTEST_SERIES = 5
 _SHORTEST_SIDE, _WIDEST_ASPECT = 16, 8
 _CHANNELS = {1: ("grey",), 3: ("red", "green", "blue"), 4: ("red", "green", "blue", "alpha")}
+
+
+class Departure(NamedTuple):
+    """Where a series that matched until then leaves its golden."""
+
+    position: int
+    element: Element
+    first_moved: int  # This is earlier if the series began to move within its tolerance.
 
 
 class Picture(NamedTuple):
@@ -63,6 +73,36 @@ def first_departure(difference: ArrayDifference) -> int | None:
         if first is None and moved.size:
             first = int(moved[0])
     return first if first and has_matched(difference.golden, first) else None
+
+
+def is_sparse(difference: Difference) -> bool:
+    """Return whether it is about the entries of a sparse array, whose index is not that of the user's array."""
+    return isinstance(difference, ArrayDifference) and bool(difference.labels and difference.labels[0].is_sparse)
+
+
+def departure_of(series: ArrayDifference, *, is_outside: bool) -> Departure | None:
+    """Find the first element outside the tolerance or, without `is_outside`, the first that moved.
+
+    Return None if the series has not matched until then.
+    """
+    leaf, first_moved = series.golden, None
+    for start, golden, actual, judged in series.pair.blocks():
+        if first_moved is None and judged.at.size:
+            first_moved = start + int(judged.at[0])
+        if first_moved is None or (is_outside and not judged.outside.any()):
+            continue
+        first = int(judged.outside.argmax())
+        at = int(judged.at[first])
+        error = None if judged.error is None or np.isnan(judged.error[first]) else float(judged.error[first])
+        ulps = None
+        if leaf.kind in FLOATS and error is not None:
+            with np.errstate(all="ignore"):
+                steps = ulps_between(FLOATS[series.tolerance.dtype or leaf.kind], golden[[at]], actual[[at]])[0]
+            ulps = int(np.ceil(steps)) if np.isfinite(steps) else None
+        index = tuple(start + at if size > 1 else 0 for size in leaf.shape)
+        element = Element(index, golden[at], actual[at], error, ulps)
+        return Departure(start + at, element, first_moved) if has_matched(leaf, start + at) else None
+    return None
 
 
 def has_matched(series: Leaf, index: int) -> bool:

@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -23,8 +22,7 @@ _MAX_TEXTS = 10_000  # Only this many texts of an array are examined.
 _EXEMPT = {"error": ("message",), "generation": ("top_tokens", "top_logprobs")}
 
 
-@dataclass(frozen=True)
-class Suspicion:
+class Suspicion(NamedTuple):
     path: str  # The path of the first leaf that shows the sign.
     sign: Sign
     others: int = 0  # How many other leaves show it.

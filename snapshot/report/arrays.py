@@ -1,4 +1,4 @@
-"""Describe how an array differs, in lines for a terminal."""
+"""Describe how an array differs: in full, in one line, or by how far it moved."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained
 from snapshot.compare.measure import Element, Measured
-from snapshot.report.places import departure_text, pixels_text
+from snapshot.compare.shapes import Departure, Pixels, is_sparse, picture_of
 from snapshot.report.tolerances import (
     evidence_lines,
     not_finite_text,
@@ -19,7 +19,7 @@ from snapshot.report.tolerances import (
     step_text,
     tolerance_text,
 )
-from snapshot.text import shared_start, table, visible
+from snapshot.text import counted, shared_start, table, visible
 from snapshot.values.describe import element_text, form_of
 from snapshot.values.labels import Labels
 from snapshot.values.paths import label_in, plain_path
@@ -30,6 +30,7 @@ _TEXT_SHOWN = 80
 
 
 def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[str, Value]) -> Iterator[str]:
+    """Describe it in full, with its worst elements beside their inputs."""
     measured = shown.measured
     if difference.tolerance.step:
         yield step_text(difference, measured)
@@ -45,13 +46,12 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
     if difference.rounding:
         yield rounding_text(difference.rounding)
     elements = measured.worst
-    if departure := shown.departure:
-        yield departure_text(difference, departure)
+    if measured.outside and (departure := shown.departure):
+        yield _departure_text(difference, departure)
         elements = (departure.element, *(one for one in elements if one.index != departure.element.index))
     elif shown.pixels:
-        yield pixels_text(difference, shown.pixels)
-    is_sparse = difference.labels and difference.labels[0].is_sparse  # Then no input lines up with its entries.
-    input_leaves = {name: None if is_sparse else _input_leaf(one, difference.actual) for name, one in inputs.items()}
+        yield f"as a picture: {_pixels_text(difference, shown.pixels)}"
+    input_leaves = {name: _input_leaf(one, difference) for name, one in inputs.items()}
     yield from (f"  {line}" for line in _element_table(difference, elements, input_leaves))
     for name, leaf in input_leaves.items():
         if leaf is None:
@@ -62,6 +62,41 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
         yield f"largest error: {', '.join(errors)}"
     if not difference.passed and (advice := _advice(difference, measured)):
         yield advice
+
+
+def array_line(difference: ArrayDifference, shown: Explained, known_source: str = "") -> str:
+    """Say in one line how it stands against its tolerance. One from `known_source` is not spelled out again."""
+    measured = shown.measured
+    if difference.tolerance.step:
+        return step_text(difference, measured)
+    bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)
+    if not difference.golden.shape and measured.worst:
+        verdict = f", {'within' if difference.passed else 'outside'} {bound}" if difference.golden.is_numeric else ""
+        return worst_text(difference, measured.worst[0]) + verdict
+    line = count_line(difference, measured, bound)
+    if measured.outside and shown.departure:
+        line += f", first at {index_text(difference, shown.departure.position)}"
+    if measured.max_error is not None:
+        line += f", by up to {measured.max_error:.3g}"
+    is_labelled = measured.worst and difference.labels and difference.labels[0].at(measured.worst[0].index)
+    if measured.worst and (is_labelled or measured.max_error is None):
+        line += f"; {worst_text(difference, measured.worst[0])}"
+    return line
+
+
+def movement_text(difference: ArrayDifference, shown: Explained) -> str:
+    """Say in one line what moved and how far, whatever its tolerance."""
+    measured, leaf = shown.measured, difference.golden
+    if not leaf.shape and leaf.is_numeric and measured.worst:
+        was, now = (element_text(leaf.kind, side) for side in (measured.worst[0].golden, measured.worst[0].actual))
+        return f"moved from {was} to {now}"
+    amount = "" if measured.max_error is None else f" by up to {measured.max_error:.3g}"
+    if measured.not_finite:
+        amount += f", {measured.not_finite:,} to or from NaN or infinity"
+    if shown.pixels:
+        return _pixels_text(difference, shown.pixels, amount)
+    moved = f"{elements_text(measured.differing, leaf)} {'moved' if leaf.is_numeric else 'changed'}{amount}"
+    return f"departs at {index_text(difference, shown.departure.position)}; {moved}" if shown.departure else moved
 
 
 def count_line(difference: ArrayDifference, measured: Measured, tolerance: str) -> str:
@@ -105,6 +140,39 @@ def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
     if measured.max_ulps is None and difference.beside_floats and not difference.tolerance.atol:
         return f"would pass with {ways} (beside floats, only from a rule that names an integer dtype)"
     return f"would pass with {ways}"
+
+
+def index_text(difference: ArrayDifference, index: int) -> str:
+    """Return a position in a series, like "index 24" or "index 24 (epoch 3)"."""
+    position = tuple(index if size > 1 else 0 for size in difference.golden.shape)
+    named = difference.labels[0].at(position) if difference.labels else {}
+    labels = ", ".join(f"{name} {text[:_TEXT_SHOWN]}" for name, text in named.items() if text.lstrip("#") != str(index))
+    return f"index {index:,}" + (f" ({labels})" if labels else "")
+
+
+def _departure_text(difference: ArrayDifference, departure: Departure) -> str:
+    text = f"it matches until it departs at {index_text(difference, departure.position)}"
+    if 0 < departure.first_moved < departure.position:
+        text += f"; within tolerance, it first moves at {index_text(difference, departure.first_moved)}"
+    return text
+
+
+def _pixels_text(difference: ArrayDifference, pixels: Pixels, amount: str = "") -> str:
+    """Return text like "7 of 400 pixels changed, in rows 3 to 9 and column 4, in the red channel"."""
+
+    def span(noun: str, ends: tuple[int, int]) -> str:
+        return f"{noun} {ends[0]}" if ends[0] == ends[1] else f"{noun}s {ends[0]} to {ends[1]}"
+
+    picture = picture_of(difference.golden)
+    assert picture
+    text = f"{pixels.changed:,} of {counted(pixels.total, 'pixel')} changed{amount}, "
+    text += f"in {span('row', pixels.rows)} and {span('column', pixels.columns)}"
+    if picture.batch > 1:
+        text += f" of {len(pixels.pictures):,} of the {picture.batch:,} pictures"
+    if len(pixels.channels) == picture.channels:
+        return text + (", in all channels" if picture.channels > 1 else "")
+    *rest, last = pixels.channels
+    return text + (f", in the {', '.join(rest)} and {last} channels" if rest else f", in the {last} channel")
 
 
 def _element_table(
@@ -161,17 +229,19 @@ def _cell_text(kind: str, element: object, other: object) -> str:
     return element_text(kind, element, _TEXT_SHOWN)
 
 
-def _input_leaf(value: Value, failing: Leaf) -> Leaf | None:
+def _input_leaf(value: Value, difference: ArrayDifference) -> Leaf | None:
     """Return the leaf of an input that lines up with a failing array, if there is one.
 
     It must be at the same path or at the root, and broadcast to the array's shape.
     """
+    if is_sparse(difference) or value.leaves[0].kind == "sparse":
+        return None
+    failing = difference.actual
     fitting = [
         leaf
         for leaf in value.leaves
         if plain_path(leaf.path) in ("", plain_path(failing.path))
         and leaf.kind not in CONTAINERS
-        and value.leaves[0].kind != "sparse"
         and len(leaf.shape) <= len(failing.shape)
         and all(size in (1, other) for size, other in zip(leaf.shape[::-1], failing.shape[::-1], strict=False))
     ]

@@ -1,74 +1,236 @@
-"""Build the details that a report shows below the heading of a change."""
+"""Describe all the differences of one value or trace: the first in full, and the others in a line each or folded."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
+from snapshot.compare.differences import ArrayDifference, StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
-from snapshot.compare.spread import origin_of
-from snapshot.report.change import Change, Comparison, Details
-from snapshot.report.differences import differences_lines, error_lines
-from snapshot.report.likeness import hinted, looks_like
-from snapshot.report.new_labels import new_labels_lines
-from snapshot.report.phrases import cut
-from snapshot.report.provenance import provenance_lines
-from snapshot.report.spread import Spread, spread_of
-from snapshot.report.tolerances import recorded_options_text
-from snapshot.report.traces import TraceWords
-from snapshot.report.weight import place_of
-from snapshot.store.listing import value_lines
-from snapshot.text import visible
-from snapshot.values.steps import is_trace
-from snapshot.values.tree import Value
+from snapshot.report.alike import ends_and_middle, grouped, likeness
+from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text
+from snapshot.text import counted, first_few, quoted, visible
+from snapshot.values.steps import Step, split_step, step_of, steps_of
+from snapshot.values.tree import Node, Value, nodes_of
 
-_PREVIEW_LINES = 12
-_WIDTH = 500
+_ROOM = 8  # How many lines the leaves or steps get that are not shown in full.
+_LABELS_SHOWN, _RUNS_SHOWN = 8, 6
+_FEWEST_LAYERS = 4  # The runs of fewer say nothing that the leaves' own lines do not.
+_STATES = ("unchanged", "within tolerance", "changed")  # From the best to the worst.
+# Any other container, such as a quantity or a generation, is one leaf to its user.
+_COLLECTIONS = ("mapping", "ordered", "sequence", "record", "table", "dataset")
+_UP_TO_A_NUMBER = r".*?(?<![A-Za-z0-9])\d+(?![A-Za-z0-9])\]?"
 
 
-def detailed(comparison: Comparison, drawn: str = "") -> Change:
-    spread = _spread(comparison)
-    lines = tuple(cut(visible(line), _WIDTH) for line in _lines(comparison, spread))
-    hint = place = ""
-    if comparison.old and comparison.differences and comparison.change.weight:
-        shown = hinted(comparison.old.value, comparison.differences)
-        hint, place = looks_like(shown), place_of(shown.difference.path)
-        place = "" if place == comparison.change.weight.place else place
-    return replace(comparison.change, details=Details(lines, hint, place, spread.in_order, drawn))
+def leaves_lines(leaves: Sequence[Explained], inputs: Mapping[str, Value], verbosity: int) -> Iterator[str]:
+    """Describe the leaves of a value or of one step.
+
+    The first leaf and the first array are in full. At a verbosity of 1 no other is folded, and at 2 all are in full.
+    """
+    leading = [*leaves[:1], *[one for one in leaves if one.is_array][:1]]
+    in_full = dict.fromkeys(one for one in leaves if verbosity > 1 or one in leading or not _name_of(one))
+    others = _Folded([_Entry(_name_of(one), one) for one in leaves if one not in in_full], verbosity)
+    source = ""
+    for leaf in in_full:
+        first, *rest = leaf_lines(leaf, inputs, verbosity)
+        if leaf.diagnosis and (leaf.clue or not others.has_clue):  # Beside another leaf's clue, "noise" would mislead.
+            rest.append(f"looks like: {diagnosis_text(leaf.diagnosis)}")
+        yield from (f"{name}: {first}", *indented(rest)) if (name := _name_of(leaf)) else (first, *rest)
+        source = leaf.difference.tolerance.source if isinstance(leaf.difference, ArrayDifference) else source
+    yield from others.lines(("leaf", "leaves"), known_source=source)
 
 
-def _spread(comparison: Comparison) -> Spread:
-    old, new, weight = comparison.old, comparison.new, comparison.change.weight
-    if not (old and new and weight) or (is_trace(old.value) and is_trace(new.value)):
-        return Spread()
-    # Of two large files only some arrays are described, and a run could span one that is not.
-    is_whole = len(weight.leaves) == len(comparison.differences)
-    return spread_of(old.value, new.value, comparison.differences) if is_whole else Spread()
+def indented(lines: Sequence[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
 
 
-def _lines(comparison: Comparison, spread: Spread) -> Iterator[str]:
-    old, new = comparison.old, comparison.new
-    if old and new:
-        if is_trace(old.value) and is_trace(new.value) and comparison.differences:
-            trace = TraceWords(old.value, comparison.differences)
-            yield f"first changed at {trace.origin()}"
-            yield from (*trace.first_lines(), *trace.other_lines("changed"), trace.matching_text())
+def _name_of(leaf: Explained) -> str:
+    """Return a leaf's path in its value or in its step. The root has no name that could head a line."""
+    return path_text(split_step(leaf.difference.path)[1])
+
+
+class Steps:
+    """The differences of a trace, by step and in the order of the run."""
+
+    def __init__(self, golden: Value, leaves: Sequence[Explained]) -> None:
+        self._recorded = [one.step for one in steps_of(golden)]  # The last of these is the result.
+        self._leaves: dict[Step, list[Explained]] = {}
+        for leaf in leaves:
+            if step := step_of(leaf.difference.path):
+                self._leaves.setdefault(step, []).append(leaf)
+        self.first = next(iter(self._leaves))
+        self._index = self._recorded.index(self.first) if self.first in self._recorded else None
+
+    @property
+    def position(self) -> str:
+        """Where the first step that differs lies, like "step 5 of 9"."""
+        count = len(self._recorded) - 1
+        if self._index is None:
+            return "a new step"
+        return f"after {counted(count, 'step')}" if self._index == count else f"step {self._index + 1:,} of {count:,}"
+
+    @property
+    def origin(self) -> str:
+        """Where the change began, like "h.3, step 5 of 9"."""
+        return f"{'the result' if self.first == self._recorded[-1] else visible(self.first.title)}, {self.position}"
+
+    def first_lines(self, inputs: Mapping[str, Value], verbosity: int = 0) -> Iterator[str]:
+        yield from leaves_lines(self._leaves[self.first], inputs, verbosity)
+        if self._index:
+            own = "" if self.first == self._recorded[-1] else "in this step, or "
+            yield visible(f"the cause is {own}in the code that ran since {self._recorded[self._index - 1].title}")
+
+    def other_lines(self, prefix: str, verbosity: int) -> Iterator[str]:
+        """Describe the later steps. The calls of one name share a line, unless the verbosity is raised."""
+        others = list(self._leaves)[1:]
+        if verbosity > 1:
+            for step in others:
+                yield prefix + visible(step.title)
+                yield from indented(list(leaves_lines(self._leaves[step], {}, verbosity)))
         else:
-            yield from differences_lines(_origin_first(old.value, comparison.differences))
-            yield from filter(None, spread)
-        yield from new_labels_lines(comparison.differences)
-        yield from error_lines(old.value, new.value)
-        yield from provenance_lines(old.provenance, new.provenance)
-        if old.options != new.options:  # The change is measured with the new options.
-            was, now = (recorded_options_text(side) or "none" for side in (old, new))
-            yield f"the test's options were {was}, now {now}"
-    elif golden := old or new:
-        lines = list(islice(value_lines(golden.value), _PREVIEW_LINES + 1))
-        yield from lines[:_PREVIEW_LINES]
-        if lines[_PREVIEW_LINES:]:
-            yield "... and more"
+            by_name = grouped(others, lambda step: step.title if verbosity > 0 else step.name)
+            yield from _Folded(list(map(self._entry, by_name)), verbosity).lines(("step", "steps"), prefix)
+
+    def _entry(self, calls: Sequence[Step]) -> "_Entry":
+        leaf = self._leaves[calls[0]][0]
+        later = f" and {counted(len(calls) - 1, 'later call')}" if calls[1:] else ""
+        inner = f": {name}" if (name := _name_of(leaf)) else ""
+        return _Entry(visible(calls[0].title) + later + inner, leaf, len(calls))
+
+    def matching_text(self) -> str:
+        count = sum(step not in self._leaves for step in self._recorded[:-1])
+        other = "" if self.first == self._recorded[-1] else "other "
+        if count == 1:
+            return f"the {other or 'only '}step matches"
+        return f"the {other}{count:,} steps match" if count else "no step matches"
 
 
-def _origin_first(golden: Value, differences: Sequence[Explained]) -> list[Explained]:
-    """Put the origin first, then the leaves outside their tolerance, then the rest, each in the value's own order."""
-    origin = origin_of(golden, differences) if differences else None
-    return sorted(differences, key=lambda one: (one is not origin, one.difference.passed))
+class _Entry(NamedTuple):
+    name: str
+    leaf: Explained
+    size: int = 1  # How many leaves or steps it stands for.
+
+
+class _Folded:
+    """A line for each entry or, if they are too many, for each group of alike ones. Clues come before mere noise."""
+
+    def __init__(self, entries: Sequence[_Entry], verbosity: int) -> None:
+        self._groups = [[entry] for entry in entries]
+        self._rest: list[_Entry] = []
+        if len(entries) > _ROOM and verbosity <= 0:
+            middle = ends_and_middle([entry for entry in entries if entry.leaf.is_array])[1]
+            unexamined = {entry.leaf for entry in middle}
+            groups = grouped((one for one in entries if one.leaf not in unexamined), lambda one: likeness(one.leaf))
+            groups.sort(key=_rank)
+            self._groups, self._rest = groups[:_ROOM], [entry for group in (*groups[_ROOM:], middle) for entry in group]
+
+    @property
+    def has_clue(self) -> bool:
+        return any(group[0].leaf.clue for group in self._groups if not group[0].leaf.difference.passed)
+
+    def lines(self, nouns: tuple[str, str], prefix: str = "", known_source: str = "") -> Iterator[str]:
+        """`nouns` are a singular and its plural. `known_source` is the source of a tolerance that was shown above."""
+        for group in self._groups:
+            yield prefix + _group_line(group, nouns[1], known_source)
+        if count := sum(entry.size for entry in self._rest):
+            yield f"and {count:,} more {nouns[count > 1]}: {first_few([entry.name for entry in self._rest], 3)}"
+
+
+def _rank(group: list[_Entry]) -> tuple[bool, bool, int]:
+    leaf = group[0].leaf
+    return leaf.difference.passed, leaf.is_array and not leaf.clue, -len(group)
+
+
+def _group_line(group: list[_Entry], plural: str, known_source: str) -> str:
+    first, last = group[0], group[-1]
+    if len(group) == 1:
+        return f"{first.name}: {leaf_line(first.leaf, known_source)}"
+    names = f"{sum(entry.size for entry in group):,} {plural}, from {first.name} to {last.name}"
+    if not all(entry.leaf.is_array for entry in group):
+        return f"{names}, of which the first: {leaf_line(first.leaf)}"
+    largest = max(group, key=lambda entry: entry.leaf.measured.max_error or 0)
+    line = f"{names}: {'within' if first.leaf.difference.passed else 'outside'} tolerance"
+    if error := largest.leaf.measured.max_error:
+        line += f", by up to {error:.3g}" + ("" if first.leaf.clue else f" in {largest.name}")
+    if first.leaf.clue:
+        texts = {entry.leaf.clue and diagnosis_text(entry.leaf.clue) for entry in group}
+        line += f"; {'each' if len(texts) == 1 else 'the first'} looks like: {diagnosis_text(first.leaf.clue)}"
+    return line
+
+
+def leaf_states(golden: Value, actual: Value, passed: Mapping[str, bool]) -> dict[str, str]:
+    """Return the state of each of the golden's leaves, in its own order. Those that were not compared are left out.
+
+    `passed` has the verdict of every path that differs.
+    """
+    contents = {leaf.path: leaf.content for leaf in actual.leaves}
+    states = {}
+    for node in _members(nodes_of(golden.leaves)[golden.leaves[0].path]):
+        leaves = [one.leaf for one in node.walk()]
+        if verdicts := [passed[leaf.path] for leaf in leaves if leaf.path in passed]:
+            states[node.leaf.path] = "within tolerance" if all(verdicts) else "changed"
+        elif all(contents.get(leaf.path) == leaf.content for leaf in leaves):
+            states[node.leaf.path] = "unchanged"
+    return states
+
+
+def _members(node: Node) -> Iterator[Node]:
+    if node.leaf.kind in _COLLECTIONS:
+        for item in node.items():
+            yield from _members(item)
+    else:
+        yield node
+
+
+def layers_text(states: Mapping[str, str]) -> str:
+    """Return text like "in order: h.0 to h.7 changed; h.8 unchanged". A layer is in the worst state of its leaves."""
+    layers = [
+        (layer, max((states[path] for path in paths), key=_STATES.index)) for layer, paths in groupby(states, _layer_of)
+    ]
+    runs = []
+    for state, run in groupby(layers, key=lambda layer: layer[1]):
+        first, *rest = (name for name, _ in run)
+        runs.append(f"{first} {'to' if rest[1:] else 'and'} {rest[-1]} {state}" if rest else f"{first} {state}")
+    if len(runs) < 2 or len(layers) < _FEWEST_LAYERS:
+        return ""
+    return visible(f"in order: {first_few(runs, _RUNS_SHOWN, '; ')}")
+
+
+def _layer_of(path: str) -> str:
+    """Return a path up to its first number, so that ["h.7.mlp.bias"] lies in h.7."""
+    dotted = re.sub(r'\["([\w./]+)"\]', r".\1", path).removeprefix(".")
+    found = re.match(_UP_TO_A_NUMBER, dotted)
+    return found[0] if found and '"' not in found[0] else dotted
+
+
+def matching_text(states: Mapping[str, str]) -> str:
+    """Say how many leaves pass beside those that fail."""
+    passing = [state for path, state in states.items() if path and state != "changed"]
+    if not passing:
+        return ""
+    moved = passing.count("within tolerance")
+    text = "the other leaf matches" if len(passing) == 1 else f"the other {len(passing):,} leaves match"
+    return text + (f"; {moved:,} moved within tolerance" if moved else "")
+
+
+def new_labels_text(failures: Sequence[Explained]) -> str:
+    """If the golden lacks labels, as one does that an earlier release recorded, say which, and if the numbers match."""
+    differences = [one.difference for one in failures]
+    structural = [one for one in differences if isinstance(one, StructureDifference)]
+    if not (gained := list(dict.fromkeys(label for one in structural for label in one.gained))):
+        return ""
+    if not all(isinstance(one, StructureDifference | TextDifference) for one in differences):
+        numbers = "the numbers differ too"
+    elif any(one.hides_numbers for one in structural):
+        numbers = "not all of the numbers could be compared"
+    else:
+        numbers = "the numbers match"
+    return visible(f"{numbers}; the golden lacks {first_few(gained, _LABELS_SHOWN)}")
+
+
+def error_lines(golden: Value, actual: Value) -> Iterator[str]:
+    """Describe the exception if only one of the two sides raised one."""
+    for name, value, other in (("golden", golden, actual), ("actual", actual, golden)):
+        if value.leaves[0].kind == "error" != other.leaves[0].kind:
+            texts = {leaf.path: leaf.text() for leaf in value.leaves if leaf.kind == "text"}
+            yield f"the {name} raised {visible(texts.get('type', ''))}: {quoted(texts.get('message', ''), 400)}"

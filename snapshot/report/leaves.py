@@ -1,21 +1,35 @@
-"""Describe how one leaf differs, in full or in one line."""
+"""Name a leaf, and describe how it differs, in full or in one line. arrays.py has the words for numbers."""
 
+import difflib
+import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
-from snapshot.compare.differences import ArrayDifference, Divergence, StructureDifference, TextDifference
+from snapshot.compare.diagnosis import Diagnosis, Region
+from snapshot.compare.differences import ArrayDifference, Choice, Divergence, StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
-from snapshot.report.arrays import array_lines, count_line, worst_text
-from snapshot.report.diagnosis import diagnosis_text
-from snapshot.report.places import index_text
-from snapshot.report.texts import divergence_lines, text_lines
-from snapshot.report.tolerances import tolerance_text
-from snapshot.text import first_few, quoted
+from snapshot.compare.measure import rounded_up
+from snapshot.compare.suspicious import Suspicion
+from snapshot.report.arrays import array_line, array_lines
+from snapshot.text import counted, first_few, quoted, shared_start, visible
 from snapshot.values.describe import form_of
 from snapshot.values.paths import label_in, plain_path
+from snapshot.values.steps import split_step
 from snapshot.values.tree import CONTAINERS, Leaf, Value
 
 _KEYS_SHOWN = 6
 _SHORT_TEXT = 80
+_CONTEXT = 60  # In characters.
+_DIFF_LINES = 20
+_DIFF_WINDOW = 200  # Only this many lines from the first difference on are compared, since difflib is quadratic.
+_SIGNS = {
+    "empty": "the text is now empty",
+    "repeats": "the text now repeats itself",
+    "nan": "there are new NaN",
+    "infinite": "there are new infinite values",
+    "constant": "the numbers are now constant",
+}
 
 
 def leaf_lines(shown: Explained, inputs: Mapping[str, Value], verbosity: int = 0) -> Iterator[str]:
@@ -23,12 +37,12 @@ def leaf_lines(shown: Explained, inputs: Mapping[str, Value], verbosity: int = 0
     match difference := shown.difference:
         case StructureDifference():
             yield structure_text(difference)
-        case TextDifference() if _is_short_part(difference):
+        case TextDifference() if _is_short_label(difference):
             yield _both_texts(difference)
         case TextDifference():
-            yield from text_lines(difference, is_verbose=verbosity > 0)
+            yield from _text_lines(difference, is_verbose=verbosity > 0)
         case Divergence():
-            yield from divergence_lines(difference)
+            yield from _divergence_lines(difference)
         case ArrayDifference():
             yield from array_lines(difference, shown, inputs)
 
@@ -36,54 +50,40 @@ def leaf_lines(shown: Explained, inputs: Mapping[str, Value], verbosity: int = 0
 def leaf_line(shown: Explained, known_source: str = "") -> str:
     """Describe it in one line. A tolerance from `known_source` is not spelled out again."""
     difference = shown.difference
-    if isinstance(difference, TextDifference) and _is_short(difference) and not _is_short_part(difference):
-        return f"{next(leaf_lines(shown, {}))}: {_both_texts(difference)}"
-    if isinstance(difference, ArrayDifference) and not difference.tolerance.step:
-        line = _array_line(difference, shown, known_source)
-    else:
-        line = next(leaf_lines(shown, {}))
-    return line + (f"; looks like: {diagnosis_text(shown.diagnosis)}" if shown.has_clue and shown.diagnosis else "")
+    line = array_line(difference, shown, known_source) if isinstance(difference, ArrayDifference) else None
+    line = line or next(leaf_lines(shown, {}))
+    if isinstance(difference, TextDifference) and _is_short(difference) and not _is_short_label(difference):
+        return f"{line}: {_both_texts(difference)}"
+    return line + (f"; looks like: {diagnosis_text(shown.clue)}" if shown.clue else "")
 
 
-def _array_line(difference: ArrayDifference, shown: Explained, known_source: str) -> str:
-    measured = shown.measured
-    bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)
-    if not difference.golden.shape and measured.worst:
-        verdict = f", {'within' if difference.passed else 'outside'} {bound}" if difference.golden.is_numeric else ""
-        return worst_text(difference, measured.worst[0]) + verdict
-    line = count_line(difference, measured, bound)
-    if shown.departure:
-        line += f", first at {index_text(difference, shown.departure.position)}"
-    if measured.max_error is not None:
-        line += f", by up to {measured.max_error:.3g}"
-    is_labelled = measured.worst and difference.labels and difference.labels[0].at(measured.worst[0].index)
-    if measured.worst and (is_labelled or measured.max_error is None):
-        line += f"; {worst_text(difference, measured.worst[0])}"
-    return line
+def path_text(path: str) -> str:
+    """Return a leaf's path, spelled as in a rule's `path`."""
+    path = plain_path(path)
+    item = re.fullmatch(r"\[(\d+)\]", path)
+    return f"{path} (item {item[1]})" if item else visible(path)
 
 
-def _is_short_part(difference: TextDifference) -> bool:
-    """Return whether it is a unit, a date or the like, which is best read whole."""
-    is_part = label_in(difference.path) or plain_path(difference.path) != difference.path
-    return bool(is_part) and _is_short(difference)
+def place_of(path: str) -> str:
+    """Return a leaf's path as people think of it, with a step under its name."""
+    step, inner = split_step(plain_path(path))
+    return inner if step is None else step.title + ("." if inner[:1] not in ("", "[") else "") + inner
 
 
-def _is_short(difference: TextDifference) -> bool:
-    return max(len(difference.golden), len(difference.actual)) <= _SHORT_TEXT
-
-
-def _both_texts(difference: TextDifference) -> str:
-    return f"the golden has {quoted(difference.golden)}, the actual {quoted(difference.actual)}"
-
-
-def _order_text(what: str, was: Sequence[str], now: Sequence[str]) -> str:
-    first = next((at for at, (old, new) in enumerate(zip(was, now, strict=True)) if old != new), 0)
-    golden, actual = ("..., " * bool(first) + first_few(keys[first:], _KEYS_SHOWN) for keys in (was, now))
-    return f"another {what}: the golden has {golden}; the actual {actual}"
+def suspicion_text(suspicion: Suspicion) -> str:
+    place = f" in {path_text(suspicion.path)}" if plain_path(suspicion.path) else ""
+    return _SIGNS[suspicion.sign] + place + (f" and {suspicion.others:,} more" if suspicion.others else "")
 
 
 def structure_text(difference: StructureDifference) -> str:
     golden, actual = difference.golden, difference.actual
+    step, inner = split_step(difference.path)
+    if difference.after:
+        return visible(f"out of order: it ran after {difference.after.title}, and in the golden it runs before")
+    if step and not inner and not actual:
+        return "missing: the golden has this step, and it did not run"
+    if step and not inner and not golden:
+        return "extra: it ran, and the golden has no such step"
     if golden and difference.order:
         return _order_text("order of columns" if golden.kind == "table" else "order", *difference.order)
     if golden and actual:
@@ -105,3 +105,166 @@ def structure_text(difference: StructureDifference) -> str:
 
 def _label_or_form(leaf: Leaf) -> str:
     return quoted(leaf.text(), _SHORT_TEXT) if leaf.kind == "text" and label_in(leaf.path) else form_of(leaf)
+
+
+def _order_text(what: str, was: Sequence[str], now: Sequence[str]) -> str:
+    first = next((at for at, (old, new) in enumerate(zip(was, now, strict=True)) if old != new), 0)
+    golden, actual = ("..., " * bool(first) + first_few(keys[first:], _KEYS_SHOWN) for keys in (was, now))
+    return f"another {what}: the golden has {golden}; the actual {actual}"
+
+
+def _is_short_label(difference: TextDifference) -> bool:
+    """Return whether it is a unit, a date or the like, which is best read whole."""
+    is_label = label_in(difference.path) or plain_path(difference.path) != difference.path
+    return bool(is_label) and _is_short(difference)
+
+
+def _is_short(difference: TextDifference) -> bool:
+    return max(len(difference.golden), len(difference.actual)) <= _SHORT_TEXT
+
+
+def _both_texts(difference: TextDifference) -> str:
+    return f"the golden has {quoted(difference.golden)}, the actual {quoted(difference.actual)}"
+
+
+def _text_lines(difference: TextDifference, *, is_verbose: bool = False) -> Iterator[str]:
+    golden, actual = difference.golden, difference.actual
+    shared = len(shared_start(golden, actual))
+    what = "bytes differ from byte" if difference.of_bytes else "text differs from character"
+    yield f"the {what} {shared:,} on"
+    start = max(0, shared - _CONTEXT)
+    was, now = (text[max(0, golden.rfind("\n", 0, shared) - _CONTEXT) :].split("\n") for text in (golden, actual))
+    is_one_line = max(len(was), len(now)) < 3 or shared - golden.rfind("\n", 0, shared) > 2 * _CONTEXT
+    if is_one_line and not difference.of_bytes and (edit := list(_one_edit_lines(golden, actual, shared))):
+        yield from edit
+    elif is_one_line:
+        for sign, text in (("- golden", golden), ("+ actual", actual)):
+            yield f"  {sign} {'...' if start else ''}{quoted(text[start:], 4 * _CONTEXT)}"
+    else:
+        while len(was) > 2 < len(now) and was[-2:] == now[-2:]:  # Many equal lines confuse difflib.
+            del was[-1], now[-1]
+        lines = list(islice(difflib.unified_diff(was[:_DIFF_WINDOW], now[:_DIFF_WINDOW], n=1), 3, None))
+        room = len(lines) if is_verbose else _DIFF_LINES
+        for line in lines[:room]:
+            yield "  ..." if line.startswith("@") else f"  {line[0]} {quoted(line[1:], 4 * _CONTEXT)}"
+        if len(lines) > room:
+            yield "  ... and more"
+    if (pair := golden[shared : shared + 1] + actual[shared : shared + 1]) and not pair.isascii():
+        code = "0x{:02X}" if difference.of_bytes else "U+{:04X}"
+        yield f"  there: {' against '.join(code.format(ord(character)) for character in pair)}"
+
+
+def _one_edit_lines(golden: str, actual: str, shared: int) -> Iterator[str]:
+    """Describe words that were inserted or removed in one place, if that is all and the two sides would not show it."""
+    short, long = sorted((golden, actual), key=len)
+    start = short.rfind(" ", 0, shared) + 1  # The new words may begin with the same letters as those after them.
+    stop = start + len(long) - len(short)
+    words, rest = long[start:stop], short[start:]
+    if len(rest) > _CONTEXT and long[stop:] == rest and words.endswith(" ") and words.strip():
+        sign, verb = ("+", "inserted") if long is actual else ("-", "removed")
+        yield f"  {sign} {quoted(words, 4 * _CONTEXT)}"
+        yield f"  {counted(len(words.split()), 'word')} {verb} before {quoted(rest, _CONTEXT)}; the rest is the same"
+
+
+def _divergence_lines(divergence: Divergence) -> Iterator[str]:
+    shared = _shared_words(divergence.golden_text, divergence.actual_text)
+    kind = "sampled generation" if divergence.sampled else "generation"
+    yield f"the {kind} diverges at token {divergence.step}, after {counted(divergence.step, 'shared token')}"
+    yield f"  shared  {'...' if len(shared) > 2 * _CONTEXT else ''}{quoted(shared[-2 * _CONTEXT :])}"
+    sides = (
+        ("golden", divergence.golden_text, divergence.golden, divergence.actual),
+        ("actual", divergence.actual_text, divergence.actual, divergence.golden),
+    )
+    for name, text, choice, other in sides:
+        yield f"  {name}  {quoted(text[len(shared) :], 2 * _CONTEXT)}  {_choice_text(choice, other)}"
+    if divergence.passed:
+        yield f"a near tie, within near_tie={divergence.near_tie}"
+    elif divergence.is_near_tie and divergence.moved_before:
+        yield "a near tie, but the log-probabilities before it have moved too, so near_tie alone would not pass"
+    elif divergence.is_near_tie:
+        margin = max(divergence.golden.margin or 0, divergence.actual.margin or 0)
+        yield f"a near tie, which noise can flip; would pass with near_tie={rounded_up(margin):g}"
+    elif divergence.sampled and divergence.near_tie is not None:
+        yield "near_tie never applies to sampled text"
+
+
+def _shared_words(golden: str, actual: str) -> str:
+    """Return the start that two texts share, without a partly shared last word.
+
+    Two different tokens often begin with the same letters, which should not be shown as shared.
+    """
+    shared = shared_start(golden, actual)
+    goes_on = any(text[len(shared) : len(shared) + 1].isalnum() for text in (golden, actual))
+    begun = re.search(r"\s(\w+)\Z", shared[-_CONTEXT:]) if goes_on else None
+    return shared.removesuffix(begun[1]) if begun else shared
+
+
+def _choice_text(choice: Choice, other: Choice) -> str:
+    if choice.token is None:
+        return "(ends here)"
+    if choice.margin is None:
+        return f"(token {choice.token})"
+    return f"(token {choice.token}; margin {choice.margin:.3g} from its best to token {other.token})"
+
+
+def diagnosis_text(diagnosis: Diagnosis) -> str:
+    """Return what follows "looks like"."""
+    lies = "nearly all of the error is in" if diagnosis.kind == "concentrated" else "confined to"
+    parts = [_kind_text(diagnosis), diagnosis.region and f"{lies} {_region_text(diagnosis.region)}"]
+    return ", ".join(part for part in parts if part)
+
+
+def _kind_text(diagnosis: Diagnosis) -> str:
+    amount = diagnosis.amount
+    match diagnosis.kind:
+        case "transposed":
+            moved = [axis for place, axis in enumerate(diagnosis.axes) if axis != place]
+            if len(moved) > 2:
+                return f"transposed, to the order of axes {diagnosis.axes}"
+            return f"transposed, axes {moved[1]} and {moved[0]} swapped"
+        case "reshaped":
+            return "reshaped, the same numbers in the same order"
+        case "permuted":
+            return "permuted, the same numbers in another order"
+        case "shifted":
+            return f"shifted by one along axis {diagnosis.axes[0]}, towards the {'end' if amount == 1 else 'start'}"
+        case "scaled":
+            # A factor near 1 needs the digits that tell it from 1.
+            return f"scaled by {_number(amount, 4 - min(0, math.ceil(math.log10(abs(amount - 1) or 1))))}"
+        case "offset":
+            return f"offset by {_number(amount, 4)}"
+        case "negated":
+            return "sign flipped" + (" in some elements" if diagnosis.partly else "")
+        case "conjugated":
+            return "conjugated, the sign of the imaginary part flipped"
+        case "zeroed":
+            return "zeros" if diagnosis.partly else "all zeros"
+        case "rounded":
+            return f"rounded to a lower precision, that of {diagnosis.precision}"
+        case "nonfinite":
+            counts = ("NaN", diagnosis.nans), ("infinity", diagnosis.infinities)
+            return " and ".join(f"new {name} in {counted(count, 'element')}" for name, count in counts if count)
+        case "noise":
+            like = f", as much as inputs in {diagnosis.precision} would give" if diagnosis.precision else ""
+            return f"noise everywhere, about {amount.real:.1g} of the numbers' size{like}"
+        case "confined" | "concentrated":
+            return ""
+
+
+def _number(number: complex, digits: int) -> str:
+    if abs(number.imag) <= abs(number) * 10.0**-digits:
+        return f"{number.real:.{digits}g}"
+    return f"{number:.{digits}g}"
+
+
+def _region_text(region: Region) -> str:
+    shape = region.shape
+    if len(region.spans) > 1:
+        spans = (region.spans.get(axis) for axis in range(len(shape)))
+        return f"[{', '.join(':' if not s else str(s[0]) if s[0] == s[1] else f'{s[0]}:' for s in spans)}]"
+    ((axis, (low, high)),) = region.spans.items()
+    noun = "element" if len(shape) == 1 else {1: "column", 2: "row"}.get(len(shape) - axis)
+    if low < high:
+        return f"the tail, the last {high - low + 1:,} {f'{noun}s' if noun else f'indices of axis {axis}'}"
+    place = f"{noun} {low}" if noun else f"index {low} of axis {axis}"
+    return f"the last {noun} ({place})" if noun and high == shape[axis] - 1 else place

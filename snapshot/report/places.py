@@ -1,8 +1,7 @@
 """Say where a series or a picture changed, in its own terms."""
 
 from snapshot.compare.differences import ArrayDifference
-from snapshot.compare.explain import Departure
-from snapshot.compare.shapes import Pixels, picture_of
+from snapshot.compare.shapes import Departure, Pixels, picture_of
 from snapshot.text import counted
 
 

@@ -172,6 +172,16 @@ def rounding_text(rounding: Rounding) -> str:
     )
 
 
+def times_text(ratio: float) -> str:
+    """Return a multiple like "0.03x", "1.4x", "2,500x" or "4 billion x"."""
+    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
+        if ratio >= size:
+            return f"{ratio / size:.0f} {word} x" if ratio < 1e15 else "over 1,000 trillion x"
+    if ratio >= 1000:
+        return f"{float(f'{ratio:.2g}'):,.0f}x"
+    return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2g}x"
+
+
 def options_text(options: Options) -> str:
     """Return the options as they are typed in a call."""
     return ", ".join(f"{name}={given!r}".removesuffix(".0") for name, given in options.given().items())

@@ -13,7 +13,7 @@ from snapshot.git.run import GitError
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
 from snapshot.report.change import Change, Comparison, compared
-from snapshot.report.details import detailed
+from snapshot.report.old_details import detailed
 from snapshot.report.ranking import Sides
 from snapshot.report.weight import kind_of_change
 from snapshot.review.other_hardware import OtherHardware, open_siblings, unreadable_note

@@ -13,10 +13,10 @@ from markupsafe import Markup, escape
 
 from snapshot.report import phrases
 from snapshot.report.change import KINDS, Change, Comparison
-from snapshot.report.details import detailed
 from snapshot.report.figures.choose import figures_of
 from snapshot.report.figures.common import labels_for
 from snapshot.report.figures.images import RAMPS, Bar
+from snapshot.report.old_details import detailed
 from snapshot.report.ranking import Diff, groups_of
 from snapshot.report.weight import place_of
 from snapshot.text import counted, visible, visible_lines

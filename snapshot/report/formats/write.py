@@ -9,9 +9,9 @@ import click
 from snapshot.errors import SnapshotError
 from snapshot.output import progress, say
 from snapshot.report.change import Change, Comparison
-from snapshot.report.details import detailed
 from snapshot.report.formats import markdown, text
 from snapshot.report.formats.json import json_report
+from snapshot.report.old_details import detailed
 from snapshot.report.ranking import Diff, Sides, collect
 from snapshot.store.files import writing
 from snapshot.text import counted
