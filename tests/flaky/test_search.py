@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from snapshot.commands.flaky.search import Checked, RunResult, StudySubject, shuffled, study
+from snapshot.commands.flaky.search import Checked, Result, Subject, shuffled, study
 from support.values import value
 
 
@@ -21,7 +21,7 @@ def search(size, special, shuffles=3, alone=False, golden=None):
         for name in order:
             result = tests[name](state)
             status = "missing" if golden is None else "passed" if result == golden else "differs"
-            results[name] = RunResult(order, "passed", {StudySubject(name, "out"): Checked((status,), value(result))})
+            results[name] = Result(order, "passed", {Subject(name, "out"): Checked((status,), value(result))})
             if restoring:
                 state.pop("watched", None)
         return results
@@ -33,7 +33,7 @@ def culprits(found):
     def number(name):
         return int(name.rpartition("_")[2])
 
-    return {number(one.subject.node): [*map(number, one.culprits)] for one in found.findings}
+    return {number(one.subject.node): [*map(number, one.culprits)] for one in found.flakes}
 
 
 def sets(key, to=1):
@@ -47,7 +47,7 @@ def reads(key, otherwise=0):
 def test_the_runs_of_a_stable_suite_do_not_grow_with_it():
     found = search(500, {})
 
-    assert (found.findings, found.moved, found.runs) == ((), (), 7)
+    assert (found.flakes, found.inexact, found.runs) == ((), (), 7)
 
 
 def test_a_polluter_is_named_wherever_it_and_its_victim_stand():
@@ -95,7 +95,7 @@ def test_what_only_restoring_changes_is_no_finding():
             state.update(loaded=1, watched=1)
         return state.get("watched")
 
-    assert search(5, {1: loads_once, 3: loads_once}).findings == ()
+    assert search(5, {1: loads_once, 3: loads_once}).flakes == ()
 
 
 def test_a_seed_that_steadies_random_tests_is_named_and_not_the_tests_between():
@@ -110,7 +110,7 @@ def test_a_seed_that_steadies_random_tests_is_named_and_not_the_tests_between():
     found = search(30, {0: draws, 4: seeds, 9: draws, 15: draws, 28: draws})
 
     assert culprits(found) == {0: [], 9: [4], 15: [4], 28: [4]}
-    assert {one.effect for one in found.findings if one.culprits} == {"steadies"}
+    assert {one.effect for one in found.flakes if one.culprits} == {"steadies"}
 
 
 def test_many_random_tests_need_no_run_each():
@@ -137,14 +137,14 @@ def test_a_move_within_tolerance_is_a_finding_only_if_it_changes_the_verdict():
 
     found = search(3, special)
 
-    assert (found.findings, [one.subject.node for one in found.moved]) == ((), [node(1)])
+    assert (found.flakes, [one.subject.node for one in found.inexact]) == ((), [node(1)])
     assert culprits(search(3, special, golden=1.0)) == {1: [0]}
 
 
 def test_moves_to_both_sides_of_the_result_alone_are_reported():
     found = search(3, {0: sets("watched", 1 + 2e-14), 1: reads("watched", 1.0), 2: sets("watched", 1 - 2e-14)})
 
-    assert (found.findings, [one.subject.node for one in found.moved]) == ((), [node(1)])
+    assert (found.flakes, [one.subject.node for one in found.inexact]) == ((), [node(1)])
 
 
 def test_a_shuffle_depends_only_on_its_seed_and_keeps_files_together():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from snapshot.commands.flaky import pytest_plugin as global_state
+from snapshot.commands.flaky import global_state
 from support.optional import require
 
 POLLUTERS = {

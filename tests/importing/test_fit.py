@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from snapshot.commands.importing.fit import Fitted, Misfit
+from snapshot.commands.importing.fit import Misfit, fitted
 from support.optional import require
 from support.values import value
 
@@ -43,7 +43,7 @@ FITS = [
 @pytest.mark.parametrize(("name", "text", "expected", "checked"), FITS)
 def test_it_fits(tmp_path, name, text, expected, checked):
     (tmp_path / name).write_bytes(text.encode())
-    assert Fitted(tmp_path / name, value(checked)).value.digest == value(expected).digest
+    assert fitted(tmp_path / name, value(checked))[0].digest == value(expected).digest
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_it_fits(tmp_path, name, text, expected, checked):
 def test_it_does_not_fit(tmp_path, name, text, checked, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(Misfit, match=cause):
-        Fitted(tmp_path / name, value(checked))
+        fitted(tmp_path / name, value(checked))
 
 
 def test_a_frame_as_pytest_regressions_writes_it(tmp_path):
@@ -82,7 +82,7 @@ def test_a_frame_as_pytest_regressions_writes_it(tmp_path):
 
     for part in (lambda one: one, lambda one: one.reset_index(drop=True), lambda one: one["x"].droplevel(0)):
         part(frame(1)).to_csv(tmp_path / "a.csv", float_format="%.17g")
-        assert Fitted(tmp_path / "a.csv", value(part(frame(2)))).value.digest == value(part(frame(1))).digest
+        assert fitted(tmp_path / "a.csv", value(part(frame(2))))[0].digest == value(part(frame(1))).digest
     frame(1).to_csv(tmp_path / "a.csv")
     with pytest.raises(Misfit, match="the file has the columns"):
-        Fitted(tmp_path / "a.csv", value(frame(1).iloc[:, ::-1]))
+        fitted(tmp_path / "a.csv", value(frame(1).iloc[:, ::-1]))

@@ -17,7 +17,7 @@ from snapshot.values.tree import Value
 Order = tuple[str, ...]  # pytest's node ids, in the order in which they run.
 
 
-class StudySubject(NamedTuple):
+class Subject(NamedTuple):
     """One golden of a test or, without a name, the test's outcome."""
 
     node: str
@@ -28,33 +28,35 @@ class StudySubject(NamedTuple):
 
 @dataclass(frozen=True)
 class Checked:
+    """What one run of a test gave for one golden."""
+
     statuses: tuple[str, ...]  # How each check of this name compared with the recorded golden.
     value: Value | None = None  # None for a value that is never recorded, such as a known divergence.
     policy: Callable[[], Policy] = Policy
 
 
 @dataclass(frozen=True)
-class RunResult:
+class Result:
     """The result of one test in one process."""
 
     order: Order  # All tests of that process.
     outcome: str  # A mismatch with a golden does not count as a failure here.
-    checks: Mapping[StudySubject, Checked] = field(default_factory=dict)
+    checks: Mapping[Subject, Checked] = field(default_factory=dict)
     error: str = ""
     changed: tuple[str, ...] = ()  # The global state that the test left changed.
 
 
 @dataclass(frozen=True)
-class Finding:
+class Flake:
     """A result that varies, with the other tests that cause it (the culprits).
 
     If there are culprits, `first` ran without them and `second` with them. If there are none, the result is
     nondeterministic, and `first` and `second` are any two runs that differ.
     """
 
-    subject: StudySubject
-    first: RunResult
-    second: RunResult
+    subject: Subject
+    first: Result
+    second: Result
     culprits: Order = ()
     # The culprits change a stable result by running ("changes") or by being imported ("imports"), or they make a random
     # result repeatable ("steadies").
@@ -64,20 +66,20 @@ class Finding:
 
 @dataclass(frozen=True)
 class Study:
-    results: Mapping[str, RunResult]  # One result for each test, in the order of collection.
-    findings: tuple[Finding, ...]
-    moved: tuple[Finding, ...]  # Values that varied, but within their tolerance.
+    results: Mapping[str, Result]  # One result for each test, in the order of collection.
+    flakes: tuple[Flake, ...]
+    inexact: tuple[Flake, ...]  # Values that varied, but within their tolerance.
     runs: int
 
     @property
-    def broken(self) -> list[str]:
+    def unjudged(self) -> list[str]:
         """Return the tests that cannot be judged because they never ran to their end."""
-        found = {finding.subject.node for finding in self.findings}
+        found = {flake.subject.node for flake in self.flakes}
         judged = ("passed", "skipped", "xfailed")
         return [node for node, result in self.results.items() if result.outcome not in judged and node not in found]
 
 
-def verdict_between(subject: StudySubject, first: RunResult, second: RunResult) -> Verdict:
+def verdict_between(subject: Subject, first: Result, second: Result) -> Verdict:
     """Compare the second run's value with the first as its golden. The verdict is empty unless both have a value."""
     one, other = first.checks.get(subject), second.checks.get(subject)
     if not (one and other and one.value and other.value) or one.value.digest == other.value.digest:
@@ -85,7 +87,7 @@ def verdict_between(subject: StudySubject, first: RunResult, second: RunResult) 
     return compare(one.value, other.value, other.policy())
 
 
-def differ(subject: StudySubject, first: RunResult, second: RunResult) -> bool:
+def _differ(subject: Subject, first: Result, second: Result) -> bool:
     """Return whether two runs differ. Values that are close still differ if only one matches the recorded golden."""
     one, other = first.checks.get(subject), second.checks.get(subject)
     return (
@@ -96,7 +98,7 @@ def differ(subject: StudySubject, first: RunResult, second: RunResult) -> bool:
 
 
 # Takes an order, whether to restore global state after each test, and the run's purpose in words.
-Runner = Callable[[Order, bool, str], Mapping[str, RunResult]]
+Runner = Callable[[Order, bool, str], Mapping[str, Result]]
 
 # How many runs with and without a culprit it takes to name it. A coin toss passes them once in 128 times.
 _REPEATS = 4
@@ -104,40 +106,40 @@ _MOST_CULPRITS = 4  # After this many are found, the remaining candidates are na
 
 
 def study(tests: Order, runner: Runner, *, shuffles: int, alone: bool) -> Study:
+    """Run the tests in several orders, and find the cause of each result that varies."""
     search = _Search(tests, runner)
     results = search.run_orders(shuffles, alone)
-    suspects = [subject for node in tests for subject, _ in _varying(node, results[node], differ)]
+    suspects = [subject for node in tests for subject, _ in _varying(node, results[node], _differ)]
     found = search.find_nondeterministic(suspects)
     for subject in suspects:
-        if subject not in found and (finding := search.explain(subject, results[subject.node])):
-            found[subject] = finding
-            if finding.culprits:
-                found |= search.confirm(finding, [other for other in suspects if other not in found])
-    # A suspect without a finding is close to its result when run alone, though its runs may not be close to each other.
+        if subject not in found and (flake := search.explain(subject, results[subject.node])):
+            found[subject] = flake
+            if flake.culprits:
+                found |= search.confirm(flake, [other for other in suspects if other not in found])
+    # A suspect without a flake is close to its result when run alone, though its runs may not be close to each other.
     cleared = {subject.node: [search.alone(subject.node)] for subject in suspects if subject not in found}
-    moved = [
-        Finding(subject, *pair)
+    inexact = [
+        Flake(subject, *pair)
         for node in tests
-        for subject, pair in _varying(node, cleared.get(node, []) + results[node], _moved)
+        for subject, pair in _varying(node, cleared.get(node, []) + results[node], _is_inexact)
         if subject.name and subject not in found
     ]
-    findings = tuple(found[subject] for subject in suspects if subject in found)
-    return Study({node: results[node][0] for node in tests}, findings, tuple(moved), search.runs)
+    flakes = tuple(found[subject] for subject in suspects if subject in found)
+    return Study({node: results[node][0] for node in tests}, flakes, tuple(inexact), search.runs)
 
 
-def _moved(subject: StudySubject, first: RunResult, second: RunResult) -> bool:
+def _is_inexact(subject: Subject, first: Result, second: Result) -> bool:
     verdict = verdict_between(subject, first, second)
     return bool(verdict.differences) and verdict.passed
 
 
 def _varying(
-    node: str, results: Sequence[RunResult], varies: Callable[[StudySubject, RunResult, RunResult], bool]
-) -> Iterator[tuple[StudySubject, tuple[RunResult, RunResult]]]:
+    node: str, results: Sequence[Result], varies: Callable[[Subject, Result, Result], bool]
+) -> Iterator[tuple[Subject, tuple[Result, Result]]]:
+    """Yield each subject of a test that varies, with two results that show it. If its outcome varies, only that."""
     first, *rest = results
-    steady = all(result.outcome == first.outcome for result in rest)
-    for subject in (
-        dict.fromkeys(key for result in results for key in result.checks) if steady else [StudySubject(node)]
-    ):
+    subjects = list(dict.fromkeys(subject for result in results for subject in result.checks))
+    for subject in subjects if all(result.outcome == first.outcome for result in rest) else [Subject(node)]:
         if other := next((result for result in rest if varies(subject, first, result)), None):
             yield subject, (first, other)
 
@@ -154,7 +156,7 @@ def shuffled(tests: Order, seed: int) -> Order:
     return tuple(sorted(tests, key=lambda node: (rank(file_of(node)), rank(node))))
 
 
-def bisect_culprits(candidates: Order, reproduces: Callable[[Order], bool]) -> Order:
+def _bisected(candidates: Order, reproduces: Callable[[Order], bool]) -> Order:
     """Bisect for a few candidates that reproduce the effect, given that all together do and an empty set does not."""
     needed: Order = ()
     while candidates and len(needed) < _MOST_CULPRITS:
@@ -169,14 +171,16 @@ def bisect_culprits(candidates: Order, reproduces: Callable[[Order], bool]) -> O
 
 
 class _Search:
+    """Asks for runs, and remembers them, since each costs a process."""
+
     def __init__(self, tests: Order, runner: Runner) -> None:
         self._tests = tests
         self._runner = runner
-        self._done: dict[tuple[Order, bool], list[Mapping[str, RunResult]]] = defaultdict(list)
+        self._done: dict[tuple[Order, bool], list[Mapping[str, Result]]] = defaultdict(list)
         self._purpose = ""
         self.runs = 0
 
-    def _run(self, order: Order, nth: int = 0, *, restoring: bool = False) -> Mapping[str, RunResult]:
+    def _run(self, order: Order, nth: int = 0, *, restoring: bool = False) -> Mapping[str, Result]:
         """Return the results of the nth run of an order, running it only if that has not been done yet."""
         done = self._done[order, restoring]
         while len(done) <= nth:
@@ -184,10 +188,10 @@ class _Search:
             self.runs += 1
         return done[nth]
 
-    def alone(self, node: str, nth: int = 0) -> RunResult:
+    def alone(self, node: str, nth: int = 0) -> Result:
         return self._run((node,), nth)[node]
 
-    def run_orders(self, shuffles: int, alone: bool) -> dict[str, list[RunResult]]:
+    def run_orders(self, shuffles: int, alone: bool) -> dict[str, list[Result]]:
         """Run the tests in several orders, and return each test's results.
 
         Running forwards and in reverse puts each test before and after every other. Running each file or test alone
@@ -204,34 +208,34 @@ class _Search:
             *((f"shuffle {seed + 1} of {shuffles}", shuffled(tests, seed), 0, False) for seed in range(shuffles)),
             *((f"{name} alone", tuple(group), 0, len(group) > 1) for name, group in groups.items()),
         ]
-        results: dict[str, list[RunResult]] = defaultdict(list)
+        results: dict[str, list[Result]] = defaultdict(list)
         for purpose, order, nth, restoring in plan:
             self._purpose = purpose
             for node, result in self._run(order, nth, restoring=restoring).items():
                 results[node].append(result)
         return results
 
-    def find_nondeterministic(self, suspects: Sequence[StudySubject]) -> dict[StudySubject, Finding]:
+    def find_nondeterministic(self, suspects: Sequence[Subject]) -> dict[Subject, Flake]:
         """Return the suspects that vary between two runs in the same order, and still do without the other tests."""
         self._purpose = "the tests that vary by themselves"
-        found: dict[StudySubject, Finding] = {}
+        found: dict[Subject, Flake] = {}
         order = self._tests
-        for _ in range(2):
+        for _ in range(2):  # First among all tests, and then among the suspects alone.
             if not suspects:
                 break
             first, second = self._run(order), self._run(order, 1)
-            suspects = [one for one in suspects if differ(one, first[one.node], second[one.node])]
-            found = {one: Finding(one, first[one.node], second[one.node]) for one in suspects}
+            suspects = [one for one in suspects if _differ(one, first[one.node], second[one.node])]
+            found = {one: Flake(one, first[one.node], second[one.node]) for one in suspects}
             order = tuple(dict.fromkeys(one.node for one in suspects))
         return found
 
-    def explain(self, subject: StudySubject, results: Sequence[RunResult]) -> Finding | None:
+    def explain(self, subject: Subject, results: Sequence[Result]) -> Flake | None:
         """Find out why a subject varies. Return None if no ordinary run differs from the test run alone."""
         node = subject.node
         self._purpose = f"bisecting for {node}"
         alone, again = self.alone(node), self.alone(node, 1)
-        is_random = differ(subject, alone, again)
-        seen = results[0] if is_random else next((one for one in results if differ(subject, alone, one)), None)
+        is_random = _differ(subject, alone, again)
+        seen = results[0] if is_random else next((one for one in results if _differ(subject, alone, one)), None)
         if seen is None:
             return None
         at = seen.order.index(node)
@@ -246,30 +250,30 @@ class _Search:
         def reproduces(others: Order, nth: int = 0) -> bool:
             order = arranged(others)
             if is_random:
-                return not differ(subject, self._run(order)[node], self._run(order, 1)[node])
-            return differ(subject, alone, self._run(order, nth)[node])
+                return not _differ(subject, self._run(order)[node], self._run(order, 1)[node])
+            return _differ(subject, alone, self._run(order, nth)[node])
 
-        random = Finding(subject, alone, again if is_random else seen)
+        unexplained = Flake(subject, alone, again if is_random else seen)
         # The run that first showed the difference must not count as proof that it can be repeated.
-        if not candidates or not reproduces(candidates, nth=arranged(candidates) == seen.order):
-            return None if self._comes_from_restoring(subject, alone, seen) else random
-        culprits = bisect_culprits(candidates, reproduces)
-        finding = replace(random, culprits=culprits, effect="steadies" if is_random else "changes")
+        if not candidates or not reproduces(candidates, nth=1 if arranged(candidates) == seen.order else 0):
+            return None if self._comes_from_restoring(subject, alone, seen) else unexplained
+        culprits = _bisected(candidates, reproduces)
+        flake = replace(unexplained, culprits=culprits, effect="steadies" if is_random else "changes")
         is_elsewhere = file_of(node) not in map(file_of, culprits)
-        if is_elsewhere and not is_random and differ(subject, alone, self._run((node, *culprits))[node]):
-            finding = replace(finding, effect="imports")
-        return self.confirm(finding, [subject]).get(subject, random)
+        if is_elsewhere and not is_random and _differ(subject, alone, self._run((node, *culprits))[node]):
+            flake = replace(flake, effect="imports")
+        return self.confirm(flake, [subject]).get(subject, unexplained)
 
-    def _comes_from_restoring(self, subject: StudySubject, alone: RunResult, seen: RunResult) -> bool:
+    def _comes_from_restoring(self, subject: Subject, alone: Result, seen: Result) -> bool:
         """Return whether the difference is caused only by restoring global state.
 
         Restoring undoes what a cached loader set once for all tests, which no ordinary run does.
         """
         if not any(run[subject.node] is seen for run in self._done[seen.order, True]):
             return False
-        return differ(subject, alone, self._run(seen.order, 1, restoring=True)[subject.node])
+        return _differ(subject, alone, self._run(seen.order, 1, restoring=True)[subject.node])
 
-    def confirm(self, known: Finding, suspects: Sequence[StudySubject]) -> dict[StudySubject, Finding]:
+    def confirm(self, known: Flake, suspects: Sequence[Subject]) -> dict[Subject, Flake]:
         """Return the suspects on which the same culprits have the same effect. They share one set of runs."""
         culprits = known.culprits
         self._purpose = f"with and without {culprits[-1]}"
@@ -279,14 +283,14 @@ class _Search:
         # Earlier runs must agree too. But they are why the culprits were picked, so they do not count as repeats.
         without, with_ = self._done[group, False], self._done[joined, False]
 
-        def fits(subject: StudySubject) -> bool:
+        def fits(subject: Subject) -> bool:
             clean, polluted = ([run[subject.node] for run in runs] for runs in (without, with_))
             if known.effect == "steadies":  # A value that ever repeats without the culprits could do so by chance.
-                return all(differ(subject, *pair) for pair in combinations(clean, 2)) and steady(subject, polluted)
-            return steady(subject, clean) and all(differ(subject, clean[0], one) for one in polluted)
+                return all(_differ(subject, *pair) for pair in combinations(clean, 2)) and steady(subject, polluted)
+            return steady(subject, clean) and all(_differ(subject, clean[0], one) for one in polluted)
 
-        def steady(subject: StudySubject, results: Sequence[RunResult]) -> bool:
-            return not any(differ(subject, results[0], one) for one in results[1:])
+        def steady(subject: Subject, results: Sequence[Result]) -> bool:
+            return not any(_differ(subject, results[0], one) for one in results[1:])
 
         for _ in range(_REPEATS):
             if not suspects:
@@ -296,6 +300,6 @@ class _Search:
             suspects = list(filter(fits, suspects))
         changed = tuple(dict.fromkeys(name for one in culprits for name in with_[0][one].changed))
         return {
-            one: Finding(one, without[0][one.node], with_[0][one.node], culprits, known.effect, changed)
+            one: Flake(one, without[0][one.node], with_[0][one.node], culprits, known.effect, changed)
             for one in suspects
         }

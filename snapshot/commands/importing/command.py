@@ -2,35 +2,26 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from snapshot.accept.settle import Choices, settle
 from snapshot.commands.accept import say_acceptance
-from snapshot.commands.importing.fit import Fitted, Misfit, cast
-from snapshot.commands.importing.matching import (
-    Match,
-    References,
-    Target,
-    check_named,
-    checked_by,
-    collect,
-    folder_matches,
-    homes_of,
-    tests_named,
-)
+from snapshot.commands.importing.fit import Misfit, fitted, unfitted
+from snapshot.commands.importing.matching import References, Target, check_named, checked_by, collect, targets_named
+from snapshot.commands.options import find_config
 from snapshot.compare.explain import explain
 from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError, SnapshotError
 from snapshot.files.formats import FORMATS, WITHOUT_DTYPES, read_file
-from snapshot.files.plain import array_of
 from snapshot.hardware.ids import ANY, parse_id
 from snapshot.output import say, warn
-from snapshot.project.config import find_config
-from snapshot.project.node_ids import paths_meant, split_node
+from snapshot.project.config import Config
+from snapshot.project.node_ids import split_node
 from snapshot.project.project import Project
 from snapshot.report.differences import differences_lines
 from snapshot.store.listing import full_title
@@ -38,140 +29,22 @@ from snapshot.store.model import Golden, Key, Place
 from snapshot.store.pending import Pending
 from snapshot.store.spool import Spool
 from snapshot.text import counted, listed, visible
-from snapshot.values.dtypes import FLOATS, dtype_name
-from snapshot.values.flatten import flatten
-from snapshot.values.tree import Value, leaf_of, value_of
+from snapshot.values.dtypes import dtype_name
 
 
-@dataclass
-class Import:
-    """One run of the command, with its options."""
-
-    project: Project
+class _Options(NamedTuple):
     name: str | None
     dtype: str
     hardware: str | None
     force: bool
-    _notes: list[str] = field(default_factory=list)
-
-    def file(self, path: Path, node: str) -> int:
-        if path.suffix.lower() in FORMATS.keys() - {".csv", ".txt"}:  # The form of those may depend on the test.
-            read_file(path)  # A bad file is refused before any test runs.
-        file, test = split_node(node)
-        targets = tests_named(collect(self._located(file)), test, self.dtype)
-        with checked_by(targets) as checked:
-            checks = [one for target in targets for one in checked[target.identity.node]]
-            checks.sort(key=lambda one: one.place.hardware != self.hardware)
-            if not checks and not self.name:
-                raise OptionError(
-                    f"{node} failed, was skipped or checked nothing here; "
-                    "give --name, which is '#1' for a first unnamed check"
-                )
-            match = Match(path, targets[0], check_named(checks, self.name, self.dtype) if checks else None)
-            return self._accept([self._value(match)])
-
-    def folder(self, folder: Path, tests: str | None) -> int:
-        config = self.project.config
-        targets = collect(tests and self._located(tests))
-        references = References(folder, targets, [config.goldens, config.pending])
-        named = {target: references.of_test(target) for target in targets}
-        # A file that is named after no test may be named after a check, which only a run shows.
-        unnamed = {path.parent for path in set(references.files).difference(*named.values())}
-        chosen = [one for one in targets if one.has_fixture and (named[one] or unnamed & set(homes_of(one.path)))]
-        left = dict.fromkeys(references.files, "no test or check has its name")
-        for target, paths in named.items():
-            reason = "has no one check that it fits" if target.has_fixture else "does not use the snapshot fixture yet"
-            left |= dict.fromkeys(paths, f"{target.identity.node} {reason}")
-        values, code = [], 0
-        with checked_by(chosen) as checked, closing(Spool()) as spool:
-            for target in chosen:
-                for match in folder_matches(references, target, checked[target.identity.node]):
-                    try:
-                        value = self._value(match)
-                        kept = replace(value.golden, value=spool.keep(value.golden.value))
-                        values.append(replace(value, golden=kept))
-                        left.pop(match.path, None)
-                    except SnapshotError as error:
-                        left[match.path], code = str(error), 2
-            code = max(code, self._accept(values) if values else 0)
-        if left:
-            say(f"{counted(len(left), 'file')} left over:")
-            say(*(visible(f"  {_shown(path)}: {why}") for path, why in left.items()))
-        if not values and not code:
-            raise OptionError(f"no file in {folder} fits a test, so nothing is imported")
-        return code
-
-    def _located(self, given: str) -> str:
-        root = self.project.config.root
-        file, test = split_node(given)
-        paths = [root / path for path in paths_meant(file, root).values()]
-        if not (path := next((one for one in paths if one.exists()), None)):
-            raise OptionError(f"the project has no {file}; name a test like tests/test_model.py::test_layer")
-        return f"{path}::{test}" if test else str(path)
-
-    def _value(self, match: Match) -> Pending:
-        path, target, check = match
-        provenance = {"imported": path.name}
-        if not check:
-            key = Key(target.identity.id, self.name or "#1", self.dtype or target.dtype)
-            place = Place(target.identity.file, self.hardware or self._hardware_of(target, key))
-            title = f"{key.name} [{key.dtype}]" if key.dtype else key.name
-            self._note(
-                path, f"its test failed, was skipped or checked nothing here, so it is the golden {title} as it is"
-            )
-            return Pending(place, Golden(key, _unfitted(path, key.dtype), provenance), target.identity.node, None)
-        place = check.place._replace(hardware=self.hardware or check.place.hardware)
-        try:
-            fitted = Fitted(path, check.golden.value)
-        except Misfit as misfit:
-            raise OptionError(f"{path.name} does not fit {check.node}, so it is not imported: {misfit}") from None
-        new = Pending(place, replace(check.golden, value=fitted.value, provenance=provenance), check.node, None)
-        if fitted.rounded and path.suffix.lower() not in (*WITHOUT_DTYPES, ".txt"):
-            self._note(path, f"rounded to {' and '.join(sorted(fitted.rounded))}, which the test checks")
-        if place.hardware in (check.place.hardware, ANY):
-            policy = self.project.recorded_policy(check.recorded, new.recorded, check.node)
-            if failures := compare(fitted.value, check.golden.value, policy).failures:
-                self._note(path, f"{check.node} will fail: {next(iter(differences_lines(explain(failures[:1]))))}")
-        return new
-
-    def _hardware_of(self, target: Target, key: Key) -> str:
-        config = self.project.config
-        if any(rule.files_for_any(target.identity.node, key.name, key.dtype) for rule in config.for_any):
-            return ANY
-        if not (hardware := config.machine().id_for(target.device)):
-            raise OptionError(f"this machine lacks the device of {target.identity.node}; import with --hardware")
-        return hardware
-
-    def _note(self, path: Path, note: str) -> None:
-        self._notes.append(visible(f"{_shown(path)}: {note}"))
-
-    def _accept(self, values: Sequence[Pending]) -> int:
-        result, _ = settle(self.project, lambda: Choices(accepted=values), force=self.force)
-        kept = [one.value for one in result.refused if one.reason == "changed"]
-        code = result.exit_code
-        result.refused = [one for one in result.refused if one.reason != "changed"]
-        # A first golden for other hardware is no change, so it leaves none behind.
-        changed = {(one.place.file, one.golden.key) for one in result.changed}
-        result.stale = {(place, key) for place, key in result.stale if (place.file, key) in changed}
-        say_acceptance(result)
-        say(*listed(list(dict.fromkeys(self._notes)), 50) if result.settled else ())
-        titles = [full_title(one.place, one.golden.key) for one in kept]
-        warn(*listed([f"kept the golden that {title} has; import with --force to replace it" for title in titles]))
-        return code
 
 
-def _unfitted(path: Path, dtype: str) -> Value:
-    """Return a file's own value. If its format has no dtypes, its floats, or its one array, get that of the key."""
-    leaves = list(flatten(read_file(path))[0].leaves)
-    for at, leaf in enumerate(leaves if dtype and path.suffix.lower() in WITHOUT_DTYPES else ()):
-        if (leaf.kind in FLOATS and dtype in FLOATS) or (leaf.is_numeric and len(leaves) == 1):
-            with suppress(ValueError):
-                leaves[at] = leaf_of(leaf.path, dtype, cast(array_of(leaf), dtype)[0])
-    return value_of(leaves)
+class _Imported(NamedTuple):
+    """A file as a value that can be accepted, with what the user should know about it."""
 
-
-def _shown(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    path: Path
+    value: Pending
+    notes: list[str]
 
 
 @click.command("import")
@@ -196,11 +69,111 @@ def command(
     """
     if source.is_dir() and (name or dtype):
         raise click.UsageError("--name and --dtype go with one file; a folder's files take theirs from the tests")
-    job = Import(
-        Project(find_config()), name, dtype_name(dtype) if dtype else "", hardware and parse_id(hardware), force
-    )
-    if source.is_dir():
-        raise SystemExit(job.folder(source, test))
-    if not test:
-        raise click.UsageError("name the test that the file is for, like tests/test_model.py::test_layer")
-    raise SystemExit(job.file(source, test))
+    options = _Options(name, dtype_name(dtype) if dtype else "", hardware and parse_id(hardware), force)
+    with Project(find_config()) as project:
+        if source.is_dir():
+            raise SystemExit(_import_folder(project, source, test, options))
+        if not test:
+            raise click.UsageError("name the test that the file is for, like tests/test_model.py::test_layer")
+        raise SystemExit(_import_file(project, source, test, options))
+
+
+def _import_file(project: Project, path: Path, node: str, options: _Options) -> int:
+    if path.suffix.lower() in FORMATS.keys() - {".csv", ".txt"}:  # The form of those may depend on the test.
+        read_file(path)  # A bad file is refused before any test runs.
+    file, test = split_node(node)
+    targets = targets_named(collect(project.config.root, file), test, options.dtype)
+    with checked_by(targets) as checked:
+        checks = [one for target in targets for one in checked[target.identity.node]]
+        checks.sort(key=lambda one: one.place.hardware != options.hardware)
+        if checks:
+            imported = _for_check(project, path, check_named(checks, options.name, options.dtype), options)
+        elif options.name:
+            imported = _as_it_is(project.config, path, targets[0], options)
+        else:
+            raise OptionError(
+                f"{node} failed, was skipped or checked nothing here; "
+                "give --name, which is '#1' for a first unnamed check"
+            )
+        return _accept(project, [imported], options)
+
+
+def _import_folder(project: Project, folder: Path, tests: str | None, options: _Options) -> int:
+    config = project.config
+    references = References(folder, collect(config.root, tests), [config.goldens, config.pending])
+    targets, left = references.targets_to_run(), references.reasons_to_be_left()
+    imported, code = [], 0
+    with checked_by(targets) as checked, closing(Spool()) as spool:
+        for target in targets:
+            for path, check in references.pairs(target, checked[target.identity.node]):
+                try:
+                    if check:
+                        one = _for_check(project, path, check, options)
+                    else:
+                        one = _as_it_is(config, path, target, options)
+                    kept = replace(one.value.golden, value=spool.keep(one.value.golden.value))
+                    imported.append(one._replace(value=replace(one.value, golden=kept)))
+                    left.pop(path, None)
+                except SnapshotError as error:
+                    left[path], code = str(error), 2
+        if imported:
+            code = max(code, _accept(project, imported, options))
+    if left:
+        say(f"{counted(len(left), 'file')} left over:")
+        say(*(visible(f"  {_shown(path)}: {why}") for path, why in left.items()))
+    if not imported and not code:
+        raise OptionError(f"no file in {folder} fits a test, so nothing is imported")
+    return code
+
+
+def _for_check(project: Project, path: Path, check: Pending, options: _Options) -> _Imported:
+    """Give a file the key and the form of what a test has checked."""
+    try:
+        value, rounded = fitted(path, check.golden.value)
+    except Misfit as misfit:
+        raise OptionError(f"{path.name} does not fit {check.node}, so it is not imported: {misfit}") from None
+    place = check.place._replace(hardware=options.hardware or check.place.hardware)
+    new = Pending(place, replace(check.golden, value=value, provenance={"imported": path.name}), check.node, None)
+    notes = []
+    if rounded and path.suffix.lower() not in (*WITHOUT_DTYPES, ".txt"):
+        notes.append(f"rounded to {' and '.join(sorted(rounded))}, which the test checks")
+    if place.hardware in (check.place.hardware, ANY):
+        policy = project.recorded_policy(check.recorded, new.recorded, check.node)
+        if failures := compare(value, check.golden.value, policy).failures:
+            notes.append(f"{check.node} will fail: {next(iter(differences_lines(explain(failures[:1]))))}")
+    return _Imported(path, new, notes)
+
+
+def _as_it_is(config: Config, path: Path, target: Target, options: _Options) -> _Imported:
+    """Take a file for a test that did not run here. The options and the test's parameters give its key."""
+    file, node, test = target.identity
+    key = Key(test, options.name or "#1", options.dtype or target.dtype)
+    is_for_any = any(rule.files_for_any(node, key.name, key.dtype) for rule in config.for_any)
+    if not (hardware := options.hardware or (ANY if is_for_any else config.machine().id_for(target.device))):
+        raise OptionError(f"this machine lacks the device of {node}; import with --hardware")
+    golden = Golden(key, unfitted(path, key.dtype), {"imported": path.name})
+    title = f"{key.name} [{key.dtype}]" if key.dtype else key.name
+    note = f"its test failed, was skipped or checked nothing here, so it is the golden {title} as it is"
+    return _Imported(path, Pending(Place(file, hardware), golden, node, None), [note])
+
+
+def _accept(project: Project, imported: Sequence[_Imported], options: _Options) -> int:
+    """Make the values goldens, say what came of it, and return the exit code."""
+    result, _ = settle(project, lambda: Choices(accepted=[one.value for one in imported]), force=options.force)
+    code = result.exit_code
+    kept = [one.value for one in result.refused if one.reason == "changed"]
+    result.refused = [one for one in result.refused if one.reason != "changed"]
+    # A first golden for other hardware is no change, so it leaves none behind.
+    changed = {(one.place.file, one.golden.key) for one in result.changed}
+    result.stale = {(place, key) for place, key in result.stale if (place.file, key) in changed}
+    say_acceptance(result)
+    if result.settled:
+        notes = dict.fromkeys(visible(f"{_shown(one.path)}: {note}") for one in imported for note in one.notes)
+        say(*listed(list(notes), 50))
+    titles = [full_title(one.place, one.golden.key) for one in kept]
+    warn(*listed([f"kept the golden that {title} has; import with --force to replace it" for title in titles]))
+    return code
+
+
+def _shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

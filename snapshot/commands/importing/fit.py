@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from snapshot.errors import SnapshotError
-from snapshot.files.formats import read_file, reading
-from snapshot.files.plain import contents, dtype_of, key_of, plain
+from snapshot.files.formats import WITHOUT_DTYPES, read_file, reading
+from snapshot.files.plain import array_of, contents, dtype_of, key_of, plain
 from snapshot.files.readers import read_text
 from snapshot.files.tables import BOOLEANS, MISSING, CsvCells, read_cells
 from snapshot.values.describe import form_of
@@ -27,83 +27,43 @@ from snapshot.values.paths import joined_path, plain_path
 from snapshot.values.stored_form import Array, kind_of
 from snapshot.values.tree import CONTAINERS, Leaf, Node, Value, leaf_of, nodes_of, value_of
 
+_FROM_THE_TEST = ("@type", "@zone", "@categories", "@index_names", "@column_names", "@column_labels", "@name")
+
 
 class Misfit(ValueError):
     """A file's contents cannot be the value that a test checks."""
 
 
-def parsed(cells: tuple[Any, ...], leaf: Leaf) -> Any:
-    """Return the texts of a column, or of rows, as elements of the leaf's kind. Text has no axes of length one."""
-    size = math.prod(leaf.shape)
-    if not any(cells[size:]):  # pytest-regressions fills up the shorter columns with empty cells.
-        cells = cells[:size]
-    texts = np.array(cells, object)
-    if texts.squeeze().shape != tuple(length for length in leaf.shape if length != 1) and (size or texts.size):
-        raise Misfit(f"the file has the shape {texts.shape}")
-    elements = []
-    for text in texts.flat:
-        try:
-            elements.append(_element(text, leaf.kind))
-        except (ValueError, KeyError, OverflowError, InvalidOperation):
-            raise Misfit(f"the file has {text!r}") from None
-    array = np.array(elements, object if leaf.kind in ("text", "text_array", "bigint") else None).reshape(leaf.shape)
-    return array.tolist() if leaf.kind in ("text", "bigint") else array
+def fitted(path: Path, checked: Value) -> tuple[Value, set[str]]:
+    """Return a file's value in the form of `checked`, and the dtypes that had to round its numbers.
+
+    Misfit is raised if the two cannot be the same thing.
+    """
+    source = _source(path, checked)
+    if isinstance(source, Value):
+        return source, set()
+    fitter = _Fitter()
+    leaves = {leaf.path: leaf for leaf in fitter.leaves(source, nodes_of(checked.leaves)[""])}
+    return value_of([leaves[leaf.path] for leaf in checked.leaves]), fitter.rounded
 
 
-def _element(text: str, kind: str) -> object:
-    if kind in ("text", "text_array"):
-        return text
-    text = text.strip()
-    if kind in FLOATS:
-        return math.nan if text in MISSING else complex(text) if kind in COMPLEX_PARTS else float(text)
-    if kind == "bool":
-        return {**BOOLEANS, "1": True, "0": False}[text.lower()]
-    if kind.startswith("datetime64"):
-        if text not in MISSING and text != "NaT" and (moment := datetime.fromisoformat(text)).tzinfo:
-            return np.datetime64(moment.astimezone(UTC).replace(tzinfo=None))
-        return np.datetime64("NaT" if text in MISSING else text)
-    if (number := Decimal(text)).adjusted() > 4000 or number != int(number):
-        raise ValueError
-    return int(number)
+def unfitted(path: Path, dtype: str) -> Value:
+    """Return a file's own value. If its format has no dtypes, its floats, or its one array, get that of the key."""
+    leaves = list(flatten(read_file(path))[0].leaves)
+    for at, leaf in enumerate(leaves if dtype and path.suffix.lower() in WITHOUT_DTYPES else ()):
+        if (leaf.kind in FLOATS and dtype in FLOATS) or (leaf.is_numeric and len(leaves) == 1):
+            with suppress(ValueError):
+                leaves[at] = leaf_of(leaf.path, dtype, _cast(array_of(leaf), dtype)[0])
+    return value_of(leaves)
 
 
-def cast(obj: object, kind: str) -> tuple[Array, bool]:
-    """Return the numbers in a dtype, and whether that rounded them. Only floats may be rounded."""
-    array = np.asarray(obj)
-    own = kind_of(array.dtype)
-    if not own or ("64[" in own or own == "datetime64") != ("64[" in kind):
-        raise Misfit("the file has something else")
-    if own in COMPLEX_PARTS and kind not in COMPLEX_PARTS:
-        raise Misfit(f"the file has {own}")
-    with np.errstate(all="ignore"):
-        result = array.astype(dtype_of(kind))
-        back = result.real if kind in COMPLEX_PARTS and own not in COMPLEX_PARTS else result
-        is_rounded = not np.all((back.astype(array.dtype) == array) | ((back != back) & (array != array)))
-        if kind in FLOATS:
-            is_lost = bool(np.any(np.isfinite(result) != np.isfinite(array)))
-        else:
-            is_lost = is_rounded or ("64[" not in kind and bool(np.any((result < 0) != (array < 0))))
-    if is_lost:
-        raise Misfit(f"the file has numbers that {kind} cannot hold")
-    return result, is_rounded
+class _Fitter:
+    """Walks the checked value, and takes the matching piece of a file's contents for each of its leaves."""
 
+    def __init__(self) -> None:
+        self.rounded: set[str] = set()
 
-_FROM_THE_TEST = ("@type", "@zone", "@categories", "@index_names", "@column_names", "@column_labels", "@name")
-
-
-class Fitted:
-    """The value of a file in the form of `checked`. Misfit is raised if the two cannot be the same thing."""
-
-    def __init__(self, path: Path, checked: Value) -> None:
-        self.rounded: set[str] = set()  # The dtypes that cannot hold the file's numbers exactly.
-        source = _source(path, checked)
-        if isinstance(source, Value):
-            self.value = source
-        else:
-            leaves = {leaf.path: leaf for leaf in self._leaves(source, nodes_of(checked.leaves)[""])}
-            self.value = value_of([leaves[leaf.path] for leaf in checked.leaves])
-
-    def _leaves(self, obj: Any, node: Node) -> Iterator[Leaf]:
+    def leaves(self, obj: Any, node: Node) -> Iterator[Leaf]:
         leaf = node.leaf
         try:
             if leaf.kind not in CONTAINERS:
@@ -125,7 +85,7 @@ class Fitted:
         for label in set(node.children.values()) - set(children.values()):  # No file holds a record's class.
             yield from (one.leaf for one in label.walk())
         for key, child in children.items():
-            yield from (one.leaf for one in child.walk()) if key in given else self._leaves(items[key], child)
+            yield from (one.leaf for one in child.walk()) if key in given else self.leaves(items[key], child)
 
     def _leaf(self, obj: Any, leaf: Leaf) -> Leaf:
         if isinstance(obj, dict) and leaf.is_numeric and not leaf.path:  # An .npz or an .h5 names even its only array.
@@ -135,12 +95,12 @@ class Fitted:
         if isinstance(obj, CsvCells):
             obj = _matrix(obj)
         if isinstance(obj, tuple):
-            obj = parsed(obj, leaf)
+            obj = _parsed(obj, leaf)
         if leaf.kind == "text_array":
             obj = np.array(obj, object)
         if not leaf.is_numeric and leaf.kind != "bool" and "64[" not in leaf.kind:
             return next(_as_it_is(obj, Node(leaf, None)))
-        array, is_rounded = cast(obj, leaf.kind)
+        array, is_rounded = _cast(obj, leaf.kind)
         if array.shape != leaf.shape:
             raise Misfit(f"the file has the shape {array.shape}")
         self.rounded |= {leaf.kind} if is_rounded else set()
@@ -254,6 +214,7 @@ def _column(obj: Any, node: Node) -> dict[str, Any]:
     return {"@data": tuple(filled), "@nulls": np.array(nulls, bool)}
 
 
+# For each kind of container, the function that splits a file's contents into its children.
 _SPLITTERS = {
     **dict.fromkeys(("mapping", "record", "generation", "error"), _mapping),
     "ordered": _ordered,
@@ -262,3 +223,59 @@ _SPLITTERS = {
     "series": _table,
     "column": _column,
 }
+
+
+def _parsed(cells: tuple[Any, ...], leaf: Leaf) -> Any:
+    """Return the texts of a column, or of rows, as elements of the leaf's kind. Text has no axes of length one."""
+    size = math.prod(leaf.shape)
+    if not any(cells[size:]):  # pytest-regressions fills up the shorter columns with empty cells.
+        cells = cells[:size]
+    texts = np.array(cells, object)
+    if texts.squeeze().shape != tuple(length for length in leaf.shape if length != 1) and (size or texts.size):
+        raise Misfit(f"the file has the shape {texts.shape}")
+    elements = []
+    for text in texts.flat:
+        try:
+            elements.append(_element(text, leaf.kind))
+        except (ValueError, KeyError, OverflowError, InvalidOperation):
+            raise Misfit(f"the file has {text!r}") from None
+    array = np.array(elements, object if leaf.kind in ("text", "text_array", "bigint") else None).reshape(leaf.shape)
+    return array.tolist() if leaf.kind in ("text", "bigint") else array
+
+
+def _element(text: str, kind: str) -> object:
+    if kind in ("text", "text_array"):
+        return text
+    text = text.strip()
+    if kind in FLOATS:
+        return math.nan if text in MISSING else complex(text) if kind in COMPLEX_PARTS else float(text)
+    if kind == "bool":
+        return {**BOOLEANS, "1": True, "0": False}[text.lower()]
+    if kind.startswith("datetime64"):
+        if text not in MISSING and text != "NaT" and (moment := datetime.fromisoformat(text)).tzinfo:
+            return np.datetime64(moment.astimezone(UTC).replace(tzinfo=None))
+        return np.datetime64("NaT" if text in MISSING else text)
+    if (number := Decimal(text)).adjusted() > 4000 or number != int(number):
+        raise ValueError
+    return int(number)
+
+
+def _cast(obj: object, kind: str) -> tuple[Array, bool]:
+    """Return the numbers in a dtype, and whether that rounded them. Only floats may be rounded."""
+    array = np.asarray(obj)
+    own = kind_of(array.dtype)
+    if not own or ("64[" in own or own == "datetime64") != ("64[" in kind):
+        raise Misfit("the file has something else")
+    if own in COMPLEX_PARTS and kind not in COMPLEX_PARTS:
+        raise Misfit(f"the file has {own}")
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype_of(kind))
+        back = result.real if kind in COMPLEX_PARTS and own not in COMPLEX_PARTS else result
+        is_rounded = not np.all((back.astype(array.dtype) == array) | ((back != back) & (array != array)))
+        if kind in FLOATS:
+            is_lost = bool(np.any(np.isfinite(result) != np.isfinite(array)))
+        else:
+            is_lost = is_rounded or ("64[" not in kind and bool(np.any((result < 0) != (array < 0))))
+    if is_lost:
+        raise Misfit(f"the file has numbers that {kind} cannot hold")
+    return result, is_rounded

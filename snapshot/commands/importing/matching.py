@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import pytest
 
-from snapshot.commands.importing.fit import Fitted, Misfit
+from snapshot.commands.importing.fit import Misfit, fitted
 from snapshot.errors import OptionError, SnapshotError
 from snapshot.hardware.devices import Device
 from snapshot.output import warn
-from snapshot.project.node_ids import axis_value, is_under, split_node, without_parameters
+from snapshot.project.node_ids import axis_value, is_under, paths_meant, split_node, without_parameters
 from snapshot.runs.items import Identity, declared_device, identity_of, parameters_of
 from snapshot.runs.observe import observed
 from snapshot.store.pending import Pending
@@ -41,16 +41,24 @@ class _Collector:
         self.items.append(item)
 
 
-def collect(argument: str | None) -> list[Target]:
-    """Return the tests below a path, or those that pytest finds by itself."""
-    collector = _Collector()
+def collect(root: Path, given: str | None) -> list[Target]:
+    """Return the tests below a path or a node id that the user gave, or else those that pytest finds by itself."""
+    collector, arguments = _Collector(), [] if given is None else [_located(root, given)]
     with redirect_stdout(io.StringIO()) as output:
-        code = pytest.main(["--collect-only", "-qq", "--color=no", *filter(None, [argument])], plugins=[collector])
+        code = pytest.main(["--collect-only", "-qq", "--color=no", *arguments], plugins=[collector])
     if code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         warn(*visible_lines(output.getvalue()).rstrip().splitlines()[-20:])
         if not collector.items:
             raise OptionError("pytest cannot collect the tests, so nothing is imported")
     return list(map(_target, collector.items))
+
+
+def _located(root: Path, given: str) -> str:
+    file, test = split_node(given)
+    paths = [root / path for path in paths_meant(file, root).values()]
+    if not (path := next((one for one in paths if one.exists()), None)):
+        raise OptionError(f"the project has no {file}; name a test like tests/test_model.py::test_layer")
+    return f"{path}::{test}" if test else str(path)
 
 
 def _target(item: pytest.Item) -> Target:
@@ -70,7 +78,7 @@ def checked_by(targets: Sequence[Target]) -> Iterator[dict[str, list[Pending]]]:
         return
     tests = [(one.path, split_node(one.identity.node)[1]) for one in targets]
     if len(tests) > 100:  # A command line has only so much room.
-        tests = [(path, test.partition("[")[0]) for path, test in tests]
+        tests = [(path, without_parameters(test)) for path, test in tests]
     warn(f"running {counted(len(targets), 'test')}, to see what is checked")
     with observed([f"{path}::{test}" for path, test in dict.fromkeys(tests)]) as run:
         if run.code:
@@ -80,68 +88,7 @@ def checked_by(targets: Sequence[Target]) -> Iterator[dict[str, list[Pending]]]:
         yield checked
 
 
-class References:
-    """The files below a folder that may be references."""
-
-    def __init__(self, folder: Path, targets: Sequence[Target], skipped: Sequence[Path]) -> None:
-        """`skipped` are folders to leave out, such as that of the goldens."""
-        top = folder.resolve()
-        self.files = [
-            path
-            for path in sorted(top.rglob("*"))
-            if path.is_file() and path.suffix not in (".py", ".pyc")
-            if not any(part.startswith(".") for part in path.relative_to(top).parts)
-            if not any(path.is_relative_to(one.resolve()) for one in skipped)
-        ]
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        for path in self.files:
-            self._by_stem[path.stem].append(path)
-        self._homes = {module: homes_of(module) for module in {target.path for target in targets}}
-        self._any_home = {home for homes in self._homes.values() for home in homes}
-        self._modules: dict[str, set[Path]] = defaultdict(set)  # The test files that have a test for each stem.
-        for target in targets:
-            for stem in _stems(target):
-                self._modules[stem].add(target.path)
-
-    def of_test(self, target: Target) -> list[Path]:
-        """Return the files that are named after a test. Several differ in their suffix, or lie in unusual folders."""
-        for stem in _stems(target):
-            if found := self.of_name(target, stem):
-                return found
-            elsewhere = [path for path in self._by_stem.get(stem, ()) if path.parent not in self._any_home]
-            if elsewhere and len(self._modules[stem]) == 1:  # There, a name must not fit the tests of two files.
-                return elsewhere
-        return []
-
-    def of_name(self, target: Target, name: str) -> list[Path]:
-        """Return the files that a `basename` or a `filename` option would lead to."""
-        for home in self._homes[target.path]:
-            if found := [path for path in self._by_stem.get(name, ()) if path.parent == home]:
-                return found
-        return []
-
-
-def homes_of(module: Path) -> tuple[Path, Path]:
-    """Return where pytest-regressions and pytest-arraydiff keep the references of a test file."""
-    module = module.resolve()
-    return module.with_suffix(""), module.with_name("reference")
-
-
-def _stems(target: Target) -> list[str]:
-    """Return pytest-regressions' names with and without the class, then pytest-arraydiff's for one case and for all."""
-    regressions = re.sub(r"\W", "_", target.name)
-    arraydiff = re.sub(r"[\[\]]", "_", target.name).removesuffix("_")
-    with_class = [f"{target.cls}_{regressions}"] if target.cls else []
-    return [*with_class, regressions, arraydiff, without_parameters(target.name)]
-
-
-class Match(NamedTuple):
-    path: Path
-    target: Target
-    check: Pending | None  # What the test checks. It is None if the test did not run here.
-
-
-def tests_named(targets: Sequence[Target], test: str, dtype: str) -> list[Target]:
+def targets_named(targets: Sequence[Target], test: str, dtype: str) -> list[Target]:
     """Return the tests that the part of a node id after its file names. They must all have the same goldens."""
     exact = [one for one in targets if test in (split_node(one.identity.node)[1], one.identity.id)]
     named = exact or [one for one in targets if not test or is_under(split_node(one.identity.node)[1], test)]
@@ -170,23 +117,100 @@ def check_named(checks: Sequence[Pending], name: str | None, dtype: str) -> Pend
     raise OptionError(f"{checks[0].node} {problem}; import with {' or '.join(choices)}")
 
 
-def folder_matches(references: References, target: Target, checks: Sequence[Pending]) -> Iterator[Match]:
-    """Pair the checks of one test with files: by the check's name, or else by the test's name and the file's form."""
-    files = references.of_test(target)
-    if not checks and len(files) == 1:
-        yield Match(files[0], target, None)
-    by_name = [(one, references.of_name(target, one.golden.key.name)) for one in checks]
-    files = [path for path in files if not any(path in own for _, own in by_name)]
-    pairs = [(one, path) for one, own in by_name for path in own or files]
-    pairs = [pair for pair in pairs if _is_alone(pair, pairs) or _fits(*pair)]
-    yield from (Match(path, target, one) for one, path in pairs if _is_alone((one, path), pairs))
+class References:
+    """The files below a folder that may be references."""
+
+    def __init__(self, folder: Path, targets: Sequence[Target], skipped: Sequence[Path]) -> None:
+        """`skipped` are folders to leave out, such as that of the goldens."""
+        top = folder.resolve()
+        self._files = [
+            path
+            for path in sorted(top.rglob("*"))
+            if path.is_file() and path.suffix not in (".py", ".pyc")
+            if not any(part.startswith(".") for part in path.relative_to(top).parts)
+            if not any(path.is_relative_to(one.resolve()) for one in skipped)
+        ]
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for path in self._files:
+            self._by_stem[path.stem].append(path)
+        self._folders = {module: _usual_folders(module) for module in {target.path for target in targets}}
+        self._all_folders = {folder for folders in self._folders.values() for folder in folders}
+        self._modules: dict[str, set[Path]] = defaultdict(set)  # The test files that have a test for each stem.
+        for target in targets:
+            for stem in _stems(target):
+                self._modules[stem].add(target.path)
+        self._of_test = {target: self._named_after(target) for target in targets}
+
+    def targets_to_run(self) -> list[Target]:
+        """Return the tests that may have a file. One that is named after no test may be named after a check."""
+        with_other_files = {path.parent for path in set(self._files).difference(*self._of_test.values())}
+        return [
+            target
+            for target, files in self._of_test.items()
+            if target.has_fixture and (files or not with_other_files.isdisjoint(self._folders[target.path]))
+        ]
+
+    def reasons_to_be_left(self) -> dict[Path, str]:
+        """Return what to say of each file if it is not paired with a check."""
+        reasons = dict.fromkeys(self._files, "no test or check has its name")
+        for target, files in self._of_test.items():
+            reason = "has no one check that it fits" if target.has_fixture else "does not use the snapshot fixture yet"
+            reasons |= dict.fromkeys(files, f"{target.identity.node} {reason}")
+        return reasons
+
+    def pairs(self, target: Target, checks: Sequence[Pending]) -> Sequence[tuple[Path, Pending | None]]:
+        """Pair files with the checks of one test: by the check's name, or else by the test's name and the file's form.
+
+        A test that did not run here has no checks. If it has just one file, that is paired with None.
+        """
+        files = self._of_test[target]
+        if not checks:
+            return [(files[0], None)] if len(files) == 1 else []
+        by_name = [(check, self._named(target, check.golden.key.name)) for check in checks]
+        files = [path for path in files if not any(path in own for _, own in by_name)]
+        pairs = [(path, check) for check, own in by_name for path in own or files]
+        pairs = [pair for pair in pairs if _has_no_rival(pair, pairs) or _fits(*pair)]
+        return [pair for pair in pairs if _has_no_rival(pair, pairs)]
+
+    def _named_after(self, target: Target) -> list[Path]:
+        """Return the files that are named after a test. Several differ in their suffix, or lie in unusual folders."""
+        for stem in _stems(target):
+            if found := self._named(target, stem):
+                return found
+            elsewhere = [path for path in self._by_stem.get(stem, ()) if path.parent not in self._all_folders]
+            if elsewhere and len(self._modules[stem]) == 1:  # There, a name must not fit the tests of two files.
+                return elsewhere
+        return []
+
+    def _named(self, target: Target, name: str) -> list[Path]:
+        """Return the files that a `basename` or a `filename` option would lead to."""
+        for folder in self._folders[target.path]:
+            if found := [path for path in self._by_stem.get(name, ()) if path.parent == folder]:
+                return found
+        return []
 
 
-def _is_alone(pair: tuple[Pending, Path], pairs: Sequence[tuple[Pending, Path]]) -> bool:
-    return sum(one is pair[0] or path == pair[1] for one, path in pairs) == 1
+def _usual_folders(module: Path) -> tuple[Path, Path]:
+    """Return where pytest-regressions and pytest-arraydiff keep the references of a test file."""
+    module = module.resolve()
+    return module.with_suffix(""), module.with_name("reference")
 
 
-def _fits(check: Pending, path: Path) -> bool:
+def _stems(target: Target) -> list[str]:
+    """Return pytest-regressions' names with and without the class, then pytest-arraydiff's for one case and for all."""
+    regressions = re.sub(r"\W", "_", target.name)
+    arraydiff = re.sub(r"[\[\]]", "_", target.name).removesuffix("_")
+    with_class = [f"{target.cls}_{regressions}"] if target.cls else []
+    return [*with_class, regressions, arraydiff, without_parameters(target.name)]
+
+
+def _has_no_rival(pair: tuple[Path, Pending], pairs: Sequence[tuple[Path, Pending]]) -> bool:
+    """Return whether no other pair has the same file or the same check."""
+    return sum(path == pair[0] or check is pair[1] for path, check in pairs) == 1
+
+
+def _fits(path: Path, check: Pending) -> bool:
     with suppress(Misfit, SnapshotError):
-        return bool(Fitted(path, check.golden.value))
+        fitted(path, check.golden.value)
+        return True
     return False
