@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from snapshot.compare.arrays import deviation
-from snapshot.compare.differences import ArrayDifference
+from snapshot.compare.differences import ArrayDifference, Difference
+from snapshot.compare.measure import measure
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.errors import StoreError
 from snapshot.project.project import Project
@@ -17,28 +17,17 @@ from snapshot.store.tolerances import read_tolerances, tolerances_path
 from snapshot.values.dtypes import FLOATS
 
 
-class Aftermath(NamedTuple):
-    stale: set[tuple[Place, Key]]
-    uncalibrated: list[Pending]
-
-
-def aftermath(project: Project, place: Place, values: Sequence[Pending]) -> Aftermath:
-    """Return what accepting these values leaves behind. Their store must still be the old one."""
-    found, lookup = Aftermath(set(), []), project.lookup
-    measured = _measured_leaves(project, place.file) if values else {}
+def stale_goldens(project: Project, values: Iterable[Pending]) -> set[tuple[Place, Key]]:
+    """Return the goldens of other hardware that accepting these values leaves behind. Ask before they are written."""
+    stale: set[tuple[Place, Key]] = set()
     for value in values:
-        key = value.golden.key
+        (file, hardware), key = value.place, value.golden.key
         with suppress(StoreError):  # A damaged golden must not keep its replacement out.
-            others = [Place(place.file, one) for one in lookup.owners(place.file, key) if one != place.hardware]
-            if not (others or key in measured) or not (old := lookup.recorded(place, key)):
-                continue
-            if _calibrated_paths(old.golden, measured) - _calibrated_paths(value.golden, measured):
-                found.uncalibrated.append(value)
-            goldens = (golden for other in others if (golden := lookup.recorded(other, key)))
-            found.stale.update(
-                (one.place, key) for one in left_behind(project, old, value.recorded, goldens, value.node)
-            )
-    return found
+            places = [Place(file, owner) for owner in project.owners(file, key) if owner != hardware]
+            if places and (old := project.recorded(value.place, key)):
+                others = (golden for place in places if (golden := project.recorded(place, key)))
+                stale.update((one.place, key) for one in left_behind(project, old, value.recorded, others, value.node))
+    return stale
 
 
 def left_behind(
@@ -69,22 +58,36 @@ def left_behind(
 
 
 def _distance(verdict: Verdict) -> float:
-    """Return the largest error as a share of its element's size. Any failure other than of floats is infinite."""
-    found = [
-        deviation(one.golden, one.actual) if isinstance(one, ArrayDifference) and one.golden.kind in FLOATS else None
-        for one in verdict.failures
-    ]
-    return max((one.largest if one else math.inf for one in found), default=0.0)
+    """Return how far the worst leaf is off, as a share. A difference of structure or of text is infinite.
+
+    For floats, that is the largest error as a share of its element's size. Integers may be ids, whose size means
+    nothing, so for them it is the share of the elements that fail.
+    """
+
+    def share(difference: Difference) -> float:
+        if not isinstance(difference, ArrayDifference):
+            return math.inf
+        if difference.golden.kind not in FLOATS:
+            return measure(difference.pair).outside / difference.golden.length
+        found = deviation(difference.golden, difference.actual)
+        return found.largest if found else math.inf
+
+    return max(map(share, verdict.failures), default=0.0)
 
 
-def _measured_leaves(project: Project, file: str) -> dict[Key, set[tuple[str, str]]]:
-    """Return the path and the digest of each array that has calibrated bounds."""
-    goldens, measured = project.config.goldens, defaultdict(set)
+def losing_calibration(project: Project, place: Place, values: Sequence[Pending]) -> list[Pending]:
+    """Return the values that replace an array with calibrated bounds. Ask before they are written."""
+    goldens, measured, found = project.config.goldens, defaultdict(set), []
     with suppress(StoreError):
-        for entry in read_tolerances(goldens, tolerances_path(goldens, file)):
+        for entry in read_tolerances(goldens, tolerances_path(goldens, place.file)) if values else ():
             measured[entry.key].add((entry.path, entry.digest))
-    return measured
 
+    def calibrated_paths(golden: Golden) -> set[str]:
+        return {leaf.path for leaf in golden.value.leaves if (leaf.path, leaf.digest) in measured[golden.key]}
 
-def _calibrated_paths(golden: Golden, measured: dict[Key, set[tuple[str, str]]]) -> set[str]:
-    return {leaf.path for leaf in golden.value.leaves if (leaf.path, leaf.digest) in measured.get(golden.key, ())}
+    for value in values:
+        with suppress(StoreError):
+            old = value.golden.key in measured and project.recorded(place, value.golden.key)
+            if old and calibrated_paths(old.golden) - calibrated_paths(value.golden):
+                found.append(value)
+    return found

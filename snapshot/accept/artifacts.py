@@ -55,14 +55,6 @@ def opened_artifacts(sources: Iterable[Path]) -> Iterator[list[Pending]]:
         yield values
 
 
-def check_data(values: Iterable[Pending]) -> None:
-    """Check every byte against its digest, so that damage is found before any store is written."""
-    for value in values:
-        for leaf in value.golden.value.leaves:
-            for _ in leaf.source.blocks():
-                pass
-
-
 def _check_size(source: Path, size: int) -> None:
     if size > MAX_UNPACKED:
         raise StoreError(

@@ -4,73 +4,66 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from snapshot.accept.aftermath import aftermath
+from snapshot.accept.acceptance import Acceptance, Refusal
+from snapshot.accept.aftermath import losing_calibration, stale_goldens
 from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
-from snapshot.git.run import Clone, GitError, OutsideGitError, find_top
-from snapshot.project.config import Config
+from snapshot.git.run import GitError, OutsideGitError
 from snapshot.project.project import Project
 from snapshot.runs.code import Checkout
-from snapshot.store.code import Code, Commit
 from snapshot.store.files import LFS_HINT_BYTES, clear_unfinished, locked, saving
-from snapshot.store.listing import title, titles_in
 from snapshot.store.model import Golden, Key, Place, store_path, with_fresh_statistics
-from snapshot.store.pending import Pending, drop
-from snapshot.store.reader import open_store
+from snapshot.store.pending import Code, Pending, drop
 from snapshot.text import to_json
 
 
-@dataclass(frozen=True)
-class Refusal:
-    value: Pending
-    # "changed" means that its golden is no longer the one it was compared with.
-    # "conflict" means that another value for the same key is not within tolerance of it.
-    # "code" means that other code made it than is checked out.
-    reason: Literal["changed", "conflict", "code"]
-    files: list[str] | None = None  # How that code differs. None if this clone lacks its commit.
+class Choices(NamedTuple):
+    accepted: Sequence[Pending] = ()
+    rejected: Sequence[Pending] = ()
+    # All the values in the pending files that the chosen ones will be removed from. It is empty for values from
+    # an artifact, since artifacts are never changed.
+    waiting: Sequence[Pending] = ()
 
 
-@dataclass
-class Acceptance:
-    added: list[Pending] = field(default_factory=list)
-    changed: list[Pending] = field(default_factory=list)
-    redundant: list[Pending] = field(default_factory=list)  # Already stored, or close to a value that was accepted.
-    refused: list[Refusal] = field(default_factory=list)
-    errors: list[StoreError] = field(default_factory=list)  # One for each store that was left unchanged.
-    flags: list[tuple[Pending, Suspicion]] = field(default_factory=list)
-    stale: set[tuple[Place, Key]] = field(default_factory=set)  # Other hardware's goldens that are left behind.
-    uncalibrated: list[Pending] = field(default_factory=list)  # Their calibration was for the golden they replaced.
-    large: list[Path] = field(default_factory=list)
-
-    @property
-    def settled(self) -> list[Pending]:
-        return self.added + self.changed + self.redundant
-
-    @property
-    def complete(self) -> bool:
-        return not self.refused and not self.errors
-
-    @property
-    def exit_code(self) -> int:
-        return 2 if self.errors else 1 if self.refused else 0
+def settle(project: Project, choose: Callable[[], Choices], *, force: bool = False) -> tuple[Acceptance, Choices]:
+    """Apply the choices that `choose` returns. It runs under the project's lock, so what it reads stays current."""
+    with locked(project.config.pending):
+        choices = choose()
+        other_code = {} if force else other_codes(project, choices.accepted)
+        accepted = [value for value in choices.accepted if value.code not in other_code]
+        result = _put_into_stores(project, accepted, force) if accepted else Acceptance()
+        result.refused += [
+            Refusal(value, "code", other_code[value.code]) for value in choices.accepted if value.code in other_code
+        ]
+        if choices.waiting:
+            drop([*result.settled, *choices.rejected], choices.waiting)
+    return result, choices
 
 
-def put_into_stores(project: Project, values: Iterable[Pending], *, force: bool = False) -> Acceptance:
-    """Write pending values into their stores. The caller holds the lock.
+def other_codes(project: Project, values: Sequence[Pending]) -> dict[Code | None, list[str] | None]:
+    """Return each code of these values that is not the one checked out, with the files that differ if git has them."""
+    if not (codes := {value.code for value in values if value.code}):
+        return {}
+    try:
+        checkout = Checkout(project.config)
+        return {code: files for code in codes if (files := checkout.differing_from(code)) != []}
+    except OutsideGitError:
+        return {}
+    except GitError as error:
+        raise GitError(f"{error}; to accept without checking which code made the values, use --force") from None
 
-    A store that cannot be read or written does not stop the others.
-    """
+
+def _put_into_stores(project: Project, values: Iterable[Pending], force: bool) -> Acceptance:
+    """Write pending values into their stores. A store that cannot be read or written does not stop the others."""
     by_place: dict[Place, dict[Key, list[Pending]]] = defaultdict(lambda: defaultdict(list))
     for value in values:
         by_place[value.place][value.golden.key].append(value)
-    goldens, result = project.config.goldens, Acceptance()
-    clear_unfinished(goldens)
+    result = Acceptance()
+    clear_unfinished(project.config.goldens)
     for place, by_key in sorted(by_place.items()):
         try:
             _put_into_store(project, place, by_key, force, result)
@@ -81,27 +74,23 @@ def put_into_stores(project: Project, values: Iterable[Pending], *, force: bool 
 
 
 def _put_into_store(
-    project: Project,
-    place: Place,
-    by_key: dict[Key, list[Pending]],
-    force: bool,
-    result: Acceptance,
+    project: Project, place: Place, by_key: dict[Key, list[Pending]], force: bool, result: Acceptance
 ) -> None:
-    goldens = project.config.goldens
-    path = store_path(goldens, place)
-    with ExitStack() as old:
+    path = store_path(project.config.goldens, place)
+    with ExitStack() as old_store:
         current = {}
         if os.path.lexists(path):
-            store = old.enter_context(open_store(goldens, path))
+            store = old_store.enter_context(project.open(place))
             if store.place != place:
                 raise StoreError(f"{store.origin} belongs to {store.place.file}, not {place.file}; rename one")
             current = {golden.key: golden for golden in store.goldens()}
+
         chosen: list[tuple[Pending, Pending]] = []  # Each value as given, and with statistics that can be trusted.
         redundant: list[Pending] = []
         for key, candidates in sorted(by_key.items()):
             given, *others = _ranked(candidates, current.get(key))
             best = given if given.has_true_statistics else replace(given, golden=with_fresh_statistics(given.golden))
-            match _decide(best, others, current.get(key), project, force):
+            match _decide(project, best, others, current.get(key), force):
                 case "write":
                     chosen.append((given, best))
                     redundant += others
@@ -109,21 +98,25 @@ def _put_into_store(
                     redundant += candidates
                 case reason:
                     result.refused += [Refusal(value, reason) for value in candidates]
-        flags = [(given, flag) for given, new in chosen for flag in _suspicions(current.get(new.golden.key), new)]
-        after = aftermath(project, place, [new for _, new in chosen])
-        project.lookup.close()  # Windows does not replace a file that is open.
-        if chosen:
-            merged = current | {new.golden.key: new.golden for _, new in chosen}
-            with saving(goldens, place, merged.values()):
-                old.close()
+
+        # These read the old goldens, and count only once the store is written.
+        written = [new for _, new in chosen]
+        suspicious = [(new, why) for new in written for why in _suspicions(current.get(new.golden.key), new)]
+        stale, uncalibrated = stale_goldens(project, written), losing_calibration(project, place, written)
+        project.close()  # Windows does not replace a file that is open.
+        if written:
+            merged = current | {new.golden.key: new.golden for new in written}
+            with saving(project.config.goldens, place, merged.values()):
+                old_store.close()
             if path.stat().st_size > LFS_HINT_BYTES:
-                result.large.append(path)
+                result.large_stores.append(path)
+
     for given, _ in chosen:
         (result.changed if given.golden.key in current else result.added).append(given)
     result.redundant += redundant
-    result.flags += flags
-    result.stale |= after.stale
-    result.uncalibrated += after.uncalibrated
+    result.suspicious += suspicious
+    result.stale |= stale
+    result.uncalibrated += uncalibrated
 
 
 def _ranked(candidates: list[Pending], current: Golden | None) -> list[Pending]:
@@ -139,7 +132,7 @@ def _ranked(candidates: list[Pending], current: Golden | None) -> list[Pending]:
 
 
 def _decide(
-    best: Pending, others: list[Pending], current: Golden | None, project: Project, force: bool
+    project: Project, best: Pending, others: list[Pending], current: Golden | None, force: bool
 ) -> Literal["write", "already_stored", "changed", "conflict"]:
     digest = current.value.digest if current else None
     if not all(agree(project, best, other) for other in others):
@@ -168,70 +161,3 @@ def _fingerprint(golden: Golden) -> tuple[object, ...]:
 
 def _is_recorded(new: Golden, current: Golden | None) -> bool:
     return current is not None and _fingerprint(new) == _fingerprint(current)
-
-
-def current_lenders(config: Config, result: Acceptance) -> set[tuple[Place, Key]]:
-    """Return the goldens that only seem stale: new hardware differs from them, but they were committed with this code.
-
-    If git cannot show that, a golden is not among them.
-    """
-    changed = {(value.place.file, value.golden.key) for value in result.changed}
-    if doubted := {(place, key) for place, key in result.stale if (place.file, key) not in changed}:
-        with suppress(GitError):
-            clone, checkout = Clone(find_top(config.root)), Checkout(config)
-            titles = cache(lambda place: _committed_with_this_code(config, clone, checkout, place))
-            return {(place, key) for place, key in doubted if title(key) in titles(place)}
-    return set()
-
-
-def _committed_with_this_code(config: Config, clone: Clone, checkout: Checkout, place: Place) -> set[str]:
-    """Return the titles of the goldens that the store's last commit recorded, if its code is what is checked out."""
-    listing = store_path(config.goldens, place).with_suffix(".txt").resolve()
-    if not listing.is_relative_to(clone.top):
-        return set()
-    name = listing.relative_to(clone.top).as_posix()
-    commit = clone.ask("rev-list", "-1", "HEAD", "--", name)
-    if not commit or checkout.differing_from(Code((Commit(commit, None),), (), ())) != []:
-        return set()
-    parents = clone.parents(commit)
-    if not all(clone.ask("cat-file", "-t", parent) for parent in parents):  # A shallow clone hides what was there.
-        return set()
-    after, *before = (titles_in(clone.ask("cat-file", "blob", f"{one}:{name}") or "") for one in (commit, *parents))
-    return {recorded for recorded, _ in after.difference(*before)}
-
-
-class Choices(NamedTuple):
-    accepted: Sequence[Pending] = ()
-    rejected: Sequence[Pending] = ()
-    # All the values in the pending files that the chosen ones will be removed from. It is empty for values from
-    # an artifact, since artifacts are never changed.
-    waiting: Sequence[Pending] = ()
-
-
-def settle(project: Project, choose: Callable[[], Choices], *, force: bool = False) -> tuple[Acceptance, Choices]:
-    """Apply the choices that `choose` returns. It runs under the project's lock, so what it reads stays current."""
-    with locked(project.config.pending):
-        choices = choose()
-        other_code = {} if force else other_codes(project, choices.accepted)
-        accepted = [value for value in choices.accepted if value.code not in other_code]
-        result = put_into_stores(project, accepted, force=force) if accepted else Acceptance()
-        result.stale -= current_lenders(project.config, result)
-        result.refused += [
-            Refusal(value, "code", other_code[value.code]) for value in choices.accepted if value.code in other_code
-        ]
-        if choices.waiting:
-            drop([*result.settled, *choices.rejected], choices.waiting)
-    return result, choices
-
-
-def other_codes(project: Project, values: Sequence[Pending]) -> dict[Code | None, list[str] | None]:
-    """Return each code of these values that is not the one checked out, with the files that differ if git has them."""
-    if not (codes := {value.code for value in values if value.code}):
-        return {}
-    try:
-        checkout = Checkout(project.config)
-        return {code: files for code in codes if (files := checkout.differing_from(code)) != []}
-    except OutsideGitError:
-        return {}
-    except GitError as error:
-        raise GitError(f"{error}; to accept without checking which code made the values, use --force") from None

@@ -14,9 +14,16 @@ from pathlib import Path
 
 import click
 
-from snapshot.commands.resolve import HOW_TO_DECIDE, clash_lines
 from snapshot.errors import SnapshotError, StoreError
-from snapshot.git.merge import clashes, marked, merge_listings, merge_places, merge_stores, parse_listing
+from snapshot.git.merge import (
+    HOW_TO_DECIDE,
+    conflict_lines,
+    merge_listings,
+    merge_places,
+    merge_stores,
+    parse_listing,
+    with_conflict_markers,
+)
 from snapshot.git.repository import Repository, is_pointer
 from snapshot.output import warn
 from snapshot.report.provenance import provenance_text
@@ -27,9 +34,28 @@ from snapshot.store.writer import write_store
 from snapshot.text import visible
 
 _IN_FULL = 4096  # A golden with up to this many elements is shown in full.
+_FILE = click.Path(path_type=Path)
 
 
-def readable_lines(store: Store) -> Iterator[str]:
+@click.group()
+def main() -> None:
+    """The git drivers of golden-snapshot."""
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+def text(file: Path) -> None:
+    """Print a store as text. An unreadable one is described instead, since a failure here would end `git log`."""
+    try:
+        with Repository(Path.cwd()).open_file(file, "this file", "only its digest is shown") as store:
+            sys.stdout.buffer.writelines(f"{line}\n".encode() for line in _readable_lines(store))
+    except SnapshotError as error:
+        with file.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        sys.stdout.buffer.write(f"# not read as a store: {visible(str(error))}\nsha256 {digest}\n".encode())
+
+
+def _readable_lines(store: Store) -> Iterator[str]:
     yield f"# {visible(store.place.file)} on {store.place.hardware}"
     for golden in store.goldens():
         yield ""
@@ -40,27 +66,27 @@ def readable_lines(store: Store) -> Iterator[str]:
             yield visible(f"  checked with {options}")
 
 
-def print_store(file: Path) -> None:
-    """Print a store as text. An unreadable one is described instead, since a failure here would end `git log`."""
-    try:
-        with Repository(Path.cwd()).open_file(file, "this file", "only its digest is shown") as store:
-            sys.stdout.buffer.writelines(f"{line}\n".encode() for line in readable_lines(store))
-    except SnapshotError as error:
-        with file.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        sys.stdout.buffer.write(f"# not read as a store: {visible(str(error))}\nsha256 {digest}\n".encode())
+@main.command()
+@click.option("--ancestors", is_flag=True, help="The sides are two common ancestors, which git merges first.")
+@click.argument("base", type=_FILE)
+@click.argument("ours", type=_FILE)
+@click.argument("theirs", type=_FILE)
+@click.argument("name")
+def merge(ancestors: bool, base: Path, ours: Path, theirs: Path, name: str) -> None:
+    """Merge the store or listing NAME into OURS. Exit 1 is a conflict, for which git keeps every side.
 
-
-def merge_file(name: str, base: Path, ours: Path, theirs: Path, *, ancestors: bool) -> bool:
-    """Merge a store or a listing into `ours`, and return whether there was no conflict."""
+    A golden on which the ancestors conflict is left out, so that it is a conflict unless the real sides agree on it.
+    """
     try:
-        return (_merge_store if name.endswith(".h5") else _merge_text)(base, ours, theirs, ancestors)
+        is_clean = (_merge_store if name.endswith(".h5") else _merge_text)(base, ours, theirs, ancestors)
     except (SnapshotError, OSError) as error:
         warn(visible(f"snapshot: cannot merge {name}: {error}"))
-        return False
+        is_clean = False
+    raise SystemExit(0 if is_clean else 1)
 
 
 def _merge_store(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:
+    """Merge into `ours`, and return whether there was no conflict."""
     repository = Repository(Path.cwd())
     in_lfs = any(map(is_pointer, (base, ours, theirs)))
     advice = "keep one side whole with `git checkout --ours` or `--theirs`"
@@ -83,7 +109,7 @@ def _merge_store(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:
         stack.close()
         shutil.copyfile(_into_lfs(merged) if in_lfs else merged, ours)
     if result.conflicts and not ancestors:
-        warn(*clash_lines(clashes(place, result)), HOW_TO_DECIDE)
+        warn(*conflict_lines(place, result), HOW_TO_DECIDE)
         return False
     return True
 
@@ -111,37 +137,8 @@ def _merge_text(base: Path, ours: Path, theirs: Path, ancestors: bool) -> bool:
         return False
     head, blocks = merged
     sides = (blocks.settled, blocks.settled) if ancestors else (blocks.taking("ours"), blocks.taking("theirs"))
-    ours.write_bytes(marked(head, *sides).encode(errors="surrogateescape"))
+    ours.write_bytes(with_conflict_markers(head, *sides).encode(errors="surrogateescape"))
     return ancestors or not blocks.conflicts
-
-
-_FILE = click.Path(path_type=Path)
-
-
-@click.group()
-def main() -> None:
-    """The git drivers of golden-snapshot."""
-
-
-@main.command()
-@click.argument("file", type=_FILE)
-def text(file: Path) -> None:
-    """Print a store as text."""
-    print_store(file)
-
-
-@main.command()
-@click.option("--ancestors", is_flag=True, help="The sides are two common ancestors, which git merges first.")
-@click.argument("base", type=_FILE)
-@click.argument("ours", type=_FILE)
-@click.argument("theirs", type=_FILE)
-@click.argument("name")
-def merge(ancestors: bool, base: Path, ours: Path, theirs: Path, name: str) -> None:
-    """Merge the store or listing NAME into OURS. Exit 1 is a conflict, for which git keeps every side.
-
-    A golden on which ancestors clash is left out, so that it is a conflict unless the real sides agree on it.
-    """
-    raise SystemExit(0 if merge_file(name, base, ours, theirs, ancestors=ancestors) else 1)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import click
 
+from snapshot.commands.options import find_config
 from snapshot.errors import OptionError, StoreError
 from snapshot.output import say
-from snapshot.project.config import Config, find_config
+from snapshot.project.config import Config
 from snapshot.project.node_ids import FiledId, filed_ids, is_under, parameter_words, paths_meant, split_node
 from snapshot.store.files import clear_unfinished, locked, remove_goldens, saving
 from snapshot.store.listing import full_title
@@ -23,7 +24,7 @@ from snapshot.text import counted, visible
 
 
 @dataclass(frozen=True)
-class Rename:
+class _Rename:
     old_path: str  # A test file or a folder, relative to the project's root.
     old_test: str  # A class, a function or a test with its parameters. Empty means every test.
     new_path: str
@@ -57,31 +58,8 @@ class Rename:
         return self.new_test + test.removeprefix(self.old_test)
 
 
-def with_filed_ids(rename: Rename, old: FiledId) -> Rename:
-    """Turn a rename between node ids as pytest prints them into one between the ids that goldens are filed under."""
-    old_words, new_words = parameter_words(rename.old_test), parameter_words(rename.new_test)
-    readings = filed_ids(rename.new_test)
-    if len(old_words) == len(new_words):  # The device and the dtype stand where they stood.
-        readings = [new for new in readings if new.left_out <= old.left_out]
-    else:  # A word that was a plain parameter stays one.
-        plain = set(parameter_words(old.test))
-        readings = [new for new in readings if plain.isdisjoint(new_words[at] for at in new.left_out)]
-    most = max(len(new.left_out) for new in readings)
-    new_test = only_id(rename.new_test, (new for new in readings if len(new.left_out) == most))
-    return replace(rename, old_test=old.test, new_test=new_test, is_exact=bool(old_words))
-
-
-def only_id(typed: str, readings: Iterable[FiledId]) -> str:
-    """Return the test id that all the readings give, and refuse to guess if they give several."""
-    first, *others = sorted({reading.test for reading in readings})
-    if others:
-        choices = " or ".join([first, *others])
-        raise OptionError(f"{typed} may stand for {choices}; write the one that you mean, without device and dtype")
-    return first
-
-
 @dataclass(frozen=True)
-class SourceStore:
+class _Source:
     """A store, and the keys that move out of it."""
 
     path: Path
@@ -92,9 +70,9 @@ class SourceStore:
 
 
 @dataclass
-class Plan:
-    rename: Rename
-    sources: list[SourceStore] = field(default_factory=list)
+class _Plan:
+    rename: _Rename
+    sources: list[_Source] = field(default_factory=list)
     pending: list[Pending] = field(default_factory=list)  # All pending values under the old or the new name.
 
     @property
@@ -109,18 +87,119 @@ class Plan:
         return [value for value in self.pending if rename.file(value.place.file) and rename.test(value.golden.key.test)]
 
 
-def plan_move(goldens: Path, pending: Path, rename: Rename) -> Plan:
+@click.command("move")
+@click.argument("old")
+@click.argument("new")
+def command(old: str, new: str) -> None:
+    """Follow a renamed folder, file, class or test, on all hardware.
+
+    OLD and NEW are pytest's node ids. A test moves with all its devices and dtypes. No golden is overwritten.
+
+    \b
+    Examples:
+      snapshot move tests/test_model.py tests/test_layers.py
+      snapshot move tests/test_model.py::test_add tests/test_model.py::TestOps::test_add
+    """
+    config = find_config()
+    with locked(config.pending):
+        plan = _read_arguments(config, old, new)
+        _carry_out(config.goldens, config.pending, plan)
+    moved = counted(sum(len(source.keys) for source in plan.sources), "golden")
+    hardware = ", ".join(sorted({source.place.hardware for source in plan.sources}))
+    target = "::".join(filter(None, (plan.rename.new_path, plan.rename.new_test)))
+    say(visible(f"moved {moved} to {target}" + (f" on {hardware}" if hardware else "")))
+    if not (config.root / plan.rename.new_path).exists():
+        say(visible(f"{plan.rename.new_path} does not exist; until it does, `snapshot prune` finds them unused"))
+
+
+# Reading OLD and NEW
+
+
+def _read_arguments(config: Config, old: str, new: str) -> _Plan:
+    """Return the plan for the first reading of OLD that has goldens or pending values."""
+    (old_path, old_test), (new_path, new_test) = split_node(old), split_node(new)
+    olds, news = _paths(config, old_path), _paths(config, new_path)
+    for base, path in olds.items():
+        # Prefer the reading of NEW that exists, and then the one from the same folder as OLD.
+        new_path = max(news.items(), key=lambda one: ((config.root / one[1]).exists(), one[0] == base))[1]
+        typed = _Rename(path, old_test, new_path, new_test or old_test)
+        if reading := _reading_with_goldens(config, typed):
+            rename = _with_filed_ids(typed, reading)
+            _refuse_mistakes(rename)
+            return _plan(config, rename)
+    raise OptionError(
+        f"no golden is filed under {old}; `snapshot list` shows the ids. "
+        "A test with id= in its golden marker is filed under that id"
+    )
+
+
+def _reading_with_goldens(config: Config, typed: _Rename) -> FiledId | None:
+    """Return the id that the goldens of OLD are filed under."""
+    found = defaultdict(list)
+    for reading in filed_ids(typed.old_test):
+        trial = replace(typed, old_test=reading.test, is_exact=bool(parameter_words(typed.old_test)))
+        plan = _plan(config, trial)
+        if plan.sources or plan.moved_pending:
+            # In an id like test_p[long-float32], prefer to leave out the word that is the goldens' own dtype.
+            found[reading.dtype not in (None, *plan.dtypes), len(reading.left_out)].append(reading)
+    if not found:
+        return None
+    _only_id(typed.old_test, best := found[min(found)])
+    return best[-1]
+
+
+def _with_filed_ids(rename: _Rename, old: FiledId) -> _Rename:
+    """Turn a rename between node ids as pytest prints them into one between the ids that goldens are filed under."""
+    old_words, new_words = parameter_words(rename.old_test), parameter_words(rename.new_test)
+    readings = filed_ids(rename.new_test)
+    if len(old_words) == len(new_words):  # The device and the dtype stand where they stood.
+        readings = [new for new in readings if new.left_out <= old.left_out]
+    else:  # A word that was a plain parameter stays one.
+        plain = set(parameter_words(old.test))
+        readings = [new for new in readings if plain.isdisjoint(new_words[at] for at in new.left_out)]
+    most = max(len(new.left_out) for new in readings)
+    new_test = _only_id(rename.new_test, (new for new in readings if len(new.left_out) == most))
+    return replace(rename, old_test=old.test, new_test=new_test, is_exact=bool(old_words))
+
+
+def _only_id(typed: str, readings: Iterable[FiledId]) -> str:
+    """Return the test id that all the readings give, and refuse to guess if they give several."""
+    first, *others = sorted({reading.test for reading in readings})
+    if others:
+        choices = " or ".join([first, *others])
+        raise OptionError(f"{typed} may stand for {choices}; write the one that you mean, without device and dtype")
+    return first
+
+
+def _paths(config: Config, given: str) -> dict[Path, str]:
+    found = {base: path for base, path in paths_meant(given, config.root).items() if is_inner_path(path)}
+    if not found:
+        raise OptionError(f"{given!r} is not a test file or a folder inside {config.root}")
+    return found
+
+
+def _refuse_mistakes(rename: _Rename) -> None:
+    if (rename.old_path, rename.old_test) == (rename.new_path, rename.new_test):
+        raise OptionError("OLD and NEW name the same goldens; device and dtype are no part of a golden's id")
+    if rename.old_path.endswith(".py") != rename.new_path.endswith(".py") or (rename.new_test and not rename.old_test):
+        raise OptionError("give OLD and NEW in the same form, like tests/test_a.py::test_old tests/test_a.py::test_new")
+
+
+# Planning and moving
+
+
+def _plan(config: Config, rename: _Rename) -> _Plan:
     """Work out what a move would do, without changing any file."""
     folders = [folder_of(path).as_posix() for path in (rename.old_path, rename.new_path)]
-    plan = Plan(rename, list(_sources(goldens, rename, folders)))
-    for path in pending_files(pending):
-        if any(f"/{folder}/" in f"/{path.relative_to(pending).as_posix()}" for folder in folders):
+    plan = _Plan(rename, list(_sources(config.goldens, rename, folders)))
+    for path in pending_files(config.pending):
+        if any(f"/{folder}/" in f"/{path.relative_to(config.pending).as_posix()}" for folder in folders):
             with suppress(StoreError):  # An unreadable file cannot be accepted under either name.
                 plan.pending += read_pending_file(path)
     return plan
 
 
-def _sources(goldens: Path, rename: Rename, folders: list[str]) -> Iterator[SourceStore]:
+def _sources(goldens: Path, rename: _Rename, folders: list[str]) -> Iterator[_Source]:
     for path in all_stores(goldens):
         file = f"{path.parent.relative_to(goldens).as_posix()}.py"
         is_near = any(path.parent == goldens / folder for folder in folders)
@@ -134,17 +213,15 @@ def _sources(goldens: Path, rename: Rename, folders: list[str]) -> Iterator[Sour
                 open_store(goldens, path).close()  # This raises if the store is not at its proper path.
             held = store.keys()
             if keys := {key: key._replace(test=test) for key in held if (test := rename.test(key.test))}:
-                yield SourceStore(
-                    path, store.place, target, keys, {new: store.digest(key) for key, new in keys.items()}
-                )
+                yield _Source(path, store.place, target, keys, {new: store.digest(key) for key, new in keys.items()})
 
 
-def carry_out(goldens: Path, pending: Path, plan: Plan) -> None:
+def _carry_out(goldens: Path, pending: Path, plan: _Plan) -> None:
     """Carry out a plan. Running the move again finishes one that was killed.
 
     The caller must have held the lock since it made the plan.
     """
-    by_target: dict[Place, list[SourceStore]] = defaultdict(list)
+    by_target: dict[Place, list[_Source]] = defaultdict(list)
     for source in plan.sources:
         by_target[source.target].append(source)
     _refuse_overwriting(goldens, by_target)
@@ -168,7 +245,7 @@ def _place_at(path: Path) -> Place:
         return store.place
 
 
-def _existing_store(goldens: Path, target: Place, sources: list[SourceStore]) -> Store | None:
+def _existing_store(goldens: Path, target: Place, sources: list[_Source]) -> Store | None:
     """Open the store at the target. Return None if there is none, or if it is itself a source that moves whole."""
     path = store_path(goldens, target)
     if not os.path.lexists(path):
@@ -180,7 +257,7 @@ def _existing_store(goldens: Path, target: Place, sources: list[SourceStore]) ->
     return open_store(goldens, path)
 
 
-def _refuse_overwriting(goldens: Path, by_target: dict[Place, list[SourceStore]]) -> None:
+def _refuse_overwriting(goldens: Path, by_target: dict[Place, list[_Source]]) -> None:
     """Raise if the move would overwrite a golden. An equal value under the new name is fine, unless it moves too."""
     leaving = {(source.place, key) for sources in by_target.values() for source in sources for key in source.keys}
     taken = []
@@ -202,7 +279,7 @@ def _refuse_overwriting(goldens: Path, by_target: dict[Place, list[SourceStore]]
         )
 
 
-def _write(goldens: Path, target: Place, sources: list[SourceStore]) -> None:
+def _write(goldens: Path, target: Place, sources: list[_Source]) -> None:
     with ExitStack() as opened:
         merged: dict[Key, Golden] = {}
         if existing := _existing_store(goldens, target, sources):
@@ -217,7 +294,7 @@ def _write(goldens: Path, target: Place, sources: list[SourceStore]) -> None:
             opened.close()
 
 
-def _calibrated_moves(goldens: Path, sources: list[SourceStore]) -> dict[tuple[Place, Key], tuple[Place, Key]]:
+def _calibrated_moves(goldens: Path, sources: list[_Source]) -> dict[tuple[Place, Key], tuple[Place, Key]]:
     """Return the moves of the goldens that still have a tolerance entry, so a second try keeps what the first moved."""
     files = {place.file for source in sources for place in (source.place, source.target)}
     calibrated = {
@@ -233,7 +310,7 @@ def _calibrated_moves(goldens: Path, sources: list[SourceStore]) -> dict[tuple[P
     }
 
 
-def _move_pending(folder: Path, plan: Plan) -> None:
+def _move_pending(folder: Path, plan: _Plan) -> None:
     rename, moved_pending = plan.rename, plan.moved_pending
     by_file: dict[Path | None, list[Pending]] = defaultdict(list)
     for value in moved_pending:
@@ -248,79 +325,6 @@ def _move_pending(folder: Path, plan: Plan) -> None:
     for values in by_file.values():
         write_pending(folder, values)
     arrived = {(source.target.file, key) for source in plan.sources for key in source.digests}
+    # A run under the new name may have left values because it found no golden. It will find one from here on.
     found = [value for value in plan.pending if not value.replaces and (value.place.file, value.golden.key) in arrived]
     drop(moved_pending + found, plan.pending)
-
-
-def move(config: Config, old: str, new: str) -> None:
-    with locked(config.pending):
-        plan = _plan(config, old, new)
-        carry_out(config.goldens, config.pending, plan)
-    moved = counted(sum(len(source.keys) for source in plan.sources), "golden")
-    hardware = ", ".join(sorted({source.place.hardware for source in plan.sources}))
-    target = "::".join(filter(None, (plan.rename.new_path, plan.rename.new_test)))
-    say(visible(f"moved {moved} to {target}" + (f" on {hardware}" if hardware else "")))
-    if not (config.root / plan.rename.new_path).exists():
-        say(visible(f"{plan.rename.new_path} does not exist; until it does, `snapshot prune` finds them unused"))
-
-
-def _plan(config: Config, old: str, new: str) -> Plan:
-    """OLD can be read in several ways. Return the plan for the first that has goldens or pending values."""
-    (old_path, old_test), (new_path, new_test) = split_node(old), split_node(new)
-    olds, news = _paths(config, old_path), _paths(config, new_path)
-    for base, path in olds.items():
-        new_path = max(news.items(), key=lambda one: ((config.root / one[1]).exists(), one[0] == base))[1]
-        typed = Rename(path, old_test, new_path, new_test or old_test)
-        if reading := _reading_with_goldens(config, typed):
-            rename = with_filed_ids(typed, reading)
-            _refuse_mistakes(rename)
-            return plan_move(config.goldens, config.pending, rename)
-    raise OptionError(
-        f"no golden is filed under {old}; `snapshot list` shows the ids. "
-        "A test with id= in its golden marker is filed under that id"
-    )
-
-
-def _reading_with_goldens(config: Config, typed: Rename) -> FiledId | None:
-    """Return the id that the goldens of OLD are filed under."""
-    found = defaultdict(list)
-    for reading in filed_ids(typed.old_test):
-        trial = replace(typed, old_test=reading.test, is_exact=bool(parameter_words(typed.old_test)))
-        plan = plan_move(config.goldens, config.pending, trial)
-        if plan.sources or plan.moved_pending:
-            # In an id like test_p[long-float32], prefer to leave out the word that is the goldens' own dtype.
-            found[reading.dtype not in (None, *plan.dtypes), len(reading.left_out)].append(reading)
-    if not found:
-        return None
-    only_id(typed.old_test, best := found[min(found)])
-    return best[-1]
-
-
-def _paths(config: Config, given: str) -> dict[Path, str]:
-    found = {base: path for base, path in paths_meant(given, config.root).items() if is_inner_path(path)}
-    if not found:
-        raise OptionError(f"{given!r} is not a test file or a folder inside {config.root}")
-    return found
-
-
-def _refuse_mistakes(rename: Rename) -> None:
-    if (rename.old_path, rename.old_test) == (rename.new_path, rename.new_test):
-        raise OptionError("OLD and NEW name the same goldens; device and dtype are no part of a golden's id")
-    if rename.old_path.endswith(".py") != rename.new_path.endswith(".py") or (rename.new_test and not rename.old_test):
-        raise OptionError("give OLD and NEW in the same form, like tests/test_a.py::test_old tests/test_a.py::test_new")
-
-
-@click.command("move")
-@click.argument("old")
-@click.argument("new")
-def command(old: str, new: str) -> None:
-    """Follow a renamed folder, file, class or test, on all hardware.
-
-    OLD and NEW are pytest's node ids. A test moves with all its devices and dtypes. No golden is overwritten.
-
-    \b
-    Examples:
-      snapshot move tests/test_model.py tests/test_layers.py
-      snapshot move tests/test_model.py::test_add tests/test_model.py::TestOps::test_add
-    """
-    move(find_config(), old, new)

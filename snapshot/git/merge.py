@@ -1,14 +1,17 @@
-"""Merge two descendants of a store, or of its listing, golden by golden."""
+"""Merge two descendants of a store, or of its listing, golden by golden.
 
-from collections.abc import Callable, Hashable, Mapping
+git merges a store and its listing separately. Both go through `_three_way`, so that they still match afterwards.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from snapshot.store.listing import HEAD_LINE, TITLE_LINE
+from snapshot.store.listing import HEAD_LINE, TITLE_LINE, full_title
 from snapshot.store.model import Golden, Key, Place
 from snapshot.store.reader import Store
 
-# A store and its listing are merged separately. Both use `three_way`, so that they still match afterwards.
+HOW_TO_DECIDE = "keep one side with `snapshot resolve --ours` or `--theirs`, then run the tests"
 
 Side = Literal["ours", "theirs"]
 _Key = TypeVar("_Key")
@@ -38,15 +41,7 @@ class Merge(Generic[_Key, _Item]):
         return self.settled | {key: item for key, item in taken.items() if item is not None}
 
 
-class Clash(NamedTuple):
-    """A conflict as it is reported, after its stores have been closed."""
-
-    place: Place
-    key: Key
-    digests: Conflict[str]
-
-
-def three_way(
+def _three_way(
     base: Mapping[_Key, _Item],
     ours: Mapping[_Key, _Item],
     theirs: Mapping[_Key, _Item],
@@ -75,7 +70,7 @@ def three_way(
 def merge_stores(base: Store | None, ours: Store | None, theirs: Store | None) -> Merge[Key, Golden]:
     """Merge the goldens of three stores. The result can be read only while the stores are open."""
     old, our, their = ({one.key: one for one in store.goldens()} if store else {} for store in (base, ours, theirs))
-    return three_way(old, our, their, lambda one: one.value.digest, lambda one: (one.provenance, one.options))
+    return _three_way(old, our, their, lambda one: one.value.digest, lambda one: (one.provenance, one.options))
 
 
 def merge_places(base: Place | None, ours: Place, theirs: Place) -> Place | None:
@@ -88,11 +83,15 @@ def merge_places(base: Place | None, ours: Place, theirs: Place) -> Place | None
     return ours if theirs in (base, ours) else theirs if ours == base else None
 
 
-def clashes(place: Place, merge: Merge[Key, Golden]) -> list[Clash]:
-    return [
-        Clash(place, key, Conflict(*(side.value.digest if side else None for side in (one.base, one.ours, one.theirs))))
-        for key, one in sorted(merge.conflicts.items())
-    ]
+def conflict_lines(place: Place, merge: Merge[Key, Golden], label: str = "conflict") -> Iterator[str]:
+    """Yield a line for every conflict. The list is never shortened, since the user must decide each one."""
+    for key, one in sorted(merge.conflicts.items()):
+        if one.ours and one.theirs:
+            digests = f"ours {one.ours.value.digest[:12]}, theirs {one.theirs.value.digest[:12]}"
+            what = f"{'changed' if one.base else 'added'} on both sides ({digests})"
+        else:
+            what = "changed in ours, deleted in theirs" if one.ours else "deleted in ours, changed in theirs"
+        yield f"{label}: {full_title(place, key)}: {what}"
 
 
 class Listing(NamedTuple):
@@ -102,14 +101,15 @@ class Listing(NamedTuple):
 
 
 def parse_listing(text: str) -> Listing | None:
-    head, *parts = text.replace("\r\n", "\n").removesuffix("\n").split("\n\n")
+    """Split a listing into its blocks, or return None if the text is something else."""
+    head, *paragraphs = text.replace("\r\n", "\n").removesuffix("\n").split("\n\n")
     if not (place := HEAD_LINE.fullmatch(head)):
         return None
     blocks: dict[str, str] = {}
-    for part in parts:
-        if not (title := TITLE_LINE.fullmatch(part.partition("\n")[0])):
+    for block in paragraphs:
+        if not (title := TITLE_LINE.fullmatch(block.partition("\n")[0])):
             return None
-        blocks[title[1]] = blocks.get(title[1], "") + f"\n{part}\n"
+        blocks[title[1]] = blocks.get(title[1], "") + f"\n{block}\n"
     return Listing(head, Place(place[1], place[2]), blocks)
 
 
@@ -118,11 +118,11 @@ def merge_listings(base: Listing | None, ours: Listing, theirs: Listing) -> tupl
     place = merge_places(base.place if base else None, ours.place, theirs.place)
     if place is None:
         return None
-    blocks = three_way(base.blocks if base else {}, ours.blocks, theirs.blocks, _title_lines, str)
+    blocks = _three_way(base.blocks if base else {}, ours.blocks, theirs.blocks, _title_lines, str)
     return (ours if place == ours.place else theirs).head, blocks
 
 
-def marked(head: str, ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
+def with_conflict_markers(head: str, ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
     """Return one listing, with git's conflict markers around each block that differs between the sides."""
     parts = [f"{head}\n"]
     for title in sorted(ours.keys() | theirs.keys()):

@@ -1,9 +1,8 @@
 """Find revisions, open the stores that git holds, Git LFS included, and find those that differ between two."""
 
-import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -12,7 +11,8 @@ from snapshot.errors import StoreError
 from snapshot.git.run import Clone, GitError, find_top, reason_of, run_git
 from snapshot.project.config import Config
 from snapshot.project.lookup import Lookup
-from snapshot.store.model import Place, all_stores, folder_of, is_store
+from snapshot.project.project import Project
+from snapshot.store.model import all_stores, folder_of, is_store
 from snapshot.store.reader import LFS_POINTER, Store, open_store
 
 _ADVICE = "use a revision in which it is whole"
@@ -29,16 +29,11 @@ class Repository(Clone):
         """Return git's name for a file or folder in the working tree."""
         return path.resolve().relative_to(self.top).as_posix()
 
-    def ignoring(self, paths: Iterable[Path]) -> str | None:
-        """Return the first rule that would keep one of these files out of a commit, like .gitignore:3:*.h5."""
-        # check-ignore refuses literal pathspecs. Starting each path with ./ turns off pathspec magic instead.
-        names = b"".join(os.fsencode(f"./{path.relative_to(self.top).as_posix()}\0") for path in paths)
-        done = run_git(self.top, "--no-literal-pathspecs", "check-ignore", "--verbose", "-z", "--stdin", given=names)
-        words = os.fsdecode(done.stdout).split("\0")
-        rules = zip(words[::4], words[1::4], words[2::4], strict=False)
-        return next((":".join(rule) for rule in rules if not rule[2].startswith("!")), None)
+    def is_shallow(self) -> bool:
+        return self.ask("rev-parse", "--is-shallow-repository") == "true"
 
     def commit(self, revision: str) -> str:
+        """Return the id of the commit that the user named."""
         if not revision or revision.startswith("-"):
             raise GitError(f"{revision!r} is not a revision; name a branch, a tag or a commit")
         if found := self._find_commit(revision):
@@ -92,9 +87,6 @@ class Repository(Clone):
             out.seek(0)
             return Store(out, origin, advice)
 
-    def is_shallow(self) -> bool:
-        return self.ask("rev-parse", "--is-shallow-repository") == "true"
-
 
 def find_repository(path: Path, advice: str = "run this in a clone") -> Repository:
     """Return the repository that holds `path`. The path need not exist."""
@@ -144,20 +136,27 @@ class CommitStores:
         return self._repository.open_blob(self.blobs[path], f"{self.top}/{path} in commit {self.id!s:.10}")
 
 
-class CommitLookup(Lookup):
-    """Finds goldens as they were in a revision. Each can be read only while its store is open."""
+class ProjectAtCommit(Project):
+    """A project with its goldens as they were in a revision. Each can be read only while its store is open."""
 
     def __init__(self, config: Config, revision: str) -> None:
         super().__init__(config)
         repository = find_repository(config.goldens, "older goldens come from git")
         self.commit = CommitStores(repository, config.goldens, repository.commit(revision))
 
-    def recorded_hardware(self, file: str) -> list[str]:
+    def store_paths(self) -> list[PurePosixPath]:
+        return list(self.commit.blobs)
+
+    def open_path(self, path: PurePosixPath) -> Store:
+        return self.commit.open(path)
+
+    def _list_hardware(self, file: str) -> list[str]:
         folder = folder_of(file)
         return sorted(path.stem for path in self.commit.blobs if path.parent == folder)
 
-    def open(self, place: Place) -> Store:
-        return self.commit.open(folder_of(place.file) / f"{place.hardware}.h5")
+
+class CommitLookup(ProjectAtCommit, Lookup):
+    """The former name of `ProjectAtCommit`, until its last user has switched."""
 
 
 class Revision:

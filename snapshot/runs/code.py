@@ -15,8 +15,8 @@ from xxhash import xxh3_128_hexdigest
 
 from snapshot.git.run import Clone, GitError, find_top
 from snapshot.project.config import Config
-from snapshot.store.code import Code, Commit
 from snapshot.store.model import local_name, stored_name
+from snapshot.store.pending import Code, Commit
 
 _PROSE = re.compile(
     r"(.*/)?([^/]*\.(md|markdown|rst|adoc)|(readme|licen[cs]e|copying|notice|authors|changelog|changes|news)(\.txt)?)",

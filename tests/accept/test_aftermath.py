@@ -8,12 +8,11 @@ from snapshot.store.tolerances import Entry, tolerances_path, write_tolerances
 from snapshot.values.statistics import Deviation
 from support.commands import command
 from support.diffs import A100, CPU, H100, leave_pending, record, records
-from support.repository import commit, start
-from support.scratch import Scratch
 from support.values import value
 
 ARM = "cpu-arm64"
 ONES = np.ones(4)
+IDS, FLIP = np.arange(8), np.arange(8) == 0
 
 # The goldens of each hardware, the hardware that gets a new value, that value, and who is then left behind.
 CASES = {
@@ -24,6 +23,9 @@ CASES = {
     "the same change with noise": ({CPU: ONES * 2 + 1e-15, H100: ONES}, H100, ONES * 2, []),
     "the same change, on hardware that differs": ({CPU: ONES * 2, H100: ONES + 0.01}, H100, ONES * 2.01, []),
     "hardware that differs": ({CPU: ONES, H100: ONES + 0.01}, H100, ONES * 2.01, [CPU]),
+    "the same change of integers, but for one": ({CPU: IDS + 10 + FLIP, H100: IDS}, H100, IDS + 10, []),
+    "integers that differ in one": ({CPU: IDS + FLIP, H100: IDS}, H100, IDS + 10, [CPU]),
+    "ids that are merely near": ({CPU: IDS + 1001, H100: IDS}, H100, IDS + 1000, [CPU]),
     "a change smaller than the hardware's difference": ({CPU: ONES, H100: ONES * 2}, H100, ONES * 1.9, [CPU]),
     "a change within tolerance": ({CPU: ONES * 2, H100: ONES}, H100, ONES + 1e-15, []),
     "a copy of a borrowed golden": ({CPU: ONES, H100: ONES * 2}, ARM, ONES + 1e-15, []),
@@ -68,28 +70,3 @@ def test_an_update_that_voids_a_calibration_says_so(project, hardware, new, is_v
     entry = Entry(Key("test_it", "out", ""), CPU, leaf.path, leaf.digest, Deviation(0.001), Deviation(0.01), ())
     write_tolerances(goldens, tolerances_path(goldens, "test_it.py"), [entry])
     assert ("calibrate again" in command(project, "accept").expect(0).output) == is_void
-
-
-@pytest.mark.parametrize("since", ["prose", "code", "uncommitted code", "code and another golden"])
-def test_a_lender_is_not_stale_if_it_was_committed_with_this_code(project, since):
-    start(project).write("model.py", "X = 1")
-    record(project, CPU, out="old")
-    commit(project)
-    project.write("README.md" if since == "prose" else "model.py", "X = 2")
-    if "another" in since:
-        record(project, CPU, out="old", other=1)
-    if "uncommitted" not in since:
-        commit(project)
-    leave_pending(project, "out", "new", ARM)
-    assert ("stale" in command(project, "accept").expect(0, "1 added").output) == (since != "prose")
-
-
-def test_a_shallow_clone_cannot_clear_a_lender(project):
-    record(start(project), CPU, out="old")
-    commit(project)
-    project.write("model.py", "X = 2")
-    commit(project)
-    path = project.root.with_name("shallow")
-    project.git("clone", "-q", "--depth=1", project.root.as_uri(), path).expect(0)
-    leave_pending(clone := Scratch(path), "out", "new", ARM)
-    command(clone, "accept").expect(0, f"may now be stale: {CPU}")

@@ -6,7 +6,7 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 
-from snapshot.accept.settle import put_into_stores
+from snapshot.accept.settle import Choices, settle
 from snapshot.project.config import Config
 from snapshot.project.project import Project
 from snapshot.store.pending import Pending
@@ -28,8 +28,12 @@ def core(tmp_path):
     return core
 
 
+def accept(core, values, force=False):
+    return settle(core, lambda: Choices(accepted=values), force=force)[0]
+
+
 def held(core):
-    with core.lookup.open(PLACE) as store:
+    with core.open(PLACE) as store:
         return {one.key.name: (one.value.leaves[0].array().item(), one.provenance["numpy"]) for one in store.goldens()}
 
 
@@ -50,7 +54,7 @@ def held(core):
     ],
 )
 def test_rivals(core, values, force, expected, refusals):
-    result = put_into_stores(core, [*values, pending(7.0, name="other")], force=force)
+    result = accept(core, [*values, pending(7.0, name="other")], force=force)
     assert held(core) == {"out": expected, "other": (7.0, "a")}
     assert [refusal.reason for refusal in result.refused] == refusals
     assert len(result.settled) + len(refusals) == len(values) + 1
@@ -66,11 +70,11 @@ def test_neither_the_order_nor_a_second_accept_changes_anything(core, force):
         outcomes = set()
         for values in permutations(pair):
             path.write_bytes(start)
-            first = put_into_stores(core, values, force=force)
+            first = accept(core, values, force=force)
             outcomes.add(path.read_bytes())
-            second = put_into_stores(core, values, force=force)
+            second = accept(core, values, force=force)
             assert not second.added + second.changed
-            assert second.complete == first.complete
+            assert second.exit_code == first.exit_code
         assert len(outcomes) == 1
 
 
@@ -78,15 +82,15 @@ def test_statistics_are_taken_from_the_data(core, tmp_path):
     """A large scale would widen the default tolerance, and no listing shows it."""
     honest = pending(np.arange(4.0), 1.0)
     path = save(tmp_path / "honest", [honest.golden])
-    with Project(Config(tmp_path, "honest")).lookup.open(PLACE) as store:
+    with Project(Config(tmp_path, "honest")).open(PLACE) as store:
         (leaf,) = store.golden(honest.golden.key).value.leaves
         leaf = leaf._replace(statistics=leaf.statistics._replace(scale=1e30))
         doctored = replace(honest.golden, value=honest.golden.value._replace(leaves=(leaf,)))
-        assert put_into_stores(core, [replace(honest, golden=doctored)]).changed
+        assert accept(core, [replace(honest, golden=doctored)]).changed
     assert (core.config.goldens / "test_it" / path.name).read_bytes() == path.read_bytes()
 
 
 def test_two_files_cannot_share_a_store(core):
-    result = put_into_stores(core, [replace(pending(2.0, 1.0), place=PLACE._replace(file="test_it"))])
+    result = accept(core, [replace(pending(2.0, 1.0), place=PLACE._replace(file="test_it"))])
     assert "belongs to test_it.py" in str(result.errors[0])
     assert held(core) == {"out": (1.0, "a")}

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snapshot.git.merge import marked, merge_listings, merge_places, merge_stores, parse_listing
+from snapshot.git.merge import merge_listings, merge_places, merge_stores, parse_listing, with_conflict_markers
 from snapshot.store.listing import listing
 from snapshot.store.model import Place
 from snapshot.store.reader import Store
@@ -74,7 +74,9 @@ def test_merged_text_is_the_listing_of_the_merged_store(table):
     head, blocks = merge_listings(*(parse_listing(text_of(side)) for side in sides))
     assert len(blocks.conflicts) == len(stores.conflicts)
     for side in ("ours", "theirs"):
-        assert marked(head, blocks.taking(side), blocks.taking(side)) == text_of(stores.taking(side).values())
+        assert with_conflict_markers(head, blocks.taking(side), blocks.taking(side)) == text_of(
+            stores.taking(side).values()
+        )
 
 
 def test_goldens_that_share_a_title_are_merged_as_one():
@@ -82,5 +84,5 @@ def test_goldens_that_share_a_title_are_merged_as_one():
         return text_of([golden(first, "c", "a b"), golden(second, "b c", "a")])
 
     head, blocks = merge_listings(*map(parse_listing, [side(1, 2), side(1, 2), side(1, 3)]))
-    assert marked(head, blocks.settled, blocks.settled) == side(1, 3)
+    assert with_conflict_markers(head, blocks.settled, blocks.settled) == side(1, 3)
     assert merge_listings(*map(parse_listing, [side(1, 2), side(4, 2), side(1, 3)]))[1].conflicts
