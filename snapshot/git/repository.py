@@ -12,7 +12,7 @@ from snapshot.git.run import Clone, GitError, find_top, reason_of, run_git
 from snapshot.project.config import Config
 from snapshot.project.lookup import Lookup
 from snapshot.project.project import Project
-from snapshot.store.model import all_stores, folder_of, is_store
+from snapshot.store.model import Key, all_stores, folder_of, is_store
 from snapshot.store.reader import LFS_POINTER, Store, open_store
 
 _ADVICE = "use a revision in which it is whole"
@@ -199,3 +199,11 @@ class Revision:
         if is_pointer(self._goldens / path):  # The checkout was made without Git LFS, as in CI.
             return self._repository.open_file(self._goldens / path, f"{self._old.top}/{path}")
         return open_store(self._goldens, self._goldens / path)
+
+
+def differing_keys(old: Store | None, new: Store | None) -> list[Key]:
+    """Return the keys that were changed, added or removed. Only digests are read."""
+    if not old or not new:
+        return only.keys() if (only := old or new) else []
+    before, after = old.keys(), new.keys()
+    return [*(key for key in after if old.digest(key) != new.digest(key)), *(key for key in before if key not in new)]

@@ -73,6 +73,14 @@ def test_it_follows_a_move_and_a_removal(project):
     ]
 
 
+def test_it_follows_a_check_that_got_a_new_name(project):
+    history(start(project), [1, 2])
+    record(project, scores=X * 2, steady=1)
+    commit(project)
+    assert [one["name"] for one in logged(project, "test_it", "scores")] == ["scores", "out", "out"]
+    assert "removed" not in command(project, "log").expect(0, "renamed from test_it.py::test_it out").stdout
+
+
 def test_a_merge_stands_for_its_branch(project):
     (first,) = history(start(project), [1])
     project.git("checkout", "-q", "-b", "other").expect(0)
