@@ -9,7 +9,7 @@ from snapshot.commands.options import find_config, selection_options
 from snapshot.output import say
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
-from snapshot.report.records import golden_record, json_array
+from snapshot.report.goldens import golden_record, json_array
 from snapshot.store.model import Recorded
 from snapshot.text import counted, first_few, table, visible
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import pytest
 
-from snapshot.commands.options import PASS_ON, pytest_arguments
+from snapshot.commands.options import PASS_ON, exit_code, pytest_arguments
 from snapshot.errors import StoreError
 from snapshot.output import say, warn
 from snapshot.project.config import Config, load_config
@@ -16,7 +16,6 @@ from snapshot.project.renames import Filed, Gone
 from snapshot.project.selection import Selection
 from snapshot.runs.evidence import EVIDENCE, IS_PRUNING
 from snapshot.runs.items import root_of
-from snapshot.runs.observe import exit_code
 from snapshot.runs.unused import Reason, Unused, UnusedInRun, find_unused
 from snapshot.store.files import clear_unfinished, locked, remove_goldens
 from snapshot.store.listing import title

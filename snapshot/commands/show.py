@@ -9,12 +9,12 @@ import click
 from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
 from snapshot.errors import OptionError
 from snapshot.files.formats import write_file
-from snapshot.git.repository import CommitLookup
+from snapshot.git.repository import ProjectAtCommit
 from snapshot.loading import running_hardware
 from snapshot.output import say
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
-from snapshot.report.provenance import provenance_text
+from snapshot.report.goldens import provenance_text
 from snapshot.store.files import replacing, writing
 from snapshot.store.listing import block_lines, full_title
 from snapshot.store.model import Recorded
@@ -55,7 +55,7 @@ def command(
     config = find_config()
     refuse_among_goldens(config, output)
     selection, of_test = Selection(keywords, hardware, config.root), Selection((test or "",), root=config.root)
-    with Project(config) if rev is None else CommitLookup(config, rev) as project:
+    with Project(config) if rev is None else ProjectAtCommit(config, rev) as project:
         found = []
         for one in selection.goldens_in(project):
             if name in (None, one.golden.key.name) and of_test.takes(*one):

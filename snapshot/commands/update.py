@@ -3,8 +3,7 @@
 import click
 import pytest
 
-from snapshot.commands.options import PASS_ON, pytest_arguments
-from snapshot.runs.observe import exit_code
+from snapshot.commands.options import PASS_ON, exit_code, pytest_arguments
 
 
 @click.command("update", context_settings=PASS_ON)

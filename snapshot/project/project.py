@@ -12,9 +12,7 @@ from snapshot.compare.options import Layer, recorded_layer
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.errors import OptionError, StoreError
 from snapshot.hardware.cpu import cpu_id
-from snapshot.hardware.devices import Hardware
 from snapshot.hardware.ids import ANY, backend_of, lookup_order
-from snapshot.hardware.provenance import is_from_other_device
 from snapshot.project.config import Config
 from snapshot.store.model import Key, Place, Recorded, all_stores, folder_of, hardware_in, store_path
 from snapshot.store.reader import Store, open_store
@@ -119,14 +117,6 @@ class Project:
     def open(self, place: Place) -> Store:
         """Open a store afresh. The caller closes it."""
         return self.open_path(folder_of(place.file) / f"{place.hardware}.h5")
-
-    def stores_of(self, file: str) -> list[str]:
-        return self._stores_of(file).hardware
-
-    def is_for_other_device(self, place: Place, key: Key, here: Iterable[Hardware]) -> bool:
-        """Whether it is a golden for all hardware that another device recorded, which alone may make that check."""
-        store = self.find(place, key) if place.hardware == ANY else None
-        return store is not None and is_from_other_device(store.golden(key).provenance, here)
 
     def keys_in(self, path: Path) -> tuple[Place, list[Key]]:
         """Return the place and the keys of any store. One that is open already is not read again."""

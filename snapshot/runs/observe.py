@@ -49,8 +49,3 @@ def observed(arguments: Sequence[str], environment: Mapping[str, str] | None = N
             errors="replace",
         )
         yield Observation(read_pending(Path(scratch)), done.returncode, done.stdout)
-
-
-def exit_code(pytest_code: int) -> int:
-    """Translate pytest's exit code: 0 for success, 1 for failed or interrupted tests, and 2 for unusable input."""
-    return 0 if pytest_code == 0 else 1 if pytest_code in (1, 2) else 2

@@ -3,12 +3,14 @@ import json
 import pytest
 
 from snapshot.cli.main import main
+from support.commands import command
+from support.forked import CAN_FORK, Forked
 from support.scratch import Scratch
 
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    project = Scratch(tmp_path_factory.mktemp("project"))
+    project = (Forked if CAN_FORK else Scratch)(tmp_path_factory.mktemp("project"))
     project.test(
         """
         def test_add(snapshot): snapshot.check(np.arange(100.0), name="sum")
@@ -22,7 +24,7 @@ def recorded(tmp_path_factory):
 
 
 def test_list_has_a_row_for_each_test_and_a_column_for_each_hardware(recorded):
-    lines = recorded.snapshot("list", cwd="tests").expect(0).stdout.splitlines()
+    lines = command(recorded, "list", cwd="tests").expect(0).stdout.splitlines()
     assert [line.split()[:3] for line in lines[:3]] == [
         ["test", "cpu-arm64", "cuda-sm90-h100"],
         ["tests/test_it.py::test_add", "1", "1"],
@@ -32,7 +34,7 @@ def test_list_has_a_row_for_each_test_and_a_column_for_each_hardware(recorded):
 
 
 def test_list_as_json(recorded):
-    (golden,) = json.loads(recorded.snapshot("list", "--json", "--hardware", "CUDA-*").expect(0).stdout)
+    (golden,) = json.loads(command(recorded, "list", "--json", "--hardware", "CUDA-*").expect(0).stdout)
     assert len(golden.pop("digest")) == 32
     assert golden == {
         "file": "tests/test_it.py",
@@ -44,10 +46,10 @@ def test_list_as_json(recorded):
 
 
 def test_show_prints_every_element(recorded):
-    result = recorded.snapshot("show", "tests/test_it.py::test_add", "sum", "--hardware", "cpu-arm64")
+    result = command(recorded, "show", "tests/test_it.py::test_add", "sum", "--hardware", "cpu-arm64")
     result.expect(0, "recorded with", "float64 (100,)")
     assert result.stdout.split()[-100:] == [f"{number}.0" for number in range(100)]
-    recorded.snapshot("show", "addmm").expect(0, r'"a\x1b[31m"')
+    command(recorded, "show", "addmm").expect(0, r'"a\x1b[31m"')
 
 
 def test_show_takes_a_node_id_as_pytest_prints_it(project):
@@ -59,19 +61,19 @@ def test_show_takes_a_node_id_as_pytest_prints_it(project):
     project.test(source, "tests/test_it.py")
     project.update()
     for folder, file in (("", "tests/test_it.py"), ("tests", "test_it.py")):
-        result = project.snapshot("show", f"{file}::test_it[cpu-float32-2]", cwd=folder).expect(0, "float32 (2,)")
+        result = command(project, "show", f"{file}::test_it[cpu-float32-2]", cwd=folder).expect(0, "float32 (2,)")
         assert result.stdout.count("recorded with") == 1
 
 
 def test_bad_usage_is_exit_2(recorded):
-    recorded.snapshot("show", "nothing").expect(2, "no golden fits")
-    recorded.snapshot("lsit").expect(2, "did you mean 'list'?")
+    command(recorded, "show", "nothing").expect(2, "no golden fits")
+    command(recorded, "lsit").expect(2, "did you mean 'list'?")
     recorded.snapshot("update", "--no-such-flag").expect(2, "--no-such-flag")
 
 
 def test_an_unreadable_store_is_named(project):
     project.write("goldens/test_it/cpu-arm64.h5", "not a store")
-    project.snapshot("list").expect(2, "goldens/test_it/cpu-arm64.h5 is damaged", "restore it from git")
+    command(project, "list").expect(2, "goldens/test_it/cpu-arm64.h5 is damaged", "restore it from git")
 
 
 @pytest.mark.parametrize("name", main.list_commands(None))

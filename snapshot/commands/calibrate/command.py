@@ -12,7 +12,6 @@ from snapshot.commands.calibrate.samples import Calibration, Exclusion, GoldenId
 from snapshot.commands.calibrate.settings import other_settings, parse_setting
 from snapshot.commands.options import PASS_ON, find_config, pytest_arguments
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference
-from snapshot.compare.tolerance import WHOLE
 from snapshot.errors import OptionError
 from snapshot.output import progress, say
 from snapshot.project.config import Config
@@ -239,6 +238,6 @@ def _refusal_text(difference: Difference, amount: str) -> str:
         return motion_text(difference.motion, difference.tolerance)
     if not amount:
         return "a NaN or an infinity came or went"
-    if difference.tolerance.source == WHOLE:
+    if difference.tolerance.is_for_ids:
         return "a whole number differs"
     return f"it differs{amount}, an error as large as the values, as some of them, or as their variation"

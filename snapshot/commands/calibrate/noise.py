@@ -10,7 +10,7 @@ from snapshot.compare.differences import ArrayDifference, Difference
 from snapshot.compare.generations import generation_differences
 from snapshot.compare.measure import rounded_up
 from snapshot.compare.options import Layer, Options
-from snapshot.compare.tolerance import WHOLE, Calibrated, Policy
+from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.compare.verdict import compare
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import Deviation, finite_count
@@ -76,7 +76,7 @@ class NoiseMeter:
             refused += [
                 (one, deviations.get(one.path))
                 for one in failures
-                if isinstance(one, ArrayDifference) and (one.tolerance.precision or one.tolerance.source == WHOLE)
+                if isinstance(one, ArrayDifference) and (one.tolerance.precision or one.tolerance.is_for_ids)
             ]
         return Measurement(deviations, refused, overruled, frozenset(beyond_default))
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,13 @@ import click
 
 from snapshot.commands.flaky.search import Checked, Flake, Order, Result, Study, Subject, study, verdict_between
 from snapshot.commands.options import PASS_ON, pytest_arguments
-from snapshot.compare.explain import explain
 from snapshot.compare.tolerance import Policy
 from snapshot.errors import SnapshotError
 from snapshot.output import progress, say
 from snapshot.project.config import load_config
 from snapshot.project.node_ids import file_of
 from snapshot.project.project import Project
-from snapshot.report.differences import differences_lines
+from snapshot.report.finding import Finding
 from snapshot.runs.observe import Observation, observed
 from snapshot.store.pending import Pending
 from snapshot.text import command_line, counted, visible
@@ -140,9 +138,8 @@ def _lines(study: Study, root: Path) -> Iterator[str]:
             lines += [*_evidence(flake), _next_step(flake, root)]
         yield from (f"  {visible(line)}" for line in lines)
     for flake in study.inexact[:_IN_FULL]:
-        verdict = verdict_between(flake.subject, flake.first, flake.second)
         yield visible(f"stable, but not bit for bit: {_subject(flake.subject)}")
-        yield f"  {next(differences_lines(explain(verdict.differences)))}"
+        yield f"  {_finding(flake).headline}"
     for node in study.unjudged:
         yield visible(f"not judged: {node} {_outcome(study.results[node], 'in every run')}")
     yield _summary(study)
@@ -182,11 +179,17 @@ def _evidence(flake: Flake) -> Iterator[str]:
     sides = ("without that", "with it") if flake.culprits else ("in one run", "in another")
     if flake.first.outcome != flake.second.outcome:
         yield from (f"it {_outcome(result, side)}" for result, side in zip(results, sides, strict=True))
-    elif failures := verdict_between(subject, *results).failures:
+    elif not verdict_between(subject, *results).passed:
         yield f"{sides[0]} (shown as the golden) and {sides[1]}:"
-        yield from (f"  {line}" for line in islice(differences_lines(explain(failures)), _DETAIL_LINES))
+        yield from (f"  {line}" for line in _finding(flake).lines()[:_DETAIL_LINES])
     else:
         yield from (f"{side}: {_uses(subject, result)}" for result, side in zip(results, sides, strict=True))
+
+
+def _finding(flake: Flake) -> Finding:
+    """Return how the second run's value differs from that of the first. Both must have one."""
+    first, second = (result.checks[flake.subject].value for result in (flake.first, flake.second))
+    return Finding(first, second, verdict_between(flake.subject, flake.first, flake.second).differences)
 
 
 def _uses(subject: Subject, result: Result) -> str:

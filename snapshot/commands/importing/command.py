@@ -10,11 +10,9 @@ from typing import NamedTuple
 import click
 
 from snapshot.accept.settle import Choices, settle
-from snapshot.commands.accept import say_acceptance
 from snapshot.commands.importing.fit import Misfit, fitted, unfitted
 from snapshot.commands.importing.matching import References, Target, check_named, checked_by, collect, targets_named
 from snapshot.commands.options import find_config
-from snapshot.compare.explain import explain
 from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError, SnapshotError
 from snapshot.files.formats import FORMATS, WITHOUT_DTYPES, read_file
@@ -23,7 +21,7 @@ from snapshot.output import say, warn
 from snapshot.project.config import Config
 from snapshot.project.node_ids import split_node
 from snapshot.project.project import Project
-from snapshot.report.differences import differences_lines
+from snapshot.report.finding import Finding
 from snapshot.store.listing import full_title
 from snapshot.store.model import Golden, Key, Place
 from snapshot.store.pending import Pending
@@ -140,7 +138,7 @@ def _for_check(project: Project, path: Path, check: Pending, options: _Options) 
     if place.hardware in (check.place.hardware, ANY):
         policy = project.recorded_policy(check.recorded, new.recorded, check.node)
         if failures := compare(value, check.golden.value, policy).failures:
-            notes.append(f"{check.node} will fail: {next(iter(differences_lines(explain(failures[:1]))))}")
+            notes.append(f"{check.node} will fail: {Finding(value, check.golden.value, failures).headline}")
     return _Imported(path, new, notes)
 
 
@@ -166,7 +164,8 @@ def _accept(project: Project, imported: Sequence[_Imported], options: _Options) 
     # A first golden for other hardware is no change, so it leaves none behind.
     changed = {(one.place.file, one.golden.key) for one in result.changed}
     result.stale = {(place, key) for place, key in result.stale if (place.file, key) in changed}
-    say_acceptance(result)
+    say(*result.lines())
+    warn(*result.problems())
     if result.settled:
         notes = dict.fromkeys(visible(f"{_shown(one.path)}: {note}") for one in imported for note in one.notes)
         say(*listed(list(notes), 50))
