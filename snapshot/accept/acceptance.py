@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from snapshot.compare.suspicious import Suspicion
 from snapshot.errors import StoreError
-from snapshot.report.differences import suspicion_text
+from snapshot.report.leaves import suspicion_text
 from snapshot.store.listing import full_title
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending

@@ -26,8 +26,7 @@ from snapshot.git.merge import (
 )
 from snapshot.git.repository import Repository, is_pointer
 from snapshot.output import warn
-from snapshot.report.provenance import provenance_text
-from snapshot.report.tolerances import recorded_options_text
+from snapshot.report.goldens import provenance_text, recorded_options_text
 from snapshot.store.listing import block_lines
 from snapshot.store.reader import Store
 from snapshot.store.writer import write_store
