@@ -17,7 +17,7 @@ _COMMANDS = {
     "reject": ("reject", "Drop pending values."),
     "review": ("review", "Step through pending values in the terminal."),
     "import": ("importing.command", "Make goldens of files, such as another plugin's references."),
-    "diff": ("diff", "Show how goldens have changed, or how two files differ."),
+    "diff": ("diff.command", "Show how goldens have changed, or how two files differ."),
     "list": ("list", "List the goldens, by test and hardware."),
     "show": ("show", "Print a golden, or write it to a file."),
     "log": ("log", "Show the commits that moved a golden, and how far."),

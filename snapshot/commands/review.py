@@ -13,15 +13,15 @@ import click
 from snapshot.accept.artifacts import values_in
 from snapshot.accept.settle import Choices, settle
 from snapshot.commands.accept import is_nothing_pending, say_acceptance
+from snapshot.commands.diff.sources import pending_findings
 from snapshot.commands.options import selection_options
 from snapshot.errors import OptionError
 from snapshot.output import progress, say, warn
 from snapshot.project.config import find_config
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
-from snapshot.report.change import Change, rank
-from snapshot.report.formats.text import change_lines
-from snapshot.review.sources import pending_changes
+from snapshot.report.finding import Finding
+from snapshot.report.formats import finding_lines
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, read_pending
 from snapshot.text import counted
@@ -32,7 +32,7 @@ _SEQUENCE = re.compile(rb"\x1b(\[[0-?]*[ -/]*[@-~]|O.|.)?", re.DOTALL)
 if sys.platform == "win32":
 
     @contextmanager
-    def key_presses() -> Iterator[Iterator[str]]:
+    def _key_presses() -> Iterator[Iterator[str]]:
         yield iter(click.getchar, "")
 
 else:
@@ -40,7 +40,7 @@ else:
     import tty
 
     @contextmanager
-    def key_presses() -> Iterator[Iterator[str]]:
+    def _key_presses() -> Iterator[Iterator[str]]:
         """Yield the keys pressed until Ctrl-D or until the terminal closes. SIGHUP and SIGTERM act like Ctrl-C.
 
         click.getchar is not used because it switches the terminal's mode for each key, which drops keys typed ahead.
@@ -83,15 +83,15 @@ def review(project: Project, selection: Selection, *, force: bool, artifacts: Se
     with ExitStack() as stack:
         given = values_in(artifacts, stack) if artifacts else []
         values = {_shown(value): value for value in selection.among(given or read_pending(project.config.pending))}
-        changes = []
+        findings = []
         with progress(len(values)) as step:
-            for _, change in pending_changes(project, values.values()):
-                step(f"comparing {change.place.file}")
-                changes.append(change)
+            for finding in pending_findings(project, values.values(), list(values.values())):
+                step(f"comparing {finding.place.file}")
+                findings.append(finding.detach(with_details=True))
         decisions: dict[_Shown, str] = {}
         interrupted = False
         try:
-            _ask(sorted(changes, key=rank), decisions)
+            _ask(sorted(findings, key=lambda finding: finding.rank), decisions)
         except (KeyboardInterrupt, EOFError, OSError):  # An OSError means that the terminal has gone.
             interrupted = True
         return max(_apply(project, decisions, force, given), int(interrupted))
@@ -123,17 +123,17 @@ def _apply(project: Project, decisions: dict[_Shown, str], force: bool, given: l
     return max(code, min(gone, 1))
 
 
-def _ask(changes: Sequence[Change], decisions: dict[_Shown, str]) -> None:
-    """Ask about each change and fill in `decisions`. No lock or file is held meanwhile, so tests can run."""
+def _ask(findings: Sequence[Finding], decisions: dict[_Shown, str]) -> None:
+    """Ask about each finding and fill in `decisions`. No lock or file is held meanwhile, so tests can run."""
     prompt = ", ".join(f"[{click.style(key, bold=True)}]{word[1:]}" for key, word in _CHOICES.items())
-    with key_presses() as keys:
-        for number, change in enumerate(changes, 1):
-            head, *lines = change_lines(change)
-            click.secho(f"\n{number:,} of {len(changes):,}: {head}", bold=True, fg="red" if change.flags else None)
+    with _key_presses() as keys:
+        for number, finding in enumerate(findings, 1):
+            head, *lines = finding_lines(finding)
+            click.secho(f"\n{number:,} of {len(findings):,}: {head}", bold=True, fg="red" if finding.flags else None)
             click.echo("\n".join([*lines, f"{prompt}? "]), nl=False)
             choice = next((_CHOICES[key.lower()] for key in keys if key.lower() in _CHOICES), "quit")
             if choice in ("accept", "reject"):
-                decisions[change.place, change.key, change.digest] = choice
+                decisions[finding.place, finding.key, finding.digest] = choice
             click.echo(choice)
             if choice == "quit":
                 return

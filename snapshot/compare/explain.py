@@ -76,8 +76,7 @@ class Explained:
         difference = self.difference
         if not isinstance(difference, ArrayDifference) or not is_series(difference.golden) or is_sparse(difference):
             return None
-        outside = self.measured.outside
-        return departure_of(difference, is_outside=outside > 0) if (outside or self.measured.differing) > 1 else None
+        return departure_of(difference) if (self.measured.outside or self.measured.differing) > 1 else None
 
 
 def explain(differences: Iterable[Difference]) -> list[Explained]:

@@ -1,7 +1,6 @@
 """Recognise series and pictures, and say where they changed in their own terms. None of this affects a verdict."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -58,56 +57,40 @@ def is_series(leaf: Leaf) -> bool:
     return leaf.is_numeric and leaf.length >= _SHORTEST_SERIES and leaf.length in leaf.shape
 
 
-def first_departure(difference: ArrayDifference) -> int | None:
-    """Return the first index at which a series is outside its tolerance, or has moved if it is nowhere outside.
-
-    Return None if it is not a series, or if it has not matched until then.
-    """
-    if not is_series(difference.golden):
-        return None
-    first = None
-    for moved, outside in _positions(difference):
-        if outside.size:
-            first = int(outside[0])
-            break
-        if first is None and moved.size:
-            first = int(moved[0])
-    return first if first and has_matched(difference.golden, first) else None
-
-
 def is_sparse(difference: Difference) -> bool:
     """Return whether it is about the entries of a sparse array, whose index is not that of the user's array."""
     return isinstance(difference, ArrayDifference) and bool(difference.labels and difference.labels[0].is_sparse)
 
 
-def departure_of(series: ArrayDifference, *, is_outside: bool) -> Departure | None:
-    """Find the first element outside the tolerance or, without `is_outside`, the first that moved.
+def departure_of(series: ArrayDifference) -> Departure | None:
+    """Find the first element outside the tolerance, or the first that moved if none is outside.
 
-    Return None if the series has not matched until then.
+    Return None if the series has not matched until then. A leading zero does not show that, since it fits any factor.
     """
-    leaf, first_moved = series.golden, None
+    found = None
     for start, golden, actual, judged in series.pair.blocks():
-        if first_moved is None and judged.at.size:
-            first_moved = start + int(judged.at[0])
-        if first_moved is None or (is_outside and not judged.outside.any()):
-            continue
-        first = int(judged.outside.argmax())
-        at = int(judged.at[first])
-        error = None if judged.error is None or np.isnan(judged.error[first]) else float(judged.error[first])
-        ulps = None
-        if leaf.kind in FLOATS and error is not None:
-            with np.errstate(all="ignore"):
-                steps = ulps_between(FLOATS[series.tolerance.dtype or leaf.kind], golden[[at]], actual[[at]])[0]
-            ulps = int(np.ceil(steps)) if np.isfinite(steps) else None
-        index = tuple(start + at if size > 1 else 0 for size in leaf.shape)
-        element = Element(index, golden[at], actual[at], error, ulps)
-        return Departure(start + at, element, first_moved) if has_matched(leaf, start + at) else None
-    return None
+        is_outside = judged.outside.any()
+        if is_outside or (judged.at.size and not found):
+            first = int(judged.outside.argmax())
+            at = int(judged.at[first])
+            error = None if judged.error is None or np.isnan(judged.error[first]) else float(judged.error[first])
+            index = tuple(start + at if size > 1 else 0 for size in series.golden.shape)
+            ulps = None if error is None else _ulps(series, golden[[at]], actual[[at]])
+            first_moved: int = found.first_moved if found else start + int(judged.at[0])
+            found = Departure(start + at, Element(index, golden[at], actual[at], error, ulps), first_moved)
+        if is_outside:
+            break
+    if not found or not found.position or (found.position == 1 and not series.golden.numbers_at(0, 1).any()):
+        return None
+    return found
 
 
-def has_matched(series: Leaf, index: int) -> bool:
-    """Return whether the elements before `index` show that a series matched. A leading zero fits any factor."""
-    return index > 1 or (index == 1 and bool(series.numbers_at(0, 1).any()))
+def _ulps(series: ArrayDifference, golden: Array, actual: Array) -> int | None:
+    if series.golden.kind not in FLOATS:
+        return None
+    with np.errstate(all="ignore"):
+        steps = ulps_between(FLOATS[series.tolerance.dtype or series.golden.kind], golden, actual)[0]
+    return int(np.ceil(steps)) if np.isfinite(steps) else None
 
 
 def picture_of(leaf: Leaf) -> Picture | None:
@@ -149,8 +132,8 @@ def changed_pixels(difference: ArrayDifference) -> Pixels | None:
     plane = picture.height * picture.width
     # The first of each pair is for elements that moved, and the second for those outside.
     pixels, channels = np.zeros((2, picture.batch * plane), bool), np.zeros((2, picture.channels), bool)
-    for positions in _positions(difference):
-        for side, at in enumerate(positions):
+    for start, _, _, judged in difference.pair.blocks():
+        for side, at in enumerate((start + judged.at, start + judged.at[judged.outside])):
             if picture.channels_first:
                 number, channel = np.divmod(at // plane, picture.channels)
                 pixel = number * plane + at % plane
@@ -165,9 +148,3 @@ def changed_pixels(difference: ArrayDifference) -> Pixels | None:
     names = tuple(name for name, changed in zip(picture.channel_names, channels[side], strict=True) if changed)
     box = (rows[0], rows[-1]), (columns[0], columns[-1])
     return Pixels(int(np.count_nonzero(marked)), marked.size, tuple(numbers), *box, names)
-
-
-def _positions(difference: ArrayDifference) -> Iterator[tuple[Array, Array]]:
-    """Yield, for each block, the flat positions of the elements that moved and of those outside the tolerance."""
-    for start, _, _, judged in difference.pair.blocks():
-        yield start + judged.at, start + judged.at[judged.outside]

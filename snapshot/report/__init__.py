@@ -1,1 +1,1 @@
-"""Put verdicts into words, for failures and reviews alike. Nothing here compares or measures."""
+"""Put differences into words: for a failing test, and for a report on many goldens."""

@@ -216,7 +216,7 @@ class Finding:
     def flags(self) -> list[Suspicion]:
         return suspicions(self.golden, self.actual) if self.actual else []
 
-    @property
+    @cached_property
     def rank(self) -> Rank:
         """A sort key that puts suspicious findings first, and then the largest against their tolerance."""
         error = math.inf if self.max_error is None else self.max_error

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 from snapshot.compare.differences import ArrayDifference, StructureDifference
 from snapshot.compare.explain import Explained
-from snapshot.compare.shapes import first_departure
 from snapshot.compare.spread import origin_of
 from snapshot.report.arrays import elements_text
 from snapshot.report.leaves import leaf_lines
@@ -130,7 +129,7 @@ def _summary(shown: Explained) -> tuple[str, bool]:
         return f"{share} changed{amount}, {box_text(difference, pixels)}", True
     verb = "moved" if leaf.is_numeric else "changed"
     moved = f"{elements_text(measured.differing, leaf)} {verb}{amount}"
-    if is_ordered(difference) and measured.differing > 1 and (index := first_departure(difference)):
+    if is_ordered(difference) and measured.differing > 1 and (index := shown.departure and shown.departure.position):
         return f"departs at {index_text(difference, index)}; {moved}", True
     return moved, False
 

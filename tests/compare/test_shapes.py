@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from snapshot.compare.shapes import Picture, Pixels, changed_pixels, first_departure, picture_of
+from snapshot.compare.explain import Explained
+from snapshot.compare.shapes import Picture, Pixels, changed_pixels, picture_of
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from support.values import value
@@ -12,14 +13,18 @@ def difference(was, now):
     return found
 
 
+def departure(was, now):
+    return Explained(difference(was, now)).departure
+
+
 @pytest.mark.parametrize(("length", "start"), [(60, 24), (100_000, 70_000)])
 def test_a_series_departs_where_it_first_leaves_its_tolerance(length, start):
     was = np.linspace(3, 1, length)
     noisy = np.nextafter(was, 9)
-    assert first_departure(difference(was, noisy + np.maximum(0, np.arange(length) - start + 1))) == start
-    assert first_departure(difference(was, np.where(np.arange(length) < start, was, noisy))) == start
-    assert first_departure(difference(was, was + 1)) is None
-    assert first_departure(difference(was.reshape(2, -1), np.append(was[:-1], 9).reshape(2, -1))) is None
+    assert departure(was, noisy + np.maximum(0, np.arange(length) - start + 1)).position == start
+    assert departure(was, np.where(np.arange(length) < start, was, noisy)).position == start
+    assert departure(was, was + 1) is None
+    assert departure(was.reshape(2, -1), np.append(was[:-2], [9, 9]).reshape(2, -1)) is None
 
 
 @pytest.mark.parametrize(

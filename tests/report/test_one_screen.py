@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from snapshot.compare.explain import explain
 from snapshot.compare.suspicious import suspicions
-from snapshot.report import failure
-from snapshot.report.accounts import Account
+from snapshot.report import failures
+from snapshot.report.finding import Finding
 from snapshot.store.model import Key
 from support.optional import require
 from support.values import report, stored, value, verdict
@@ -15,10 +14,11 @@ SCREEN = 40
 
 
 def message(was, now, verbosity=0, **options):
-    heading = failure.Heading("test_it.py:1", Key("test_it", "out", ""), "cpu", "float32", verbosity)
-    shown = explain(verdict(was, now, **options).differences)
-    account = failure.of_value(heading, "cpu", (stored(was), value(now)), shown, {})
-    return failure.message([account], "test_it.py::test_it", None).splitlines()
+    heading = failures.Heading("test_it.py:1", Key("test_it", "out", ""), "cpu", "float32", verbosity)
+    finding = Finding(stored(was), value(now), verdict(was, now, **options).differences)
+    return failures.failure_text(
+        [failures.differs(heading, "cpu", finding)], "test_it", None, (), verbosity
+    ).splitlines()
 
 
 @pytest.mark.parametrize("first_change", [1e-2, 1e-6])
@@ -132,8 +132,8 @@ def test_no_mix_of_problems_overflows_the_screen():
     rng = np.random.default_rng(0)
     for _ in range(300):
         sizes = rng.integers(1, rng.integers(2, 60), rng.integers(1, 20))
-        problems = [Account(["line"] * size, likeness=str(rng.integers(rng.integers(1, 12)))) for size in sizes]
-        assert len(failure.message(problems, "test_it", None, [("old", "new")]).splitlines()) <= SCREEN
+        problems = [failures.Message(("line",) * size, rng.integers(rng.integers(1, 12))) for size in sizes]
+        assert len(failures.failure_text(problems, "test_it", None, [("old", "new")]).splitlines()) <= SCREEN
 
 
 MANY = """

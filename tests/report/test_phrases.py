@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from snapshot.compare.explain import explain
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
-from snapshot.report.traces import TraceWords
+from snapshot.report.finding import Finding
 from snapshot.values.steps import RESULT, Step, placed, trace_of
 from support.values import report, value
 
@@ -14,14 +13,14 @@ X = np.linspace(1, 2, 8, dtype=np.float32)
 WITH_NAN = np.where(np.arange(8) == 3, np.nan, X)
 
 
-def trace_words(was, now):
+def trace_lines(was, now):
     """Each side lists the outputs of its steps, and then its result."""
 
     def trace(outputs):
         names = [*"abc"[: len(outputs) - 1], RESULT]
         return trace_of([placed(Step(name), value(one).leaves) for name, one in zip(names, outputs, strict=True)])
 
-    return TraceWords(trace(was), explain(compare(trace(was), trace(now), Policy()).failures))
+    return Finding(trace(was), None, compare(trace(was), trace(now), Policy()).failures).lines()
 
 
 @pytest.mark.parametrize(
@@ -42,15 +41,15 @@ def test_a_huge_count_of_ulps_is_rounded():
 
 
 def test_one_step_is_not_counted():
-    assert trace_words([X, 1], [X, 2]).matching_text() == "the only step matches"
-    assert trace_words([X, X, 1], [X, -X, 1]).matching_text() == "the other step matches"
-    assert trace_words([X, X, 1], [X, X, 2]).matching_text() == "the 2 steps match"
+    assert trace_lines([X, 1], [X, 2])[-1] == "the only step matches"
+    assert trace_lines([X, X, 1], [X, -X, 1])[-1] == "the other step matches"
+    assert trace_lines([X, X, 1], [X, X, 2])[-1] == "the 2 steps match"
 
 
 def test_a_nan_is_named_in_place_of_an_rms_error_of_zero():
     named = "a NaN or an infinity on one side in 1 element"
-    assert trace_words([X, 1], [WITH_NAN, 1]).gist().startswith(f"{named} (the default for a trace")
-    assert trace_words([X, 1], [2 * WITH_NAN, 1]).gist().startswith(f"{named}; RMS error")
-    assert "7 elements outside tolerance" in trace_words([X, 1], [2 * WITH_NAN, 1]).gist()
+    assert trace_lines([X, 1], [WITH_NAN, 1])[0].startswith(f"{named} (the default for a trace")
+    assert trace_lines([X, 1], [2 * WITH_NAN, 1])[0].startswith(f"{named}; RMS error")
+    assert "7 elements outside tolerance" in trace_lines([X, 1], [2 * WITH_NAN, 1])[0]
     assert f"no tolerance would pass: {named}" in (text := report(X, WITH_NAN, rms=0.1))
     assert "RMS error" not in text

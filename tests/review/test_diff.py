@@ -133,7 +133,7 @@ def test_one_change_among_many_reads_only_digests_of_the_rest(repo, monkeypatch)
     monkeypatch.setattr(Store, "__init__", lambda *given: opened.append(given[2]) or init(*given))
     monkeypatch.setattr(Store, "golden", lambda store, key: parsed.append(key.name) or golden(store, key))
     assert changes(repo) == [("changed", "v7", CPU)]
-    assert parsed == ["v7"] * 4  # Twice for the change, and twice to see whether the other hardware agrees.
+    assert parsed == ["v7"] * 3  # Twice for the change, and once to see whether the other hardware agrees.
     assert len(opened) == 3 and not any("test_other" in origin for origin in opened)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from snapshot import Generation
-from snapshot.compare.explain import explain
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
+from snapshot.report.finding import Finding
 from support.optional import require
 from support.values import stored, value
 
@@ -16,19 +16,19 @@ require("PIL")
 
 from PIL import Image  # noqa: E402
 
-from snapshot.report.figures.choose import figures_of  # noqa: E402
-from snapshot.report.figures.images import GREYS, NOT_FINITE, SHADES  # noqa: E402
+from snapshot.report.page.figures import figures_of  # noqa: E402
+from snapshot.report.page.images import GREYS, NOT_FINITE, SHADES  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def figures(was, now):
     old, new = value(was), value(now)
-    return figures_of(old, new, explain(compare(old, new, Policy()).differences))
+    return figures_of(Finding(old, new, compare(old, new, Policy()).differences))
 
 
 def added(obj):
-    return figures_of(None, stored(obj), [])
+    return figures_of(Finding(None, stored(obj)))
 
 
 def pixels(figure):
@@ -171,8 +171,8 @@ def test_a_layer_that_is_gone_is_not_drawn_as_identical():
 
 def test_only_identical_layers_are_drawn_as_identical():
     old, new = value(blocks(0)), value(blocks(1e-3))
-    first_only = explain(compare(old, new, Policy()).differences[:1])
-    bars = figures_of(old, new, first_only)[0].bars
+    first_only = compare(old, new, Policy()).differences[:1]
+    bars = figures_of(Finding(old, new, first_only))[0].bars
     assert {state: path.count("M") for state, path in bars.items()} == {"identical": 7, "outside": 1, "unmeasured": 120}
 
 

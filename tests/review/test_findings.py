@@ -110,11 +110,11 @@ def test_changes_that_are_not_alike_stay_apart(project):
 
 
 def test_arrays_of_large_files_that_are_not_measured_still_count_as_changed(project, monkeypatch):
-    monkeypatch.setattr("snapshot.commands.diff._MEASURED", X.size)
+    monkeypatch.setattr("snapshot.commands.diff.files._MEASURED", X.size)
     for name, factor in (("a", 0), ("b", 1)):
         np.savez(project.root / name, **{f"w{n}": X * (1 + factor * n) for n in range(6)})
     assert [leaf["path"] for leaf in records(project, "a.npz", "b.npz")[0]["leaves"]] == ["w1", "w2", "w3", "w4", "w5"]
-    assert "in order" not in diff(project, "a.npz", "b.npz").stdout
+    assert "in order: w0 unchanged; w1 to w5 changed" in diff(project, "a.npz", "b.npz").stdout
 
 
 def test_a_text_report_diagnoses_only_the_changes_that_it_shows_in_full(project, monkeypatch):
@@ -123,7 +123,7 @@ def test_a_text_report_diagnoses_only_the_changes_that_it_shows_in_full(project,
     record_matrix(project, CPU, lambda n: 2 - n / 10, count=9)
     diagnosed = mock.Mock(return_value=None)
     monkeypatch.setattr("snapshot.compare.explain.diagnose", diagnosed)
-    monkeypatch.setattr("snapshot.report.formats.text.SHOWN_IN_FULL", 1)
+    monkeypatch.setattr("snapshot.report.formats._SHOWN_IN_FULL", 1)
     assert "8 more changes" in diff(project).stdout
     assert diagnosed.call_count == 1
 
@@ -153,7 +153,7 @@ def test_what_has_no_size_is_not_said_to_move_or_to_be_the_largest(project):
 
 
 def test_one_test_cannot_crowd_the_others_out_of_a_comment(project, monkeypatch):
-    monkeypatch.setattr("snapshot.report.formats.markdown.SHOWN_IN_FULL", 12)
+    monkeypatch.setattr("snapshot.report.markdown._ROWS", 12)
 
     def save_all(bug):
         many = [golden(X * (1 + bug * n), f"step{n}") for n in range(1, 21)]

@@ -173,11 +173,12 @@ def test_hundreds_of_changes(visit, project):
 
 
 def test_a_page_that_would_be_too_large_says_what_it_left_out(project, monkeypatch):
-    for name, limit in {"ranking._DRAWN_BYTES": 1, "formats.html.SHOWN_IN_FULL": 2, "formats.html._LISTED": 3}.items():
-        monkeypatch.setattr(f"snapshot.report.{name}", limit)
-    record(start(project), **dict.fromkeys("abcde", X))
+    for name, limit in {"_DRAWN_BYTES": 1, "_SHOWN_IN_FULL": 2, "_LISTED": 3}.items():
+        monkeypatch.setattr(f"snapshot.report.page.html.{name}", limit)
+    names = [f"v{n}" for n in range(5)]
+    record(start(project), **dict.fromkeys(names, X))
     commit(project)
-    record(project, **dict.fromkeys("abcde", X + 1))
+    record(project, **dict.fromkeys(names, X + 1))
     page = report(project).read_text("utf-8")
     counts = [page.count(text) for text in ("<img", "Pictures are left out", "Details are left out", "last 2 changes")]
     assert counts == [3, 1, 1, 1]

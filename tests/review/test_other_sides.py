@@ -31,7 +31,7 @@ def test_two_files(files):
 
 
 def test_large_files_are_judged_whole_and_described_in_part(project, monkeypatch):
-    monkeypatch.setattr("snapshot.commands.diff._MEASURED", 10)
+    monkeypatch.setattr("snapshot.commands.diff.files._MEASURED", 10)
     x = np.linspace(1, 2, 8)
     factors = {"drift": 1 + 1e-15, "z_first": 1.01, "lost": np.nan, "largest": 3, "other": 1.5}
     np.savez(project.root / "a", **dict.fromkeys(factors, x))

@@ -62,7 +62,7 @@ def test_the_failure_names_the_step_and_the_pending_value_is_a_free_run(chaos):
         "the cause is in this step, or in the code that ran since state#119",
         "the other 199 steps match",
     )
-    diff(chaos, "--pending").expect(0, "first changed at state#120, step 120 of 200", "state#121 and 79 later calls")
+    diff(chaos, "--pending").expect(0, "first at state#120, step 120 of 200", "state#121 and 79 later calls")
     artifact = zipped(chaos.root / "goldens-pending", chaos.root.parent / "h100.zip")
     command(chaos, "reject").expect(0)
     command(chaos, "accept", artifact).expect(0, "1 added", "a trace of 200 steps")

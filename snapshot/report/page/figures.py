@@ -1,7 +1,7 @@
 """Choose what to draw of a change, and draw each value as what it is."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import TypeAlias
@@ -9,13 +9,13 @@ from typing import TypeAlias
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference, TextDifference
-from snapshot.compare.explain import Explained
-from snapshot.compare.shapes import Picture, is_series, picture_of
-from snapshot.compare.spread import origin_of
-from snapshot.report.figures.charts import Series, Steps, errors_figure, series_figure, sizes_figure
-from snapshot.report.figures.common import Subject
-from snapshot.report.figures.images import Panels, heatmap_figure, picture_figures
-from snapshot.report.figures.tables import (
+from snapshot.compare.shapes import Picture, is_series, is_sparse, picture_of
+from snapshot.report.finding import Finding, changed_leaf
+from snapshot.report.leaves import place_of
+from snapshot.report.page.charts import Series, Steps, errors_figure, series_figure, sizes_figure
+from snapshot.report.page.images import Panels, heatmap_figure, picture_figures
+from snapshot.report.page.plotting import Subject
+from snapshot.report.page.tables import (
     Cells,
     Words,
     changed_cells,
@@ -24,7 +24,6 @@ from snapshot.report.figures.tables import (
     text_preview,
     words_figure,
 )
-from snapshot.report.weight import changed_leaf, is_ordered, largest_of, place_of
 from snapshot.values.labels import column_name
 from snapshot.values.paths import label_in
 from snapshot.values.steps import is_trace
@@ -38,21 +37,21 @@ _LISTED_BY_LABEL = 24  # The same for an array whose elements have labels.
 _NOT_DRAWN = ("generation", "sparse", "mixed", "masked")  # Their arrays mislead when seen alone.
 
 
-def figures_of(golden: Value | None, actual: Value | None, differences: Sequence[Explained]) -> list[Figure]:
+def figures_of(finding: Finding) -> list[Figure]:
+    golden, actual = finding.golden, finding.actual
     with np.errstate(all="ignore"):
-        if golden and actual and differences:
-            return list(_of_change(golden, actual, differences))
+        if golden and actual and finding.differences:
+            return list(_of_change(golden, actual, finding))
         only = actual or golden
         assert only
         return list(_of_one_side(only, "actual" if actual else "golden"))
 
 
-def _of_change(golden: Value, actual: Value, differences: Sequence[Explained]) -> Iterator[Figure]:
-    origin = origin_of(golden, differences)
-    steps = errors_figure(golden, actual, list(map(changed_leaf, differences)), origin.difference.path)
+def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figure]:
+    differences, leading = finding.differences, (finding.origin, finding.largest)
+    steps = errors_figure(golden, actual, list(map(changed_leaf, differences)), finding.origin.difference.path)
     if steps:
         yield steps
-    leading = origin, largest_of(differences)
     ranked = sorted(differences, key=lambda one: (*(one is not other for other in leading), one.difference.passed))
     nodes = nodes_of(golden.leaves)
     tables: dict[str, list[tuple[str, ArrayDifference]]] = {}
@@ -92,7 +91,7 @@ def _has_labels(difference: ArrayDifference) -> bool:
 
 
 def _is_drawn(difference: ArrayDifference) -> bool:
-    if not _can_be_drawn(difference.golden) or not is_ordered(difference) or label_in(difference.path):
+    if not _can_be_drawn(difference.golden) or is_sparse(difference) or label_in(difference.path):
         return False
     return difference.golden.length > _LISTED_BY_LABEL or not _has_labels(difference)
 
@@ -101,11 +100,15 @@ def _array_figures(difference: Difference) -> Iterator[Figure]:
     place = place_of(difference.path)
     if isinstance(difference, ArrayDifference) and _is_drawn(difference):
         subject = Subject(place, {"golden": difference.golden, "actual": difference.actual}, difference)
-        yield from _drawn(subject, is_image=bool(difference.labels and difference.labels[0].is_picture))
+        if difference.labels and difference.labels[0].is_picture:  # These are pixels, whatever their shape suggests.
+            shape = difference.golden.shape
+            yield from picture_figures(subject, Picture(1, shape[0], shape[1], math.prod(shape[2:]), 2))
+        else:
+            yield from _drawn(subject)
     elif isinstance(difference, StructureDifference):
         sides = {"golden": difference.golden, "actual": difference.actual}
         figures = [
-            next(_drawn(Subject(place, {side: leaf}))) for side, leaf in sides.items() if leaf and _can_be_drawn(leaf)
+            next(_drawn(Subject(place, {side: one}))) for side, one in sides.items() if one and _can_be_drawn(one)
         ]
         if len(maps := [one for one in figures if isinstance(one, Panels)]) == 2:
             yield replace(maps[0], panels=tuple(one.panels[0]._replace(own=one) for one in maps))
@@ -113,12 +116,8 @@ def _array_figures(difference: Difference) -> Iterator[Figure]:
             yield from figures
 
 
-def _drawn(subject: Subject, *, is_image: bool = False) -> Iterator[Figure]:
-    """`is_image` says that the numbers are known to be pixels, whatever their shape suggests."""
-    shape = subject.leaf.shape
-    if is_image:
-        yield from picture_figures(subject, Picture(1, shape[0], shape[1], math.prod(shape[2:]), 2))
-    elif is_series(subject.leaf):
+def _drawn(subject: Subject) -> Iterator[Figure]:
+    if is_series(subject.leaf):
         yield series_figure(subject)
     elif picture := next(filter(None, map(picture_of, subject.sides.values())), None):
         yield from picture_figures(subject, picture)

@@ -11,9 +11,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference
-from snapshot.report.phrases import cut
-from snapshot.report.weight import place_of
-from snapshot.text import counted, shared_start, visible
+from snapshot.report.leaves import place_of
+from snapshot.text import counted, cut, shared_start, visible
 from snapshot.values.describe import element_text, form_of
 from snapshot.values.labels import Labels, cells_of, column_name, row_labels
 from snapshot.values.tree import Leaf, Node

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from snapshot.compare.shapes import Picture, changed_pixels
-from snapshot.report.figures.common import Subject, errors_of, labels_for, shares
+from snapshot.report.page.plotting import Subject, errors_of, labels_for, shares
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapshot.compare.shapes import first_departure
-from snapshot.report.figures.common import Axis, Subject, Tick, labels_for, shares
-from snapshot.report.phrases import cut, times_text
-from snapshot.report.places import index_text
-from snapshot.report.weight import ChangedLeaf, place_of
-from snapshot.text import visible
+from snapshot.compare.shapes import departure_of
+from snapshot.report.arrays import index_text
+from snapshot.report.finding import ChangedLeaf
+from snapshot.report.leaves import place_of
+from snapshot.report.page.plotting import Axis, Subject, Tick, labels_for, shares
+from snapshot.report.tolerances import times_text
+from snapshot.text import cut, visible
 from snapshot.values.paths import label_in
 from snapshot.values.statistics import statistics_of
 from snapshot.values.steps import is_trace, step_of, steps_of
@@ -70,13 +71,11 @@ def series_figure(subject: Subject) -> Series:
     readout = _readout(subject, low, high)
     if not subject.difference:
         return Series(*shared, readout)
-    index = first_departure(subject.difference)
     departure = None
-    if index:
+    if found := departure_of(subject.difference):
         verb = "first moves" if subject.difference.passed else "departs"
-        departure = Tick(
-            round(100 * index / (length - 1), 2), cut(visible(f"{verb} at {index_text(subject.difference, index)}"), 44)
-        )
+        label = cut(visible(f"{verb} at {index_text(subject.difference, found.position)}"), 44)
+        departure = Tick(round(100 * found.position / (length - 1), 2), label)
     if not np.nan_to_num([low[2], high[2]]).any():
         return Series(*shared, readout, departure=departure)
     below = Axis.around(np.concatenate([low[2], high[2], [0]]))

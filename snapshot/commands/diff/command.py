@@ -1,0 +1,165 @@
+"""`snapshot diff`: show how goldens have changed, or how two files differ."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from snapshot.accept.artifacts import values_in
+from snapshot.commands.diff.files import file_findings
+from snapshot.commands.diff.sources import across_findings, pending_findings, revision_findings
+from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
+from snapshot.errors import OptionError
+from snapshot.git.repository import CommitLookup, Repository, Revision, find_repository
+from snapshot.git.run import GitError
+from snapshot.git.setup import warn_if_ignored
+from snapshot.hardware.ids import parse_id
+from snapshot.output import warn
+from snapshot.project.project import Project
+from snapshot.project.selection import Selection
+from snapshot.report.finding import Finding
+from snapshot.report.formats import FORMATS, write_report
+from snapshot.report.overview import Sides
+from snapshot.store.pending import Pending, read_pending
+
+
+@click.command("diff")
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[A B]")
+@click.option("--base", metavar="REV", help="Compare with where HEAD branched off from REV, as a pull request does.")
+@click.option("--head", metavar="REV", help="With --base, take this revision in place of HEAD and the working tree.")
+@click.option(
+    "--pending",
+    is_flag=True,
+    help="Compare pending values with the goldens that they would replace. Folders and zip files may follow.",
+)
+@click.option("--across", nargs=2, metavar="HW1 HW2", help="Compare the goldens of two kinds of hardware.")
+@selection_options
+@click.option("--rtol", type=float, help="For two files: the relative tolerance.")
+@click.option("--atol", type=float, help="For two files: the absolute tolerance.")
+@click.option("--ulps", type=int, help="For two files: the tolerance in units of the last place.")
+@click.option("--dtype", help="For two files: the dtype that they were computed in, which sets the default tolerance.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(FORMATS.values())),
+    help="By default text, or what the name of --output ends in.",
+)
+@click.option(
+    "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the report to this file; - is stdout."
+)
+@click.option("--exit-code", is_flag=True, help="Exit with 1 if a golden changed, or two files are outside tolerance.")
+def command(
+    paths: tuple[Path, ...],
+    base: str | None,
+    head: str | None,
+    pending: bool,
+    across: tuple[str, str] | None,
+    keywords: tuple[str, ...],
+    hardware: tuple[str, ...],
+    dtype: str | None,
+    form: str | None,
+    output: Path | None,
+    exit_code: bool,
+    **tolerance: float | None,
+) -> None:
+    """Show how the goldens in the working tree differ from those in HEAD, or how the file B differs from A.
+
+    Suspicious changes come first, then the largest against their tolerance.
+
+    \b
+    Examples:
+      snapshot diff --base main --format html --output report.html
+      snapshot diff --pending h100.zip -k logits
+      snapshot diff --across cpu-x86_64-avx2 cuda-sm90-h100
+      snapshot diff old.safetensors new.safetensors --rtol 1e-3
+    """
+    if (base is not None) + pending + bool(across) > 1:
+        raise click.UsageError("give only one of --base, --pending and --across")
+    if head is not None and base is None:
+        raise click.UsageError("--head goes with --base")
+    if across and hardware:
+        raise click.UsageError("--across names the hardware; leave out --hardware")
+    output = None if output == Path("-") else output
+    if paths and not pending:
+        if len(paths) != 2 or base is not None or across or keywords or hardware:
+            raise click.UsageError(
+                "give two files without --base, --across, -k or --hardware; artifacts need --pending"
+            )
+        if output and output.exists() and any(map(output.samefile, paths)):
+            raise OptionError("--output is one of the files to compare; name another")
+        sides = Sides(str(paths[0]), str(paths[1]), {"changed": "different", "removed": "removed", "added": "added"})
+        found = write_report(sides, file_findings(paths[0], paths[1], tolerance, dtype), form, output)
+        raise SystemExit(1 if exit_code and not all(finding.passed for finding in found) else 0)
+    if any(given is not None for given in (dtype, *tolerance.values())):
+        raise click.UsageError(
+            "--rtol, --atol, --ulps and --dtype go with two files; a golden has its test's tolerance"
+        )
+    config = find_config()
+    refuse_among_goldens(config, output)
+    selection = Selection(keywords, hardware, config.root)
+    with ExitStack() as stack:
+        project = stack.enter_context(Project(config))
+        if pending:
+            values = values_in(paths, stack) if paths else read_pending(config.pending)
+            sides, findings = _pending(project, values, selection)
+        elif across:
+            sides, findings = _across(project, parse_id(across[0]), parse_id(across[1]), selection)
+        else:
+            sides, findings = _revisions(project, base, head, selection)
+        if selection:
+            sides = sides._replace(scope=", for the selected goldens only")
+        found = write_report(sides, findings, form, output)
+    # A misspelt id would look like hardware without changes.
+    known = sorted({path.stem for path in project.store_paths()}) if hardware and not found else []
+    if known and not any(map(selection.takes_hardware, known)):
+        warn(f"warning: --hardware fits no store; there are goldens for {', '.join(known)}")
+    raise SystemExit(1 if exit_code and found else 0)
+
+
+def _pending(project: Project, values: list[Pending], selection: Selection) -> tuple[Sides, Iterator[Finding]]:
+    """Values that are there twice count once, and those that equal their own golden are no change."""
+    chosen = {
+        (value.place, value.golden.key, value.golden.value.digest): value
+        for value in values
+        if selection.takes(value.place, value.golden, value.node)
+    }
+    findings = pending_findings(project, chosen.values(), values)
+    sides = Sides("the goldens", "the pending values", scope="" if values else ": nothing is pending")
+    return sides, (one for one in findings if one.kind == "added" or (one.golden and one.golden.digest != one.digest))
+
+
+def _across(project: Project, first: str, second: str, selection: Selection) -> tuple[Sides, Iterator[Finding]]:
+    sides = Sides(first, second, {"changed": "different", "removed": f"only on {first}", "added": f"only on {second}"})
+    return sides, across_findings(project, first, second, selection)
+
+
+def _revisions(
+    project: Project, base: str | None, head: str | None, selection: Selection
+) -> tuple[Sides, Iterator[Finding]]:
+    """Without `base`, the old side is HEAD. Without `head`, the new side is the working tree."""
+    goldens = project.config.goldens
+    repository = find_repository(goldens, "--pending and --across work without one")
+    if base is not None and head is not None:
+        lookup = CommitLookup(project.config, head)
+        start = _branch_point(repository, base, head)
+        sides = Sides(f"{base} at {start[:10]}", f"{head} at {lookup.commit.id!s:.10}")
+        return sides, revision_findings(lookup, Revision(repository, goldens, start, lookup.commit), selection)
+    if base is None:
+        commit = repository.head()
+        old = "HEAD" if commit else "an empty repository"
+    else:
+        commit = repository.merge_base(base)
+        old = f"{base} at {commit[:10]}"
+    revision = Revision(repository, goldens, commit)
+    if revision.changed:
+        warn_if_ignored(repository, goldens)
+    return Sides(old, "the working tree"), revision_findings(project, revision, selection)
+
+
+def _branch_point(repository: Repository, base: str, head: str) -> str:
+    """Return the commit where `head` branched off from `base`, or `base` itself if `head` is an older state of it."""
+    first, second = repository.commit(base), repository.commit(head)
+    if not (shared := repository.ask("merge-base", first, second)):
+        raise GitError(f"{base!r} and {head!r} have no commit in common; if this clone is shallow, fetch the rest")
+    return first if shared == second else shared

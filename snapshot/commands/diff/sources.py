@@ -1,0 +1,146 @@
+"""Find the changes between the goldens and a commit, the pending values, or another hardware's goldens.
+
+A finding that is yielded here can be read only until the next is asked for, since its stores may be closed then.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import PurePosixPath
+
+from snapshot.accept.settle import other_codes
+from snapshot.commands.diff.other_hardware import OtherHardware, digests
+from snapshot.errors import OptionError, StoreError, unknown
+from snapshot.git.repository import Revision
+from snapshot.git.run import GitError
+from snapshot.project.project import Project
+from snapshot.project.selection import Selection
+from snapshot.report.alike import grouped
+from snapshot.report.finding import Finding, compared
+from snapshot.store.model import Golden, Key, Place
+from snapshot.store.pending import Code, Pending
+from snapshot.store.reader import Store
+from snapshot.text import some
+
+_OUTDATED = "its golden has changed since it was recorded, so `snapshot accept` takes it only with --force"
+_OTHER_CODE = "it was made from other code than is checked out, so `snapshot accept` takes it only with --force"
+_ALSO_PENDING = "another value is pending for the same golden"
+
+
+def revision_findings(project: Project, revision: Revision, selection: Selection) -> Iterator[Finding]:
+    others = OtherHardware(project, revision.hardware)
+    for folder, changed in revision.changed.items():
+        if any(map(selection.takes_hardware, changed)):
+            with ExitStack() as stack:
+                yield from _in_folder(project, revision, folder, selection, others, stack)
+
+
+def _in_folder(
+    project: Project, revision: Revision, folder: str, selection: Selection, others: OtherHardware, stack: ExitStack
+) -> Iterator[Finding]:
+    before: dict[str, Store] = {}
+    after: dict[str, Store] = {}
+    unreadable = []
+    for hardware in revision.changed[folder]:
+        try:
+            for stores, opener in ((before, revision.open_old), (after, revision.open_new)):
+                if store := opener(folder, hardware):
+                    stores[hardware] = stack.enter_context(store)
+        except StoreError:
+            if selection.takes_hardware(hardware):
+                raise
+            before.pop(hardware, None)
+            unreadable.append(hardware)
+    file = f"{folder}.py"
+    unchanged = set(project.recorded_hardware(file)).difference(revision.changed[folder])
+    siblings = _opened(project, file, unchanged, unreadable, stack)
+    before |= siblings
+    after |= siblings
+    notes = _unreadable_notes(unreadable)
+    for hardware in filter(selection.takes_hardware, revision.changed[folder]):
+        for place, key, new in _selected_changes(before.get(hardware), after.get(hardware), selection):
+            yield others.finding(place, key, new, before, digests(after, key), notes)
+
+
+def pending_findings(project: Project, chosen: Iterable[Pending], among: list[Pending]) -> Iterator[Finding]:
+    """Compare the chosen values with their goldens. `among` holds all values that wait, whether chosen or not."""
+    waiting: dict[tuple[str, Key], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for value in among:
+        waiting[value.place.file, value.golden.key][value.place.hardware].add(value.golden.value.digest)
+    other_code: set[Code | None] = set()
+    with suppress(GitError):  # It is for accepting to report that.
+        other_code.update(other_codes(project, among))
+    others = OtherHardware(project, (path.stem for path in project.store_paths()))
+    for values in grouped(chosen, lambda value: value.place.file):
+        with ExitStack() as stack:
+            file, unreadable = values[0].place.file, list[str]()
+            recorded = set(project.recorded_hardware(file))
+            own = recorded.intersection(value.place.hardware for value in values)
+            stores = {hardware: stack.enter_context(project.open(Place(file, hardware))) for hardware in sorted(own)}
+            stores |= _opened(project, file, recorded - own, unreadable, stack)
+            for value in values:
+                new, hardware = value.golden, value.place.hardware
+                before, pending = digests(stores, new.key), waiting[file, new.key]
+                after = before | {other: min(found) for other, found in pending.items()} | {hardware: new.value.digest}
+                notes = _unreadable_notes(unreadable)
+                notes += [_OUTDATED] if before.get(hardware) not in (value.replaces, new.value.digest) else []
+                notes += [_OTHER_CODE] if value.code in other_code else []
+                notes += [_ALSO_PENDING] if len(pending[hardware]) > 1 else []
+                yield others.finding(value.place, new.key, new, stores, after, notes, value.node)
+
+
+def across_findings(project: Project, first: str, second: str, selection: Selection) -> Iterator[Finding]:
+    """Compare only what each hardware recorded itself, since a borrowed golden says nothing about the borrower."""
+    folders: dict[PurePosixPath, dict[str, PurePosixPath]] = defaultdict(dict)
+    for path in project.store_paths():
+        folders[path.parent][path.stem] = path
+    known = {hardware for paths in folders.values() for hardware in paths}
+    if not known:
+        raise OptionError("there are no goldens yet; run `snapshot update`")
+    for hardware in (first, second):
+        if hardware not in known:
+            raise unknown("hardware", hardware, known)
+    for paths in folders.values():
+        with ExitStack() as stack:
+            before, after = (
+                stack.enter_context(project.open_path(paths[hardware])) if hardware in paths else None
+                for hardware in (first, second)
+            )
+            for place, key, new in _selected_changes(before, after, selection):
+                old = before.golden(key) if before and key in before else None
+                yield compared(project.recorded_policy, place, old, new, owner=first)
+
+
+def differing_keys(old: Store | None, new: Store | None) -> list[Key]:
+    """Return the keys that were changed, added or removed. Only digests are read."""
+    if not old or not new:
+        return only.keys() if (only := old or new) else []
+    before, after = old.keys(), new.keys()
+    return [*(key for key in after if old.digest(key) != new.digest(key)), *(key for key in before if key not in new)]
+
+
+def _selected_changes(
+    old: Store | None, new: Store | None, selection: Selection
+) -> Iterator[tuple[Place, Key, Golden | None]]:
+    """Yield the place and the key of each selected golden that differs, with its new state unless it is gone."""
+    for key in differing_keys(old, new):
+        store = new if new and key in new else old
+        if store and selection.takes(store.place, golden := store.golden(key)):
+            yield store.place, key, golden if store is new else None
+
+
+def _opened(
+    project: Project, file: str, hardware: set[str], unreadable: list[str], stack: ExitStack
+) -> dict[str, Store]:
+    """Open stores that are not under review. So one that cannot be read is no error, and is added to `unreadable`."""
+    stores = {}
+    for one in sorted(hardware):
+        try:
+            stores[one] = stack.enter_context(project.open(Place(file, one)))
+        except StoreError:
+            unreadable.append(one)
+    return stores
+
+
+def _unreadable_notes(hardware: list[str]) -> list[str]:
+    return [f"unknown on {some(hardware)}, whose store cannot be read; run `snapshot verify`"] if hardware else []

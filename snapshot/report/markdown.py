@@ -1,0 +1,147 @@
+"""Lay out a report as Markdown for a comment or a job summary on GitHub."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from snapshot.project.node_ids import without_parameters
+from snapshot.report.finding import Finding
+from snapshot.report.overview import (
+    Group,
+    Report,
+    Sides,
+    groups_of,
+    hardware_of,
+    hardware_table,
+    not_updated,
+    not_updated_texts,
+    states_text,
+)
+from snapshot.text import counted, cut, listed, some, visible
+
+# GitHub allows 65,536 characters. These limits are in bytes, and leave room for the closing lines and a bot's text.
+_BYTES, _TABLE_BYTES = 62_000, 36_000
+_DETAIL_LINES, _WIDTH = 40, 200
+_ROWS, _MEMBERS, _HARDWARE_ROWS, _ROWS_OF_A_TEST = 100, 10, 20, 10
+# Matches text that neither Markdown nor GitHub treats specially.
+_PLAIN = re.compile(r"(?!.*gh-\d)(?:[a-z0-9 ,;%()+='-]|[.:] |(?<=\d)[._]\d)*", re.ASCII | re.IGNORECASE)
+# The characters to escape. Markdown is still parsed inside an inline tag, but not inside a block of HTML.
+_INLINE = r"[^\w ,()=+%/-]|(?<![^\W_])_|_(?![^\W_])"
+_IN_BLOCKS = r"[&<>`|@#]|(?<=\])\("
+
+
+def report_lines(report: Report) -> Iterator[str]:
+    """Each finding must have joined its group, and the first of each group needs its details."""
+    sides = report.sides
+    if not report.findings:
+        yield f"### Goldens: no changes\n\nComparing {_code(sides.old)} with {_code(sides.new)}{sides.scope}."
+        return
+    groups = _fairly(groups_of(report.findings))
+    rows = _fitting((_row(group, sides) for group in groups[:_ROWS]), _TABLE_BYTES)
+    top = "\n".join([*_head(report), "", "| golden | hardware | change | what moved |", "| --- " * 4 + "|", *rows, ""])
+    blocks = _fitting((_details_block(group, sides) for group in groups[: len(rows)]), _BYTES - len(top.encode()))
+    yield from (top, *blocks)
+    yield from _left_out(sides, [one for group in groups[len(rows) :] for one in group], len(rows) - len(blocks))
+
+
+def _fairly(groups: Sequence[Group]) -> list[Group]:
+    """Move a test's many groups behind those of the other tests, so that it cannot crowd them out of the table."""
+    seen: Counter[tuple[str, str]] = Counter()
+    first: list[Group] = []
+    later: list[Group] = []
+    for group in groups:
+        seen[test := (group[0].place.file, without_parameters(group[0].key.test))] += 1
+        (first if seen[test] <= _ROWS_OF_A_TEST or group[0].flags else later).append(group)
+    return first + later
+
+
+def _fitting(lines: Iterable[str], room: int) -> list[str]:
+    taken = []
+    for line in lines:
+        room -= len(line.encode()) + 1
+        if room < 0:
+            break
+        taken.append(line)
+    return taken
+
+
+def _head(report: Report) -> Iterator[str]:
+    findings, sides = report.findings, report.sides
+    yield f"### Goldens: {_text(sides.counts_text(findings))}\n"
+    states = states_text(findings)
+    yield f"{f'**{states}.** ' if states else ''}Comparing {sides.text(_code)}."
+    table = {} if sides.labels else hardware_table(findings)
+    if len(table) > 1:
+        headings = ["hardware", *next(iter(table.values()))]
+        yield f"\n| {' | '.join(headings)} |\n{'| --- ' * len(headings)}|"
+        for hardware, counts in islice(table.items(), _HARDWARE_ROWS):
+            yield f"| {_code(hardware)} | {' | '.join(f'{count:,}' if count else '' for count in counts.values())} |"
+        if len(table) > _HARDWARE_ROWS:
+            yield f"| and {len(table) - _HARDWARE_ROWS:,} more |"
+    if behind := not_updated_texts(findings, _code):
+        yield f"\n**Not updated:** {some(behind)}"
+
+
+def _row(group: Group, sides: Sides) -> str:
+    """The figures of a row are those of its first finding."""
+    first, dtypes = group[0], some(sorted({one.dtype for one in group}))
+    golden = [_code(f"{first.place.file}::{group.test}".removesuffix("::")), _code(f"{group.name} [{dtypes}]".lstrip())]
+    if len(group) > 1:
+        golden.append(f"**{len(group):,} alike**" + (f": {spread}" if (spread := group.spread_text()) else ""))
+    hardware = [some(list(map(_code, hardware_of(group))), "<br>")]
+    if behind := not_updated(group):
+        hardware.append(f"not updated on {some(list(map(_code, behind)))}")
+    change = [_text(sides.label(first.kind)), first.size_text(), group.least_text()]
+    moved = [f"**suspicious:** {_text(first.flags_text())}"] if first.flags else []
+    moved += first.summary_text(_code, _text), first.hint_text(_code, _text)
+    moved += map(_text, [first.layers, *group.remarks(lambda one: one.notes)])
+    return f"| {' | '.join('<br>'.join(filter(None, cell)) for cell in (golden, hardware, change, moved))} |"
+
+
+def _details_block(group: Group, sides: Sides) -> str:
+    first, *others = group
+    lines = [*first.remarks(), *first.details]
+    if len(lines) > _DETAIL_LINES:
+        lines[_DETAIL_LINES:] = [f"... {counted(len(lines) - _DETAIL_LINES, 'more line')} left out"]
+    if others:
+        lines += "", "alike:", *listed(list(map(_member_line, others)), _MEMBERS)
+    where = f" on {first.place.hardware}" if first.place.hardware else ""
+    title = _escaped(cut(first.title + where, _WIDTH), _IN_BLOCKS)
+    summary = f"{sides.label(first.kind)} <code>{title}</code>" + (f" and {len(others):,} alike" if others else "")
+    body = "\n".join(_escaped(cut(line, _WIDTH), _IN_BLOCKS) for line in lines)
+    return f"<details><summary>{summary}</summary>\n\n<pre>{body}</pre>\n\n</details>\n"
+
+
+def _member_line(finding: Finding) -> str:
+    key, size = finding.key, finding.size_text() or finding.form
+    return visible(f"  {key.test} {key.name} [{finding.dtype}] on {finding.place.hardware}: {size}")
+
+
+def _left_out(sides: Sides, rest: Sequence[Finding], bare_rows: int) -> Iterator[str]:
+    parts = []
+    if rest:
+        totals = filter(None, [sides.counts_text(rest), states_text(rest)])
+        parts.append(f"{counted(len(rest), 'more change')} ({_text('; '.join(totals))})")
+    if bare_rows:
+        parts.append(f"the details of the last {counted(bare_rows, 'row')}")
+    if parts:
+        yield f"**Left out** to fit a comment: {' and '.join(parts)}. `snapshot diff` with `--format text` lists all."
+
+
+def _text(text: str) -> str:
+    """Return the text as it is if it is plain. Otherwise it may hold a user's text, so format it as code."""
+    return cut(text, 2 * _WIDTH) if _PLAIN.fullmatch(text) else _code(text)
+
+
+def _code(text: str) -> str:
+    """Format text as code, where GitHub makes no mentions or links. Escape whatever would end the span or the cell."""
+    text = cut(visible(text), _WIDTH)
+    if not re.search(r"[<>`|@\\]", text):
+        return f"`{text}`"
+    # The <wbr> after @ stops GitHub from turning an e-mail address into a link.
+    return f"<code>{_escaped(text, _INLINE).replace('&#64;', '&#64;<wbr>')}</code>"
+
+
+def _escaped(text: str, special: str) -> str:
+    return re.sub(special, lambda match: f"&#{ord(match[0])};", text)
