@@ -12,18 +12,16 @@ import click
 
 from snapshot.accept.artifacts import values_in
 from snapshot.accept.settle import Choices, settle
-from snapshot.commands.accept import is_nothing_pending, say_acceptance
 from snapshot.commands.diff.sources import pending_findings
-from snapshot.commands.options import selection_options
+from snapshot.commands.options import find_config, selection_options
 from snapshot.errors import OptionError
 from snapshot.output import progress, say, warn
-from snapshot.project.config import find_config
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
 from snapshot.report.finding import Finding
 from snapshot.report.formats import finding_lines
 from snapshot.store.model import Key, Place
-from snapshot.store.pending import Pending, read_pending
+from snapshot.store.pending import Pending, pending_files, read_pending
 from snapshot.text import counted
 
 # The escape sequences that arrow and function keys send. Their last letter must not count as a key.
@@ -74,7 +72,8 @@ _Shown = tuple[Place, Key, str]
 
 def review(project: Project, selection: Selection, *, force: bool, artifacts: Sequence[Path] = ()) -> int:
     """Ask about each selected value of `artifacts`, or else of the pending folder. Return the exit code."""
-    if not artifacts and is_nothing_pending(project):
+    if not artifacts and not pending_files(project.config.pending):
+        say("nothing is pending")
         return 0
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise OptionError(
@@ -113,14 +112,14 @@ def _apply(project: Project, decisions: dict[_Shown, str], force: bool, given: l
 
     result, choices = settle(project, choose, force=force)
     rejected, waiting = choices.rejected, given or choices.waiting
-    say("")
-    code = say_acceptance(result)
+    say("", *result.lines())
+    warn(*result.problems())
     left = len(waiting) - len(result.settled) - len(rejected)
     say(f"rejected {counted(len(rejected), 'value')}; {left:,} {'undecided' if given else 'still pending'}")
     present = set(map(_shown, waiting))
     if gone := sum(choice == "accept" and shown not in present for shown, choice in decisions.items()):
         warn(f"not accepted: {counted(gone, 'value')} that a later run replaced or cleared; review again")
-    return max(code, min(gone, 1))
+    return max(result.exit_code, min(gone, 1))
 
 
 def _ask(findings: Sequence[Finding], decisions: dict[_Shown, str]) -> None:

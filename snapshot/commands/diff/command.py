@@ -11,7 +11,7 @@ from snapshot.commands.diff.files import file_findings
 from snapshot.commands.diff.sources import across_findings, pending_findings, revision_findings
 from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
 from snapshot.errors import OptionError
-from snapshot.git.repository import CommitLookup, Repository, Revision, find_repository
+from snapshot.git.repository import ProjectAtCommit, Repository, Revision, find_repository
 from snapshot.git.run import GitError
 from snapshot.git.setup import warn_if_ignored
 from snapshot.hardware.ids import parse_id
@@ -141,10 +141,10 @@ def _revisions(
     goldens = project.config.goldens
     repository = find_repository(goldens, "--pending and --across work without one")
     if base is not None and head is not None:
-        lookup = CommitLookup(project.config, head)
+        at_head = ProjectAtCommit(project.config, head)
         start = _branch_point(repository, base, head)
-        sides = Sides(f"{base} at {start[:10]}", f"{head} at {lookup.commit.id!s:.10}")
-        return sides, revision_findings(lookup, Revision(repository, goldens, start, lookup.commit), selection)
+        sides = Sides(f"{base} at {start[:10]}", f"{head} at {at_head.commit.id!s:.10}")
+        return sides, revision_findings(at_head, Revision(repository, goldens, start, at_head.commit), selection)
     if base is None:
         commit = repository.head()
         old = "HEAD" if commit else "an empty repository"
