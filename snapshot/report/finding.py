@@ -341,9 +341,10 @@ class Finding:
 
     @cached_property
     def details(self) -> list[str]:
-        """The lines for a report. A value that has nothing to be compared with shows its start."""
+        """The summary and the lines, for a report. A value that has nothing to be compared with shows its start."""
         if self.is_compared:
-            lines = self.lines() or [self.summary_text()]
+            summary, lines = self.summary_text(), self.lines()
+            lines = lines if summary in lines else [summary, *lines]
         else:
             lines = list(islice(value_lines(self._value), _PREVIEW_LINES + 1))
             lines[_PREVIEW_LINES:] = ["... and more"] * (len(lines) > _PREVIEW_LINES)

@@ -94,8 +94,6 @@ def finding_lines(finding: Finding, sides: Sides = _UNNAMED) -> Iterator[str]:
     yield Styled(_heading(finding, sides), "heading")
     if finding.flags:
         yield Styled(f"  suspicious: {finding.flags_text()}", "alarm")
-    if finding.is_compared and finding.summary_text() not in finding.details:
-        yield f"  {finding.summary_text()}"
     yield from (f"  {line}" for line in (*finding.details, *finding.remarks()))
 
 
