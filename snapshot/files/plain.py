@@ -17,6 +17,7 @@ from zoneinfo import ZoneInfo
 import ml_dtypes
 import numpy as np
 
+from snapshot.values.dtypes import is_time
 from snapshot.values.generation import Generation
 from snapshot.values.paths import key_text
 from snapshot.values.steps import step_of
@@ -188,7 +189,7 @@ def array_of(leaf: Leaf) -> Array:
 
 def dtype_of(kind: str) -> np.dtype[Any]:
     """Return numpy's or ml_dtypes' dtype for a kind of numbers, or the wider one that it is stored in."""
-    return np.dtype(kind if "64[" in kind else getattr(ml_dtypes, kind, None) or stored_dtype(kind))
+    return np.dtype(kind if is_time(kind) else getattr(ml_dtypes, kind, None) or stored_dtype(kind))
 
 
 def key_of(node: Node) -> Any:

@@ -12,14 +12,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
+import h5py
 import ml_dtypes
 import numpy as np
 from xxhash import xxh3_128
 
 from snapshot.errors import SnapshotError
 from snapshot.files.floats import with_float_lists
-from snapshot.values.flatten import flatten
-from snapshot.values.meaning import with_meaning
+from snapshot.values.adapters.datasets import with_hdf5_attrs
+from snapshot.values.flatten import convert, flatten
 from snapshot.values.paths import key_path
 from snapshot.values.stored_form import BYTE, Array, to_stored_form
 from snapshot.values.tree import BLOCK, MAX_BYTES, Leaf, Value, value_of
@@ -100,20 +101,16 @@ def read_png(path: Path) -> object:
         if head[24] == 16 and head[25]:  # The bit depth, and a colour type other than grey.
             raise ValueError("Pillow would drop half of its 16 bits for each colour; save the array as .npy")
         image.load()
-        return with_meaning(image, "")
+        return convert(image)
 
 
 def read_hdf5(path: Path) -> object:
-    import h5py
-
-    from snapshot.values.adapters.h5py import with_attrs
-
     def contents(node: Any) -> object:
         if isinstance(node, h5py.Dataset):
             sizes.append(node.nbytes)
             check_size(sum(sizes))
-            return with_meaning(node, "")
-        return with_attrs(node, [(name, contents(node[name])) for name in node])
+            return convert(node)
+        return with_hdf5_attrs(node, [(name, contents(node[name])) for name in node])
 
     sizes: list[int] = []
     with h5py.File(path, "r") as file:

@@ -9,12 +9,18 @@ from typing import Any
 
 from snapshot.errors import OptionError
 from snapshot.text import matches
-from snapshot.trace.outputs import parts_of
 
 COMPILED = (
     "a compiled model cannot be traced, since its modules no longer run one by one; "
     "trace the plain model, and check the compiled one's output with snapshot.check"
 )
+HALF = ("bfloat16", "float16")  # The coarser comes first.
+_QUIET_HOOK = "_golden_snapshot_hook"
+
+# It takes the objects in a module's output, and returns the half precision that the module computed in, or "".
+PrecisionOf = Callable[[Iterable[object]], str]
+# It takes a module's name and its output, and returns the output to go on with.
+OnOutput = Callable[[str, object, PrecisionOf], object]
 
 
 class Modules:
@@ -47,26 +53,28 @@ class Modules:
         return next((str(device) for device in devices if device.type not in ("cpu", "meta")), None)
 
     def traced(self) -> Iterator[tuple[str, Any, set[str]]]:
-        """Yield each traced module's name, the module, and the names of the parts that it only stands in for.
+        """Yield each traced module's name, the module, and the names of the submodules that it only stands in for.
 
-        By default, a TransformerEncoderLayer whose parts are blocks is a step in the calls that torch fuses.
+        By default, a TransformerEncoderLayer whose submodules are blocks is a step in the calls that torch fuses.
         """
         for name in self.names:
             yield name, self._by_name[name], set()
         seen = {id(self._by_name[name]) for name in self.names}
         for name, layer in self.fusable.items() if self._is_default else ():
             inside = set(map(id, layer.modules()))
-            if id(layer) not in seen and (parts := {one for one in self.names if id(self._by_name[one]) in inside}):
+            if id(layer) not in seen and (
+                submodules := {one for one in self.names if id(self._by_name[one]) in inside}
+            ):
                 seen.add(id(layer))
-                yield name, layer, parts
+                yield name, layer, submodules
 
     def has_convolution(self, name: str) -> bool:
         convolution = self._torch.nn.modules.conv._ConvNd
-        return name in self._by_name and any(isinstance(part, convolution) for part in self._by_name[name].modules())
+        return name in self._by_name and any(isinstance(child, convolution) for child in self._by_name[name].modules())
 
     def has_untraced_parts(self, name: str) -> bool:
         traced = {id(self._by_name[one]) for one in self.names}
-        return any(one.startswith(f"{name}.") and id(part) not in traced for one, part in self._by_name.items())
+        return any(one.startswith(f"{name}.") and id(child) not in traced for one, child in self._by_name.items())
 
     def shortened(self, names: list[str]) -> list[str]:
         """Return the same modules for `layers=`, with the name of a ModuleList in place of all its members."""
@@ -89,25 +97,27 @@ class Modules:
     def _children(self, name: str, module: Any) -> Iterator[tuple[str, Any]]:
         """Leave out the children that only hold weights. MultiheadAttention never calls its out_proj, for one."""
         nn = self._torch.nn
-        for own, part in module._modules.items():
+        for own, child in module._modules.items():
             holds_weights = (
-                isinstance(part, nn.ParameterList | nn.ParameterDict)
+                isinstance(child, nn.ParameterList | nn.ParameterDict)
                 or own in ("_packed_params", "_all_weight_values")  # Quantised modules have these.
                 or (own == "parametrizations" and nn.utils.parametrize.is_parametrized(module))
                 or (own == "out_proj" and type(module).forward is nn.MultiheadAttention.forward)
             )
-            if part is not None and not holds_weights:
-                yield f"{name}.{own}" if name else own, self._unwrapped(part)
+            if child is not None and not holds_weights:
+                yield f"{name}.{own}" if name else own, self._unwrapped(child)
 
     def _descendants(self, name: str, module: Any, owners: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
         """Yield a shared module under each of its names. A module may also refer back to one of its owners."""
-        for part_name, part in self._children(name, module):
-            if not any(part is owner for owner in owners):
-                yield part_name, part
-                yield from self._descendants(part_name, part, (*owners, part))
+        for child_name, child in self._children(name, module):
+            if not any(child is owner for owner in owners):
+                yield child_name, child
+                yield from self._descendants(child_name, child, (*owners, child))
 
-    def _parts(self, name: str, module: Any) -> list[tuple[str, Any]]:
-        return [(part_name, part) for part_name, part in self._children(name, module) if part_name in self._by_name]
+    def _submodules(self, name: str, module: Any) -> list[tuple[str, Any]]:
+        return [
+            (child_name, child) for child_name, child in self._children(name, module) if child_name in self._by_name
+        ]
 
     def _distinct(self, names: Iterable[str]) -> list[str]:
         """A shared module gets one hook, and goes by the first of its names that was chosen."""
@@ -119,17 +129,17 @@ class Modules:
     def _blocks(self, name: str, module: Any) -> Iterator[str]:
         """Yield the members of the outermost ModuleLists and Sequentials, and the childless modules outside them."""
         is_list = isinstance(module, self._torch.nn.ModuleList | self._torch.nn.Sequential)
-        for part_name, part in self._parts(name, module):
-            if is_list or not self._parts(part_name, part):
-                yield from self._callable(part_name, part)
+        for child_name, child in self._submodules(name, module):
+            if is_list or not self._submodules(child_name, child):
+                yield from self._callable(child_name, child)
             else:
-                yield from self._blocks(part_name, part)
+                yield from self._blocks(child_name, child)
 
     def _callable(self, name: str, module: Any) -> Iterator[str]:
         """A ModuleList or a ModuleDict is never called itself, so it stands for its members."""
         if type(module).forward is self._torch.nn.Module.forward and "forward" not in vars(module):
-            for part_name, part in self._parts(name, module):
-                yield from self._callable(part_name, part)
+            for child_name, child in self._submodules(name, module):
+                yield from self._callable(child_name, child)
         else:
             yield name
 
@@ -140,19 +150,12 @@ class Modules:
         chosen = set()
         for pattern in patterns:
             named = [name for name in self._by_name if matches(pattern, name)]
-            if not (found := {part for name in named for part in self._callable(name, self._by_name[name])}):
+            if not (found := {child for name in named for child in self._callable(name, self._by_name[name])}):
                 ending = [name for name in self._by_name if matches(f"*.{pattern}", name)]
                 near = ending[:3] or difflib.get_close_matches(pattern, self._by_name) or self.blocks[:3]
                 raise OptionError(f"layers={pattern!r} matches no module; the model has {', '.join(near)} and others")
             chosen |= found
         return self._distinct(name for name in self._by_name if name in chosen)
-
-
-HALF = ("bfloat16", "float16")  # The coarser comes first.
-_QUIET_HOOK = "_golden_snapshot_hook"
-
-# It takes a module's name, its output and the half precision that it computes in, and returns the output to use.
-OnOutput = Callable[[str, object, str], object]
 
 
 def is_compiling() -> bool:
@@ -181,15 +184,15 @@ class Hooks:
 
     @contextmanager
     def attached(self) -> Iterator[None]:
-        fusable = {id(part) for layer in self._modules.fusable.values() for part in layer.modules()}
+        fusable = {id(child) for layer in self._modules.fusable.values() for child in layer.modules()}
         with ExitStack() as stack:
             if fusable:
                 register = sys.modules["torch"].nn.modules.module.register_module_forward_hook
                 stack.callback(register(_call_quiet_hook).remove)
-            for name, module, parts in self._modules.traced():
+            for name, module, submodules in self._modules.traced():
                 weights = list(module.parameters())
                 half = _coarsest({weight.dtype for weight in weights})
-                hook = _Hook(partial(self._take, name, parts, half, {weight.device.type for weight in weights}))
+                hook = _Hook(partial(self._take, name, submodules, half, {weight.device.type for weight in weights}))
                 if id(module) in fusable and not module._forward_hooks:  # A global hook runs before a module's own.
                     vars(module)[_QUIET_HOOK] = hook
                     stack.callback(vars(module).pop, _QUIET_HOOK)
@@ -197,14 +200,14 @@ class Hooks:
                     stack.callback(module.register_forward_hook(hook).remove)
             yield
 
-    def _take(self, name: str, parts: set[str], half: str, devices: set[str], output: object) -> object:
+    def _take(self, name: str, submodules: set[str], half: str, devices: set[str], output: object) -> object:
         if is_compiling():  # An error raised here would come out as one of torch's, or be swallowed.
             self.was_compiled = True
             return output
         latest, self._latest = self._latest, name
-        if latest in parts:  # It was not fused, so its parts were the steps.
+        if latest in submodules:  # It was not fused, so its submodules were the steps.
             return output
-        return self._on_output(name, output, _coarsest(set(map(_autocast_dtype, devices | _devices(output)))) or half)
+        return self._on_output(name, output, partial(_precision, half, devices))
 
 
 class _Hook:
@@ -225,10 +228,10 @@ def _call_quiet_hook(module: object, inputs: object, output: object) -> object:
     return hook(module, inputs, output) if hook else None
 
 
-def _devices(output: Any) -> set[str]:
-    if isinstance(output, sys.modules["torch"].Tensor):
-        return {output.device.type}
-    return {device for _, _, part in parts_of(output, "") for device in _devices(part)}
+def _precision(of_weights: str, devices: set[str], outputs: Iterable[Any]) -> str:
+    """Autocast on the device of a weight or an output decides, and without it the weights' own precision."""
+    devices = devices | {one.device.type for one in outputs if isinstance(one, sys.modules["torch"].Tensor)}
+    return _coarsest(set(map(_autocast_dtype, devices))) or of_weights
 
 
 def _autocast_dtype(device: str) -> object:

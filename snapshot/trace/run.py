@@ -6,7 +6,7 @@ and only a step that fails is copied, so memory holds one step at a time.
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +16,10 @@ from snapshot.errors import OptionError, SnapshotError, StoreError, UnsupportedV
 from snapshot.store.spool import Spool
 from snapshot.text import visible
 from snapshot.trace.handover import Handover
-from snapshot.trace.modules import HALF, is_in_backward_pass
-from snapshot.trace.outputs import comparable, compiler_of, replaceable
+from snapshot.trace.modules import HALF, PrecisionOf, is_in_backward_pass
 from snapshot.values.dtypes import FLOATS, coarser
-from snapshot.values.flatten import Role, flatten
+from snapshot.values.flatten import IsIgnored, Role, UnderCompiler, flatten_step, is_opaque
+from snapshot.values.origins import Origin
 from snapshot.values.steps import RESULT, Step, StepValue, placed, split_step, trace_of
 from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value
 
@@ -32,7 +32,7 @@ class TraceRun:
         self,
         spool: Spool,
         find_golden: FindGolden,
-        is_ignored: Callable[[str], bool] | None,
+        is_ignored: IsIgnored | None,
         *,
         copies_all: bool = False,
     ) -> None:
@@ -56,28 +56,21 @@ class TraceRun:
 
     def tap(self, value: object, name: str) -> object:
         self._require_one_thread(name)
-        return self._step(name, value, value, "", is_tap=True)
+        return self._step(name, value, "tap")
 
-    def module_output(self, name: str, output: object, precision: str) -> object:
+    def module_output(self, name: str, output: object, precision_of: PrecisionOf) -> object:
         if self._is_over:  # The function made a copy of the model, hooks included.
             return output
-        self._precision = coarser(self._precision, precision)
-        if compiler := compiler_of(output):
-            self.refusal = OptionError(
-                f"{visible(name)} ran under {compiler}, where a trace cannot see its numbers; "
-                "leave the model out of the call, and tap what the transformed function returns"
-            )
-            raise self.refusal
-        compared = comparable(output)
         # A call that gives nothing to compare is no step, or it would be counted among those that match.
-        if compared is None:
+        if is_opaque(output):
+            self._precision = coarser(self._precision, precision_of(()))
             return output
         self._require_one_thread(name)
-        return self._step(name, output, compared, precision)
+        return self._step(name, output, "output", precision_of)
 
     def finish(self, result: object) -> Value:
         """Take the result as the last step, and return the trace. Only the steps that were copied can be read."""
-        self._step(RESULT, None, result, self._precision)
+        self._step(RESULT, result, "result", lambda _: self._precision)
         once = {name for name, calls in self._calls.items() if calls == 1}
         return trace_of([one if one.step.name in once else _numbered(one) for one in self.steps])
 
@@ -99,33 +92,39 @@ class TraceRun:
             )
             raise self.refusal
 
-    def _step(self, name: str, output: object, compared: object, precision: str, *, is_tap: bool = False) -> object:
+    def _step(self, name: str, obj: object, role: Role, precision_of: PrecisionOf = lambda _: "") -> object:
+        """Take a step, and return what the program goes on with."""
         with self._lock:
             if self._is_over:  # A thread has outlived the run.
-                return output
+                return obj
             try:
-                value, device = self._flatten(name, compared)
-                if is_tap:
-                    _require_replaceable(output, value)
+                value, device, origins = flatten_step(obj, self._ignoring(name), role)
+                if role == "tap":
+                    _require_replaceable(obj, value, origins)
+                precision = precision_of(origin.obj for origin in origins.values())
+                self._precision = coarser(self._precision, precision)
                 goldens = self._take(name, value, device, precision)
-                return self._handover.with_goldens(output, goldens) if goldens and output is not None else output
+                goldens = {path: golden for path, golden in goldens.items() if path in origins}
+                return self._handover.with_goldens(origins[""], goldens) if goldens else obj
+            except UnderCompiler as compiler:
+                self.refusal = tap_under(str(compiler)) if role == "tap" else _module_under(name, str(compiler))
+                raise self.refusal from None
             except UnsupportedValueError as error:
                 self.refusal = UnsupportedValueError(f"in the step {visible(name)} of the trace, {error}")
                 raise self.refusal from None
             except StoreError as error:
                 self.store_error, self.comparison = self.store_error or error, None
-                return output
+                return obj
             except SnapshotError as error:
                 self.refusal = error
                 raise
 
-    def _flatten(self, name: str, compared: object) -> tuple[Value, str | None]:
+    def _ignoring(self, name: str) -> IsIgnored | None:
         """What the call ignores becomes None, as in a check. So it may be of any type, and takes no space."""
-        role: Role = "result" if name == RESULT else "step"
         if not (is_ignored := self._is_ignored):
-            return flatten(compared, None, role)
+            return None
         step = Step(name, self._calls[name] + 1)
-        return flatten(None if is_ignored(step.path) else compared, lambda inner: is_ignored(step.path_of(inner)), role)
+        return lambda inner: is_ignored(step.path_of(inner))
 
     def _take(self, name: str, value: Value, device: str | None, precision: str) -> dict[str, Leaf]:
         """Note a step, and return the golden's leaves that are to take the place of its own, by path."""
@@ -168,15 +167,29 @@ class TraceRun:
         return difference
 
 
-def _require_replaceable(tapped: object, value: Value) -> None:
+def tap_under(compiler: str) -> OptionError:
+    return OptionError(
+        f"tap cannot be used under {compiler}, where it would not see each call's numbers; "
+        "call it outside, on what the compiled function returns"
+    )
+
+
+def _module_under(name: str, compiler: str) -> OptionError:
+    return OptionError(
+        f"{visible(name)} ran under {compiler}, where a trace cannot see its numbers; "
+        "leave the model out of the call, and tap what the transformed function returns"
+    )
+
+
+def _require_replaceable(tapped: object, value: Value, origins: Mapping[str, Origin]) -> None:
     """Floats that no golden can replace would gather noise, and fail at an innocent step on another machine."""
-    floats = [leaf.path for leaf in value.leaves if leaf.kind in FLOATS]
-    reached = set(replaceable(tapped, set(floats)))
-    if (path := next((one for one in floats if one not in reached), None)) is not None:
-        raise UnsupportedValueError(
-            f"tap cannot put the golden's numbers into this {type(tapped).__name__}"
-            f"{visible(f' at {path}') if path else ''}; tap plain arrays, in lists, tuples, mappings or dataclasses"
-        )
+    for leaf in value.leaves:
+        if leaf.kind in FLOATS and not (leaf.path in origins and origins[leaf.path].takes_numbers):
+            place = visible(f" at {leaf.path}") if leaf.path else ""
+            raise UnsupportedValueError(
+                f"tap cannot put the golden's numbers into this {type(tapped).__name__}{place}; "
+                "tap plain arrays, in lists, tuples, mappings or dataclasses"
+            )
 
 
 def _numbered(one: StepValue) -> StepValue:

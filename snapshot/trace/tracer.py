@@ -1,4 +1,4 @@
-"""Run a traced function, as often as it takes, from the same seed."""
+"""Run a traced function, as often as it takes, from the same seed, and say how a large trace could be smaller."""
 
 import json
 from collections import defaultdict
@@ -9,22 +9,26 @@ from statistics import median
 from snapshot.errors import OptionError
 from snapshot.text import size_text
 from snapshot.trace.modules import COMPILED, Hooks, Modules, is_compiling
-from snapshot.trace.outputs import compiler_of
-from snapshot.trace.run import TraceRun
+from snapshot.trace.run import TraceRun, tap_under
 from snapshot.values.steps import distinct_bytes, steps_of
 from snapshot.values.tree import Leaf, Value
+
+_LARGE = 5_000_000  # In bytes.
+_HEAVY = 4  # A module is heavy if its steps take this many times the space of the median module's.
 
 _NO_STEPS = (
     "the trace has no steps: fn called no snapshot.tap, and no traced module that returns tensors; give "
     "the very model that fn calls, not compiled, or use snapshot.check for the result alone"
 )
 _FUSED = (
-    ". A TransformerEncoderLayer calls none of its parts when torch fuses it; "
+    ". A TransformerEncoderLayer calls none of its submodules when torch fuses it; "
     "to look inside one, call torch.backends.mha.set_fastpath_enabled(False) first"
 )
 
 
 class Tracer:
+    """What one call of `snapshot.trace` was given."""
+
     def __init__(
         self,
         fn: Callable[[], object],
@@ -50,7 +54,7 @@ class Tracer:
             if run.refusal:
                 raise run.refusal
             if self._tap_was_compiled:
-                raise _under_compiler("torch.compile")
+                raise tap_under("torch.compile")
             if hooks and hooks.was_compiled:
                 raise OptionError(COMPILED)
             if not run.steps:
@@ -68,8 +72,6 @@ class Tracer:
         assert self._run
         if not isinstance(name, str) or not name:
             self.refuse(OptionError(f'a tap needs a name, like tap(state, "state"), not {name!r}'))
-        if compiler := compiler_of(value):
-            self.refuse(_under_compiler(compiler))
         return self._run.tap(value, str(name))
 
     def refuse(self, error: OptionError) -> None:
@@ -79,18 +81,8 @@ class Tracer:
         raise error
 
 
-def _under_compiler(compiler: str) -> OptionError:
-    return OptionError(
-        f"tap cannot be used under {compiler}, where it would not see each call's numbers; "
-        "call it outside, on what the compiled function returns"
-    )
-
-
-_LARGE = 5_000_000  # In bytes.
-_HEAVY = 4  # A module is heavy if its steps take this many times the space of the median module's.
-
-
 def size_advice(trace: Value, modules: Modules | None) -> str | None:
+    """Return the end of a sentence about a large trace, with what would cut it to a third. A small one gets None."""
     total = distinct_bytes(trace.leaves)
     if total < _LARGE:
         return None

@@ -114,6 +114,11 @@ def _spelling(dtype: object) -> str:
     return re.sub(r"^(str|bytes)\d+$", r"\1", str(getattr(dtype, "name", dtype)))
 
 
+def is_time(kind: str) -> bool:
+    """Whether it is one of numpy's dtypes for moments and durations, like datetime64[us]."""
+    return TIME.fullmatch(kind) is not None
+
+
 def coarser(first: str, second: str) -> str:
     """Return the float dtype with the larger eps, or `first` if neither dtype is a float."""
     if second in FLOATS and (first not in FLOATS or FLOATS[second].eps > FLOATS[first].eps):

@@ -1,51 +1,48 @@
-"""Turn a user's object into a Value, or raise an error that names the path and type of the unsupported part."""
+"""Turn a user's object into a Value, or raise an error that names the path and type of what cannot be stored.
+
+This is the only walk over a user's object. For a step of a trace, it also notes the way back to each leaf's object.
+"""
 
 import math
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from snapshot.errors import UnsupportedValueError
-from snapshot.text import encode, to_json
+from snapshot.text import encode, first_few, to_json
+from snapshot.values.attributes import Tensor, is_array_like, unknown_attributes, with_usual_labels
 from snapshot.values.converters import BASIC, converter_advice, converter_for, type_name
 from snapshot.values.frameworks import Adapter, Bits, Unreadable, adapter_for
 from snapshot.values.generation import Generation
-from snapshot.values.kinds import Composite, Texts, packed, parts, wrapped
-from snapshot.values.meaning import Tensor, as_array, converted_by, with_meaning
+from snapshot.values.kinds import Composite, Texts, Unordered, packed, parts, wrapped
+from snapshot.values.origins import NUMBER, Origin, items_of
 from snapshot.values.paths import PartKey, key_path, label_in, owner_path, unsupported
 from snapshot.values.records import (
     as_table,
-    dataclass_record,
+    dataclass_fields,
     enum_name,
     is_named_tuple,
     is_plain_dataclass,
+    record,
     tuple_fields,
 )
+from snapshot.values.scalars import scalar_of
 from snapshot.values.stored_form import BYTE, Array, kind_of
-from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Value, container, leaf_of, value_of
+from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Leaf, Value, container, leaf_of, value_of
 
-# What a value is for. A trace keeps no classes. In its steps, a long list of named tuples does not become a table,
-# because the golden's numbers could not be handed on from there.
-Role = Literal["check", "result", "step"]
+_Result = TypeVar("_Result")
 
+IsIgnored = Callable[[str], bool]
 
-def flatten(
-    obj: object, is_ignored: Callable[[str], bool] | None = None, role: Role = "check"
-) -> tuple[Value, str | None]:
-    """Return the value, and the accelerator that holds it, if any. The leaves are views of the user's memory.
+# What an object is to a trace, which keeps no classes. Of a module's output, only the arrays and numbers count. In an
+# output or a tap, a long list of named tuples does not become a table, since the table could not be rebuilt.
+Role = Literal["tap", "output", "result"]
 
-    An item of a mapping or a sequence whose path `is_ignored` becomes None, so it may be of any type.
-    """
-    if type(obj) is np.ndarray and not obj.dtype.metadata and (kind := kind_of(obj.dtype)) and obj.nbytes <= MAX_BYTES:
-        return value_of([leaf_of("", kind, obj)]), None
-
-    return collect(obj, is_ignored, role)
-
-
-_SCALARS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
+_NUMBER_DTYPES: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 _SORTED = ("mapping", "dataset", "record", "masked", "generation", "error")  # The order of their keys is not compared.
 _PACKED_FROM = 1000  # A shorter list of texts or mixed scalars has a leaf for each item.
 _MAX_PACKED = 10_000_000  # The arrays of packed lists are copies, so they are limited before they fill the memory.
@@ -60,42 +57,105 @@ class Raised(NamedTuple):
     message: str
 
 
-def collect(obj: object, is_ignored: Callable[[str], bool] | None, role: Role) -> tuple[Value, str | None]:
-    collector = _LeafCollector(is_ignored, role)
-    return collector.collect(obj), collector.device
+class Flattened(NamedTuple):
+    value: Value
+    device: str | None
+    # The user's objects by path, as far as they can be rebuilt. That of the whole is at "". A result has none.
+    origins: Mapping[str, Origin]
 
 
-class _LeafCollector:
-    """Collects the leaves of an object.
+class UnderCompiler(Exception):
+    """A tap or an output holds a tensor that only stands for numbers. The message names what is compiling the code."""
 
-    Digests are computed afterwards, so that a value over a limit is refused quickly.
+
+def flatten(obj: object, is_ignored: IsIgnored | None = None) -> tuple[Value, str | None]:
+    """Return the value, and the accelerator that holds it, if any. The leaves are views of the user's memory.
+
+    An item of a mapping or a sequence whose path `is_ignored` becomes None, so it may be of any type.
     """
+    if type(obj) is np.ndarray and not obj.dtype.metadata and (kind := kind_of(obj.dtype)) and obj.nbytes <= MAX_BYTES:
+        return value_of([leaf_of("", kind, obj)]), None  # Most values are one plain array, which needs no walk.
+    collector = _Collector(is_ignored, None)
+    collector.visit(obj, "", 0)
+    return collector.value(), collector.device
 
-    def __init__(self, is_ignored: Callable[[str], bool] | None, role: Role) -> None:
+
+def flatten_step(obj: object, is_ignored: IsIgnored | None, role: Role) -> Flattened:
+    """Flatten a step of a trace, and return the way to rebuild it too. It may be ignored as a whole, at the path ""."""
+    is_left_out = is_ignored and is_ignored("")
+    collector = _Collector(is_ignored, role)
+    if role != "result":
+        collector.note_origin(obj, "")
+    collector.visit(None if is_left_out else _of_output(obj) if role == "output" else obj, "", 0)
+    value = collector.value()
+    return Flattened(value, collector.device, collector.origins_of(value))
+
+
+def is_opaque(obj: object) -> bool:
+    """Whether an object in a module's output counts as None, as a text or a cache does."""
+    return not _is_numbers(obj) and items_of(obj) is None
+
+
+def convert(obj: Any, path: str = "") -> object:
+    """Return what is stored in an object's place, or the object itself if it holds only numbers, texts and keys."""
+    cls: type = type(obj)
+    if function := converter_for(cls):
+        converted = _calling(function, obj, path)
+        if type(converted) is cls:
+            raise unsupported(path, f"the converter for {type_name(obj)} returned the same type; return its contents")
+        return converted
+    if scalar := scalar_of(cls):
+        return wrapped(scalar.kind, (), _calling(scalar.text, obj, path))
+    # Every field of a dataclass or a named tuple is stored anyway.
+    if not (is_plain_dataclass(obj) or is_named_tuple(cls) or isinstance(obj, np.generic)):
+        if names := _calling(unknown_attributes, obj, path):
+            reason = f"its {type_name(obj)} has attributes that may give it a meaning ({first_few(names, 4)})"
+            raise unsupported(path, f"{reason}; {converter_advice(obj)}")
+        if is_array_like(obj):
+            return _calling(with_usual_labels, obj, path)
+    return Composite("ordered", (len(obj),), list(obj.items())) if isinstance(obj, OrderedDict) else obj
+
+
+class _Collector:
+    """Collects the leaves of an object. Digests come afterwards, so that a value over a limit is refused quickly."""
+
+    def __init__(self, is_ignored: IsIgnored | None, role: Role | None) -> None:
+        self.device: str | None = None
         self._is_ignored = is_ignored
         self._role = role
-        self.found: list[tuple[str, str, tuple[int, ...], Array | None]] = []
-        self.device: str | None = None
-        self._leaves = 0
-        self._bytes = 0
-        self._packed = 0
+        self._origins: dict[str, Origin] = {}
+        self._converted: set[str] = set()  # The paths of the origins that a converter stood in for.
+        self._found: list[tuple[str, str, tuple[int, ...], Array | None]] = []
         self._orders: dict[str, tuple[int, ...]] = {}
+        self._leaves = self._bytes = self._packed = 0
 
-    def collect(self, obj: object) -> Value:
-        self.visit(obj, "", 0)
+    def value(self) -> Value:
         return value_of(
             [
                 container(path, kind, shape, self._orders.get(path, ()))
                 if array is None
                 else leaf_of(path, kind, array, shape)
-                for path, kind, shape, array in self.found
+                for path, kind, shape, array in self._found
             ]
         )
+
+    def origins_of(self, value: Value) -> dict[str, Origin]:
+        """A converter may compute other numbers than the object holds. Those must not be written back into it."""
+        for leaf in value.leaves if self._converted else ():
+            if leaf.digest and leaf.path in self._converted and not _holds(self._origins[leaf.path].obj, leaf):
+                del self._origins[leaf.path]
+        return self._origins
+
+    def note_origin(self, obj: object, path: str) -> Origin:
+        if (adapter := adapter_for(obj)) and (compiler := adapter.compiler(obj)):
+            raise UnderCompiler(compiler)
+        origin = self._origins[path] = Origin(obj, path, {})
+        return origin
 
     def visit(self, obj: Any, path: str, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise unsupported(path, f"it has more than {MAX_DEPTH} levels of nesting, or holds itself")
-        if type(obj) not in BASIC and type(obj) is not np.ndarray and self._try_with_meaning(obj, path, depth):
+        if type(obj) not in BASIC and type(obj) is not np.ndarray and self._try_converted(obj, path, depth):
             return
         if obj is None:
             self._add(path, "none", (), None)
@@ -106,9 +166,9 @@ class _LeafCollector:
         elif isinstance(obj, np.ndarray | np.generic):
             self._array(obj, path, depth)
         elif isinstance(obj, int | float | complex):
-            self._numbers([obj], next(base for base in _SCALARS if isinstance(obj, base)), (), path)
+            self._numbers([obj], next(base for base in _NUMBER_DTYPES if isinstance(obj, base)), (), path)
         elif isinstance(obj, Generation):
-            self._fields("generation", (), obj.parts().items(), path, depth)
+            self._fields("generation", (), obj.stored_fields().items(), path, depth)
         elif isinstance(obj, Raised):
             self._fields("error", (), obj._asdict().items(), path, depth)
         elif adapter := adapter_for(obj):
@@ -116,27 +176,32 @@ class _LeafCollector:
         elif isinstance(obj, Mapping):
             self._fields("mapping", (len(obj),), obj.items(), path, depth)
         elif is_plain_dataclass(obj):
-            self.visit(dataclass_record(obj), path, depth)
+            self.visit(record(obj, dataclass_fields(obj)), path, depth)
         elif is_named_tuple(type(obj)):
             fields = tuple_fields(obj)
             self._fields("ordered", (len(fields),), fields.items(), path, depth)
         elif isinstance(obj, memoryview) or (hasattr(obj, "__array__") and not isinstance(obj, type)):
-            self._array(as_array(obj, path), path, depth)
+            self._array(_as_array(obj, path), path, depth)
         elif isinstance(obj, Sequence):
             self._sequence(obj, path, depth)
         else:
             raise unsupported(path, f"its type {type_name(obj)} is not supported; {converter_advice(obj)}")
 
-    def _try_with_meaning(self, obj: Any, path: str, depth: int) -> bool:
-        """Add an object that has more to it than numbers, texts and keys. Return whether it is one."""
+    def _try_converted(self, obj: Any, path: str, depth: int) -> bool:
+        """Add what a converter returns, or an object that needs converting. Return whether it is either."""
         if isinstance(obj, Composite):
             self._fields(obj.kind, obj.shape, obj.items, path, depth)
         elif isinstance(obj, Tensor):
             self._tensor(obj.adapter, obj.tensor, path, depth)
         elif isinstance(obj, Texts):
             self._encoded(path, "text_array", (len(obj.items),), obj.items)
-        elif (meant := with_meaning(obj, path)) is not obj:
-            self.visit(meant, path, depth + (not isinstance(meant, Composite)))  # Converters may go round in a circle.
+        elif isinstance(obj, Unordered):
+            self.visit(_calling(_sorted, obj.items, path), path, depth)
+        elif (converted := convert(obj, path)) is not obj:
+            if path in self._origins and converter_for(cast(type, type(obj))):
+                self._converted.add(path)
+            # This counts as a level, since converters may go round in a circle.
+            self.visit(converted, path, depth + (not isinstance(converted, Composite)))
         else:
             return False
         return True
@@ -148,44 +213,53 @@ class _LeafCollector:
         if array is not None:
             self._check_size(array.nbytes)
             self._bytes += array.nbytes
-        self.found.append((path, kind, shape, array))
+        self._found.append((path, kind, shape, array))
 
     def _check_size(self, nbytes: int) -> None:
         if self._bytes + nbytes > MAX_BYTES:
-            raise unsupported("", f"it is larger than {MAX_BYTES >> 30} GiB; check it in parts")
+            raise unsupported("", f"it is larger than {MAX_BYTES >> 30} GiB; check it in pieces")
 
     def _children(
-        self, kind: str, shape: tuple[int, ...], children: Iterable[tuple[str, Any]], path: str, depth: int
+        self, kind: str, shape: tuple[int, ...], children: Iterable[tuple[str, Any, Any]], path: str, depth: int
     ) -> None:
-        self.found.append((path, kind, shape, None))
-        before = len(self.found)
-        is_users = owner_path(path) == path or label_in(path) == "attrs"  # The other parts have a form of ours.
+        """Add a container. Each of `children` is a path, a key and an object."""
+        self._found.append((path, kind, shape, None))
+        before = len(self._found)
+        is_users = owner_path(path) == path or label_in(path) == "attrs"  # The other labels have a form of ours.
         is_ignored = self._is_ignored if is_users and kind in ("mapping", "ordered", "sequence") else None
-        for inner, obj in children:
+        origin = self._origins.get(path)
+        own_items = (origin and items_of(origin.obj)) or {}
+        is_output = self._role == "output" and origin and not _is_numbers(origin.obj)
+        for inner, key, obj in children:
+            if origin and key in own_items:
+                origin.children[key] = self.note_origin(own_items[key], inner)
+                if path in self._converted and own_items[key] is not obj:
+                    self._converted.add(inner)
+                obj = _of_output(obj) if is_output else obj
             self.visit(None if is_ignored and is_ignored(inner) else obj, inner, depth + 1)
-        if len(self.found) == before:  # An empty container counts as a leaf.
-            self._add(*self.found.pop())
+        if len(self._found) == before:  # An empty container counts as a leaf.
+            self._add(*self._found.pop())
 
     def _fields(
         self, kind: str, shape: tuple[int, ...], items: Iterable[tuple[Any, Any]], path: str, depth: int
     ) -> None:
         if kind in ("mapping", "ordered"):
             items = self._with_classes(list(items))
-        children: dict[str, Any] = {}
+        children: dict[str, tuple[str, Any, Any]] = {}
         for key, obj in items:
             inner = key_path(path, key)
             if inner in children:
                 raise unsupported(inner, "two keys of its mapping are written alike; rename one")
-            children[inner] = obj
+            children[inner] = inner, key, obj
         paths = sorted(children) if kind in _SORTED else list(children)
         if kind in ("mapping", "dataset", "record") and paths != list(children):
             positions = {inner: position for position, inner in enumerate(paths)}
             self._orders[path] = tuple(map(positions.__getitem__, children))
-        self._children(kind, shape, ((inner, children[inner]) for inner in paths), path, depth)
+        self._children(kind, shape, map(children.__getitem__, paths), path, depth)
 
     def _with_classes(self, items: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
         """A path spells only the value of a key that is an enum, so a label keeps its name. Traces keep no classes."""
-        if self._role != "check":
+        if self._role:
             return [(key, obj) for key, obj in items if not (isinstance(key, PartKey) and key.name == "class")]
         return [*parts(enums={key.value: enum_name(key) for key, _ in items if isinstance(key, Enum)}), *items]
 
@@ -243,7 +317,7 @@ class _LeafCollector:
 
     def _sequence(self, items: Sequence[Any], path: str, depth: int) -> None:
         if not self._try_as_one_array(items, path) and not self._try_packed(items, path, depth):
-            children = ((f"{path}[{index}]", item) for index, item in enumerate(items))
+            children = ((f"{path}[{index}]", index, item) for index, item in enumerate(items))
             self._children("sequence", (len(items),), children, path, depth)
 
     def _try_packed(self, items: Sequence[Any], path: str, depth: int) -> bool:
@@ -252,8 +326,8 @@ class _LeafCollector:
         self._packed += len(items)
         if self._packed > _MAX_PACKED:
             raise unsupported("", f"its lists have more than {_MAX_PACKED:,} items; stack them into arrays")
-        arrays: Composite | Texts | None = as_table(items) if self._role != "step" else None
-        if (arrays := arrays or converted_by(packed, items, path)) is not None:
+        arrays: Composite | Texts | None = as_table(items) if self._role in (None, "result") else None
+        if (arrays := arrays or _calling(packed, items, path)) is not None:
             self.visit(arrays, path, depth)
         return arrays is not None
 
@@ -269,29 +343,86 @@ class _LeafCollector:
             shape.append(len(first))
             first = first[0]
         scalar = float if isinstance(first, float) else type(first)
-        if scalar not in _SCALARS and not isinstance(first, np.number | np.bool_):
+        if scalar not in _NUMBER_DTYPES and not isinstance(first, np.number | np.bool_):
             return False
         self._check_size(math.prod(shape) * 8)
         for size in shape[1:]:
             if not all(isinstance(row, list | tuple) and len(row) == size for row in items):
                 return False
-            if not set(map(type, items)) <= BASIC and any(map(_is_more_than_a_row, items)):
+            if not set(map(type, items)) <= BASIC and any(map(self._is_more_than_a_row, items)):
                 return False
             items = list(chain.from_iterable(items))
-        if not set(map(type, items)) <= {scalar, _SCALARS.get(scalar)}:
+        if not set(map(type, items)) <= {scalar, _NUMBER_DTYPES.get(scalar)}:
             return False
         self._numbers(items, scalar, tuple(shape), path)
         return True
 
+    def _is_more_than_a_row(self, row: Any) -> bool:
+        cls: type = type(row)
+        if is_named_tuple(cls):
+            return True
+        return self._role != "output" and bool(converter_for(cls) or getattr(row, "__dict__", None))
+
     def _numbers(self, items: Sequence[Any], scalar: type, shape: tuple[int, ...], path: str) -> None:
         try:
-            array: Array = np.array(items, _SCALARS.get(scalar)).reshape(shape)
+            array: Array = np.array(items, _NUMBER_DTYPES.get(scalar)).reshape(shape)
         except OverflowError:
             self._encoded(path, "bigint", shape, [hex(item) for item in items])
         else:
             self._array(array, path, 0)
 
 
-def _is_more_than_a_row(row: Any) -> bool:
-    cls: type = type(row)
-    return bool(is_named_tuple(cls) or converter_for(cls) or getattr(row, "__dict__", None))
+def _of_output(obj: Any) -> object:
+    """Return what is stored for one level of a module's output: its numbers, a plain container, or None."""
+    if _is_numbers(obj):
+        return obj
+    if (items := items_of(obj)) is None:
+        return None
+    if is_named_tuple(type(obj)):
+        return OrderedDict(items)
+    if isinstance(obj, list | tuple):  # A long list is stored at once, and not item by item.
+        return [None if is_opaque(item) else item for item in obj]
+    return items
+
+
+def _is_numbers(obj: object) -> bool:
+    return isinstance(obj, np.ndarray | NUMBER) or adapter_for(obj) is not None
+
+
+def _holds(obj: Any, leaf: Leaf) -> bool:
+    """Whether an array, a tensor, a number or a list of them holds the very data of the leaf."""
+    adapter = adapter_for(obj)
+    try:
+        return flatten(Tensor(adapter, obj) if adapter else np.asarray(obj))[0].leaves[0].content == leaf.content
+    except (TypeError, ValueError):  # It holds something else.
+        return False
+
+
+def _sorted(items: Iterable[object]) -> list[object]:
+    return sorted(items, key=_rank)
+
+
+def _rank(item: Any) -> tuple[int, Any]:
+    """Numbers go by size, so that noise does not reorder them. No rank depends on a hash seed."""
+    plain = item.item() if isinstance(item, np.integer | np.floating | np.str_) else item
+    if isinstance(plain, int | float) and plain == plain:
+        return 0, plain
+    if isinstance(plain, tuple):
+        return 2, list(map(_rank, plain))
+    return (1, plain) if type(plain) is str else (3, flatten(item)[0].digest)
+
+
+def _calling(function: Callable[[Any], _Result], obj: object, path: str) -> _Result:
+    """Call a function that may run the user's code or a library's, and name the object if that fails."""
+    try:
+        return function(obj)
+    except Exception as error:
+        reason = f"converting its {type_name(obj)} raised {type(error).__name__}: {error}"
+        raise unsupported(path, reason) from error
+
+
+def _as_array(obj: Any, path: str) -> Array:
+    try:
+        return cast(Array, np.asanyarray(obj))
+    except Exception as error:
+        raise unsupported(path, f"its {type(obj).__name__} gives no array: {error}; {converter_advice(obj)}") from error

@@ -7,6 +7,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -14,22 +15,7 @@ import numpy as np
 
 from snapshot.values.stored_form import Array
 
-
-@contextmanager
-def _keras_seeded(seed: int) -> Iterator[None]:
-    """Do for Keras 3 what `keras.utils.set_random_seed` does, which Keras offers no public way to undo."""
-    with ExitStack() as stack:
-        if state := sys.modules.get("keras.src.backend.common.global_state"):
-            # Keras makes a new generator from `random` at its next draw. Making one here would start its back end.
-            stack.callback(random.setstate, random.getstate())
-            random.seed(seed)
-            for name, setting in (("global_seed_generator", None), ("global_random_seed", seed)):
-                stack.callback(state.set_global_attribute, name, state.get_global_attribute(name))
-                state.set_global_attribute(name, setting)
-        yield
-
-
-# Each framework has a module of the same name in this folder.
+# Each framework has a module of the same name in adapters/.
 _FRAMEWORKS = ("torch", "jax", "tensorflow")
 
 # It returns a plain array over some memory, or None once that is freed. It holds only borrowed memory alive.
@@ -48,6 +34,8 @@ class Unreadable(Exception):
 
 
 class Adapter(Protocol):
+    """The functions of a framework's module in adapters/."""
+
     def owns(self, obj: object) -> bool: ...
 
     def nbytes(self, obj: Any) -> int:
@@ -74,14 +62,8 @@ class Adapter(Protocol):
     def seeded(self, seed: int) -> AbstractContextManager[None]: ...
 
 
-def _loaded() -> Iterator[Adapter]:
-    for name in _FRAMEWORKS:
-        if sys.modules.get(name):
-            yield cast(Adapter, import_module(f"snapshot.values.adapters.{name}"))
-
-
 def adapter_for(obj: object) -> Adapter | None:
-    if type(obj) in (list, tuple, dict):
+    if type(obj) in (list, tuple, dict, np.ndarray):
         return None
     return next((adapter for adapter in _loaded() if adapter.owns(obj)), None)
 
@@ -98,6 +80,29 @@ def seeded(seed: int) -> Iterator[None]:
             stack.enter_context(adapter.seeded(seed))
         stack.enter_context(_keras_seeded(seed))
         yield
+
+
+@contextmanager
+def _keras_seeded(seed: int) -> Iterator[None]:
+    """Do for Keras 3 what `keras.utils.set_random_seed` does, which Keras offers no public way to undo."""
+    with ExitStack() as stack:
+        if state := sys.modules.get("keras.src.backend.common.global_state"):
+            # Keras makes a new generator from `random` at its next draw. Making one here would start its back end.
+            stack.callback(random.setstate, random.getstate())
+            random.seed(seed)
+            for name, setting in (("global_seed_generator", None), ("global_random_seed", seed)):
+                stack.callback(state.set_global_attribute, name, state.get_global_attribute(name))
+                state.set_global_attribute(name, setting)
+        yield
+
+
+def _loaded() -> Iterator[Adapter]:
+    return (_adapter(name) for name in _FRAMEWORKS if sys.modules.get(name))
+
+
+@cache
+def _adapter(name: str) -> Adapter:
+    return cast(Adapter, import_module(f"snapshot.values.adapters.{name}"))
 
 
 def is_writable(start: int, size: int) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
+
 from snapshot.errors import OptionError
 from snapshot.values.from_transformers import sequences_of
 
@@ -96,18 +98,16 @@ class Generation:
         found = sequences_of(output, tokenizer, sampled, prompt_length, _whole_number("top", top, least=1), ends)
         return [cls(**fields, seed=seed) for fields in found]
 
-    def parts(self) -> dict[str, object]:
+    def stored_fields(self) -> dict[str, object]:
         """Return the fields that are stored, with the lists as arrays."""
-        import numpy as np  # Imported here so that creating a Generation does not load numpy.
-
-        parts: dict[str, object] = {"text": self.text, "sampled": bool(self.sampled)}
+        fields: dict[str, object] = {"text": self.text, "sampled": bool(self.sampled)}
         if self.seed is not None:
-            parts["seed"] = self.seed
+            fields["seed"] = self.seed
         for field, (element, axes) in _LISTS.items():
             if (given := getattr(self, field)) is not None:
                 array = np.array(given, np.float64 if element is float else np.int64)
-                parts[field] = array if given else array.reshape((0,) * axes)
-        return parts
+                fields[field] = array if given else array.reshape((0,) * axes)
+        return fields
 
 
 def _whole_number(name: str, given: object, least: int | None = None) -> int:

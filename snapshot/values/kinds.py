@@ -36,6 +36,13 @@ class Texts:
     items: list[str]
 
 
+@dataclass(frozen=True)
+class Unordered:
+    """The items of a set, which are stored as a sorted list."""
+
+    items: Iterable[object]
+
+
 def parts(**named: object) -> list[tuple[object, object]]:
     """Return children that are parts. None and empty mappings are left out."""
     return [

@@ -13,6 +13,7 @@ import numpy as np
 
 from snapshot.errors import UnsupportedValueError
 from snapshot.text import visible
+from snapshot.values.scalars import scalar_of
 
 _FIELD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Quoted keys and the names of steps may hold an @ too, so they are matched first and passed over.
@@ -61,8 +62,6 @@ def _key_text(key: object, path: str) -> str:
         return "b" + _key_text(key.decode("latin-1"), path)
     if key is None or isinstance(key, str | int | float):
         return json.dumps(key, ensure_ascii=False)
-    from snapshot.values.scalars import scalar_of
-
     cls: type = type(key)
     if scalar := scalar_of(cls):
         return f"{scalar.kind}({_key_text(scalar.text(key), path)})"

@@ -1,14 +1,16 @@
-"""Find the fields of named tuples and dataclasses, and give a record the name of its class."""
+"""Python's own ways to hold fields and items: named tuples, dataclasses, attrs, pydantic, enums and sets."""
 
 import dataclasses
+from abc import ABC
 from collections import UserDict, UserList, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from enum import Enum
 from numbers import Number
 from types import MemberDescriptorType
 from typing import Any
 
-from snapshot.values.kinds import Composite, parts, table
+from snapshot.values.converters import converts
+from snapshot.values.kinds import Composite, Unordered, parts, table, wrapped
 
 COLLECTIONS = (list, tuple, dict, deque, UserDict, UserList, str, bytes, bytearray)
 
@@ -24,8 +26,8 @@ def is_plain_dataclass(obj: object) -> bool:
     return dataclasses.is_dataclass(obj) and not isinstance(obj, (type, Mapping, *COLLECTIONS))
 
 
-def dataclass_record(obj: Any) -> Composite:
-    return record(obj, {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)})
+def dataclass_fields(obj: Any) -> dict[str, object]:
+    return {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}
 
 
 def enum_name(member: Enum) -> str:
@@ -55,3 +57,38 @@ def as_table(rows: Sequence[Any]) -> Composite | None:
     if any(list(one) != names or not all(isinstance(x, Number) for x in one.values()) for one in fields):
         return None
     return table(len(rows), [(name, [one[name] for one in fields]) for name in names])
+
+
+class _MadeWithAttrs(ABC):  # noqa: B024
+    """The classes of attrs share no base class, so this one stands for them."""
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return hasattr(other, "__attrs_attrs__")
+
+
+@converts(_MadeWithAttrs)
+def _attrs(obj: Any) -> object:
+    return record(obj, {field.name: getattr(obj, field.name) for field in obj.__attrs_attrs__})
+
+
+@converts("pydantic.main.BaseModel", "pydantic.v1.main.BaseModel")
+def _model(model: Any) -> object:
+    """Return the fields themselves. model_dump would leave out excluded ones, and apply serialisers."""
+    computed = getattr(type(model), "model_computed_fields", {})
+    return record(model, {**dict(iter(model)), **{name: getattr(model, name) for name in computed}})
+
+
+@converts("pydantic.networks.AnyUrl")
+def _url(url: Any) -> object:
+    return str(url)
+
+
+@converts(Enum)
+def _enum(member: Enum) -> object:
+    return wrapped("enum", (), member.value, name=enum_name(member))
+
+
+@converts(Set)
+def _set(items: Set[Any]) -> object:
+    return wrapped("set", (len(items),), Unordered(items))

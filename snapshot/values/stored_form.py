@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 
 from snapshot.values.dtypes import FLOATS, INTEGERS, REALS, TIME
@@ -85,8 +86,6 @@ def numbers(kind: str, block: Array) -> Array:
 @cache
 def _widening_table(kind: str) -> Array:
     """Return the float32 for each possible byte. A NaN keeps its byte in the low bits, so that no bit is lost."""
-    import ml_dtypes
-
     codes = np.arange(256, dtype=BYTE)
     with np.errstate(invalid="ignore"):
         table: Array = codes.view(getattr(ml_dtypes, kind)).astype(np.float32)

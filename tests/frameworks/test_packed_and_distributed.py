@@ -29,7 +29,7 @@ def test_tensorflows_mirrored_variable_and_global_generator(project):
         "script.py",
         """
         import numpy as np, tensorflow as tf
-        from snapshot.values.adapters.registry import seeded
+        from snapshot.values.frameworks import seeded
         from snapshot.values.flatten import flatten
 
         def draw(seed, function=lambda: tf.random.get_global_generator().normal([3])):

@@ -159,6 +159,33 @@ def test_a_tuple_of_any_class_is_handed_on(project):
     )
 
 
+def test_only_numbers_that_a_converter_left_as_they_were_are_handed_on(project):
+    classes = """
+        import dataclasses
+        from snapshot import converter
+
+        @dataclasses.dataclass
+        class State:
+            x: object
+
+        class Signal(np.ndarray):
+            pass
+
+        converter(State)(lambda state: {"x": state.x * SCALE})
+        converter(Signal)(lambda signal: np.asarray(signal) * SCALE)
+
+        @pytest.mark.parametrize("wrap", [State, lambda x: x.view(Signal)], ids=["container", "array"])
+        def test_it(snapshot, wrap):
+            def run():
+                snapshot.tap(wrap(x := X * FACTOR), "x")
+                assert BUG or (x == X).all()
+            snapshot.trace(run)
+    """
+    noise_passes_and_bugs_fail(project, classes.replace("SCALE", "1"))
+    project.test("        X, FACTOR = np.ones(3), 1" + classes.replace("SCALE", "2"))
+    project.pytest().expect(1, "2 failed", "golden's numbers into this State at x;", "into this Signal;")
+
+
 def test_an_error_leaves_no_golden_either(project):
     project.test("""
         def test_it(snapshot):

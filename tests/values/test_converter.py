@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 
 from snapshot import SnapshotError, converter
-from snapshot.plugin.equals import is_only_a_part
-from support.optional import require
 from support.values import passes, stored, value
 
 
@@ -62,27 +60,3 @@ def test_a_dataset_of_h5py_keeps_its_attributes(tmp_path):
         assert value(dataset).digest == value([1.0, 2.0]).digest
         dataset.attrs["units"] = "m"
         assert "@attrs.units" in [leaf.path for leaf in stored(dataset).leaves]
-
-
-def test_a_value_that_compares_only_its_numbers_is_noticed():
-    require("pint", "astropy", "pandas")
-    import pandas as pd
-    import pint
-    from astropy.table import Table
-
-    class Right(list):
-        __array_ufunc__ = None
-        __pandas_priority__ = 10_000
-
-        def __eq__(self, left):
-            self.append(is_only_a_part(left, self))
-            return True
-
-    for left, expected in [
-        (pint.Quantity(3, "m"), True),
-        (Table({"a": [1]}), True),
-        (pd.Series([1]), False),
-        (1, False),
-    ]:
-        _ = left == (right := Right())
-        assert set(right) == {expected}

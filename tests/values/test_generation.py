@@ -1,15 +1,7 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
 from snapshot import Generation, SnapshotError
-
-
-def test_making_one_imports_no_numpy_or_torch():
-    code = "import sys, snapshot; snapshot.Generation('a', tokens=[1]); print({'numpy', 'torch'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
 
 
 def test_arrays_become_lists():

@@ -1,1 +1,1 @@
-"""One small module for each library whose objects can be checked."""
+"""What is known of each library: the converters for its classes, or the `Adapter` for a framework's tensors."""

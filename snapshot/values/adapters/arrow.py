@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.values.converters import converter
+from snapshot.values.converters import converts
 from snapshot.values.kinds import Texts, column, object_column, table
 
 pa = import_module("pyarrow")
 pc = import_module("pyarrow.compute")
 
 
-@converter(pa.Table)
-@converter(pa.RecordBatch)
+@converts(pa.Table, pa.RecordBatch)
 def _table(data: Any) -> object:
     # What pandas leaves there names its own version.
     attrs = {key: text for key, text in (data.schema.metadata or {}).items() if key != b"pandas"}
@@ -41,17 +40,17 @@ def _range_index(data: Any) -> dict[str, object]:
     return {}
 
 
-@converter(pa.Scalar)
+@converts(pa.Scalar)
 def _scalar(scalar: Any) -> object:
     return pa.repeat(scalar, 1)
 
 
-@converter(pa.ChunkedArray)
+@converts(pa.ChunkedArray)
 def _chunked(array: Any) -> object:
     return array.combine_chunks() if array.num_chunks else pa.array([], array.type)
 
 
-@converter(pa.Array)
+@converts(pa.Array)
 def _array(array: Any, **labels: object) -> object:
     dtype, types, rows = array.type, pa.types, len(array)
     name = str(dtype).partition("<")[0].removeprefix("large_").removesuffix("_view")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.values.converters import converter
+from snapshot.values.converters import converts
 from snapshot.values.kinds import column, defined_unit, quantity, table, unit_text, wrapped
 
 tables = import_module("astropy.table")
@@ -17,18 +17,18 @@ Masked = import_module("astropy.utils.masked").Masked
 _KEPT = ("_unit", "_mask", "info", "_wrap_angle", "_ellipsoid")
 
 
-@converter(tables.Table)
+@converts(tables.Table)
 def _table(given: Any) -> object:
     columns = [(name, _column(one) if isinstance(one, tables.Column) else one) for name, one in given.columns.items()]
     return table(len(given), columns, attrs=dict(given.meta))
 
 
-@converter(tables.Row)
+@converts(tables.Row)
 def _row(row: Any) -> object:
     return row.table[[row.index]]
 
 
-@converter(tables.Column)
+@converts(tables.Column)
 def _series(given: Any) -> object:
     return wrapped("series", given.shape, _column(given), name=given.name)
 
@@ -50,7 +50,7 @@ def _info(given: Any) -> dict[str, Any]:
     return {name: label for name, label in found.items() if label}
 
 
-@converter(units.Quantity)
+@converts(units.Quantity)
 def _quantity(given: Any) -> object:
     if isinstance(given, Masked):
         return _masked(given)
@@ -63,12 +63,12 @@ def _with_unit(data: Any, given: Any) -> object:
     return quantity(data, _spelled(given.unit), definitions=_definitions(given.unit), **_info(given), metadata=own)
 
 
-@converter(import_module("astropy.constants").Constant)
+@converts("astropy.constants.Constant")
 def _constant(constant: Any) -> object:
     return units.Quantity(constant)
 
 
-@converter(Masked)
+@converts(Masked)
 def _masked(given: Any) -> object:
     masked = np.ma.MaskedArray(np.asarray(given.unmasked), given.mask)
     if isinstance(given, units.Quantity):
@@ -76,8 +76,7 @@ def _masked(given: Any) -> object:
     return wrapped("labelled", masked.shape, masked, **labels) if (labels := _info(given)) else masked
 
 
-@converter(units.UnitBase)
-@converter(units.FunctionUnitBase)
+@converts(units.UnitBase, units.FunctionUnitBase)
 def _unit(unit: Any) -> object:
     return defined_unit(_spelled(unit), _definitions(unit))
 
@@ -101,7 +100,7 @@ def _spelled(unit: Any) -> str:
     return unit_text({base.name: power for base, power in zip(unit.bases, unit.powers, strict=True)}, unit.scale)
 
 
-@converter(import_module("astropy.time").Time)
+@converts("astropy.time.Time")
 def _time(time: Any) -> object:
     """Return texts, since a tolerance that is relative to a Julian day would be most of a millisecond."""
     texts = time.replicate(format="isot")
@@ -110,7 +109,7 @@ def _time(time: Any) -> object:
     return wrapped("datetime", time.shape, texts.value, scale=time.scale, location=location, **_info(time))
 
 
-@converter(import_module("astropy.io.fits").Header)
+@converts("astropy.io.fits.Header")
 def _header(header: Any) -> dict[str, object]:
     """A keyword such as HISTORY may come several times."""
     values: dict[str, list[object]] = {}
@@ -119,7 +118,7 @@ def _header(header: Any) -> dict[str, object]:
     return {keyword: found[0] if len(found) == 1 else found for keyword, found in values.items()}
 
 
-@converter(import_module("astropy.io.fits").FITS_rec)
+@converts("astropy.io.fits.FITS_rec")
 def _records(records: Any) -> object:
     """Return the data of a table in a FITS file. Its columns hold their units, and the integer that means a null."""
     rows = len(records)
@@ -129,7 +128,7 @@ def _records(records: Any) -> object:
     return table(rows, columns)
 
 
-@converter(import_module("astropy.wcs").WCS)
+@converts("astropy.wcs.WCS")
 def _wcs(wcs: Any) -> object:
     """The header only names the lookup tables, which a file keeps in units of their own."""
     if any("-TAB" in kind for kind in wcs.wcs.ctype):
@@ -142,7 +141,7 @@ def _wcs(wcs: Any) -> object:
     return {**_header(wcs.to_header(relax=True)), **distortions}
 
 
-@converter(import_module("astropy.nddata").NDData)
+@converts("astropy.nddata.NDData")
 def _data(given: Any) -> object:
     data, mask = np.asarray(given.data), given.mask
     if np.shape(mask) == data.shape and mask is not None:
@@ -152,6 +151,6 @@ def _data(given: Any) -> object:
     return wrapped("labelled" if unit is None else "quantity", data.shape, data, unit=unit, mask=mask, **labels)
 
 
-@converter(import_module("astropy.nddata").NDUncertainty)
+@converts("astropy.nddata.NDUncertainty")
 def _uncertainty(given: Any) -> object:
     return {"type": given.uncertainty_type, "unit": given.unit, "values": given.array}

@@ -1,4 +1,4 @@
-"""Read jax arrays."""
+"""The `Adapter` for jax."""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext

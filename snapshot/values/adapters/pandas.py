@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.values.converters import converter
+from snapshot.values.converters import converts
 from snapshot.values.kinds import Texts, column, object_column, table, times, wrapped
 from snapshot.values.scalars import zone_name
 
 pd = import_module("pandas")
 
 
-@converter(pd.DataFrame)
+@converts(pd.DataFrame)
 def _frame(frame: Any) -> object:
     names = frame.columns
     columns = [(key, _column(frame.iloc[:, at].array)) for at, key in enumerate(_keys(names))]
@@ -21,12 +21,12 @@ def _frame(frame: Any) -> object:
     return table(len(frame), columns, **_labels(frame), column_names=_names(names), column_labels=labels)
 
 
-@converter(pd.Series)
+@converts(pd.Series)
 def _series(series: Any) -> object:
     return wrapped("series", series.shape, _column(series.array), name=series.name, **_labels(series))
 
 
-@converter(pd.Index)
+@converts(pd.Index)
 def _index(index: Any) -> object:
     return wrapped("series", index.shape, _levels(index), index_names=_names(index))
 
@@ -65,7 +65,7 @@ def _name(name: object) -> object:
     return str(name) if isinstance(name, pd.Interval | pd.Period) or name is pd.NA else name
 
 
-@converter(pd.api.extensions.ExtensionArray)
+@converts(pd.api.extensions.ExtensionArray)
 def _array(array: Any) -> object:
     """For the texts of `.unique()` and `.values`, version 2 gives numpy's array, and version 3 one of its own."""
     is_inferred = isinstance(array.dtype, pd.StringDtype) and array.dtype.na_value is not pd.NA
@@ -114,12 +114,11 @@ def _categorical(array: Any) -> object:
     return column(len(array), None, nulls, **labels, codes=array.codes.astype(np.int64))  # No tolerance fits these.
 
 
-@converter(type(pd.NA))
+@converts(type(pd.NA))
 def _null(_: object) -> None:
     return None
 
 
-@converter(pd.Period)
-@converter(pd.Interval)
+@converts(pd.Period, pd.Interval)
 def _span(span: Any) -> object:
     return pd.array([span])

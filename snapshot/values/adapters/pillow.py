@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.values.converters import converter
+from snapshot.values.converters import converts
 from snapshot.values.kinds import wrapped
 
 # Other modes, such as CMYK or F, hold more than a conversion to RGB would keep.
@@ -13,7 +13,7 @@ _COLOURS = ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX")
 _PROFILE_HEADER = 128  # In bytes. It holds the time at which the profile was made.
 
 
-@converter(import_module("PIL.Image").Image)
+@converts("PIL.Image.Image")
 def _image(image: Any) -> object:
     if getattr(image, "n_frames", 1) == 1:
         return _frame(image)

@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.values.converters import converter
+from snapshot.values.converters import converts
 from snapshot.values.kinds import Texts, column, object_column, table, wrapped
 
 pl = import_module("polars")
 
 
-@converter(pl.DataFrame)
+@converts(pl.DataFrame)
 def _frame(frame: Any) -> object:
     return table(frame.height, [(series.name, _column(series)) for series in frame.get_columns()])
 
 
-@converter(pl.LazyFrame)
+@converts(pl.LazyFrame)
 def _lazy(frame: Any) -> object:
     return frame.collect()
 
 
-@converter(pl.Series)
+@converts(pl.Series)
 def _series(series: Any) -> object:
     return wrapped("series", series.shape, _column(series), name=series.name or None)
 

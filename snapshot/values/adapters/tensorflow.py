@@ -1,4 +1,4 @@
-"""Read TensorFlow tensors and seed TensorFlow."""
+"""The `Adapter` for TensorFlow."""
 
 import sys
 import weakref

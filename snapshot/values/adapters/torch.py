@@ -1,16 +1,16 @@
-"""Read torch tensors and seed torch."""
+"""The `Adapter` for torch."""
 
 import re
 import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from snapshot.values.converters import converter_advice, type_name
+from snapshot.values.converters import converter_advice, is_instance, type_name
 from snapshot.values.dtypes import REALS
 from snapshot.values.frameworks import Bits, FindMemory, Unreadable, is_writable
 from snapshot.values.kinds import Composite, sparse
@@ -28,10 +28,6 @@ def _is_sparse(tensor: Any) -> bool:
     return "sparse" in str(tensor.layout)
 
 
-def _is_a(tensor: Any, module: str, name: str) -> bool:
-    return isinstance(tensor, getattr(sys.modules.get(module), name, ()))
-
-
 def device(tensor: Any) -> str | None:
     return None if tensor.device.type == "cpu" else str(tensor.device)
 
@@ -40,9 +36,9 @@ def to_host(tensor: Any) -> object:
     torch = sys.modules["torch"]
     if tensor.is_nested:
         return list(tensor.unbind())
-    if _is_a(tensor, "torch.distributed.tensor", "DTensor"):
+    if is_instance(tensor, "torch.distributed.tensor", "DTensor"):
         return tensor.detach().full_tensor()
-    if _is_a(tensor, "torch.masked", "MaskedTensor"):
+    if is_instance(tensor, "torch.masked", "MaskedTensor"):
         return _masked(tensor)
     if hasattr(tensor, "trigger_wait"):  # The result of a collective may not have arrived yet.
         return tensor.trigger_wait()
@@ -69,7 +65,7 @@ def to_host(tensor: Any) -> object:
         )
     if re.fullmatch(r"u?int[1-7]|bits.*", kind):
         raise Unreadable(f"torch does not say which numbers its dtype {kind} holds; check tensor.view(torch.uint8)")
-    if _is_a(tensor, "torch._subclasses", "FakeTensor"):
+    if is_instance(tensor, "torch._subclasses", "FakeTensor"):
         raise Unreadable("its FakeTensor has no data to read")
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise Unreadable(f"its {type_name(tensor)} keeps its data in its own way; {converter_advice(tensor)}")
@@ -85,7 +81,7 @@ def _sparse(tensor: Any) -> object:
     entries = tensor.to_sparse_coo()
     values: Any = to_host(entries._values())
     if isinstance(values, Bits):
-        values = values.array.view(getattr(import_module("ml_dtypes"), values.kind))
+        values = values.array.view(getattr(ml_dtypes, values.kind))
     return sparse(tensor.shape, entries._indices().numpy().T, values)
 
 
@@ -139,11 +135,11 @@ def with_numbers(tensor: Any, numbers: Any) -> object:
         tensor = tensor.clone()
     # Autograd does not see a write to `data`, so it still accepts a tensor that it saved for the backward pass.
     target, source = _local(tensor).data, torch.from_numpy(numbers)
-    if _is_a(tensor, "torch.distributed.tensor", "DTensor"):
+    if is_instance(tensor, "torch.distributed.tensor", "DTensor"):
         distribute = sys.modules["torch.distributed.tensor"].distribute_tensor
         source = distribute(source, tensor.device_mesh, tensor.placements, src_data_rank=None).to_local()
     if str(target.dtype) == "torch.float4_e2m1fn_x2":
-        codes = numbers.astype(import_module("ml_dtypes").float4_e2m1fn).view(np.uint8)
+        codes = numbers.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
         target = target.view(torch.uint8)
         source = torch.from_numpy(codes[..., ::2] | codes[..., 1::2] << 4).reshape(target.shape)
     once = tuple(slice(None if stride else 1) for stride in target.stride())  # An expanded axis has one place.
@@ -154,7 +150,7 @@ def with_numbers(tensor: Any, numbers: Any) -> object:
 
 def _local(tensor: Any) -> Any:
     """Return the tensor that holds the numbers of a distributed one in this process."""
-    if _is_a(tensor, "torch.distributed.tensor", "DTensor"):
+    if is_instance(tensor, "torch.distributed.tensor", "DTensor"):
         tensor = tensor.detach().to_local()
     return tensor.trigger_wait() if hasattr(tensor, "trigger_wait") else tensor
 

@@ -1,21 +1,22 @@
 """Convert the outputs and key-value caches of transformers."""
 
-from importlib import import_module
 from typing import Any
 
-from snapshot.values.converters import converter
+from snapshot.values.converters import converts, is_instance
 from snapshot.values.frameworks import adapter_for
 from snapshot.values.kinds import Composite, parts
 
+_CACHES = ("Cache", "CacheLayerMixin", "LinearAttentionCacheLayerMixin", "DummyLayer")
 _SETTINGS = ("_sliding_window_tensor",)
 
 
-@converter(import_module("transformers.utils").ModelOutput)
+@converts("transformers.utils.ModelOutput")
 def _output(output: Any) -> object:
     """It is an OrderedDict, but its class fixes the order, so there is none to compare."""
     return dict(output.items())
 
 
+@converts(*(f"transformers.cache_utils.{name}" for name in _CACHES))
 def _cache(cache: Any) -> object:
     """Return every tensor that a cache or one of its layers holds, and how many tokens it has seen.
 
@@ -29,17 +30,4 @@ def _cache(cache: Any) -> object:
 def _has_tensors(obj: object) -> bool:
     if isinstance(obj, dict | list | tuple):
         return any(map(_has_tensors, obj.values() if isinstance(obj, dict) else obj))
-    return isinstance(obj, _CACHES) or adapter_for(obj) is not None
-
-
-def _cache_classes() -> tuple[type, ...]:
-    if not import_module("transformers.utils").is_torch_available():
-        return ()
-    names = ("Cache", "CacheLayerMixin", "LinearAttentionCacheLayerMixin", "DummyLayer")  # Not all versions have all.
-    module = import_module("transformers.cache_utils")
-    return tuple(getattr(module, name) for name in names if hasattr(module, name))
-
-
-_CACHES = _cache_classes()
-for _class in _CACHES:
-    converter(_class)(_cache)
+    return is_instance(obj, "transformers.cache_utils", *_CACHES) or adapter_for(obj) is not None

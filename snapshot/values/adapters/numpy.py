@@ -1,4 +1,4 @@
-"""Put numbers into numpy's arrays, as each `Adapter` does for the tensors of its framework."""
+"""Put numbers into numpy's arrays, with the two functions that an `Adapter` has for that."""
 
 import weakref
 from types import SimpleNamespace
@@ -37,10 +37,6 @@ class _Layout(NamedTuple):
             "typestr": f"|V{self.dtype.itemsize}",
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(self.dtype)
-
-
-def owns(obj: object) -> bool:
-    return isinstance(obj, np.ndarray) and obj.dtype != object
 
 
 def memory(array: Array) -> FindMemory | None:
