@@ -1,21 +1,32 @@
 """What a test gets as `snapshot`."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
+from types import FrameType
 from typing import Any, Literal, NoReturn, TypedDict, TypeVar, Unpack, cast, overload
 
 import numpy as np
+import pytest
 
 from snapshot.errors import OptionError, SnapshotError
-from snapshot.plugin.check import Checks
-from snapshot.plugin.equals import is_only_a_part
-from snapshot.plugin.options import Settings
+from snapshot.files.formats import read_file
+from snapshot.plugin.check import check_trace, check_value
+from snapshot.plugin.options import Settings, marker_settings, with_parameters
+from snapshot.plugin.recorder import Recorder
+from snapshot.runs.items import parameters_of
+from snapshot.trace.tracer import Tracer
+from snapshot.values.converters import converter_for
+from snapshot.values.flatten import Raised
 from snapshot.values.frameworks import seeded
 
+KEEPS_EQUALS = "the left side of `== snapshot` keeps == to itself; use snapshot.check(value)"
+
+_FRAMES = 5  # How far below its own __eq__ a library may compare.
 _T = TypeVar("_T")
 _E = TypeVar("_E", bound=BaseException)
 
@@ -46,13 +57,13 @@ class Comparable:
     __array_ufunc__ = None
     __pandas_priority__ = 10_000
 
-    _checks: Checks
+    _recorder: Recorder
 
     def _compare(self, value: object) -> None:
         raise NotImplementedError
 
     def __eq__(self, value: object) -> bool:
-        if is_only_a_part(value, self):
+        if _is_only_a_part(value, self):
             self._refuse(KEEPS_EQUALS)
         self._compare(value)
         return True
@@ -69,18 +80,18 @@ class Comparable:
     __hash__ = object.__hash__
 
     def _refuse(self, reason: str) -> NoReturn:
-        with self._checks.refusals:
+        with self._recorder.refusals:
             raise OptionError(reason)
-
-
-KEEPS_EQUALS = "the left side of `== snapshot` keeps == to itself; use snapshot.check(value)"
 
 
 class Snapshot(Comparable):
     """Compares values with their goldens. The test goes on, and fails at its end with every mismatch."""
 
-    def __init__(self, checks: Checks) -> None:
-        self._checks = checks
+    def __init__(self, recorder: Recorder, item: pytest.Item) -> None:
+        self._recorder = recorder
+        self._marker_settings = marker_settings(item)
+        self._parameters = parameters_of(item)
+        self._tracer: Tracer | None = None  # The trace that is under way.
         self._rng: np.random.Generator | None = None
 
     def __repr__(self) -> str:
@@ -95,20 +106,18 @@ class Snapshot(Comparable):
 
     def check(self, value: object, **options: Unpack[CheckOptions]) -> None:
         """Compare `value`, as it is now, with its golden."""
-        self._checks.check(value, self._checks.settings(options))
+        self._check(value, self._settings(options))
 
     def check_file(self, path: str | PathLike[str], **options: Unpack[CheckOptions]) -> None:
         """Compare what a file holds with its golden, such as the .npy or .csv that another program wrote."""
-        from snapshot.files.formats import read_file
-
-        with self._checks.refusals:
+        with self._recorder.refusals:
             self.check(read_file(Path(path)), **options)
 
     def __call__(self, *values: NoReturn, **options: Unpack[CheckOptions]) -> Comparable:
         """Options for `value == snapshot(...)`."""
         if values:
             self._refuse("snapshot(...) takes only options; use snapshot.check(value) or value == snapshot")
-        return _WithOptions(self._checks, self._checks.settings(options))
+        return _WithOptions(self, self._settings(options))
 
     def _compare(self, value: object) -> None:
         self.check(value)
@@ -123,7 +132,7 @@ class Snapshot(Comparable):
 
     def call(self, fn: Callable[[], Any], *, raises: Any = (), **options: Unpack[CheckOptions]) -> Any:
         """Check and return what `fn()` returns, or the error that it raises if that is one of `raises`."""
-        settings = self._checks.settings(options)
+        settings = self._settings(options)
         self._require_function(fn, "call(lambda: f(x))")
         expected = raises if isinstance(raises, tuple) else (raises,)
         if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in expected):
@@ -133,11 +142,9 @@ class Snapshot(Comparable):
         except SnapshotError:
             raise
         except expected as error:
-            from snapshot.values.flatten import Raised
-
             result = error
             value = Raised(type(error).__name__, re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", str(error)))
-        self._checks.check(value, settings)
+        self._check(value, settings)
         return result
 
     def generate(self, fn: Callable[[int], _T], *, seed: int = 0, **options: Unpack[CheckOptions]) -> _T:
@@ -145,7 +152,7 @@ class Snapshot(Comparable):
 
         Before a result is recorded, `fn` is called again and must reproduce it.
         """
-        settings = self._checks.settings(options)
+        settings = self._settings(options)
         self._require_function(fn, "generate(lambda seed: tell_story(seed))")
         self._require_seed(seed)
 
@@ -154,7 +161,7 @@ class Snapshot(Comparable):
                 return fn(seed)
 
         result = run()
-        self._checks.check(result, settings, again=run)
+        self._check(result, settings, again=run)
         return result
 
     def trace(
@@ -172,9 +179,7 @@ class Snapshot(Comparable):
         compared with its golden, which then takes its place, so noise cannot add up and the step that fails is the one
         that changed. Before a trace is recorded, `fn` is called again, so it must start from the same state each time.
         """
-        from snapshot.trace.tracer import Tracer
-
-        settings = self._checks.settings(options)
+        settings = self._settings(options)
         self._require_function(fn, "trace(lambda: model(x), model)")
         self._require_seed(seed)
         rng_state = self.rng.bit_generator.state
@@ -183,7 +188,15 @@ class Snapshot(Comparable):
             self.rng.bit_generator.state = rng_state
             return seeded(int(seed))
 
-        return cast(_T, self._checks.trace(lambda: Tracer(fn, model, layers, seeded_run), settings))
+        with self._recorder.refusals:
+            self._refuse_misuse()
+            self._tracer = tracer = Tracer(fn, model, layers, seeded_run)
+            try:
+                check_trace(self._recorder, tracer, settings)
+            finally:
+                self._tracer = None
+        result, tracer.result = tracer.result, None
+        return cast(_T, result)
 
     def tap(self, value: _T, name: str) -> _T:
         """Make an array, or a tree of arrays, a step of the running trace. Go on with what this returns.
@@ -191,9 +204,28 @@ class Snapshot(Comparable):
         That is `value` itself, which holds the golden's numbers until the run ends. What is immutable, such as a float
         or a jax array, is replaced by one of the same type, dtype and device. While recording, nothing is changed.
         """
-        if (tracer := self._checks.tracer) and tracer.is_tap_compiled():
+        if (tracer := self._tracer) and tracer.is_tap_compiled():
             return value
-        return cast(_T, self._checks.tap(value, name))
+        with self._recorder.refusals:
+            self._recorder.refusals.refuse_out_of_reach()
+            if tracer is None:
+                raise OptionError("tap works only inside the function that snapshot.trace calls")
+            return cast(_T, tracer.tap(value, name))
+
+    def _settings(self, options: Mapping[str, Any]) -> Settings:
+        with self._recorder.refusals:
+            return with_parameters(self._marker_settings.overridden(options, "the call"), self._parameters)
+
+    def _check(self, value: object, settings: Settings, again: Callable[[], object] | None = None) -> None:
+        with self._recorder.refusals:
+            self._refuse_misuse()
+            check_value(self._recorder, value, settings, again)
+
+    def _refuse_misuse(self) -> None:
+        if self._tracer:
+            reason = "it would see goldens in place of the real values, and run more than once"
+            self._tracer.refuse(OptionError(f"a trace cannot hold a check or another trace, since {reason}; use tap"))
+        self._recorder.refusals.refuse_out_of_reach()
 
     def _require_function(self, fn: object, example: str) -> None:
         if not callable(fn):
@@ -205,14 +237,34 @@ class Snapshot(Comparable):
 
 
 class _WithOptions(Comparable):
-    def __init__(self, checks: Checks, settings: Settings) -> None:
-        self._checks = checks
+    def __init__(self, snapshot: Snapshot, settings: Settings) -> None:
+        self._recorder = snapshot._recorder
+        self._snapshot = snapshot
         self._settings = settings
-        checks.expect_comparison(self)
+        self._recorder.expect_comparison(self)
 
     def __repr__(self) -> str:
         return "snapshot(...)"
 
     def _compare(self, value: object) -> None:
-        self._checks.was_compared(self)
-        self._checks.check(value, self._settings)
+        self._recorder.note_compared(self)
+        self._snapshot._check(value, self._settings)
+
+
+def _is_only_a_part(value: object, right: object) -> bool:
+    """Return whether `value` reached `right.__eq__` from the __eq__ of another object, which has a converter.
+
+    A quantity of pint answers `quantity == snapshot` by comparing its bare number, which would lose its unit.
+    """
+    frame: FrameType | None = sys._getframe(2)
+    for _ in range(_FRAMES):
+        if frame is None:
+            break
+        code = frame.f_code
+        if code.co_name == "__eq__" and code.co_argcount == 2:
+            left, other = map(frame.f_locals.get, code.co_varnames[:2])
+            cls: type = type(left)
+            if other is right and left is not value and converter_for(cls):
+                return True
+        frame = frame.f_back
+    return False

@@ -2,41 +2,52 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pytest
 
-from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
+from snapshot.compare.options import OPTION_NAMES, Layer, parse_options, path_matches
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, parse_device
 from snapshot.hardware.ids import parse_any
-from snapshot.runs.items import parameters_of
 from snapshot.values.dtypes import dtype_name
 from snapshot.values.tree import Value
 
 _NAMES = frozenset({"name", "dtype", "device", "hardware", "inputs", "tolerances", *OPTION_NAMES})
+_PARAMETERS: dict[str, Callable[[object], Any]] = {"dtype": dtype_name, "device": parse_device}
 
 
-class Settings(NamedTuple):
+@dataclass(frozen=True)
+class Settings:
     name: str | None = None
     dtype: str = ""
     device: Device | None = None
     inputs: Mapping[str, object] | None = None
     layers: tuple[Layer, ...] = ()  # The tolerance options, of the call first and then of each marker.
     is_for_any: bool = False  # Whether one golden serves all hardware.
+    required_paths: tuple[str, ...] = ()  # The patterns in `tolerances` that must match a part of the value.
 
     def ignoring(self) -> Callable[[str], bool] | None:
         """Return a test for the paths that the call and the markers leave out, which are then not stored either."""
         patterns = [one for layer in self.layers if layer.path is None for one in layer.options.ignore or ()]
         if not patterns:
             return None
-        from snapshot.compare.options import path_matches
-
         return lambda path: any(path_matches(pattern, path) for pattern in patterns)
 
+    def require_paths_in(self, value: Value) -> None:
+        for pattern in self.required_paths:
+            if not any(path_matches(pattern, leaf.path) for leaf in value.leaves):
+                paths = ", ".join(leaf.path for leaf in value.leaves[1:6])
+                known = f"its paths begin with {paths}" if paths else "it has no parts"
+                raise OptionError(f"tolerances has {pattern!r}, which matches nothing in this value; {known}")
+
     def overridden(self, given: Mapping[str, Any], source: str) -> "Settings":
-        """Return these settings, overridden by the options in `given`. `source` names them in a failure."""
-        name, dtype, device, inputs, layers, is_for_any = self
+        """Return these settings, overridden by the options in `given`. `source` names them in a failure.
+
+        Only the paths in `given` are required. The call's options come last, and a marker serves many checks.
+        """
+        name, dtype, device, inputs, is_for_any = self.name, self.dtype, self.device, self.inputs, self.is_for_any
         tolerances, stated = {}, None
         by_path: tuple[Layer, ...] = ()
         for option, setting in given.items():
@@ -58,9 +69,9 @@ class Settings(NamedTuple):
                 by_path = _by_path(setting, source)
             else:
                 tolerances[option] = setting
-        if tolerances or stated:
-            layers = (Layer(parse_options(tolerances)._replace(dtype=stated), source), *layers)
-        return Settings(name, dtype, device, inputs, (*by_path, *layers), is_for_any)
+        whole = [Layer(parse_options(tolerances)._replace(dtype=stated), source)] if tolerances or stated else []
+        required = tuple(layer.path for layer in by_path if layer.path is not None)
+        return Settings(name, dtype, device, inputs, (*by_path, *whole, *self.layers), is_for_any, required)
 
 
 def marker_settings(item: pytest.Item) -> Settings:
@@ -76,13 +87,12 @@ def marker_settings(item: pytest.Item) -> Settings:
     return settings
 
 
-def with_parameters(settings: Settings, item: pytest.Item) -> Settings:
+def with_parameters(settings: Settings, parameters: Mapping[str, object]) -> Settings:
     """Fill in the test's `device` and `dtype` parameters where no option gave one."""
-    parameters = parameters_of(item)
-    for option in ("dtype", "device"):
-        if option in parameters and not getattr(settings, option):
+    for option, parse in _PARAMETERS.items():
+        if parameters.get(option) is not None and not getattr(settings, option):
             try:
-                settings = settings.overridden({option: parameters[option]}, "")._replace(layers=settings.layers)
+                settings = replace(settings, **{option: parse(parameters[option])})
             except OptionError as error:
                 advice = f"rename the parameter, or pass {option}= to the check"
                 raise OptionError(f"the test's {option} parameter: {error} (or {advice})") from None
@@ -111,15 +121,3 @@ def _by_path(given: object, source: str) -> tuple[Layer, ...]:
         raise OptionError(f'tolerances must map paths to options, like {{"*.bias": {{"atol": 1e-5}}}}, not {given!r}')
     layers = (Layer(parse_options(options), f"{source}, for {path}", path=path) for path, options in given.items())
     return tuple(layers)[::-1]
-
-
-def refuse_unmatched_paths(settings: Settings, value: Value) -> None:
-    """A marker serves many checks, so only a pattern in the call itself must match."""
-    for layer in settings.layers:
-        if layer.path is not None and layer.source.startswith("the call"):
-            from snapshot.compare.options import path_matches
-
-            if not any(path_matches(layer.path, leaf.path) for leaf in value.leaves):
-                paths = ", ".join(leaf.path for leaf in value.leaves[1:6])
-                known = f"its paths begin with {paths}" if paths else "it has no parts"
-                raise OptionError(f"tolerances has {layer.path!r}, which matches nothing in this value; {known}")

@@ -1,123 +1,160 @@
-"""Find and word the problems of a check. A run in which every value passes never imports this, nor the reports."""
+"""Gather the facts that the message of each problem needs. The plugin calls report/ from here alone."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from snapshot.compare.explain import explain
-from snapshot.compare.verdict import Verdict, compare
-from snapshot.errors import StoreError
-from snapshot.hardware.devices import named_hardware, started_accelerator
-from snapshot.plugin.candidates import Candidate
-from snapshot.plugin.check import Check, Checks, Problem, Recompute
-from snapshot.plugin.imported import imported_elsewhere, imported_in_another_form
-from snapshot.plugin.refusals import Line
-from snapshot.plugin.replays import compare_with_first_trace, why_not_repeatable
-from snapshot.plugin.wording import heading_of, mismatch
+from snapshot.compare.differences import Difference
+from snapshot.compare.verdict import Verdict
+from snapshot.errors import StoreError, UnsupportedValueError
+from snapshot.plugin.model import Check, Found, Problem
+from snapshot.plugin.run import Run
 from snapshot.project.config import Rule
-from snapshot.report import failure
-from snapshot.report.traces import TraceWords
-from snapshot.runs.items import line_text
-from snapshot.store.listing import full_title
-from snapshot.trace.tracer import size_advice
+from snapshot.report import failures
+from snapshot.report.finding import Finding
+from snapshot.report.goldens import provenance_lines, tf32_lines
+from snapshot.store.listing import title
+from snapshot.store.model import Golden, Place
+from snapshot.text import visible
+from snapshot.trace.modules import Modules
 from snapshot.values.flatten import flatten
-
-if TYPE_CHECKING:
-    from snapshot.plugin.judge import Judge
+from snapshot.values.tree import Value
 
 
-class Problems:
-    def __init__(self, checks: Checks, judge: "Judge") -> None:
-        self._checks = checks
-        self._run = checks.run
-        self._mode = checks.run.mode
-        self._judge = judge
+def missing(run: Run, check: Check, value: Value, known: Sequence[Rule]) -> Problem:
+    message = failures.missing(_heading(check, value), run.project.owners(check.place.file, check.key))
+    notes = [] if run.mode.mismatch_passes else _imported_under_another_key(run, check)
+    notes += [failures.known_but_missing(entry.layer.source) for entry in known[-1:]]
+    move = None if run.mode.observes else run.moves.move_for(check.home, check.key, value.digest)
+    return Problem(message.extended(notes), "unusable" if known else "missing", move)
 
-    def note_error(self, check: Check, error: StoreError | None) -> None:
-        """Note that a store could not be read or, without `error`, that something else ended the check."""
-        lines = failure.unusable(self._heading(check), error) if error else failure.unfinished(self._heading(check))
-        self._checks.problems.append(Problem(lines, "unusable"))
 
-    def note_broken_off(self, check: Check, verdict: Verdict) -> None:
-        """Note the steps of a trace that had failed when an error ended it, since they often explain the error."""
-        if check.golden and not verdict.passed:
-            words = TraceWords(check.golden.value, explain(verdict.failures))
-            self._checks.problems.append(Problem(failure.broken_off(self._heading(check), words), "unusable"))
+def differs(run: Run, found: Found, value: Value, verdict: Verdict, modules: Modules | None) -> Problem:
+    check, finding = found.check, Finding(found.golden.value, value, verdict.differences)
+    heading = _heading(check, value)
+    if run.mode.mismatch_passes:  # The details read the value again, so an update goes without them.
+        message = failures.differs(heading, found.owner, finding, in_detail=False)
+    else:
+        notes = list(_notes(found, value, finding, modules))
+        message = failures.differs(heading, found.owner, finding, _inputs(check), notes)
+        message = message.extended(_imported_in_another_form(found, value))
+    if check.may_be_renumbered and not found.is_borrowed:
+        return Problem(message.extended([failures.RENUMBERED]))
+    return Problem(message, "differs")
 
-    def note_uncompared(self) -> None:
-        verbosity = self._checks.item.config.getoption("verbose", 0)
-        for _, line in self._checks.uncompared.values():
-            self._checks.problems.append(Problem(failure.never_compared(self._line_text(line), verbosity), "unusable"))
-        self._checks.uncompared.clear()
 
-    def missing(self, check: Check, known: list[Rule]) -> Problem:
-        lines = failure.missing(self._heading(check), self._run.lookup.owners(check.place.file, check.key))
-        if not self._mode.mismatch_passes:
-            lines += imported_elsewhere(self._run.lookup, check, self._checks.test.node)
-        lines += [failure.known_but_missing(entry.layer.source) for entry in known[-1:]]
-        move = None if self._mode.observes else self._run.move_finder.move_for(check.home, check.key, check.digest)
-        return Problem(lines, "unusable" if known else "missing", move)
+def broken_off(found: Found, value: Value, differences: Sequence[Difference]) -> Problem:
+    return Problem(failures.broken_off(_heading(found.check, value), Finding(found.golden.value, None, differences)))
 
-    def differs(self, check: Check, verdict: Verdict) -> Problem:
-        lines = mismatch(check, verdict, self._heading(check), in_detail=not self._mode.mismatch_passes)
-        if check.golden and not self._mode.mismatch_passes:
-            lines.extend(imported_in_another_form(check.golden, check, self._checks.test.node))
-        # After a skipped part of the test, an unnamed check may have been given the number of another.
-        if self._checks.skipped_a_part and check.settings.name is None and check.owner == check.home.hardware:
-            lines.append(failure.RENUMBERED)
-            return Problem(lines, "unusable")
-        return Problem(lines, "differs")
 
-    def compare_with_first(self, check: Check, candidate: Candidate, wanted: bool) -> None:
-        """Values that share a name share a golden. The first is the one to record, so the others must match it."""
-        if check.digest == candidate.check.digest:
-            if wanted:
-                self._judge.candidates.ensure_copy(candidate, check.value)
-            return
-        first = candidate.copy
-        if first is None and check.golden and check.golden.value.digest == candidate.check.digest:
-            first = check.golden.value
-        if first is None:
-            if wanted:
-                self._judge.candidates.copy_errors.append(failure.large_and_used_twice(check.key.name))
-        elif not (verdict := compare(first, check.value, self._judge.policy(check))).passed:
-            # If the first value passed and this one did not, its own failure shows the same numbers already.
-            is_shown = wanted and not candidate.is_wanted and not self._mode.mismatch_passes
-            shown = [] if is_shown else explain(verdict.failures)
-            first_line = self._line_text(candidate.check.line)
-            candidate.disagreements.append(failure.disagreement(self._heading(check), first_line, shown))
-        elif wanted:  # This value fails only because its golden is from another setup.
-            self._judge.candidates.ensure_copy(candidate, first)
+def disagreement(
+    check: Check, value: Value, first: Check, original: Value | None = None, differences: Sequence[Difference] = ()
+) -> Problem:
+    finding = Finding(original, value, differences) if original and differences else None
+    return Problem(failures.disagreement(_heading(check, value), first.line, finding))
 
-    def trace_candidate(self, check: Check, first: Candidate | None, wanted: bool) -> Candidate:
-        assert check.traced
-        if first is None:
-            return self._judge.candidates.add_trace(check, check.traced.free_run() if wanted else None)
-        first_line = self._line_text(first.check.line)
-        compare_with_first_trace(
-            check, first, self._judge.policy(check), self._heading(check), first_line, wanted=wanted
-        )
-        return first
 
-    def why_unfit(self, check: Check, candidate: Candidate, again: Recompute | None) -> list[str] | None:
-        """Return why a value would make a misleading golden, if it would."""
-        if not check.names_device and not named_hardware() and (accelerator := started_accelerator()):
-            return failure.no_device(self._heading(check), accelerator.kind)
-        if check.traced and candidate.check is check and candidate.copy:
-            lines = why_not_repeatable(check, candidate.copy, self._judge.policy(check), self._heading(check))
-            if not lines and (advice := size_advice(candidate.copy, check.traced.tracer.modules)):
-                self._judge.size_notes.append(f"the trace {full_title(check.home, check.key)} {advice}")
-            return lines
-        if not again:
-            return None
-        policy = self._judge.policy(check)
-        strict = [layer._replace(options=layer.options._replace(near_tie=None)) for layer in policy.layers]
-        # The copy is compared, since `again` may write into the memory that it returned before.
-        first = candidate.copy if candidate.check is check and candidate.copy else check.value
-        verdict = compare(first, flatten(again(), check.settings.ignoring())[0], replace(policy, layers=tuple(strict)))
-        return None if verdict.passed else failure.not_reproduced(self._heading(check), explain(verdict.failures))
+def not_reproduced(check: Check, value: Value, second: Value, differences: Sequence[Difference]) -> Problem:
+    return Problem(failures.not_reproduced(_heading(check, value), Finding(value, second, differences)))
 
-    def _heading(self, check: Check) -> failure.Heading:
-        return heading_of(check, self._checks.item.config)
 
-    def _line_text(self, line: Line) -> str:
-        return line_text(self._checks.item.config, *line)
+def not_repeatable(check: Check, free_run: Value, differences: Sequence[Difference] = ()) -> Problem:
+    finding = Finding(free_run, None, differences) if differences else None
+    return Problem(failures.not_repeatable(_heading(check, free_run), finding))
+
+
+def no_device(check: Check, value: Value, accelerator: str) -> Problem:
+    return Problem(failures.no_device(_heading(check, value), accelerator))
+
+
+def unusable(check: Check, value: Value, error: StoreError) -> Problem:
+    return Problem(failures.unusable(_heading(check, value), error))
+
+
+def unfinished(check: Check, value: Value) -> Problem:
+    return Problem(failures.unfinished(_heading(check, value)))
+
+
+def never_compared(line: str) -> Problem:
+    return Problem(failures.never_compared(line))
+
+
+def refused(text: str) -> Problem:
+    return Problem(failures.Message((text,), likeness=text))
+
+
+def large_and_used_twice(check: Check) -> str:
+    return failures.large_and_used_twice(check.key.name)
+
+
+def known_divergence(entry: Rule) -> str:
+    return failures.known(entry.layer.source, entry.reason)
+
+
+def other_setup(found: Found) -> list[str]:
+    lender = [f"recorded on {found.owner}"] if found.is_borrowed else []
+    return [*lender, *provenance_lines(found.golden.provenance, found.check.provenance)]
+
+
+def move_command(move: Sequence[str]) -> str:
+    return failures.move_command(*move)
+
+
+def failure_text(problems: Sequence[Problem], node: str, why_not_recorded: str | None, verbosity: int) -> str:
+    moves = [problem.move for problem in problems if problem.move]
+    return failures.failure_text([problem.message for problem in problems], node, why_not_recorded, moves, verbosity)
+
+
+def _heading(check: Check, value: Value) -> failures.Heading:
+    return failures.Heading(check.line, check.key, check.home.hardware, value.label, check.verbosity)
+
+
+def _inputs(check: Check) -> dict[str, Value]:
+    found = {}
+    for name, obj in (check.settings.inputs or {}).items():
+        with suppress(UnsupportedValueError):  # Inputs are only shown, and must not hide the failure.
+            found[name] = flatten(obj)[0]
+    return found
+
+
+def _notes(found: Found, value: Value, finding: Finding, modules: Modules | None) -> Iterator[str]:
+    check, recorded, step = found.check, found.golden.provenance, finding.first_step
+    if step and modules and modules.has_untraced_parts(step):
+        yield failures.look_inside(step)
+    yield from provenance_lines(recorded, check.provenance)
+    may_convolve = modules and modules.has_convolution(step) if step else "torch" in sys.modules and finding.is_noise
+    if may_convolve and (check.key.dtype or value.label) == "float32" and not found.is_same_setup():
+        yield from tf32_lines([(check.hardware.id, check.provenance), (found.owner, recorded)])
+
+
+# A file that was imported while its test could not run may have got the wrong key or form.
+
+
+def _imported_under_another_key(run: Run, check: Check) -> list[str]:
+    for owner in run.project.order_for(check.place):
+        with suppress(StoreError):
+            for key in run.project.keys_of(Place(check.place.file, owner), check.key.test):
+                is_near = key.name == check.key.name or key.dtype == check.key.dtype
+                store = run.project.find(check.place, key) if is_near else None
+                if store and "imported" in (golden := store.golden(key)).provenance:
+                    advice = _import_again(golden, check)
+                    return [f"  a file was imported as {title(key)}; if it is for this check, {advice}"]
+    return []
+
+
+def _imported_in_another_form(found: Found, value: Value) -> list[str]:
+    if "imported" not in found.golden.provenance or _form(found.golden.value) == _form(value):
+        return []
+    advice = _import_again(found.golden, found.check)
+    return [f"  to give the file the dtypes and the form of this check, {advice} --force"]
+
+
+def _form(value: Value) -> list[object]:
+    return [(leaf.path, leaf.kind, leaf.shape) for leaf in value.leaves]
+
+
+def _import_again(golden: Golden, check: Check) -> str:
+    dtype = ["--dtype", check.key.dtype] if check.key.dtype else []
+    words = ["snapshot", "import", golden.provenance["imported"], check.node, "--name", check.key.name, *dtype]
+    return visible(f"run here: {shlex.join(words)}")

@@ -1,76 +1,60 @@
-"""What all tests of one process share: open stores, the machine, and the folders of pending values."""
+"""What all tests of one process share: the project with its open stores, the machine, and the pending folders."""
 
-import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
+from snapshot.compare.options import path_matches, selects
+from snapshot.compare.tolerance import Policy
 from snapshot.errors import SnapshotError
 from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY
-from snapshot.plugin.mode import CONFIG, MODE, Mode
-from snapshot.project.config import Config
-from snapshot.project.lookup import Lookup
-from snapshot.runs.collected import COLLECTED, CollectedTests
+from snapshot.plugin.mode import Mode
+from snapshot.plugin.model import Check, Found
+from snapshot.project.config import Config, Rule
+from snapshot.project.project import Project
+from snapshot.runs.code import running_code
+from snapshot.runs.collected import CollectedTests
 from snapshot.runs.items import declared_device, file_of_item, node_of
-from snapshot.store.pending import Leftovers
-
-if TYPE_CHECKING:
-    from snapshot.plugin.held import HeldValues
-    from snapshot.project.project import Project
-    from snapshot.runs.moves import MoveFinder
-    from snapshot.store.code import Code
-    from snapshot.store.pending import Pending
+from snapshot.runs.moves import MoveFinder
+from snapshot.store.pending import Code, Leftovers, Pending, write_pending
+from snapshot.text import matches
+from snapshot.values.tree import Value
 
 
 class Run:
     def __init__(self, config: Config, mode: Mode, collected: CollectedTests) -> None:
         self.config = config
         self.mode = mode
-        self.lookup = Lookup(config)
+        self.project = Project(config)
         self.machine = config.machine()
-        self.lock = threading.RLock()  # A test may check from several threads, and an open store has one position.
-        self._collected = collected
+        self.moves = MoveFinder(self.project, collected)
+        self.lock = threading.RLock()  # A test may check from several threads, and they share the open stores.
+        self._idle_rules = list(config.rules)  # Those that no check of this process has matched yet.
         self._leftovers: dict[str, list[Leftovers]] = {}
 
-    # A run whose values are all identical needs none of these four, nor what they import.
-    @cached_property
-    def project(self) -> "Project":
-        from snapshot.project.project import Project
+    def find(self, check: Check) -> Found | None:
+        store = self.project.find(check.home, check.key)
+        return None if store is None else Found(check, store, store.digest(check.key))
 
-        return Project(self.config, self.lookup)
+    def policy(self, check: Check, is_same_setup: Callable[[], bool] = lambda: True) -> Policy:
+        """Without `is_same_setup`, this is the policy between two values of this run."""
+        return self.project.policy(check.place, check.key, check.node, check.settings.layers, is_same_setup)
 
-    @cached_property
-    def move_finder(self) -> "MoveFinder":
-        from snapshot.runs.moves import MoveFinder
+    def take_matching_rules(self, check: Check, value: Value) -> list[str]:
+        """Return the sources of the rules that this check is the first to match, whatever their hardware and setup."""
+        found = [rule for rule in self._idle_rules if _matches(rule, check, value)]
+        for rule in found:
+            self._idle_rules.remove(rule)
+        return [rule.layer.source for rule in found]
 
-        return MoveFinder(self.lookup, self._collected)
-
-    @cached_property
-    def held(self) -> "HeldValues":
-        from snapshot.plugin.held import HeldValues
-
-        return HeldValues(self.mode.destination)
-
-    @cached_property
-    def _code(self) -> "Code | None":
-        from snapshot.runs.code import running_code
-
-        return running_code(self.config)
-
-    def write_pending(self, values: Sequence["Pending"]) -> Path:
+    def write_pending(self, values: Sequence[Pending]) -> Path:
         """Write one test's values for one hardware."""
-        from snapshot.store.pending import write_pending
-
-        # A test may run in a forked process, whose memory is gone before the update ends.
-        if self.mode.accepting_process == os.getpid() and (path := self.held.hold(values)):
-            return path
         if self.mode.destination == self.config.pending:  # Values in any other folder never outlast this code.
             values = [replace(value, code=self._code) for value in values]
         path = write_pending(self.mode.destination, values)
@@ -91,6 +75,10 @@ class Run:
         for leftovers in folders:
             leftovers.clear(node, hardware)
 
+    @cached_property
+    def _code(self) -> Code | None:
+        return running_code(self.config)
+
     def _leftovers_of(self, file: str) -> list[Leftovers]:
         """Return a test file's pending files in the run's destination, and then in the project's pending folder."""
         if file not in self._leftovers:
@@ -99,11 +87,12 @@ class Run:
         return self._leftovers[file]
 
 
-_RUN = pytest.StashKey[Run]()
-
-
-def run_of(config: pytest.Config) -> Run:
-    if _RUN not in config.stash:
-        config.stash[_RUN] = Run(config.stash[CONFIG], config.stash[MODE], config.stash[COLLECTED])
-        config.add_cleanup(config.stash[_RUN].lookup.close)
-    return config.stash[_RUN]
+def _matches(rule: Rule, check: Check, value: Value) -> bool:
+    if not matches(rule.test, check.node) or not matches(rule.name, check.key.name):
+        return False
+    ignored = rule.layer.options.ignore
+    return any(
+        selects(rule.layer, leaf.path, leaf.kind, check.key.dtype)
+        and (not ignored or any(path_matches(pattern, leaf.path) for pattern in ignored))
+        for leaf in value.leaves
+    )

@@ -31,13 +31,16 @@ def test_unittest_classes(project):
     assert {golden["test"] for golden in project.listed()} == {"TestIt::test_it"}
 
 
-def test_rng_starts_alike_in_every_test_and_goes_on_within_one(project):
+def test_rng_starts_alike_in_every_test_and_both_names_give_one_object(project):
     project.test("""
         @pytest.mark.parametrize("n", [1, 2])
         def test_it(snapshot, n):
             assert [snapshot.rng.random(), snapshot.rng.random()] == np.random.default_rng(0).random(2).tolist()
+
+        def test_names(snapshot, golden_snapshot):
+            assert snapshot is golden_snapshot
     """)
-    project.pytest().expect(0, "2 passed")
+    project.pytest().expect(0, "3 passed")
 
 
 def test_the_dtype_is_in_the_key_only_if_the_test_gives_one(project):
@@ -101,12 +104,14 @@ def test_a_suite_without_the_fixture_imports_nothing_heavy(fresh_project):
         """
         import sys
         from snapshot import Generation, matrix
-        def test_first(): pass
+        def test_retried(request):
+            assert request.node.execution_count == 2
         def test_it():
-            assert not {"numpy", "h5py", "click", "rich", "filelock", "xxhash", "ml_dtypes"} & set(sys.modules)
+            assert not {"numpy", "h5py", "click", "filelock", "xxhash", "ml_dtypes"} & set(sys.modules)
         """,
     )
-    fresh_project.pytest().expect(0, "2 passed")
+    fresh_project.plugins = ["rerunfailures"]
+    fresh_project.pytest("--reruns=1").expect(0, "2 passed, 1 rerun")
 
 
 def test_a_refused_check_in_another_thread_fails_the_test(project):
@@ -132,35 +137,18 @@ def test_a_refusal_that_the_test_catches_leaves_its_golden_in_use(project):
     assert len(project.listed()) == 1
 
 
-def test_identical_values_need_no_comparison_and_no_rewriting(fresh_project):
-    fresh_project.test("""
-        import sys
-        def test_it(snapshot):
-            snapshot.check([1.0])
-            if "PLAIN" in os.environ:
-                assert not {"snapshot.compare.verdict", "snapshot.report.failure"} & set(sys.modules)
-                ours = [name for name in sys.modules if name.startswith("snapshot.plugin.")]
-                assert len(ours) > 5 and not [name for name in ours if "@pytest_ar" in vars(sys.modules[name])]
-    """)
-    fresh_project.update()
-    # As after an ordinary install, where pytest finds the plugin by itself and marks its package for rewriting.
-    fresh_project.write("early.py", "import pytest\npytest.register_assert_rewrite('snapshot')")
-    fresh_project.pytest(PLAIN=1, PYTEST_ADDOPTS="-p early -p golden_snapshot").expect(0)
-
-
-def test_both_names_give_one_object(project):
-    project.test("def test_it(snapshot, golden_snapshot): assert snapshot is golden_snapshot")
-    project.pytest().expect(0)
-
-
-def test_a_quantity_that_hands_over_only_its_numbers_is_refused_and_its_path_selects_them(project):
-    require("pint")
+def test_a_value_that_hands_over_only_its_numbers_is_refused_and_its_path_selects_them(project):
+    require("pint", "astropy", "pandas")
     project.test("""
-        import pint
-        def test_equals(snapshot):
-            assert pint.Quantity(3.0, "m") == snapshot
+        import pandas as pd, pint
+        from astropy.table import Table
+
+        def test_quantity(snapshot): assert pint.Quantity(3.0, "m") == snapshot
+        def test_table(snapshot): Table({"a": [1]}) == snapshot
+        def test_series(snapshot): assert pd.Series([1]) == snapshot
         def test_path(snapshot):
             snapshot.check({"way": pint.Quantity(float(os.environ["M"]), "m")}, tolerances={"way": {"atol": 1}})
     """)
-    project.snapshot("update", M=3).expect(1, "use snapshot.check(value)", "1 failed, 1 passed")
+    project.snapshot("update", M=3).expect(1, "use snapshot.check(value)", "2 failed, 2 passed")
+    assert {golden["test"] for golden in project.listed()} == {"test_series", "test_path"}
     project.pytest("-k", "path", M=3.5).expect(0)

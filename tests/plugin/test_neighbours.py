@@ -19,6 +19,22 @@ SUITE = """
         def test_add(self, snapshot):
             snapshot.check("add", name="out")
 """
+# Runs each test in a child process and reports it in the parent, as pytest-forked does.
+FORKING = """
+import os, pickle, pytest
+from _pytest.runner import runtestprotocol
+
+def pytest_runtest_protocol(item):
+    if not (child := os.fork()):
+        with open("reports", "wb") as out:
+            pickle.dump([report._to_json() for report in runtestprotocol(item, log=False)], out)
+        os._exit(0)
+    os.waitpid(child, 0)
+    with open("reports", "rb") as reports:
+        for report in pickle.load(reports):
+            item.ihook.pytest_runtest_logreport(report=pytest.TestReport._from_json(report))
+    return True
+"""
 
 
 def write_suite(project):
@@ -57,6 +73,14 @@ def test_values_that_workers_leave_pending_give_the_same_bytes(project, serial):
     project.plugins = ["xdist"]
     project.pytest("-n2", "--dist=loadgroup").expect(1, "14 values pending")
     command(project, "accept").expect(0)
+    assert project.files() == serial
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_tests_in_forked_processes_write_the_same_bytes(project, serial):
+    write_suite(project)
+    project.write("conftest.py", FORKING)
+    project.update()
     assert project.files() == serial
 
 

@@ -1,0 +1,76 @@
+"""The data of one check: what it asks for, the golden that it finds, and how it ends."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from snapshot.hardware.devices import Hardware
+from snapshot.hardware.provenance import Provenance, provenance
+from snapshot.plugin.options import Settings
+from snapshot.project.config import Rule
+from snapshot.report.failures import Message
+from snapshot.runs.outcome import Status
+from snapshot.store.model import Golden, Key, Place, Recorded
+from snapshot.store.reader import Store
+
+
+@dataclass(frozen=True)
+class Check:
+    """One call of the fixture. The value is not part of it, since that views memory which must be free to go."""
+
+    line: str  # For example tests/test_model.py:12.
+    node: str
+    key: Key
+    settings: Settings
+    hardware: Hardware
+    place: Place  # The test file and the hardware that runs it.
+    home: Place  # Where its golden is filed. That is `place`, unless one golden serves all hardware.
+    names_device: bool  # Whether the value, the test or the project says which device computed it.
+    may_be_renumbered: bool  # It has no name and follows a skipped part of its test, so its number may be another's.
+    verbosity: int  # That of pytest.
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return provenance(self.hardware)
+
+
+@dataclass(frozen=True)
+class Found:
+    """The golden that a check's key leads to. Nothing but its digest is read until `golden` is asked for."""
+
+    check: Check
+    store: Store
+    digest: str | None
+
+    @cached_property
+    def golden(self) -> Golden:
+        return self.store.golden(self.check.key)
+
+    @property
+    def owner(self) -> str:
+        return self.store.place.hardware
+
+    @property
+    def is_borrowed(self) -> bool:
+        return self.owner != self.check.home.hardware
+
+    def is_same_setup(self) -> bool:
+        return Recorded(self.store.place, self.golden).has_setup(self.check.home.hardware, self.check.provenance)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A reason to fail the test. An update excuses a missing or differing golden, but never an unusable value."""
+
+    message: Message
+    status: Status = "unusable"
+    move: tuple[str, str] | None = None  # The old and the new node id, if a rename seems to be the cause.
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Status
+    found: Found | None = None
+    problem: Problem | None = None
+    known: Mapping[Rule, bool] = field(default_factory=dict)  # The known divergences that cover it, and which showed.
+    other_setup: list[str] | None = None  # How the golden's setup differs, if it passed only by the bound for that.
