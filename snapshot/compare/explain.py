@@ -47,11 +47,6 @@ class Explained:
         return isinstance(self.difference, ArrayDifference)
 
     @property
-    def has_clue(self) -> bool:
-        """Whether its diagnosis says more than that it is noise."""
-        return self.diagnosis is not None and self.diagnosis.kind != "noise"
-
-    @property
     def clue(self) -> Diagnosis | None:
         """Its diagnosis, if that says more than that it is noise."""
         return self.diagnosis if self.diagnosis and self.diagnosis.kind != "noise" else None

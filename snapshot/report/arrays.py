@@ -38,7 +38,7 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
         if not measured.outside:  # No single element stands out.
             return
     else:
-        yield count_line(
+        yield _count_line(
             difference, measured, tolerance_text(difference.tolerance, with_figures=not measured.is_capped)
         )
         yield from evidence_lines(difference, measured)
@@ -72,15 +72,15 @@ def array_line(difference: ArrayDifference, shown: Explained, known_source: str 
     bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)
     if not difference.golden.shape and measured.worst:
         verdict = f", {'within' if difference.passed else 'outside'} {bound}" if difference.golden.is_numeric else ""
-        return worst_text(difference, measured.worst[0]) + verdict
-    line = count_line(difference, measured, bound)
+        return _worst_text(difference, measured.worst[0]) + verdict
+    line = _count_line(difference, measured, bound)
     if measured.outside and shown.departure:
         line += f", first at {index_text(difference, shown.departure.position)}"
     if measured.max_error is not None:
         line += f", by up to {measured.max_error:.3g}"
     is_labelled = measured.worst and difference.labels and difference.labels[0].at(measured.worst[0].index)
     if measured.worst and (is_labelled or measured.max_error is None):
-        line += f"; {worst_text(difference, measured.worst[0])}"
+        line += f"; {_worst_text(difference, measured.worst[0])}"
     return line
 
 
@@ -95,13 +95,13 @@ def movement_text(difference: ArrayDifference, shown: Explained) -> str:
         amount += f", {measured.not_finite:,} to or from NaN or infinity"
     if shown.pixels:
         return _pixels_text(difference, shown.pixels, amount)
-    moved = f"{elements_text(measured.differing, leaf)} {'moved' if leaf.is_numeric else 'changed'}{amount}"
+    moved = f"{_elements_text(measured.differing, leaf)} {'moved' if leaf.is_numeric else 'changed'}{amount}"
     return f"departs at {index_text(difference, shown.departure.position)}; {moved}" if shown.departure else moved
 
 
-def count_line(difference: ArrayDifference, measured: Measured, tolerance: str) -> str:
+def _count_line(difference: ArrayDifference, measured: Measured, tolerance: str) -> str:
     count = measured.outside or measured.differing
-    share = elements_text(count, difference.golden)
+    share = _elements_text(count, difference.golden)
     share += f" ({_percent(count, measured.total)})" if measured.total > 1 else ""
     if not measured.outside:
         verb = "moved within" if difference.passed else "moved, and together fail"
@@ -111,7 +111,7 @@ def count_line(difference: ArrayDifference, measured: Measured, tolerance: str) 
     return f"{share} {'is' if count == 1 else 'are'} outside {tolerance}"
 
 
-def elements_text(count: int, leaf: Leaf) -> str:
+def _elements_text(count: int, leaf: Leaf) -> str:
     """Name some of a leaf's elements, like "3 of 8 elements"."""
     if (total := math.prod(leaf.shape)) > 1:
         return f"{count:,} of {total:,} elements"
@@ -201,7 +201,7 @@ def _element_table(
     return table([column for column in columns if any(column[1:])])
 
 
-def worst_text(difference: ArrayDifference, element: Element) -> str:
+def _worst_text(difference: ArrayDifference, element: Element) -> str:
     """Return one row of the table as words, like 'at [0] (fruit "fig") the golden has 0, the actual null'."""
     was = difference.labels[0] if difference.labels else None
     labels = ", ".join(f"{name} {text[:_TEXT_SHOWN]}" for name, text in (was.at(element.index) if was else {}).items())

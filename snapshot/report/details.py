@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from snapshot.compare.differences import ArrayDifference, StructureDifference, TextDifference
+from snapshot.compare.differences import StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
 from snapshot.report.alike import ends_and_middle, grouped, likeness
-from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text
+from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text, source_of
 from snapshot.text import counted, first_few, quoted, visible
 from snapshot.values.steps import Step, split_step, step_of, steps_of
 from snapshot.values.tree import Node, Value, nodes_of
@@ -36,7 +36,7 @@ def leaves_lines(leaves: Sequence[Explained], inputs: Mapping[str, Value], verbo
         if leaf.diagnosis and (leaf.clue or not others.has_clue):  # Beside another leaf's clue, "noise" would mislead.
             rest.append(f"looks like: {diagnosis_text(leaf.diagnosis)}")
         yield from (f"{name}: {first}", *indented(rest)) if (name := _name_of(leaf)) else (first, *rest)
-        source = leaf.difference.tolerance.source if isinstance(leaf.difference, ArrayDifference) else source
+        source = source_of(leaf) or source
     yield from others.lines(("leaf", "leaves"), known_source=source)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from snapshot.report.alike import grouped
 from snapshot.report.details import indented
 from snapshot.report.finding import Finding
-from snapshot.report.leaves import leaf_line
+from snapshot.report.leaves import leaf_line, source_of
 from snapshot.store.model import Key
 from snapshot.text import command_line, counted, quoted, visible
 from snapshot.values.tree import Value
@@ -114,8 +114,9 @@ def differs(
         return heading.message(words, owner)
     if not finding.steps and finding.origin_text:
         words += f", first at {finding.origin_text}"
-    # The heading names the origin, so the summary need not.
-    summary = leaf_line(finding.origin) if finding.origin is finding.failures[0] else finding.headline
+    # The first line is long already, so the summary repeats neither the origin nor the tolerance.
+    first = finding.failures[0]
+    summary = leaf_line(first, source_of(first)) if first is finding.origin else finding.headline
     lines = [*finding.lines(inputs, heading.verbosity, in_test=True), *notes]
     has_more = heading.verbosity < 2 and len(finding.failures) > 1
     message = heading.message(words, (heading.line, finding.likeness), lines)

@@ -57,6 +57,11 @@ def leaf_line(shown: Explained, known_source: str = "") -> str:
     return line + (f"; looks like: {diagnosis_text(shown.clue)}" if shown.clue else "")
 
 
+def source_of(shown: Explained) -> str:
+    """Return where a leaf's tolerance comes from, if it is an array."""
+    return shown.difference.tolerance.source if isinstance(shown.difference, ArrayDifference) else ""
+
+
 def path_text(path: str) -> str:
     """Return a leaf's path, spelled as in a rule's `path`."""
     path = plain_path(path)

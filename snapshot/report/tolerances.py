@@ -8,8 +8,7 @@ from snapshot.compare.differences import LARGEST_MARGIN, RMS_MARGIN, ArrayDiffer
 from snapshot.compare.measure import Measured, rounded_up
 from snapshot.compare.options import Options
 from snapshot.compare.parts import Part
-from snapshot.compare.tolerance import ANY_ERROR, WHOLE, Calibrated, Tolerance
-from snapshot.store.model import Golden
+from snapshot.compare.tolerance import ANY_ERROR, Calibrated, Tolerance
 from snapshot.text import counted, visible
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import Deviation, statistics_of
@@ -25,7 +24,7 @@ def tolerance_text(tolerance: Tolerance, *, with_figures: bool = True) -> str:
     bounds = [f"{name}={bound:.3g}" for name, bound in given.items() if bound and bound != ANY_ERROR]
     if tolerance.ulps is not None:
         bounds.append(f"ulps={tolerance.ulps}")
-    if tolerance.source == WHOLE:
+    if tolerance.is_for_ids:
         bounds = []
     words = bounds or ["exact=True" if tolerance.exact else "a tolerance of 0"]
     if tolerance.up_to:
@@ -185,8 +184,3 @@ def times_text(ratio: float) -> str:
 def options_text(options: Options) -> str:
     """Return the options as they are typed in a call."""
     return ", ".join(f"{name}={given!r}".removesuffix(".0") for name, given in options.given().items())
-
-
-def recorded_options_text(golden: Golden) -> str:
-    """Return the options of the call and the markers that a golden was recorded with."""
-    return ", ".join(f"{name}={given!r}" for layer in golden.options for name, given in layer.items())

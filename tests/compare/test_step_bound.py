@@ -7,7 +7,7 @@ import pytest
 from snapshot.compare.explain import explain
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
-from snapshot.report.traces import TraceWords
+from snapshot.report.details import Steps
 from snapshot.values.statistics import statistics_of
 from snapshot.values.steps import Step, placed, trace_of
 from support.values import value
@@ -26,7 +26,7 @@ def trace(array, precision=""):
 def failure(golden, actual, precision=""):
     was = trace(golden, precision)
     failures = compare(was, trace(actual), Policy()).failures
-    return "\n".join(TraceWords(was, explain(failures)).first_lines()) if failures else None
+    return "\n".join(Steps(was, explain(failures)).first_lines({})) if failures else None
 
 
 @pytest.mark.parametrize(("dtype", "passes", "fails"), [*((half, 0.7, 1.2) for half in HALVES), (np.float32, 55, 75)])

@@ -6,7 +6,7 @@ import pytest
 
 from snapshot import Generation
 from snapshot.compare.suspicious import suspicions
-from snapshot.report.differences import suspicion_text
+from snapshot.report.leaves import suspicion_text
 from snapshot.values.flatten import Raised
 from support.values import stored, value
 

@@ -10,7 +10,7 @@ from snapshot import SnapshotError
 from snapshot.compare.explain import explain
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
-from snapshot.report.new_labels import new_labels_lines
+from snapshot.report.details import new_labels_text
 from snapshot.store.reader import Store
 from support.optional import require
 from support.values import passes, report, stored, value
@@ -158,5 +158,5 @@ def test_goldens_of_format_1_pass_or_say_what_they_lack(test, said, monkeypatch)
         (golden,) = (one.value for one in store.goldens() if one.key.test == test)
         same, changed = (compare(golden, value(obj), Policy()) for obj in checked)
         assert (same.passed, changed.passed) == (said is None, False)
-        assert new_labels_lines(explain(same.failures)) == ([said] if said else [])
-        assert said is None or new_labels_lines(explain(changed.failures))[0].startswith("the numbers differ too")
+        assert new_labels_text(explain(same.failures)) == (said or "")
+        assert said is None or new_labels_text(explain(changed.failures)).startswith("the numbers differ too")

@@ -10,7 +10,7 @@ from snapshot.compare.explain import explain
 from snapshot.compare.options import Layer, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
-from snapshot.report.differences import differences_lines
+from snapshot.report.details import leaves_lines
 from snapshot.store.files import saving
 from snapshot.store.model import Golden, Key, Place, with_fresh_statistics
 from snapshot.store.reader import Store
@@ -55,8 +55,8 @@ def passes(was, now, **options):
 
 
 def report(was, now, **options):
-    """The text of the failure; empty for a pass."""
-    return "\n".join(differences_lines(explain(verdict(was, now, **options).failures)))
+    """What a failure says of the leaves that fail; empty for a pass."""
+    return "\n".join(leaves_lines(explain(verdict(was, now, **options).failures), {}, 0))
 
 
 def without_directory(data):

@@ -138,7 +138,7 @@ def test_tap_returns_the_golden_in_the_same_types(project):
             assert repr(given) == repr(tree(int(os.environ.get("K", 1))))
     """)
     project.update()
-    result = project.pytest(K=5).expect(1, "first differs at <tree#1@>, step 1 of 1", "more in this step")
+    result = project.pytest(K=5).expect(1, "first differs at <tree#1@>, step 1 of 1", "record.x: the only element")
     assert "AssertionError" not in result.output
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from snapshot import load
 from snapshot.compare.explain import explain
-from snapshot.report.new_labels import new_labels_lines
+from snapshot.report.details import new_labels_text
 from snapshot.store.listing import value_lines
 from support.optional import require
 from support.values import passes, report, stored, value, verdict
@@ -25,7 +25,7 @@ RECORDS = """
 
 
 def summed_up(was, now, **options):
-    return new_labels_lines(explain(verdict(was, now, **options).failures))
+    return new_labels_text(explain(verdict(was, now, **options).failures))
 
 
 def test_a_failure_and_a_listing_name_the_class_and_the_field():
@@ -59,22 +59,22 @@ def test_many_named_tuples_of_numbers_are_one_table():
     ],
 )
 def test_a_golden_without_names_or_a_class_fails_and_says_whether_the_numbers_match(old, made, lacks):
-    assert summed_up(old, made(np.nextafter(1, 2))) == [f"the numbers match; the golden lacks {lacks}"]
-    assert summed_up(old, made(1.5)) == [f"the numbers differ too; the golden lacks {lacks}"]
+    assert summed_up(old, made(np.nextafter(1, 2))) == f"the numbers match; the golden lacks {lacks}"
+    assert summed_up(old, made(1.5)) == f"the numbers differ too; the golden lacks {lacks}"
 
 
 def test_numbers_that_are_gone_are_not_said_to_match():
     for old, new in (({"value": 1, "more": 2}, Ok(1)), ((1.0, 2.0, 3.0), Fit(1.0, 2.0)), ((1, "a", 3), Fit(1, "a"))):
-        assert summed_up(old, new)[0].startswith("not all of the numbers could be compared")
-    assert summed_up(Ok(1), Ok(2)) == summed_up(Ok(1), {"value": 1}) == []
+        assert summed_up(old, new).startswith("not all of the numbers could be compared")
+    assert summed_up(Ok(1), Ok(2)) == summed_up(Ok(1), {"value": 1}) == ""
 
 
 def test_a_dense_golden_is_compared_with_a_sparse_array():
     require("scipy")
     from scipy.sparse import csr_array
 
-    assert summed_up(np.eye(2), csr_array(np.eye(2))) == ["the numbers match; the golden lacks @indices"]
-    assert summed_up(np.eye(2), csr_array(np.eye(2)[::-1]))[0].startswith("the numbers differ too")
+    assert summed_up(np.eye(2), csr_array(np.eye(2))) == "the numbers match; the golden lacks @indices"
+    assert summed_up(np.eye(2), csr_array(np.eye(2)[::-1])).startswith("the numbers differ too")
 
 
 def test_they_are_loaded_exported_and_imported_as_mappings(project):

@@ -69,7 +69,7 @@ def _palette(stops: tuple[str, ...]) -> bytes:
 _PALETTES = {name: _palette(stops) for name, stops in RAMPS.items()}
 
 
-def address_of(pixels: Array, ramp: str | None = None) -> str:
+def _address_of(pixels: Array, ramp: str | None = None) -> str:
     image, out = Image.fromarray(pixels.astype(np.uint8)), io.BytesIO()
     if ramp:
         image.putpalette(_PALETTES[ramp])
@@ -77,17 +77,17 @@ def address_of(pixels: Array, ramp: str | None = None) -> str:
     return f"data:image/png;base64,{base64.b64encode(out.getvalue()).decode()}"
 
 
-def shades_of(cells: Array, low: float, high: float) -> Array:
+def _shades_of(cells: Array, low: float, high: float) -> Array:
     return np.where(np.isfinite(cells), np.round(shares(cells, low, high) * (SHADES - 1)), SHADES)
 
 
-def error_panel(errors: Array, behind: Array | None = None) -> Panel:
+def _error_panel(errors: Array, behind: Array | None = None) -> Panel:
     """Colour every error, however small. Elsewhere, show `behind` dimly, which runs from 0 to 1."""
     worst = float(errors[np.isfinite(errors)].max(initial=0))
     unchanged = GREYS if behind is None else GREYS + np.fmax(behind, 0) * 63
-    shades = np.where(errors == 0, unchanged, shades_of(errors, 0, worst))
+    shades = np.where(errors == 0, unchanged, _shades_of(errors, 0, worst))
     scale = Scale("error", ("above 0", *labels_for([worst]))) if worst else Scale("", ("only NaN or infinity",))
-    return Panel("difference", address_of(shades, "error"), scale)
+    return Panel("difference", _address_of(shades, "error"), scale)
 
 
 _ROWS, _COLUMNS = 64, 96
@@ -120,10 +120,10 @@ def heatmap_figure(subject: Subject) -> Panels:
         shown = np.flatnonzero(weights == largest[cell])
         cells[:, cell[shown]] = [side[shown] for side in sides]
     low, high, scale = _colour_range(cells, leaf)
-    maps = shades_of(cells, low, high).reshape(-1, height, width)
-    panels = [Panel(name, address_of(one, "value"), scale) for name, one in zip(subject.sides, maps, strict=True)]
+    maps = _shades_of(cells, low, high).reshape(-1, height, width)
+    panels = [Panel(name, _address_of(one, "value"), scale) for name, one in zip(subject.sides, maps, strict=True)]
     if subject.difference:
-        panels.append(error_panel(largest.reshape(height, width)))
+        panels.append(_error_panel(largest.reshape(height, width)))
     note = f"as {rows:,} rows of {columns:,}" if sum(size > 1 for size in leaf.shape) > 2 else ""
     aspect = min(max(columns / rows, 1.0), 5.0 if rows == 1 else 2.0)
     return Panels(subject.place, leaf.shape, note, aspect, tuple(panels), bars=_bars(counts.reshape(-1, 2)))
@@ -185,7 +185,7 @@ def picture_figures(subject: Subject, picture: Picture) -> Iterator[Panels]:
         tones = [shares(side, low, high) for side in sides]
         panels = [Panel(name, _address(side, one)) for name, side, one in zip(subject.sides, sides, tones, strict=True)]
         if errors is not None:
-            panels.append(error_panel(errors, tones[0][:3].mean(axis=0)))
+            panels.append(_error_panel(errors, tones[0][:3].mean(axis=0)))
         aspect = picture.width / picture.height
         yield Panels(
             subject.place, subject.leaf.shape, ", ".join(notes), aspect, tuple(panels), True, picture.width < 300
@@ -246,4 +246,4 @@ def _address(numbers: Array, tones: Array) -> str:
     if (broken := ~np.isfinite(numbers).all(axis=0)).any():
         pixels = pixels.repeat(3, axis=0) if len(pixels) == 1 else pixels
         pixels[:, broken] = np.array([*NOT_FINITE, 255])[: len(pixels), None]
-    return address_of(pixels[0] if len(pixels) == 1 else np.stack(list(pixels), axis=-1))
+    return _address_of(pixels[0] if len(pixels) == 1 else np.stack(list(pixels), axis=-1))

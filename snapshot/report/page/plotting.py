@@ -29,13 +29,13 @@ class Subject(NamedTuple):
         """Yield each block's positions, its numbers on each side, and how they differ."""
         if self.difference:
             for start, golden, actual, judged in self.difference.pair.blocks():
-                yield np.arange(start, start + golden.size), [real(golden), real(actual)], judged
+                yield np.arange(start, start + golden.size), [_real(golden), _real(actual)], judged
         else:
             for number, block in enumerate(self.leaf.numbers()):
-                yield number * BLOCK + np.arange(block.size), [real(block)], None
+                yield number * BLOCK + np.arange(block.size), [_real(block)], None
 
 
-def real(block: Array) -> Array:
+def _real(block: Array) -> Array:
     """Return a block as float64. Complex numbers become magnitudes."""
     return (np.abs(block) if block.dtype.kind == "c" else block).astype(np.float64)
 

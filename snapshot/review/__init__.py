@@ -1,1 +1,0 @@
-"""`snapshot diff` and `snapshot review`: show how two sets of goldens differ."""
