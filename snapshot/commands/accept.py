@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from snapshot.accept.acceptance import Acceptance
 from snapshot.accept.artifacts import values_in
 from snapshot.accept.settle import Choices, settle
 from snapshot.commands.options import find_config, selection_options
@@ -57,17 +56,3 @@ def _verified(values: list[Pending]) -> list[Pending]:
             for _ in leaf.source.blocks():
                 pass
     return values
-
-
-def is_nothing_pending(project: Project) -> bool:
-    """Return whether the pending folder is empty. If it is, also tell the user."""
-    if is_empty := not pending_files(project.config.pending):
-        say("nothing is pending")
-    return is_empty
-
-
-def say_acceptance(result: Acceptance) -> int:
-    """Print what was accepted and what was not, and return the exit code."""
-    say(*result.lines())
-    warn(*result.problems())
-    return result.exit_code

@@ -76,12 +76,6 @@ class _Plan:
     pending: list[Pending] = field(default_factory=list)  # All pending values under the old or the new name.
 
     @property
-    def dtypes(self) -> set[str]:
-        return {key.dtype for source in self.sources for key in source.keys} | {
-            value.golden.key.dtype for value in self.moved_pending
-        }
-
-    @property
     def moved_pending(self) -> list[Pending]:
         rename = self.rename
         return [value for value in self.pending if rename.file(value.place.file) and rename.test(value.golden.key.test)]
@@ -139,9 +133,10 @@ def _reading_with_goldens(config: Config, typed: _Rename) -> FiledId | None:
     for reading in filed_ids(typed.old_test):
         trial = replace(typed, old_test=reading.test, is_exact=bool(parameter_words(typed.old_test)))
         plan = _plan(config, trial)
-        if plan.sources or plan.moved_pending:
+        keys = [key for source in plan.sources for key in source.keys] + [one.golden.key for one in plan.moved_pending]
+        if keys:
             # In an id like test_p[long-float32], prefer to leave out the word that is the goldens' own dtype.
-            found[reading.dtype not in (None, *plan.dtypes), len(reading.left_out)].append(reading)
+            found[reading.dtype not in (None, *(key.dtype for key in keys)), len(reading.left_out)].append(reading)
     if not found:
         return None
     _only_id(typed.old_test, best := found[min(found)])

@@ -13,13 +13,16 @@ from support.repository import commit, start
 from support.scratch import Scratch
 from support.values import golden, store_bytes
 
+# git starts a new Python for each call of a driver, so the quick suite has only one case of each behaviour.
+WITH_AND_WITHOUT_LFS = [pytest.param(False, id="git"), pytest.param(True, id="lfs", marks=pytest.mark.slow)]
+
 
 def initialised(project, **options):
     command(start(project, **options), "init").expect(0)
     return project
 
 
-@pytest.mark.parametrize("lfs", [False, True], ids=["git", "lfs"])
+@pytest.mark.parametrize("lfs", WITH_AND_WITHOUT_LFS)
 def test_diff_and_log_show_numbers_that_the_listing_is_too_short_for(project, lfs):
     numbers = np.arange(200.0)
     record(initialised(project, lfs=lfs), {"logits": numbers})
@@ -37,7 +40,14 @@ def test_diff_and_log_show_numbers_that_the_listing_is_too_short_for(project, lf
 
 
 @pytest.mark.parametrize(
-    ("action", "lfs"), [("merge", False), ("merge", True), ("rebase", False), ("cherry-pick", True)]
+    ("action", "lfs"),
+    [
+        ("merge", True),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [("merge", False), ("rebase", False), ("cherry-pick", True)]
+        ),
+    ],
 )
 def test_neighbouring_goldens_merge_cleanly(project, action, lfs):
     base = {"a": 1, "b": 1, "c": 1}
@@ -56,7 +66,7 @@ def test_a_store_that_both_sides_add_merges_cleanly(project):
     assert_settled(project)
 
 
-@pytest.mark.parametrize("lfs", [False, True], ids=["git", "lfs"])
+@pytest.mark.parametrize("lfs", WITH_AND_WITHOUT_LFS)
 def test_a_real_conflict_names_the_golden_and_keeps_both_sides(project, lfs):
     diverge(initialised(project, lfs=lfs), {"a": 1, "b": 1}, {"a": 22, "b": 1}, {"a": 33, "b": 3})
     result = project.git("merge", "other").expect(1, "conflict: test_it.py::test_it a on", "snapshot resolve --ours")
@@ -110,6 +120,7 @@ def test_a_subfolder_crlf_a_bare_path_and_modules_in_the_checkout_are_no_obstacl
     command(project, "verify").expect(0)
 
 
+@pytest.mark.slow
 def test_a_clone_that_has_only_pointers_fetches_the_sides_and_merges_them_whole(project, tmp_path):
     diverge(initialised(project, lfs=True), {"a": 1, "b": 1}, {"a": 2, "b": 1}, {"a": 1, "b": 2})
     project.git("clone", "-q", project.root.as_uri(), tmp_path / "clone").expect(0)

@@ -126,6 +126,7 @@ def test_the_workflow_installs_what_the_project_declares_and_passes_actionlint(t
     assert 'path: "my #1 project/goldens-pending/"' in code
 
 
+@pytest.mark.slow
 def test_the_steps_of_the_workflow_do_their_work(project, tmp_path):
     require("yaml")
     import yaml

@@ -160,16 +160,21 @@ LOOPS = {
 }
 
 
-@pytest.mark.parametrize("kind", LOOPS)
-def test_a_loop_that_made_five_checks_makes_one(project, kind):
-    """The command works from the folder of the run, and removes nothing else."""
-    decorator, parameters, options = LOOPS[kind]
+def test_a_loop_that_made_five_checks_makes_one(project):
+    """The command of each failure works from the folder of the run, and removes nothing else."""
     project.write("conftest.py", "import sys\nsys.modules.update(torch=None, jax=None, tensorflow=None)")
-    project.test(LOOP.format(decorator=decorator, parameters=parameters, options=options), "my tests/test_it.py")
+    files = {f"test_{re.sub('[^a-z]', '_', kind)}.py": loop for kind, loop in LOOPS.items()}
+    for file, (decorator, parameters, options) in files.items():
+        project.test(LOOP.format(decorator=decorator, parameters=parameters, options=options), f"my tests/{file}")
     project.update(OLD=1)
     project.configure('[[tool.snapshot.known]]\nname = "known"\nreason = "it differs"')
-    result = project.pytest(cwd="my tests").expect(1, "passed without using 4 goldens")
-    assert [name for name, _ in follow_advice(project, result, cwd="my tests")] == [f"step {n}" for n in range(1, 5)]
+    result = project.pytest(cwd="my tests").expect(1, f"passed without using {4 * len(files)} goldens")
+    for file in files:
+        before = recorded(project)
+        command = re.search(rf"gone on purpose: snapshot (prune --yes --hardware \S+ {file}\S*)$", result.output, re.M)
+        project.snapshot(*shlex.split(command[1]), cwd="my tests").expect(0)
+        deleted = sorted((key[0], key[2]) for key in before.keys() - recorded(project).keys())
+        assert deleted == [(f"my tests/{file}", f"step {n}") for n in range(1, 5)]
     project.pytest().expect(0)
 
 
@@ -195,6 +200,7 @@ def test_a_check_that_one_case_files_under_the_dtype_of_another(project, dtypes)
     assert reported(project.pytest().expect(0)) == []
     if len(dtypes) == 1:
         project.pytest("-k", "float32").expect(0)
+        project.snapshot("prune", "--yes", "--hardware=*", "test_it.py::test_it[float32]").expect(0, "no unused")
     result = project.pytest(DROP=1).expect(1)
     assert [name for name, _ in follow_advice(project, result, DROP=1)] == ["master"] * len(dtypes)
 

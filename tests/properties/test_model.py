@@ -181,7 +181,7 @@ def number_of(golden):
     return golden.value.leaves[0].array().item()
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_random_history_agrees_with_the_model(tmp_path, seed):
     history = History(Forked(tmp_path / "project"), seed)
     actions = [

@@ -77,6 +77,7 @@ def test_unused_goldens_are_listed_and_deleted_only_with_yes(project, stale):
         f"  test_it.py::TestGone::test_add out on {NEAR}, {FAR}: no such test was found here",
         f"`snapshot prune --yes --hardware {NEAR} --hardware {FAR}`",
         f"test_it.py::test_sizes[2] out on {HERE}: its parameter is gone",
+        f"test_it.py::TestOps::test_add out [float16] on {HERE}: its parameter is gone",
         f"test_it.py::test_kept old on {HERE}: its test passed without using it",
         f"{len(stale)} unused goldens: add --yes",
     )
