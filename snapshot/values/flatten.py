@@ -83,6 +83,8 @@ def flatten(obj: object, is_ignored: IsIgnored | None = None) -> tuple[Value, st
 def flatten_step(obj: object, is_ignored: IsIgnored | None, role: Role) -> Flattened:
     """Flatten a step of a trace, and return the way to rebuild it too. It may be ignored as a whole, at the path ""."""
     is_left_out = is_ignored and is_ignored("")
+    if type(obj) is np.ndarray and kind_of(obj.dtype) and not obj.dtype.metadata and not is_left_out:
+        return Flattened(*flatten(obj), {"": Origin(obj, "", {})})
     collector = _Collector(is_ignored, role)
     if role != "result":
         collector.note_origin(obj, "")
