@@ -1,18 +1,17 @@
-"""The package's `load`."""
+"""`snapshot.load`, which returns a golden outside a test."""
 
-from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
 from snapshot.errors import OptionError
 from snapshot.files.plain import plain
-from snapshot.git.repository import CommitLookup
+from snapshot.git.repository import ProjectAtCommit
 from snapshot.hardware.devices import Device
 from snapshot.hardware.ids import parse_id
 from snapshot.project.config import Config, load_config
-from snapshot.project.lookup import Lookup
 from snapshot.project.node_ids import axis_value, filed_ids, is_under, parameter_words, paths_meant, split_node
+from snapshot.project.project import Project
 from snapshot.project.roots import find_root
 from snapshot.store.listing import title
 from snapshot.store.model import Key, Place
@@ -36,16 +35,16 @@ def load(
     `rev` is a git revision, and `root` a folder of the project, by default the current one.
     """
     config = load_config(find_root(Path(root or ".").resolve()))
-    with closing(Lookup(config) if rev is None else CommitLookup(config, rev)) as lookup:
+    with Project(config) if rev is None else ProjectAtCommit(config, rev) as project:
         given, node = split_node(test)
         files = paths_meant(given, config.root)
         tried = [files[config.root]] if root and config.root in files else files.values()
-        if not (file := next(filter(lookup.recorded_hardware, tried), None)):
+        if not (file := next(filter(project.recorded_hardware, tried), None)):
             raise OptionError(f"{given} has no goldens in {config.root}; give a node id like tests/test_a.py::test_b")
-        key, device = _key(lookup, file, node, name, "" if dtype is None else dtype_name(dtype))
+        key, device = _key(project, file, node, name, "" if dtype is None else dtype_name(dtype))
         place = Place(file, running_hardware(config, device) if hardware is None else parse_id(hardware))
-        if not (store := lookup.find(place, key)):
-            owners = ", ".join(lookup.owners(file, key))
+        if not (store := project.find(place, key)):
+            owners = ", ".join(project.owners(file, key))
             raise OptionError(f"{title(key)} has no golden for {place.hardware}; give as hardware one of {owners}")
         return plain(nodes_of(store.golden(key).value.leaves)[""])
 
@@ -56,11 +55,11 @@ def running_hardware(config: Config, device: Device | None = None) -> str:
     return machine.id_for(device) or cast(Device, machine.device(device)).kind
 
 
-def _key(lookup: Lookup, file: str, node: str, name: str | None, dtype: str) -> tuple[Key, Device | None]:
+def _key(project: Project, file: str, node: str, name: str | None, dtype: str) -> tuple[Key, Device | None]:
     """Return the one key that fits, and the device that the node id names, if it names one."""
     dtypes: dict[Key, set[str]] = {}  # As `snapshot list` shows them.
-    for hardware in lookup.recorded_hardware(file):
-        with lookup.open(Place(file, hardware)) as store:
+    for hardware in project.recorded_hardware(file):
+        with project.open(Place(file, hardware)) as store:
             for key in store.keys():  # noqa: SIM118
                 dtypes.setdefault(key, set()).add(key.dtype or (store.golden(key).dtype if dtype else ""))
     of_test, device = [key for key in dtypes if not node or is_under(key.test, node)], None

@@ -11,7 +11,7 @@ from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS
 from snapshot.values.stored_form import kind_of
 from snapshot.values.tree import MAX_DEPTH, Value, leaf_of, value_of
 
-LARGEST_EXACT = 2**53  # Beyond this, a float64 does not tell an integer from its neighbours.
+_LARGEST_EXACT = 2**53  # Beyond this, a float64 does not tell an integer from its neighbours.
 
 
 def with_float_lists(parsed: object) -> object:
@@ -29,7 +29,7 @@ def with_float_lists(parsed: object) -> object:
         types = set(map(type, chain.from_iterable(rows)))
         if not types <= {int, float}:
             waiting += obj
-        elif len(types) > 1 and all(type(one) is float or abs(one) <= LARGEST_EXACT for row in rows for one in row):
+        elif len(types) > 1 and all(type(one) is float or abs(one) <= _LARGEST_EXACT for row in rows for one in row):
             for row in rows:
                 row[:] = map(float, row)
     return parsed
@@ -53,7 +53,7 @@ def in_floats_of(other: Value, written: Value) -> Value:
     for at, leaf in enumerate(leaves):
         if leaf.kind in ("int64", "float64") and (kind := kinds.get(leaf.path, leaf.kind)) != leaf.kind:
             numbers = array_of(leaf)
-            if leaf.kind == "int64" and np.any((numbers > LARGEST_EXACT) | (numbers < -LARGEST_EXACT)):
+            if leaf.kind == "int64" and np.any((numbers > _LARGEST_EXACT) | (numbers < -_LARGEST_EXACT)):
                 continue
             with np.errstate(all="ignore"):
                 floats = numbers.astype(dtype_of(kind))

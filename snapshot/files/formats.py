@@ -22,7 +22,7 @@ class Format(NamedTuple):
 FORMATS = {
     ".npy": Format(readers.read_npy, writers.write_npy),
     ".npz": Format(readers.read_npz, writers.write_npz),
-    ".safetensors": Format(readers.read_tensors, writers.write_safetensors),
+    ".safetensors": Format(readers.read_safetensors, writers.write_safetensors),
     ".json": Format(readers.read_json, writers.write_json),
     ".csv": Format(tables.read_csv, writers.write_csv),
     ".png": Format(readers.read_png, writers.write_png),
@@ -46,7 +46,7 @@ def read_value(path: Path) -> Value:
     """Return what a file holds. A checkpoint stays on disk, and is read a block at a time."""
     if path.suffix.lower() == ".safetensors":
         with reading(path):
-            return readers.value_on_disk(path)
+            return readers.safetensors_on_disk(path)
     obj = read_file(path)
     with _explained(f"cannot read {path}"):
         return flatten(obj)[0]

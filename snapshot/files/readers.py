@@ -15,7 +15,6 @@ from typing import IO, Any
 import h5py
 import ml_dtypes
 import numpy as np
-from xxhash import xxh3_128
 
 from snapshot.errors import SnapshotError
 from snapshot.files.floats import with_float_lists
@@ -23,20 +22,29 @@ from snapshot.values.adapters.datasets import with_hdf5_attrs
 from snapshot.values.flatten import convert, flatten
 from snapshot.values.paths import key_path
 from snapshot.values.stored_form import BYTE, Array, to_stored_form
-from snapshot.values.tree import BLOCK, MAX_BYTES, Leaf, Value, value_of
+from snapshot.values.tree import BLOCK, MAX_BYTES, Leaf, Value, digest_of, value_of
 
 # These cards of a FITS header say how the data is laid out, or hold no value.
 _FITS_LAYOUT = re.compile(r"SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|[PG]COUNT|BSCALE|BZERO|CHECKSUM|DATASUM|")
-
-
-def check_size(nbytes: int) -> None:
-    if nbytes > MAX_BYTES:
-        raise ValueError(f"it describes {nbytes / 2**30:,.1f} GiB of data, and a value may have {MAX_BYTES >> 30}")
+_SAFETENSORS_DTYPES: dict[str, Any] = {
+    **{f"{letter}{8 * size}": f"<{letter.lower()}{size}" for letter in "IU" for size in (1, 2, 4, 8)},
+    "BOOL": "?",
+    "F16": "<f2",
+    "F32": "<f4",
+    "F64": "<f8",
+    "C64": "<c8",
+    "BF16": ml_dtypes.bfloat16,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E5M2": ml_dtypes.float8_e5m2,
+    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
+    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+}
 
 
 def read_npy(path: Path) -> Array:
     with path.open("rb") as stream:
-        check_size(_claimed_bytes(stream, path.stat().st_size))
+        _check_size(_claimed_bytes(stream, path.stat().st_size))
         stream.seek(0)
         array: Array = np.lib.format.read_array(stream, allow_pickle=False)
         if stream.read(1):
@@ -46,33 +54,13 @@ def read_npy(path: Path) -> Array:
 
 def read_npz(path: Path) -> dict[str, Array]:
     with zipfile.ZipFile(path) as archive:
-        check_size(sum(_claimed_bytes(archive.open(one), one.file_size) for one in archive.infolist()))
+        _check_size(sum(_claimed_bytes(archive.open(one), one.file_size) for one in archive.infolist()))
     with np.load(path, allow_pickle=False) as arrays:
         return _unique([(name, arrays[name]) for name in arrays.files])
 
 
-def _claimed_bytes(stream: IO[bytes], size: int) -> int:
-    """Return the size that the header of an .npy gives, before any memory is set aside for it."""
-    npy: Any = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(stream)
-    if dtype.hasobject:
-        raise ValueError("it holds Python objects, which only pickle can read; save arrays of numbers or text")
-    claimed: int = math.prod(shape) * dtype.itemsize
-    check_size(claimed)
-    if claimed > size - stream.tell():
-        raise ValueError(f"it is cut short: its header describes {claimed:,} bytes of data")
-    return claimed
-
-
 def read_json(path: Path) -> object:
     return with_float_lists(json.loads(path.read_bytes(), object_pairs_hook=_unique))
-
-
-def _unique(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(items)) < len(items):
-        raise ValueError(f"it has the key {Counter(key for key, _ in items).most_common(1)[0][0]!r} twice")
-    return found
 
 
 def read_yaml(path: Path) -> object:
@@ -108,7 +96,7 @@ def read_hdf5(path: Path) -> object:
     def contents(node: Any) -> object:
         if isinstance(node, h5py.Dataset):
             sizes.append(node.nbytes)
-            check_size(sum(sizes))
+            _check_size(sum(sizes))
             return convert(node)
         return with_hdf5_attrs(node, [(name, contents(node[name])) for name in node])
 
@@ -124,37 +112,56 @@ def read_fits(path: Path) -> object:
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "File may have been truncated|Error validating header")
         with fits.open(path, memmap=False) as file:
-            check_size(sum(unit.size for unit in file))
+            _check_size(sum(unit.size for unit in file))
             for unit in file:
                 header: dict[str, list[object]] = {}  # A card may be repeated, as COMMENT is.
                 for name, given in unit.header.items():
                     if not _FITS_LAYOUT.fullmatch(name):
                         header.setdefault(name, []).append(given)
-                data = (
-                    unit.data if unit.is_image or unit.data is None else import_module("astropy.table").Table(unit.data)
-                )
+                is_table = not unit.is_image and unit.data is not None
+                data = import_module("astropy.table").Table(unit.data) if is_table else unit.data
                 cards = {name: given if given[1:] else given[0] for name, given in header.items()}
                 units.append({"header": cards, "data": data} if cards else data)
     return units if units[1:] else units[0]
 
 
-# The library checks the header and gives the layout. The bytes are read here, as a store's are, because the library has
-# no numpy dtype for 8-bit floats, and reads only whole tensors.
+def read_safetensors(path: Path) -> dict[str, Array]:
+    tensors = _tensors_in(path)
+    _check_size(sum(tensor.nbytes for tensor in tensors.values()))
+    return {name: tensor.array() for name, tensor in tensors.items()}
 
-_DTYPES: dict[str, Any] = {
-    **{f"{letter}{8 * size}": f"<{letter.lower()}{size}" for letter in "IU" for size in (1, 2, 4, 8)},
-    "BOOL": "?",
-    "F16": "<f2",
-    "F32": "<f4",
-    "F64": "<f8",
-    "C64": "<c8",
-    "BF16": ml_dtypes.bfloat16,
-    "F8_E4M3": ml_dtypes.float8_e4m3fn,
-    "F8_E5M2": ml_dtypes.float8_e5m2,
-    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
-    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
-}
+
+def safetensors_on_disk(path: Path) -> Value:
+    """Return what flattening `read_safetensors` would give, without holding any tensor in memory."""
+    tensors = _tensors_in(path)
+    root, *children = flatten(dict.fromkeys(tensors))[0].leaves
+    by_path = {key_path("", name): tensor for name, tensor in tensors.items()}
+    return value_of([root, *(by_path[child.path].leaf(child.path) for child in children)])
+
+
+def _check_size(nbytes: int) -> None:
+    if nbytes > MAX_BYTES:
+        raise ValueError(f"it describes {nbytes / 2**30:,.1f} GiB of data, and a value may have {MAX_BYTES >> 30}")
+
+
+def _claimed_bytes(stream: IO[bytes], size: int) -> int:
+    """Return the size that the header of an .npy gives, before any memory is set aside for it."""
+    npy: Any = np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise ValueError("it holds Python objects, which only pickle can read; save arrays of numbers or text")
+    claimed: int = math.prod(shape) * dtype.itemsize
+    _check_size(claimed)
+    if claimed > size - stream.tell():
+        raise ValueError(f"it is cut short: its header describes {claimed:,} bytes of data")
+    return claimed
+
+
+def _unique(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(items)) < len(items):
+        raise ValueError(f"it has the key {Counter(key for key, _ in items).most_common(1)[0][0]!r} twice")
+    return found
 
 
 class _File:
@@ -172,57 +179,43 @@ class _File:
 
 
 class _Tensor:
-    """One tensor in its file. It is the source of a leaf."""
+    """One tensor in its file, where it reaches up to the byte `end`. It is the source of a leaf."""
 
-    def __init__(self, file: _File, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-        self.file, self.dtype, self.shape = file, dtype, shape
-        self.length = math.prod(shape)
-        self.nbytes = self.length * dtype.itemsize
-        self.offset = 0
+    def __init__(self, file: _File, dtype: np.dtype[Any], shape: tuple[int, ...], end: int) -> None:
+        self._file, self._dtype, self._shape = file, dtype, shape
+        self._length = math.prod(shape)
+        self.nbytes = self._length * dtype.itemsize
+        self._offset = end - self.nbytes
         self._convert = to_stored_form(dtype.name, dtype) or np.asarray
 
     def array(self) -> Array:
-        return self._elements(0, self.length).reshape(self.shape)
+        return self._elements(0, self._length).reshape(self._shape)
 
     def read(self, start: int, stop: int) -> Array:
         return self._convert(self._elements(start, stop))
 
     def blocks(self) -> Iterator[Array]:
-        return (self.read(start, min(start + BLOCK, self.length)) for start in range(0, self.length, BLOCK))
+        return (self.read(start, min(start + BLOCK, self._length)) for start in range(0, self._length, BLOCK))
 
     def leaf(self, path: str) -> Leaf:
-        digest = xxh3_128()
-        for block in self.blocks():
-            digest.update(block.view(BYTE).data)
-        return Leaf(path, self.dtype.name, self.shape, self.length, digest.hexdigest(), self)
+        return Leaf(path, self._dtype.name, self._shape, self._length, digest_of(self.blocks()), self)
 
     def _elements(self, start: int, stop: int) -> Array:
-        return self.file.fill(np.empty(stop - start, self.dtype), self.offset + start * self.dtype.itemsize)
+        return self._file.fill(np.empty(stop - start, self._dtype), self._offset + start * self._dtype.itemsize)
 
 
-def read_tensors(path: Path) -> dict[str, Array]:
-    tensors = _layout(path)
-    check_size(sum(tensor.nbytes for tensor in tensors.values()))
-    return {name: tensor.array() for name, tensor in tensors.items()}
+def _tensors_in(path: Path) -> dict[str, _Tensor]:
+    """The library checks the header and gives the layout.
 
-
-def value_on_disk(path: Path) -> Value:
-    """Return what flattening `read_tensors` would give, without holding any tensor in memory."""
-    tensors = _layout(path)
-    root, *children = flatten(dict.fromkeys(tensors))[0].leaves
-    by_path = {key_path("", name): tensor for name, tensor in tensors.items()}
-    return value_of([root, *(by_path[child.path].leaf(child.path) for child in children)])
-
-
-def _layout(path: Path) -> dict[str, _Tensor]:
+    It does not read the bytes, since it has no numpy dtype for 8-bit floats, and reads no range of a flattened tensor.
+    """
     tensors, opened = {}, _File(path)
+    end = path.stat().st_size  # The library checks that the tensors fill the end of the file without a gap.
     with import_module("safetensors").safe_open(path, "numpy") as file:
-        for name in file.offset_keys():
+        for name in reversed(file.offset_keys()):
             found = file.get_slice(name)
-            if found.get_dtype() not in _DTYPES:
+            if not (dtype := _SAFETENSORS_DTYPES.get(found.get_dtype())):
                 raise ValueError(f"its tensor {name!r} has the dtype {found.get_dtype()}; save it in a wider one")
-            tensors[name] = _Tensor(opened, np.dtype(_DTYPES[found.get_dtype()]), tuple(found.get_shape()))
-    offset = path.stat().st_size  # The library has checked that the tensors fill the end of the file without a gap.
-    for tensor in reversed(tensors.values()):
-        tensor.offset = offset = offset - tensor.nbytes
-    return tensors
+            tensors[name] = _Tensor(opened, np.dtype(dtype), tuple(found.get_shape()), end)
+            end -= tensors[name].nbytes
+    return dict(reversed(tensors.items()))

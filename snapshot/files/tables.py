@@ -58,7 +58,7 @@ def read_cells(path: Path) -> CsvCells:
         text = text[named.end() :]  # The line's end stays, so that the other lines keep their numbers.
     first = re.sub(r'"[^"]*"', "", text.lstrip("\n").partition("\n")[0])
     separator = next((one for one in ",;\t" if one in first), ",")
-    if separator == "," and ";" in first and all(_FLOAT.fullmatch(part) for part in re.split("[,;]", first)):
+    if separator == "," and ";" in first and all(_FLOAT.fullmatch(cell) for cell in re.split("[,;]", first)):
         separator = ";"  # Its commas are those of numbers.
     if named:
         separator = named[2]

@@ -10,9 +10,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from snapshot.files.plain import array_of, contents, plain
+from snapshot.files.plain import array_of, contents, is_of_ml_dtypes, key_of, plain
 from snapshot.values.describe import form_of
-from snapshot.values.paths import key_text
+from snapshot.values.dtypes import COMPLEX_PARTS, INTEGERS
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Node, Value, nodes_of
 
@@ -48,7 +48,7 @@ def write_csv(value: Value, out: IO[bytes]) -> None:
     if root.leaf.kind in ("table", "series", "mapping", "ordered"):
         columns = _columns(obj, root.leaf.kind in ("table", "series"))
         if not columns or any(one.ndim != 1 or len(one) != len(columns[0][1]) for _, one in columns):
-            raise ValueError(f"the value's parts are not columns of one length; {_ADVICE}")
+            raise ValueError(f"the value's items are not columns of one length; {_ADVICE}")
         header, rows = [[name for name, _ in columns]], zip(*(_cells(one) for _, one in columns), strict=True)
     else:
         header, rows = [], map(_cells, _matrix(value))  # type: ignore[assignment]
@@ -104,9 +104,9 @@ def _named_arrays(value: Value) -> dict[str, Array]:
         if not node.children and node.leaf.digest:
             name = node.leaf.path or "value"
             if node.parent is root and name.startswith('["') and name.endswith('"]'):
-                name = json.loads(key_text(name, ""))
+                name = key_of(node)
             if name in arrays:
-                raise ValueError(f"two of the value's parts would be named {name}; write it as .json")
+                raise ValueError(f"two of the value's arrays would be named {name}; write it as .json")
             arrays[name] = np.asarray(plain(node, libraries=False))
     return arrays
 
@@ -119,10 +119,10 @@ def _contents_below(node: Node) -> Iterator[Node]:
 
 def _standard(array: Array) -> Array:
     """numpy's files know neither bfloat16 nor the smaller dtypes, so those are widened without loss."""
-    if array.dtype.isbuiltin == 2:
-        return array.astype(
-            np.int8 if "int" in array.dtype.name else np.complex64 if "complex" in array.dtype.name else np.float32
-        )
+    if is_of_ml_dtypes(array.dtype):
+        if array.dtype.name in INTEGERS:
+            return array.astype(np.int8)
+        return array.astype(np.complex64 if array.dtype.name in COMPLEX_PARTS else np.float32)
     if array.dtype == object:
         return array.astype(bytes if isinstance(next(array.flat, ""), bytes) else str)
     return array

@@ -31,6 +31,21 @@ def x86_level(features: Mapping[str, bool], environment: Mapping[str, str]) -> s
     return min(_numpy_level(features), _ATEN_CAPS.get(aten, "amx"), _onednn_cap(onednn), key=X86_LEVELS.index)
 
 
+@cache
+def cpu_name() -> str:
+    if sys.platform == "darwin":
+        return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+    if sys.platform == "linux":
+        found = re.search(r"^(?:model name|CPU part)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+        return found[1] if found else platform.machine()
+    return platform.processor()
+
+
+def cores() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def _numpy_level(features: Mapping[str, bool]) -> str:
     # Since 2.4, numpy switches kernels by groups, and a disabled group leaves its members' flags set.
     if not features.get("X86_V3", features.get("AVX2")):
@@ -50,18 +65,3 @@ def _onednn_cap(isa: str) -> str:
     if isa in ("AVX512_CORE", "AVX512_CORE_VNNI"):
         return "avx512"
     return "avx512bf16" if isa.startswith(("AVX512", "AVX10")) and "AMX" not in isa else "amx"
-
-
-@cache
-def cpu_name() -> str:
-    if sys.platform == "darwin":
-        return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-    if sys.platform == "linux":
-        found = re.search(r"^(?:model name|CPU part)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-        return found[1] if found else platform.machine()
-    return platform.processor()
-
-
-def cores() -> int:
-    """Return the number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

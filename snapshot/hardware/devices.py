@@ -2,22 +2,20 @@
 
 import os
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NamedTuple, Protocol, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.cpu import cpu_id
 from snapshot.hardware.ids import ANY, BACKENDS, backend_of, parse_id, plain_id
+from snapshot.hardware.probes import PROBES, loaded_probes
 from snapshot.hardware.separation import separation
 
 _T = TypeVar("_T")
 
-# Each framework has a module of the same name in probes/.
-_FRAMEWORKS = ("torch", "jax", "tensorflow")
 # The back ends that a device's name can stand for. torch calls ROCm devices cuda.
 _BACKENDS_BY_DEVICE = {backend: (backend,) for backend in BACKENDS} | {
     "cuda": ("cuda", "rocm"),
@@ -43,17 +41,6 @@ class Hardware(NamedTuple):
     name: str = ""  # An accelerator's name, as its driver reports it.
 
 
-class Probe(Protocol):
-    def identify(self, backend: str, number: int | None) -> Hardware | None:
-        """Return the hardware behind a device, or None if the framework has no such device."""
-
-    def started(self) -> Device | None:
-        """Return an accelerator that the framework has begun to use, if any. This must not start one."""
-
-    def flags(self) -> dict[str, str]:
-        """Return the math flags that are not at their default."""
-
-
 def parse_device(device: object) -> Device:
     """Parse text like cuda:1 or /GPU:0, or a device object of torch, jax or TensorFlow."""
     if hasattr(device, "platform"):
@@ -73,14 +60,6 @@ def named_device() -> Device | None:
     return _from_environment("SNAPSHOT_DEVICE", parse_device)
 
 
-def _from_environment(variable: str, parse: Callable[[str], _T]) -> _T | None:
-    named = os.environ.get(variable, "").strip()
-    try:
-        return parse(named) if named else None
-    except OptionError as error:
-        raise OptionError(f"{variable}: {error}") from None
-
-
 def identify(device: Device | None, named: str | None) -> Hardware:
     """Return the hardware behind a device, or the CPU if there is no device.
 
@@ -90,12 +69,12 @@ def identify(device: Device | None, named: str | None) -> Hardware:
         return Hardware(named)
     if device is None or device.kind == "cpu":
         return Hardware(cpu_id())
-    if not any(probes()) and (installed := next(filter(find_spec, _FRAMEWORKS), None)):
+    if not loaded_probes() and (installed := next(filter(find_spec, PROBES), None)):
         import_module(installed)  # A test that names an accelerator may not have imported its framework yet.
-    for probe in probes():
+    for probe in loaded_probes():
         for backend in _BACKENDS_BY_DEVICE[device.kind]:
-            if hardware := probe.identify(backend, device.number):
-                return hardware
+            if found := probe.identify(backend, device.number):
+                return Hardware(found.id, found.name)
     raise AbsentDeviceError(
         f"no {device} device was found through torch, jax or TensorFlow; "
         "if another library drives it, name it in SNAPSHOT_HARDWARE, like cuda-sm90-h100"
@@ -141,11 +120,12 @@ class Machine:
 
 
 def started_accelerator() -> Device | None:
-    return next(filter(None, (probe.started() for probe in probes())), None)
+    return next((parse_device(device) for probe in loaded_probes() if (device := probe.started())), None)
 
 
-def probes() -> Iterator[Probe]:
-    """Yield a probe for each framework that has been imported."""
-    for name in _FRAMEWORKS:
-        if sys.modules.get(name):
-            yield cast(Probe, import_module(f"snapshot.hardware.probes.{name}"))
+def _from_environment(variable: str, parse: Callable[[str], _T]) -> _T | None:
+    named = os.environ.get(variable, "").strip()
+    try:
+        return parse(named) if named else None
+    except OptionError as error:
+        raise OptionError(f"{variable}: {error}") from None

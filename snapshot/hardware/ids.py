@@ -49,14 +49,8 @@ def plain_id(hardware: str) -> str:
     return hardware.partition("+")[0]
 
 
-def model_words(name: str) -> list[str]:
-    """Return the words of a device's name that identify its model, without maker, memory size, socket or partition."""
-    words = re.findall(r"[a-z0-9]+", name.lower().partition(" mig ")[0])
-    return [word for word in words if not _NOT_THE_MODEL.fullmatch(word)] or ["unknown"]
-
-
 def cuda_id(major: object, minor: object, name: str) -> str:
-    return f"cuda-sm{major}{minor}-{''.join(model_words(name))}"
+    return f"cuda-sm{major}{minor}-{''.join(_model_words(name))}"
 
 
 def rocm_id(architecture: str) -> str:
@@ -65,7 +59,7 @@ def rocm_id(architecture: str) -> str:
 
 def named_id(backend: str, name: str) -> str:
     """Return the id for a backend that reports only a name. For example, Apple M2 Max gives mps-m2-max."""
-    family, *model = [word for word in model_words(name) if word != backend] or ["unknown"]
+    family, *model = [word for word in _model_words(name) if word != backend] or ["unknown"]
     return "-".join(filter(None, [backend, family, "".join(model)]))
 
 
@@ -98,14 +92,11 @@ def nearest_first(hardware: str, recorded: Iterable[str]) -> list[str]:
 
     def distance(other: str) -> tuple[object, ...]:
         near = plain_id(other)
-        other_newness = _newness(near)
-        side, gap = (
-            (2, 0)
-            if newness is None or other_newness is None
-            else (other_newness > newness, abs(other_newness - newness))
-        )
+        side, gap = 2, 0  # The older come first, then the newer, and then those of unknown age.
+        if newness is not None and (other_newness := _newness(near)) is not None:
+            side, gap = other_newness > newness, abs(other_newness - newness)
         form = forms.index(near) if near in forms else len(forms)
-        separation = [_distance_to(part, _separation(other)) for part in _separation(hardware)]
+        separation = [_distance_to(suffix, _separation(other)) for suffix in _separation(hardware)]
         return other != hardware, form, _family(near) != family, side, gap, near, separation, other.count("+"), other
 
     return sorted((other for other in recorded if backend_of(other) in (backend_of(hardware), ANY)), key=distance)
@@ -115,20 +106,20 @@ def _separation(hardware: str) -> list[str]:
     return hardware.split("+")[1:]
 
 
-def _distance_to(part: str, others: list[str]) -> tuple[int, ...]:
-    """Rank how well `others` match a part like torch2.13: the same, the nearest older, the nearest newer, or none."""
-    if part in others:
+def _distance_to(suffix: str, others: list[str]) -> tuple[int, ...]:
+    """Rank how well `others` match a suffix like torch2.13: the same, the nearest older, the nearest newer, or none."""
+    if suffix in others:
         return (0,)
-    name, version = _name_and_version(part)
+    name, version = _name_and_version(suffix)
     for other_name, other in map(_name_and_version, others):
         if other_name == name:
             return (1, *(-number for number in other)) if other < version else (2, *other)
     return (3,)
 
 
-def _name_and_version(part: str) -> tuple[str, tuple[int, ...]]:
-    found = re.fullmatch(r"(.*?)(\d+)\.(\d+)", part)
-    return (found[1], (int(found[2]), int(found[3]))) if found else (part, ())
+def _name_and_version(suffix: str) -> tuple[str, tuple[int, ...]]:
+    found = re.fullmatch(r"(.*?)(\d+)\.(\d+)", suffix)
+    return (found[1], (int(found[2]), int(found[3]))) if found else (suffix, ())
 
 
 def _family(hardware: str) -> str:
@@ -145,3 +136,9 @@ def _newness(hardware: str) -> int | None:
         return int(found[1], 16)
     found = re.search(r"\d+", family)
     return int(found[0]) if found else None
+
+
+def _model_words(name: str) -> list[str]:
+    """Return the words of a device's name that identify its model, without maker, memory size, socket or partition."""
+    words = re.findall(r"[a-z0-9]+", name.lower().partition(" mig ")[0])
+    return [word for word in words if not _NOT_THE_MODEL.fullmatch(word)] or ["unknown"]

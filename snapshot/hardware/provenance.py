@@ -13,8 +13,9 @@ from functools import cache
 from importlib import metadata
 
 from snapshot.hardware.cpu import cores, cpu_name
-from snapshot.hardware.devices import Hardware, probes
+from snapshot.hardware.devices import Hardware
 from snapshot.hardware.ids import backend_of
+from snapshot.hardware.probes import loaded_probes
 
 Provenance = Mapping[str, str]
 
@@ -43,7 +44,7 @@ def provenance(hardware: Hardware) -> Provenance:
     if xla := sorted(flag for flag in os.environ.get("XLA_FLAGS", "").split() if os.sep not in flag):
         found["XLA_FLAGS"] = " ".join(xla)
     found |= _flags_at_import()
-    for probe in probes():
+    for probe in loaded_probes():
         found |= probe.flags()
     return dict(sorted(found.items()))
 
@@ -51,6 +52,11 @@ def provenance(hardware: Hardware) -> Provenance:
 def is_from_other_device(recorded: Provenance, here: Iterable[Hardware]) -> bool:
     """Whether a golden was recorded on a device that is not among these. All CPUs count as one device."""
     return "imported" not in recorded and _device_in(recorded) not in map(_device_in, map(provenance, here))
+
+
+def differences(recorded: Provenance, now: Provenance) -> list[tuple[str, str | None, str | None]]:
+    names = sorted({*recorded, *now})
+    return [(name, recorded.get(name), now.get(name)) for name in names if recorded.get(name) != now.get(name)]
 
 
 def _device_in(setup: Provenance) -> str:
@@ -69,11 +75,6 @@ def _flags_at_import() -> dict[str, str]:
     if not sys.modules.get("torch") and os.environ.get("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE") == "1":
         found["TF32 in torch's matmul"] = "on"
     return found
-
-
-def differences(recorded: Provenance, now: Provenance) -> list[tuple[str, str | None, str | None]]:
-    names = sorted({*recorded, *now})
-    return [(name, recorded.get(name), now.get(name)) for name in names if recorded.get(name) != now.get(name)]
 
 
 @cache

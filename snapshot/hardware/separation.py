@@ -9,25 +9,25 @@ from importlib import metadata
 
 from snapshot.errors import OptionError
 
-_MOST = 8
+_MOST_SEPARATIONS = 8
 
 
 def parse_separation(given: object) -> tuple[str, ...]:
     names = given if isinstance(given, list) else [None]
     if not all(isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9][\w.-]{0,39}", name, re.ASCII) for name in names):
         raise OptionError(f'separate_by must list "os" or names of distributions, like ["os", "torch"], not {given!r}')
-    if len(names) > _MOST:
-        raise OptionError(f"separate_by takes at most {_MOST} names, since they all go into a file's name")
+    if len(names) > _MOST_SEPARATIONS:
+        raise OptionError(f"separate_by takes at most {_MOST_SEPARATIONS} names, since they all go into a file's name")
     return tuple(dict.fromkeys(re.sub(r"[-_.]+", "_", str(name).lower()) for name in names))
 
 
 def separation(names: Iterable[str]) -> str:
     """Return the end of this machine's ids, like +linux+torch2.13."""
-    return "".join(f"+{_part(name)}" for name in names)
+    return "".join(f"+{_suffix(name)}" for name in names)
 
 
 @cache
-def _part(name: str) -> str:
+def _suffix(name: str) -> str:
     if name == "os":
         return re.sub(r"[^a-z0-9]", "_", platform.system().lower()) or "unknown"
     try:

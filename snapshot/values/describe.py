@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from snapshot.text import counted, quoted
-from snapshot.values.dtypes import TIME
+from snapshot.values.dtypes import is_time
 from snapshot.values.tree import SCALARS, Leaf
 
 _NOUNS = {
@@ -58,6 +58,6 @@ def element_text(kind: str, element: Any, limit: int | None = None) -> str:
         return digits if element.itemsize > 8 else repr(float(digits))
     if kind == "bigint":
         return hex(element) if element.bit_length() > 2000 else str(element)
-    if TIME.fullmatch(kind) and "[" in kind:
+    if is_time(kind) and np.datetime_data(kind)[0] != "generic":
         return str(np.array(element).view(kind)[()])
     return str(element)

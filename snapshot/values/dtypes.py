@@ -52,8 +52,8 @@ COMPLEX_PARTS = {
 }
 FLOATS = REALS | {name: REALS[part] for name, part in COMPLEX_PARTS.items()}
 INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (1, 2, 4, 8, 16, 32, 64))
-TIME = re.compile(r"(datetime|timedelta)64(\[\d{0,9}([YMWDhms]|[munpfa]s)\])?")
 
+_TIME = re.compile(r"(datetime|timedelta)64(\[\d{0,9}([YMWDhms]|[munpfa]s)\])?")
 _NAMES = {*FLOATS, *INTEGERS, "bool", "str", "bytes", "object", "qint8", "quint8", "qint32"}
 _ALIASES = {
     "bf16": "bfloat16",
@@ -84,7 +84,7 @@ def dtype_name(dtype: object) -> str:
     if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
         return _PYTHON_TYPES[dtype]
     spelled = _spelling(dtype).strip().rpartition(".")[2]
-    if TIME.fullmatch(spelled):
+    if is_time(spelled):
         return spelled
     name = _ALIASES.get(spelled.lower(), spelled.lower())
     if name in _AMBIGUOUS:
@@ -116,7 +116,7 @@ def _spelling(dtype: object) -> str:
 
 def is_time(kind: str) -> bool:
     """Whether it is one of numpy's dtypes for moments and durations, like datetime64[us]."""
-    return TIME.fullmatch(kind) is not None
+    return _TIME.fullmatch(kind) is not None
 
 
 def coarser(first: str, second: str) -> str:

@@ -1,7 +1,7 @@
 """Generated text, with the tokens and log-probabilities that tell noise from a regression."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -11,18 +11,11 @@ import numpy as np
 from snapshot.errors import OptionError
 from snapshot.values.from_transformers import sequences_of
 
-
-def _token(given: Any) -> int:
-    if not -(2**63) <= (token := operator.index(given)) < 2**63:
-        raise ValueError("a token must fit 64 bits")
-    return token
-
-
 # The element type and the number of axes of each list.
-_LISTS: dict[str, tuple[Callable[[Any], Any], int]] = {
-    "tokens": (_token, 1),
+_LISTS: dict[str, tuple[type, int]] = {
+    "tokens": (int, 1),
     "logprobs": (float, 1),
-    "top_tokens": (_token, 2),
+    "top_tokens": (int, 2),
     "top_logprobs": (float, 2),
 }
 PARTS = ("text", "seed", "sampled", *_LISTS)
@@ -116,10 +109,16 @@ def _whole_number(name: str, given: object, least: int | None = None) -> int:
     return int(given)
 
 
-def _to_lists(given: Any, element: Callable[[Any], Any], axes: int) -> Any:
+def _to_lists(given: Any, element: type, axes: int) -> Any:
     if isinstance(given, str):
         raise TypeError("it has text")
     if not axes:
-        return element(given)
+        return float(given) if element is float else _token(given)
     items = given.tolist() if hasattr(given, "tolist") else given
     return [_to_lists(item, element, axes - 1) for item in items]
+
+
+def _token(given: Any) -> int:
+    if not -(2**63) <= (token := operator.index(given)) < 2**63:
+        raise ValueError("a token must fit 64 bits")
+    return token

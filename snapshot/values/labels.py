@@ -12,94 +12,10 @@ from snapshot.values.stored_form import Array
 from snapshot.values.tree import CONTAINERS, SCALARS, Node
 
 CellTexts = Callable[[int], str]  # The text of each row of a column.
+Index = tuple[int, ...]
 
 # Each of these has one child that holds its elements, or several of the same shape.
-WRAPPERS = SCALARS | {"column", "quantity", "masked", "mixed", "series", "labelled", "image", "sparse"}
-
-
-def row_labels(table: Node) -> list[tuple[str, CellTexts]]:
-    """Return the name and the labels of each level of a table's or a series' index."""
-    if not (index := table.part("index")):
-        return []
-    levels = list(index.children.values()) if index.leaf.kind == "sequence" else [index]
-    given = table.part("index_names")
-    names = [visible(one.leaf.text()) if one.leaf.kind == "text" else "" for one in (given.items() if given else ())]
-    if len(names) != len(levels) or len(set(names)) < len(names) or not all(names):
-        names = ["row"] if len(levels) == 1 else [f"level {number}" for number in range(len(levels))]
-    fitting = [cells_of(level) if level.leaf.shape == table.leaf.shape[:1] else None for level in levels]
-    return [(name, cells) for name, cells in zip(names, fitting, strict=True) if cells]
-
-
-def column_name(column: Node) -> str:
-    return visible(key_text(column.leaf.path, column.parent.leaf.path if column.parent else ""))
-
-
-def cells_of(node: Node) -> CellTexts | None:
-    """Return the texts of a column, or None if its rows are more than single elements."""
-    leaf = node.leaf
-    if len(leaf.shape) != 1:
-        return None
-    if leaf.kind not in CONTAINERS:
-        return _elements(node)
-    if leaf.kind == "mixed":
-        return _mixed_cells(node)
-    data = node.part("data")
-    if not data or leaf.kind not in WRAPPERS - {"sparse"} or node.part("lengths"):
-        return None
-    if node.part("codes"):
-        cells = _category_cells(node)
-    elif leaf.kind == "column" and data.leaf.kind == "mapping":
-        cells = _span_cells(data, leaf.shape)
-    else:
-        cells = cells_of(data) if data.leaf.shape == leaf.shape else None
-    if cells is None:
-        return None
-    nulls = array_if(node.part("nulls"), leaf.shape, "bool")
-    is_unquoted = leaf.kind in SCALARS or (node.text_of("type") or "").startswith("decimal")
-    zone = " UTC" if node.part("zone") else ""
-
-    def cell(row: int) -> str:
-        if nulls is not None and nulls[row]:
-            return "null"
-        text = cells(row).strip('"') if is_unquoted else cells(row)
-        return text if text == "NaT" else text + zone
-
-    return cell
-
-
-def _elements(node: Node) -> CellTexts:
-    kind, array = node.leaf.kind, node.leaf.array()
-    if kind.startswith("datetime64["):
-        return lambda row: str(np.datetime_as_string(array[row].view(kind), "auto"))
-    return lambda row: element_text(kind, array[row])
-
-
-def _category_cells(node: Node) -> CellTexts | None:
-    codes, categories = array_if(node.part("codes"), node.leaf.shape, "int64"), node.part("categories")
-    if codes is None or not categories or not (names := cells_of(categories)):
-        return None
-    return lambda row: names(codes[row]) if 0 <= codes[row] < categories.leaf.shape[0] else "null"
-
-
-def _span_cells(ends: Node, shape: tuple[int, ...]) -> CellTexts | None:
-    """Return the texts of intervals or periods."""
-    found = [cells for end in ends.items() if end.leaf.shape == shape and (cells := cells_of(end))]
-    return (lambda row: f"{found[0](row)} to {found[1](row)}") if len(found) == len(ends.children) == 2 else None
-
-
-def _mixed_cells(node: Node) -> CellTexts | None:
-    if (types := array_if(node.part("types"), node.leaf.shape, "text_array")) is None:
-        return None
-    by_type = {column_name(one): cells_of(one) for one in node.items() if one.leaf.shape == node.leaf.shape}
-    return lambda row: cells(row) if (cells := by_type.get(types[row])) else "None"
-
-
-def array_if(node: Node | None, shape: tuple[int, ...], kind: str) -> Array | None:
-    """Return the array of a node, if there is one and it has this shape and kind."""
-    return node.leaf.array() if node and (node.leaf.kind, node.leaf.shape) == (kind, shape) else None
-
-
-Index = tuple[int, ...]
+_WRAPPERS = SCALARS | {"column", "quantity", "masked", "mixed", "series", "labelled", "image", "sparse"}
 
 
 class Labels:
@@ -135,10 +51,10 @@ class Labels:
         """How many of the leaf's elements are zeros in place of a null, a masked element or an item of another type."""
         shape, inner = self._node.leaf.shape, self._node
         for node in self._around:
-            if (types := array_if(node.part("types"), shape, "text_array")) is not None:
+            if (types := _array_if(node.part("types"), shape, "text_array")) is not None:
                 return int(np.count_nonzero(types != column_name(inner)))
             mask = node.children.get(key_path(node.leaf.path, "mask")) if node.leaf.kind == "masked" else None
-            if (nulls := array_if(mask or node.part("nulls"), shape, "bool")) is not None:
+            if (nulls := _array_if(mask or node.part("nulls"), shape, "bool")) is not None:
                 return int(np.count_nonzero(nulls))
             inner = node
         return 0
@@ -188,11 +104,9 @@ class Labels:
 
     def cell(self, index: Index) -> str | None:
         """Return an element of a column as its table shows it, which tells a null from a zero."""
-        return (
-            self._cells(index[0])
-            if self._cells and len(index) == 1 and self._node.leaf.shape == self._around[0].leaf.shape
-            else None
-        )
+        if self._cells and len(index) == 1 and self._node.leaf.shape == self._around[0].leaf.shape:
+            return self._cells(index[0])
+        return None
 
     @cached_property
     def _cells(self) -> CellTexts | None:
@@ -218,12 +132,104 @@ class Labels:
         return []
 
 
+def row_labels(table: Node) -> list[tuple[str, CellTexts]]:
+    """Return the name and the labels of each level of a table's or a series' index."""
+    if not (index := table.part("index")):
+        return []
+    levels = list(index.children.values()) if index.leaf.kind == "sequence" else [index]
+    given = table.part("index_names")
+    names = [visible(one.leaf.text()) if one.leaf.kind == "text" else "" for one in (given.items() if given else ())]
+    if len(names) != len(levels) or len(set(names)) < len(names) or not all(names):
+        names = ["row"] if len(levels) == 1 else [f"level {number}" for number in range(len(levels))]
+    fitting = [cells_of(level) if level.leaf.shape == table.leaf.shape[:1] else None for level in levels]
+    return [(name, cells) for name, cells in zip(names, fitting, strict=True) if cells]
+
+
+def column_name(column: Node) -> str:
+    return visible(key_text(column.leaf.path, column.parent.leaf.path if column.parent else ""))
+
+
+def full_form_of(node: Node) -> str:
+    """Return `form_of`, with what only a container's parts can say: a column's dtype, or a quantity's unit."""
+    leaf, data = node.leaf, node.part("data")
+    if leaf.kind == "column" and data:
+        dtype = node.text_of("type") or ("text" if data.leaf.kind == "text_array" else data.leaf.kind)
+        zone = f" in {zone}" if (zone := node.text_of("zone")) else ""
+        return visible(f"a {'nullable ' if node.part('nulls') else ''}column of {dtype}{zone} {leaf.shape}")
+    return form_of(leaf) + (f" in {visible(unit)}" if (unit := node.text_of("unit")) else "")
+
+
+def cells_of(node: Node) -> CellTexts | None:
+    """Return the texts of a column, or None if its rows are more than single elements."""
+    leaf = node.leaf
+    if len(leaf.shape) != 1:
+        return None
+    if leaf.kind not in CONTAINERS:
+        return _elements(node)
+    if leaf.kind == "mixed":
+        return _mixed_cells(node)
+    data = node.part("data")
+    if not data or leaf.kind not in _WRAPPERS - {"sparse"} or node.part("lengths"):
+        return None
+    if node.part("codes"):
+        cells = _category_cells(node)
+    elif leaf.kind == "column" and data.leaf.kind == "mapping":
+        cells = _span_cells(data, leaf.shape)
+    else:
+        cells = cells_of(data) if data.leaf.shape == leaf.shape else None
+    if cells is None:
+        return None
+    nulls = _array_if(node.part("nulls"), leaf.shape, "bool")
+    is_unquoted = leaf.kind in SCALARS or (node.text_of("type") or "").startswith("decimal")
+    zone = " UTC" if node.part("zone") else ""
+
+    def cell(row: int) -> str:
+        if nulls is not None and nulls[row]:
+            return "null"
+        text = cells(row).strip('"') if is_unquoted else cells(row)
+        return text if text == "NaT" else text + zone
+
+    return cell
+
+
+def _elements(node: Node) -> CellTexts:
+    kind, array = node.leaf.kind, node.leaf.array()
+    if kind.startswith("datetime64["):
+        return lambda row: str(np.datetime_as_string(array[row].view(kind), "auto"))
+    return lambda row: element_text(kind, array[row])
+
+
+def _category_cells(node: Node) -> CellTexts | None:
+    codes, categories = _array_if(node.part("codes"), node.leaf.shape, "int64"), node.part("categories")
+    if codes is None or not categories or not (names := cells_of(categories)):
+        return None
+    return lambda row: names(codes[row]) if 0 <= codes[row] < categories.leaf.shape[0] else "null"
+
+
+def _span_cells(ends: Node, shape: tuple[int, ...]) -> CellTexts | None:
+    """Return the texts of intervals or periods."""
+    found = [cells for end in ends.items() if end.leaf.shape == shape and (cells := cells_of(end))]
+    return (lambda row: f"{found[0](row)} to {found[1](row)}") if len(found) == len(ends.children) == 2 else None
+
+
+def _mixed_cells(node: Node) -> CellTexts | None:
+    if (types := _array_if(node.part("types"), node.leaf.shape, "text_array")) is None:
+        return None
+    by_type = {column_name(one): cells_of(one) for one in node.items() if one.leaf.shape == node.leaf.shape}
+    return lambda row: cells(row) if (cells := by_type.get(types[row])) else "None"
+
+
+def _array_if(node: Node | None, shape: tuple[int, ...], kind: str) -> Array | None:
+    """Return the array of a node, if there is one and it has this shape and kind."""
+    return node.leaf.array() if node and (node.leaf.kind, node.leaf.shape) == (kind, shape) else None
+
+
 def _shares_elements(parent: Node, child: Node) -> bool:
     if parent.leaf.kind == "table":
         return label_in(child.leaf.path[len(parent.leaf.path) :]) is None
     if parent.leaf.kind == "mapping":  # The two ends of an interval.
         return bool(parent.parent and parent.parent.leaf.kind == "column")
-    if parent.leaf.kind not in WRAPPERS:
+    if parent.leaf.kind not in _WRAPPERS:
         return False
     label = label_in(child.leaf.path[len(parent.leaf.path) :])
     return label in ("nulls", "codes", "types", "lengths") or (label is None and not parent.part("lengths"))
@@ -239,13 +245,3 @@ def _coordinates(array: Node) -> Iterator[tuple[str, int, CellTexts]]:
         found = coords.children.get(key_path(coords.leaf.path, name)) if coords else None
         cells = cells_of(found) if found and found.leaf.shape == (array.leaf.shape[axis],) else None
         yield visible(name), axis, cells or "#{}".format
-
-
-def full_form_of(node: Node) -> str:
-    """Return `form_of`, with what only a container's parts can say: a column's dtype, or a quantity's unit."""
-    leaf, data = node.leaf, node.part("data")
-    if leaf.kind == "column" and data:
-        dtype = node.text_of("type") or ("text" if data.leaf.kind == "text_array" else data.leaf.kind)
-        zone = f" in {zone}" if (zone := node.text_of("zone")) else ""
-        return visible(f"a {'nullable ' if node.part('nulls') else ''}column of {dtype}{zone} {leaf.shape}")
-    return form_of(leaf) + (f" in {visible(unit)}" if (unit := node.text_of("unit")) else "")

@@ -7,13 +7,13 @@ An item adds .name or [key] to its parent's path. A *part* adds .@name, which no
 import json
 import re
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from snapshot.errors import UnsupportedValueError
 from snapshot.text import visible
-from snapshot.values.scalars import scalar_of
+from snapshot.values.scalars import parse_scalar, scalar_of
 
 _FIELD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Quoted keys and the names of steps may hold an @ too, so they are matched first and passed over.
@@ -47,31 +47,23 @@ def key_path(path: str, key: object) -> str:
     if isinstance(key, PartKey):
         return part_path(path, key.name)
     if isinstance(key, Repeated):
-        return f"{path}[{_key_text(key.key, path)}#{key.number}]"
-    return f"{path}[{_key_text(key, path)}]"
-
-
-def _key_text(key: object, path: str) -> str:
-    if isinstance(key, np.generic):
-        key = key.item()
-    if isinstance(key, Enum):
-        key = key.value
-    if isinstance(key, tuple):
-        return f"({','.join(_key_text(part, path) for part in key)})"
-    if isinstance(key, bytes):
-        return "b" + _key_text(key.decode("latin-1"), path)
-    if key is None or isinstance(key, str | int | float):
-        return json.dumps(key, ensure_ascii=False)
-    cls: type = type(key)
-    if scalar := scalar_of(cls):
-        return f"{scalar.kind}({_key_text(scalar.text(key), path)})"
-    raise unsupported(path, f"it has a key of type {type(key).__name__}; use text, numbers, dates or tuples of these")
+        return f"{path}[{_spelled(key.key, path)}#{key.number}]"
+    return f"{path}[{_spelled(key, path)}]"
 
 
 def key_text(path: str, parent: str) -> str:
     """Return the key of a container's child as its path spells it, like price or "unit price"."""
     rest = path[len(parent) :].removeprefix(".")
     return rest[1:-1] if rest.startswith("[") else rest
+
+
+def key_in(path: str, parent: str) -> Any:
+    """Return the key of a container's child as it was in its mapping. A part is named like "@unit"."""
+    text = key_text(path, parent)
+    if not path.endswith("]"):
+        return text
+    key, end = _parse_key(text, 0)
+    return f"{key}{text[end:]}" if text[end:] else key  # A repeated column has a number after its name.
 
 
 def label_in(path: str) -> str | None:
@@ -98,3 +90,37 @@ def owner_path(path: str) -> str:
 def unsupported(path: str, reason: str) -> UnsupportedValueError:
     place = f" at {visible(shown[:200])}" if (shown := plain_path(path)) else ""
     return UnsupportedValueError(f"cannot store the value{place}: {reason}")
+
+
+def _spelled(key: object, path: str) -> str:
+    if isinstance(key, np.generic):
+        key = key.item()
+    if isinstance(key, Enum):
+        key = key.value
+    if isinstance(key, tuple):
+        return f"({','.join(_spelled(item, path) for item in key)})"
+    if isinstance(key, bytes):
+        return "b" + _spelled(key.decode("latin-1"), path)
+    if key is None or isinstance(key, str | int | float):
+        return json.dumps(key, ensure_ascii=False)
+    cls: type = type(key)
+    if scalar := scalar_of(cls):
+        return f"{scalar.kind}({_spelled(scalar.text(key), path)})"
+    raise unsupported(path, f"it has a key of type {type(key).__name__}; use text, numbers, dates or tuples of these")
+
+
+def _parse_key(text: str, at: int) -> tuple[Any, int]:
+    """Undo `_spelled`. Return the key that begins at a position, and where it ends."""
+    if text[at] == "(":
+        items, at = [], at + 1
+        while text[at] != ")":
+            item, at = _parse_key(text, at + (text[at] == ","))
+            items.append(item)
+        return tuple(items), at + 1
+    if text.startswith('b"', at):
+        item, at = _parse_key(text, at + 1)
+        return item.encode("latin-1"), at
+    if kind := re.compile(r"[a-z]+(?=\()").match(text, at):
+        (item,), at = _parse_key(text, kind.end())
+        return parse_scalar(kind[0], item), at
+    return json.JSONDecoder().raw_decode(text, at)

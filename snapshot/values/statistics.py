@@ -58,21 +58,29 @@ def scale_of(leaf: Leaf, dtype: str) -> float:
     return max(statistics.scale, FLOATS[dtype].smallest)
 
 
+class Deviation(NamedTuple):
+    """The maximum and the root mean square of |actual - golden| / (|golden| + scale), as measured or as allowed.
+
+    For log-probabilities, the error is just |actual - golden|.
+    """
+
+    largest: float
+    rms: float | None = None  # None if it is not measured or has no bound.
+
+
+def widest(deviations: Iterable[Deviation]) -> Deviation | None:
+    """Return the maximum of each field over the deviations, or None if there are none."""
+    if not (found := list(deviations)):
+        return None
+    return Deviation(max(one.largest for one in found), max((one.rms for one in found if one.rms), default=None))
+
+
 def sampled(block: Array, number: int, length: int, size: int = _SAMPLE_SIZE) -> Array:
     """Return the elements that the block with this number adds to a bounded sample of a leaf with this length."""
     stride = length // size + 1
     while stride > 1 and math.gcd(stride, length) > 1:  # A common factor would sample only some columns.
         stride += 1
     return block[-number * BLOCK % stride :: stride]
-
-
-def _ordered_sample(samples: list[Array]) -> Array:
-    """Return the finite, non-zero magnitudes among those that were sampled from each block, in ascending order."""
-    ordered = np.concatenate(samples)
-    ordered.sort()
-    if ordered.size and ordered[0] > 0 and ordered[-1] < math.inf:
-        return ordered
-    return ordered[(ordered > 0) & (ordered < math.inf)]
 
 
 def _real(block: Array) -> Array:
@@ -99,7 +107,8 @@ def _json_number(number: np.generic) -> float:
 
 def _typical_magnitude(samples: list[Array]) -> float:
     """Return the lower median of the distinct, finite, non-zero magnitudes, leaving out masks."""
-    ordered = _ordered_sample(samples)
+    ordered = np.sort(np.concatenate(samples))
+    ordered = ordered[ordered.searchsorted(0, "right") : ordered.searchsorted(math.inf)]  # NaN sorts last.
     distinct = np.concatenate((ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
     while distinct.size:
         first = int(distinct.searchsorted(distinct[-1] / _MASK_WIDTH))
@@ -107,20 +116,3 @@ def _typical_magnitude(samples: list[Array]) -> float:
             return float(distinct[(distinct.size - 1) // 2])
         distinct = distinct[:first]
     return 0.0
-
-
-class Deviation(NamedTuple):
-    """The maximum and the root mean square of |actual - golden| / (|golden| + scale), as measured or as allowed.
-
-    For log-probabilities, the error is just |actual - golden|.
-    """
-
-    largest: float
-    rms: float | None = None  # None if it is not measured or has no bound.
-
-
-def widest(deviations: Iterable[Deviation]) -> Deviation | None:
-    """Return the maximum of each field over the deviations, or None if there are none."""
-    if not (found := list(deviations)):
-        return None
-    return Deviation(max(one.largest for one in found), max((one.rms for one in found if one.rms), default=None))

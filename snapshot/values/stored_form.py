@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from snapshot.values.dtypes import FLOATS, INTEGERS, REALS, TIME
+from snapshot.values.dtypes import FLOATS, INTEGERS, REALS, is_time
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -22,9 +22,11 @@ BYTE = np.dtype("u1")
 # numpy calls both the x87 format and IEEE quadruple precision float128.
 _X87 = np.finfo(np.longdouble).nmant == FLOATS["float80"].mantissa_bits
 _TINY_FLOATS = frozenset(name for name in REALS if "_e" in name)
-_WIDENED = {
+# These kinds are stored in a wider dtype, since HDF5 and numpy have none of their size.
+WIDENED = {
     **dict.fromkeys(_TINY_FLOATS, "<f4"),
-    **{name: "u1" if name[0] == "u" else "i1" for name in INTEGERS if name[-2:] in ("t1", "t2", "t4")},
+    **dict.fromkeys(("int1", "int2", "int4"), "i1"),
+    **dict.fromkeys(("uint1", "uint2", "uint4"), "u1"),
     "complex32": "<c8",
     "bcomplex32": "<c8",
 }
@@ -36,7 +38,7 @@ def kind_of(dtype: np.dtype[Any]) -> str | None:
     name = dtype.name
     if _X87 and dtype.type in (np.longdouble, np.clongdouble):
         return "float80" if dtype.type is np.longdouble else "complex160"
-    return name if name in FLOATS or name in INTEGERS or name == "bool" or TIME.fullmatch(name) else None
+    return name if name in FLOATS or name in INTEGERS or name == "bool" or is_time(name) else None
 
 
 @cache
@@ -44,11 +46,11 @@ def stored_dtype(kind: str) -> np.dtype[Any]:
     """Return the dtype that a kind is stored as. Raise ValueError if this machine has no such dtype."""
     if kind in ENCODED:
         return BYTE
-    if kind in _WIDENED:
-        return np.dtype(_WIDENED[kind])
+    if kind in WIDENED:
+        return np.dtype(WIDENED[kind])
     if kind == "bfloat16":
         return np.dtype("<u2")
-    if TIME.fullmatch(kind):
+    if is_time(kind):
         return np.dtype("<i8")
     for code in "?bBhHiIqQefdgFDG":
         if kind_of(np.dtype(code)) == kind:

@@ -2,11 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import repeat
-from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -82,7 +80,7 @@ class Leaf(NamedTuple):
         return self.kind in FLOATS or self.kind in INTEGERS
 
     def numbers(self) -> Iterator[Array]:
-        return map(numbers, repeat(self.kind), self.source.blocks())
+        return (numbers(self.kind, block) for block in self.source.blocks())
 
     def numbers_at(self, start: int, stop: int) -> Array:
         """Return a range of the flattened numbers.
@@ -112,16 +110,15 @@ class Leaf(NamedTuple):
         return [int(item, 16) for item in items] if self.kind == "bigint" else items
 
 
-_NBYTES = attrgetter("nbytes")
-
-
 class Value(NamedTuple):
+    """The leaves of one object, each container before its children. Identical values have the same digest."""
+
     leaves: tuple[Leaf, ...]
     digest: str
 
     @property
     def nbytes(self) -> int:
-        return sum(map(_NBYTES, self.leaves))
+        return sum(leaf.nbytes for leaf in self.leaves)
 
     @property
     def label(self) -> str:
@@ -181,10 +178,14 @@ class MemorySource:
     def digest(self) -> str:
         if self._is_flat and not self._convert:
             return xxh3_128_hexdigest(self._array)  # type: ignore[arg-type]
-        running = xxh3_128()
-        for block in self.blocks():
-            running.update(block)  # type: ignore[arg-type]
-        return running.hexdigest()
+        return digest_of(self.blocks())
+
+
+def digest_of(blocks: Iterable[Array]) -> str:
+    running = xxh3_128()
+    for block in blocks:
+        running.update(block)  # type: ignore[arg-type]
+    return running.hexdigest()
 
 
 def _copy_range(array: Array, start: int, out: Array) -> None:
@@ -217,6 +218,8 @@ def leaf_of(path: str, kind: str, array: Array, shape: tuple[int, ...] | None = 
 
 @dataclass(eq=False)
 class Node:
+    """A leaf in its tree. A *part* is a child that holds its parent's data or one of its labels, like @unit."""
+
     leaf: Leaf
     parent: "Node | None" = field(repr=False)
     children: dict[str, "Node"] = field(default_factory=dict)  # By path.

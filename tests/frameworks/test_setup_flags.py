@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from snapshot.commands.calibrate.settings import thread_counts
-from snapshot.hardware.probes import torch as torch_probe
+from snapshot.hardware.probes import PROBES
 from support.optional import require
 
 
@@ -14,12 +14,12 @@ def test_torch_has_no_flags_by_default_and_names_each_attention_back_end():
     require("torch")
     import torch
 
-    assert torch_probe.flags() == {}
+    assert PROBES["torch"].flags() == {}
     for name in ("flash", "mem_efficient", "math", "cudnn"):
         if switch := getattr(torch.backends.cuda, f"enable_{name}_sdp", None):
             default = getattr(torch.backends.cuda, f"{name}_sdp_enabled")()
             switch(not default)
-            found = torch_probe.flags()
+            found = PROBES["torch"].flags()
             switch(default)
             assert found == {f"torch.backends.cuda.{name}_sdp_enabled": str(not default)}
 

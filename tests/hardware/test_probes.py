@@ -4,7 +4,7 @@ import sys
 from types import SimpleNamespace as Bag
 
 from snapshot.hardware.devices import identify, parse_device
-from snapshot.hardware.probes import torch as torch_probe
+from snapshot.hardware.probes import PROBES
 
 
 def test_jax_with_one_process_for_each_gpu(monkeypatch):
@@ -30,4 +30,4 @@ def test_torch_2_1_raises_an_assertion_for_a_switch_that_it_lacks(monkeypatch):
             raise AssertionError(f"Unknown attribute {name}")
 
     monkeypatch.setitem(sys.modules, "torch", Bag(__version__="2.1.2", backends=Bag(cuda=Bag(matmul=Matmul()))))
-    assert torch_probe.flags() == {"TF32 in torch's matmul": "on"}
+    assert PROBES["torch"].flags() == {"TF32 in torch's matmul": "on"}

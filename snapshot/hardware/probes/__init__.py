@@ -1,1 +1,0 @@
-"""One small module for each framework that can name an accelerator."""
