@@ -6,7 +6,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from snapshot.values.dtypes import is_time
@@ -14,7 +13,7 @@ from snapshot.values.generation import Generation
 from snapshot.values.paths import key_in
 from snapshot.values.scalars import parse_scalar
 from snapshot.values.steps import step_of
-from snapshot.values.stored_form import ENCODED, WIDENED, Array, stored_dtype
+from snapshot.values.stored_form import ENCODED, WIDENED, Array, ml_dtype, stored_dtype
 from snapshot.values.tree import CONTAINERS, SCALARS, Leaf, Node
 
 _PYTHON_NUMBERS = ("bool", "int64", "float64", "complex128")
@@ -58,12 +57,14 @@ def array_of(leaf: Leaf) -> Array:
 
 def dtype_of(kind: str) -> np.dtype[Any]:
     """Return numpy's or ml_dtypes' dtype for a kind of numbers, or the wider one that it is stored in."""
-    return np.dtype(kind if is_time(kind) else getattr(ml_dtypes, kind, None) or stored_dtype(kind))
+    if is_time(kind):
+        return np.dtype(kind)
+    return ml_dtype(kind) if kind == "bfloat16" or kind in WIDENED else stored_dtype(kind)
 
 
 def is_of_ml_dtypes(dtype: np.dtype[Any]) -> bool:
     """Whether it is one that numpy itself lacks, such as bfloat16 or int4."""
-    return dtype.type.__module__ == ml_dtypes.__name__
+    return dtype.type.__module__ == "ml_dtypes"
 
 
 def key_of(node: Node) -> Any:

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import IO, Any
 
 import h5py
-import ml_dtypes
 import numpy as np
 
 from snapshot.errors import SnapshotError
 from snapshot.files.floats import with_float_lists
+from snapshot.files.plain import dtype_of
 from snapshot.values.adapters.datasets import with_hdf5_attrs
 from snapshot.values.flatten import convert, flatten
 from snapshot.values.paths import key_path
@@ -26,19 +26,18 @@ from snapshot.values.tree import BLOCK, MAX_BYTES, Leaf, Value, digest_of, value
 
 # These cards of a FITS header say how the data is laid out, or hold no value.
 _FITS_LAYOUT = re.compile(r"SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|[PG]COUNT|BSCALE|BZERO|CHECKSUM|DATASUM|")
-_SAFETENSORS_DTYPES: dict[str, Any] = {
-    **{f"{letter}{8 * size}": f"<{letter.lower()}{size}" for letter in "IU" for size in (1, 2, 4, 8)},
-    "BOOL": "?",
-    "F16": "<f2",
-    "F32": "<f4",
-    "F64": "<f8",
-    "C64": "<c8",
-    "BF16": ml_dtypes.bfloat16,
-    "F8_E4M3": ml_dtypes.float8_e4m3fn,
-    "F8_E5M2": ml_dtypes.float8_e5m2,
-    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
-    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
-    "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+_SAFETENSORS_KINDS = {
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BOOL": "bool",
+    "C64": "complex64",
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E8M0": "float8_e8m0fnu",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
 }
 
 
@@ -214,8 +213,8 @@ def _tensors_in(path: Path) -> dict[str, _Tensor]:
     with import_module("safetensors").safe_open(path, "numpy") as file:
         for name in reversed(file.offset_keys()):
             found = file.get_slice(name)
-            if not (dtype := _SAFETENSORS_DTYPES.get(found.get_dtype())):
+            if not (kind := _SAFETENSORS_KINDS.get(found.get_dtype())):
                 raise ValueError(f"its tensor {name!r} has the dtype {found.get_dtype()}; save it in a wider one")
-            tensors[name] = _Tensor(opened, np.dtype(dtype), tuple(found.get_shape()), end)
+            tensors[name] = _Tensor(opened, dtype_of(kind), tuple(found.get_shape()), end)
             end -= tensors[name].nbytes
     return dict(reversed(tensors.items()))

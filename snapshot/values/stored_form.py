@@ -6,9 +6,9 @@ digests whatever their layout or framework.
 
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from snapshot.values.dtypes import FLOATS, INTEGERS, REALS, is_time
@@ -58,6 +58,14 @@ def stored_dtype(kind: str) -> np.dtype[Any]:
     raise ValueError(f"this machine has no dtype {kind!r}")
 
 
+def ml_dtype(kind: str) -> np.dtype[Any]:
+    """Return the dtype that ml_dtypes has for a kind that numpy lacks, or the wider one that it is stored in.
+
+    ml_dtypes can take most of a second to import, so only a value with such a kind imports it.
+    """
+    return np.dtype(getattr(import_module("ml_dtypes"), kind, None) or stored_dtype(kind))
+
+
 @cache
 def to_stored_form(kind: str, dtype: np.dtype[Any]) -> Callable[[Array], Array] | None:
     """Return a function that converts a flat, contiguous block of `dtype` to the stored form.
@@ -90,7 +98,7 @@ def _widening_table(kind: str) -> Array:
     """Return the float32 for each possible byte. A NaN keeps its byte in the low bits, so that no bit is lost."""
     codes = np.arange(256, dtype=BYTE)
     with np.errstate(invalid="ignore"):
-        table: Array = codes.view(getattr(ml_dtypes, kind)).astype(np.float32)
+        table: Array = codes.view(ml_dtype(kind)).astype(np.float32)
     nan = np.isnan(table)
     table.view(np.uint32)[nan] = codes[nan].astype(np.uint32) | 0x7FC00000
     return table

@@ -148,3 +148,14 @@ def test_lists_of_more_than_ten_million_texts_are_refused():
 def test_more_than_8_gib_is_refused_before_it_is_read(obj):
     with pytest.raises(SnapshotError, match="8 GiB"):
         value(obj)
+
+
+def test_ml_dtypes_is_not_imported_for_other_values(fresh_project):
+    fresh_project.test("""
+        import sys
+        def test_it(snapshot):
+            snapshot.check(np.float32([float(os.environ["X"])]), dtype="bfloat16")
+            assert "ml_dtypes" not in sys.modules
+    """)
+    fresh_project.update(X=1)
+    fresh_project.pytest(X=1.001).expect(0)

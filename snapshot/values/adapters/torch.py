@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from snapshot.values.converters import converter_advice, is_instance, type_name
 from snapshot.values.dtypes import REALS
 from snapshot.values.frameworks import Bits, FindMemory, Unreadable, is_writable
 from snapshot.values.kinds import Composite, sparse
+from snapshot.values.stored_form import ml_dtype
 
 
 def owns(obj: object) -> bool:
@@ -81,7 +81,7 @@ def _sparse(tensor: Any) -> object:
     entries = tensor.to_sparse_coo()
     values: Any = to_host(entries._values())
     if isinstance(values, Bits):
-        values = values.array.view(getattr(ml_dtypes, values.kind))
+        values = values.array.view(ml_dtype(values.kind))
     return sparse(tensor.shape, entries._indices().numpy().T, values)
 
 
@@ -139,7 +139,7 @@ def with_numbers(tensor: Any, numbers: Any) -> object:
         distribute = sys.modules["torch.distributed.tensor"].distribute_tensor
         source = distribute(source, tensor.device_mesh, tensor.placements, src_data_rank=None).to_local()
     if str(target.dtype) == "torch.float4_e2m1fn_x2":
-        codes = numbers.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
+        codes = numbers.astype(ml_dtype("float4_e2m1fn")).view(np.uint8)
         target = target.view(torch.uint8)
         source = torch.from_numpy(codes[..., ::2] | codes[..., 1::2] << 4).reshape(target.shape)
     once = tuple(slice(None if stride else 1) for stride in target.stride())  # An expanded axis has one place.
