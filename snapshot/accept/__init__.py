@@ -1,1 +1,1 @@
-"""Turn pending values into goldens, or drop them: `snapshot accept`, `reject`, and the end of an update."""
+"""Turn pending values into goldens, or drop them, for the commands and for the end of an update."""

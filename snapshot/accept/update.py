@@ -4,9 +4,8 @@ An update leaves its values in a folder of its own. So it accepts nothing that e
 same time cannot clear them.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from snapshot.accept.acceptance import pending_title
@@ -19,17 +18,14 @@ from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, copy_pending, read_pending_file
 from snapshot.text import counted
 
-_READ = partial(read_pending_file, trust_statistics=True)
 
-
-def finish_update(
-    project: Project, outcomes: Sequence[Outcome], read: Callable[[Path], Iterable[Pending]] = _READ, *, stopped: bool
-) -> tuple[list[str], list[str]]:
+def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: bool) -> tuple[list[str], list[str]]:
     """Accept the run's values and leave the rest pending. Return the lines to print, and the problems."""
     lines: list[str] = []
     problems: list[str] = []
     try:
-        values = [value for outcome in outcomes for file in outcome.files for value in read(Path(file))]
+        files = [Path(file) for outcome in outcomes for file in outcome.files]
+        values = [value for file in files for value in read_pending_file(file, trust_statistics=True)]
         if stopped:
             _leave_pending(project, values)
             return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]

@@ -1,1 +1,1 @@
-"""Everything that runs git or that git runs: revisions, the drivers, `snapshot init` and `snapshot resolve`."""
+"""What needs git: the code that is checked out, the stores of a commit, merging, and setting up a clone."""

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -21,11 +20,11 @@ class OutsideGitError(GitError):
     """There is no repository here, or no git."""
 
 
-@dataclass(frozen=True)
 class Clone:
     """A git clone. Commands run in `top`, so paths are relative to it. Paths are literal, never patterns."""
 
-    top: Path
+    def __init__(self, top: Path) -> None:
+        self.top = top
 
     def run(self, *arguments: str, given: bytes = b"") -> str:
         """Run git and return its output, decoded so that file names in it can be used as paths."""

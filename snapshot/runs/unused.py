@@ -9,7 +9,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
@@ -40,11 +39,10 @@ class Unused(NamedTuple):
     is_certain: bool  # If not, no test here uses it, but one elsewhere may.
 
 
-@dataclass
-class UnusedInRun:
-    goldens: list[Unused] = field(default_factory=list)
-    new_files: dict[str, str] = field(default_factory=dict)  # For a file that is gone, the file that has its tests.
-    errors: list[StoreError] = field(default_factory=list)  # One for each store that could not be judged.
+class UnusedInRun(NamedTuple):
+    goldens: list[Unused]
+    new_files: dict[str, str]  # For a file that is gone, the file that has its tests.
+    errors: list[StoreError]  # One for each store that could not be judged.
 
 
 def has_goldens(project: Project, test: Identity) -> bool:
@@ -144,8 +142,8 @@ def count_unused(evidence: RunEvidence, project: Project) -> list[str]:
 
 
 def find_unused(evidence: RunEvidence, project: Project) -> UnusedInRun:
-    """Return the unused goldens of the files that a run searched, or, with node ids, only those of its tests."""
-    config, root, found = evidence.config, project.config.root, UnusedInRun()
+    """Return the unused goldens of the files that a run searched, or, given node ids, only those of its tests."""
+    config, root, found = evidence.config, project.config.root, UnusedInRun([], {}, [])
     stores: dict[Place, list[Key]] = {}
     has_only_node_ids = all("::" in argument for argument in config.args)
     folders = {project.config.goldens / file.removesuffix(".py") for file in evidence.collected()}
@@ -159,16 +157,16 @@ def find_unused(evidence: RunEvidence, project: Project) -> UnusedInRun:
     searched = searched_paths(config) if config.args_source == pytest.Config.ArgsSource.ARGS else [config.rootpath]
     for place, keys in stores.items():
         if has_only_node_ids:
-            found.goldens += run.of_named_tests(place, keys)
+            found.goldens.extend(run.of_named_tests(place, keys))
         elif evidence.collected().get(place.file) is not None:
-            found.goldens += run.of_collected_file(place, keys)
+            found.goldens.extend(run.of_collected_file(place, keys))
         elif any((root / place.file).is_relative_to(path) for path in searched) and is_absent(root / place.file):
             lacking = [file for file in evidence.collected() if Place(file, place.hardware) not in stores]
             if new_file := run.file_with_tests(keys, lacking):
                 found.new_files[place.file] = new_file
             # The rename of a file that never ran here may leave no sign here.
             is_certain = not new_file and any(Place(place.file, hardware) in stores for hardware in run.hardware)
-            found.goldens += [Unused(place, key, "file", is_certain) for key in keys]
+            found.goldens.extend(Unused(place, key, "file", is_certain) for key in keys)
     return found
 
 
