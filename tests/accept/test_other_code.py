@@ -7,8 +7,7 @@ import pytest
 
 from snapshot.project.config import Config
 from snapshot.runs.code import Checkout, running_code
-from snapshot.store.code import Code, Commit
-from snapshot.store.pending import Pending, write_pending
+from snapshot.store.pending import Code, Commit, Pending, write_pending
 from support.commands import command
 from support.pending import held
 from support.repository import commit, start
