@@ -38,7 +38,6 @@ def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:
     """
     try:
         with open_store(goldens, path) as store:
-            store.check_structure()
             keys = store.keys()
             if damage := tuple(_damage_findings(store)):
                 return Verified(len(keys) - len(damage), damage)

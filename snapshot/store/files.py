@@ -74,7 +74,7 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             temporary.unlink(missing_ok=True)
-            with temporary.open("xb") as out:
+            with temporary.open("x+b") as out:
                 yield out
                 out.flush()
                 if sync:

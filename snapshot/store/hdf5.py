@@ -1,184 +1,243 @@
-"""The HDF5 container: datasets in the root group, and a few attributes.
+"""Read the datasets and attributes of an HDF5 file that may be damaged or hostile.
 
-HDF5 only lays out and parses the file's structure. We read and write the datasets' bytes ourselves, at the offsets that
-it reports. So the bytes are never converted, a flat range of any array takes one read, and a full disk is a plain
-OSError. Nothing outside the file can be read either, since links and external datasets have no offset.
+HDF5 is given a Python stream and never a path. So it takes no file lock, which fails on some network file systems, it
+passes over the mark that a killed writer leaves in the header, and it shares nothing with a test that opens the file.
 
-HDF5's own index of a compressed dataset's chunks is written for other programs, and never read here: it is a tree
-without checksums, which a damaged file could turn into a loop. We read a plain table of the chunks instead.
+Whatever does not fit raises ValueError, or one of h5py's many errors.
 """
 
 import io
-from collections.abc import Mapping
-from contextlib import closing
-from functools import cache
+import math
+import os
+import threading
+import weakref
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from itertools import product
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Self
 
-import h5py
 import numpy as np
-from h5py import h5d, h5f, h5l, h5p, h5s, h5t, h5z
+from h5py import h5a, h5d, h5f, h5fd, h5g, h5l, h5p, h5t, h5z
 
-from snapshot.store.chunks import LEVEL
-from snapshot.store.directory import SUPERBLOCK, directory_bytes, read_directory
-from snapshot.store.layout import Layout, Packing
-from snapshot.store.long_double import bit_fields, element_dtype, is_foreign
-from snapshot.store.sparse_file import SparseFile
+from snapshot.store.layout import Layout, hdf5_type
+from snapshot.values.stored_form import Array
 
+MAX_RATIO = 1032  # No gzip stream unpacks to more than this many times its size.
 
-@cache
-def _type_of(kind: str) -> Any:
-    """Return the HDF5 type for a kind.
-
-    Where HDF5 has no standard type, one is built here, because h5py's choice is configurable and may change.
-    """
-    if is_foreign(kind):
-        return _long_double_type(kind)
-    dtype = element_dtype(kind)
-    if dtype.kind == "c":
-        part = dtype.type().real.dtype.newbyteorder("<")
-        return h5t.py_create(np.dtype([("r", part), ("i", part)]))
-    if kind == "bool":
-        return h5t.py_create(h5py.enum_dtype({"FALSE": 0, "TRUE": 1}, "i1"), logical=True)
-    if kind != "bfloat16":
-        return h5t.py_create(dtype)
-    bfloat16 = h5t.IEEE_F32LE.copy()
-    bfloat16.set_fields(15, 7, 8, 0, 7)
-    bfloat16.set_precision(16)
-    bfloat16.set_size(2)
-    return bfloat16
+_MAX_CHUNK = 32 << 20  # In bytes. h5repack chooses chunks of up to this size.
 
 
-def _long_double_type(kind: str) -> Any:
-    """Return the type that h5py gives a kind of long double on a machine that has it."""
-    below, point = bit_fields(kind)
-    real = h5t.IEEE_F64LE.copy()
-    real.set_size(16)
-    real.set_precision(128)
-    real.set_fields(below + 15, below, 15, 0, below)
-    real.set_precision(below + 16)
-    real.set_ebias(16383)
-    real.set_norm(h5t.NORM_IMPLIED if below == point else h5t.NORM_NONE)
-    if kind.startswith("float"):
-        return real
-    pair = h5t.create(h5t.COMPOUND, 32)
-    pair.insert(b"r", 0, real)
-    pair.insert(b"i", 16, real)
-    return pair
+class MendableError(ValueError):
+    """The file cannot be read as it is, although its goldens may be whole. The message says what to do."""
+
+    @classmethod
+    def by_repacking(cls, cause: str) -> Self:
+        return cls(f"{cause}; replace it with the copy that `h5repack -f NONE -l CONTI` makes, or restore it from git")
 
 
-def lay_out(
-    out: IO[bytes], attributes: Mapping[str, int | str], datasets: Mapping[str, Layout], packings: Mapping[str, Packing]
-) -> dict[str, list[int]]:
-    """Write everything in a file except its datasets' bytes. Return the offset of each dataset, or of its chunks."""
-    structure = SparseFile()
+def file_access(stream: IO[bytes]) -> Any:
+    """Return the properties with which HDF5 opens a stream."""
     access = h5p.create(h5p.FILE_ACCESS)
-    access.set_fileobj_driver(h5py.h5fd.fileobj_driver, structure)
-    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # This is the oldest format with checksums.
-    creation = h5p.create(h5p.FILE_CREATE)
-    creation.set_obj_track_times(False)
-    storage = h5p.create(h5p.DATASET_CREATE)
-    storage.set_obj_track_times(False)
-    storage.set_alloc_time(h5d.ALLOC_TIME_EARLY)
-    storage.set_fill_time(h5d.FILL_TIME_NEVER)
-    offsets = {}
-    with h5py.File(h5f.create(b"store", h5f.ACC_TRUNC, fapl=access, fcpl=creation)) as file:
-        for name, attribute in attributes.items():
-            file.attrs[name] = np.bytes_(attribute) if isinstance(attribute, str) else np.int64(attribute)
-        for name, layout in datasets.items():
-            if name in packings:
-                offsets[name] = _lay_out_chunks(file, name, layout, packings[name])
-            else:
-                dataset = _create(file, name, layout, storage)
-                offsets[name] = [dataset.get_offset() if layout.nbytes else 0]
-    structure.seek(0)
-    directory = directory_bytes(structure.read(SUPERBLOCK), attributes, datasets, packings, offsets)
-    structure.seek(0, io.SEEK_END)
-    structure.write(directory)
-    structure.copy_to(out)
-    return offsets
+    access.set_fileobj_driver(h5fd.fileobj_driver, stream)
+    access.set_fclose_degree(h5f.CLOSE_STRONG)  # Closing the file closes its datasets too.
+    return access
 
 
-def _create(file: h5py.File, name: str, layout: Layout, storage: Any) -> Any:
-    return h5d.create(file.id, name.encode(), _type_of(layout.kind), h5s.create_simple(layout.dimensions), dcpl=storage)
+class Hdf5File:
+    """An HDF5 file that any thread may read. If it has a path, that is opened again for each read after `close`."""
 
-
-def _lay_out_chunks(file: h5py.File, name: str, layout: Layout, packing: Packing) -> list[int]:
-    """Reserve room for each chunk by writing zeros, which the sparse file does not keep."""
-    storage = h5p.create(h5p.DATASET_CREATE)
-    storage.set_obj_track_times(False)
-    storage.set_chunk(layout.grid.shape)
-    if packing.shuffle:
-        storage.set_shuffle()
-    storage.set_deflate(LEVEL)
-    dataset = _create(file, name, layout, storage)
-    corners = product(*(range(0, size, step) for size, step in zip(layout.dimensions, layout.grid.shape, strict=True)))
-    for corner, size in zip(corners, packing.sizes, strict=True):
-        dataset.write_direct_chunk(corner, bytes(size))
-    offsets: list[int] = []
-    dataset.chunk_iter(lambda chunk: offsets.append(chunk.byte_offset))
-    return offsets
-
-
-class Container:
-    """The Structure of a store, as HDF5 parses it."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._file = h5py.File(stream, "r")
+    def __init__(self, stream: IO[bytes], path: Path | None) -> None:
+        self.size = stream.seek(0, io.SEEK_END)
+        self._path = path
+        self._stamp = _stamp(stream) if path else None
+        self._stream = stream
+        self._handle: _Handle | None = None
+        self._lock = threading.Lock()
+        self._datasets: dict[tuple[str, str], Dataset] = {}
 
     def close(self) -> None:
-        self._file.close()
+        with self._lock:
+            if self._handle:
+                self._handle.close()
+                self._handle = None
+            self._stream.close()
 
-    def attribute(self, name: str, kinds: str) -> Any:
-        attributes = self._file.attrs
-        if name not in attributes:
+    def attribute(self, name: str) -> int | bytes | None:
+        """Return an attribute of the store, or None unless it is one integer or one text of fixed length."""
+        with self.opened() as handle:
+            return handle.attribute(name)
+
+    def dataset(self, name: str, kind: str) -> "Dataset":
+        if (name, kind) not in self._datasets:
+            with self.opened() as handle:
+                _check_storage(dataset := handle.dataset(name, kind), self.size)
+            self._datasets[name, kind] = Dataset(self, name, dataset.layout)
+        return self._datasets[name, kind]
+
+    @contextmanager
+    def opened(self) -> Iterator["_Handle"]:
+        with self._lock:
+            if not self._stream.closed:
+                self._handle = self._handle or _Handle(self._stream)
+                yield self._handle
+                return
+        # Nothing may stay open here, since Windows could then neither replace nor delete the file.
+        with self._open_again() as stream:
+            handle = _Handle(stream)
+            try:
+                yield handle
+            finally:
+                handle.close()
+
+    def _open_again(self) -> IO[bytes]:
+        assert self._path, "a store without a path is read after it was closed"
+        changed = MendableError("it was replaced or removed while it was in use; run this again")
+        if not self._path.is_file():
+            raise changed
+        stream = self._path.open("rb", buffering=0)
+        if _stamp(stream) != self._stamp:
+            stream.close()
+            raise changed
+        return stream
+
+
+def _stamp(stream: IO[bytes]) -> tuple[int, int]:
+    status = os.fstat(stream.fileno())
+    return status.st_size, status.st_mtime_ns
+
+
+class Dataset:
+    """A dataset whose type and storage have been checked."""
+
+    def __init__(self, file: Hdf5File, name: str, layout: Layout) -> None:
+        self._file = file
+        self._name = name
+        self.layout = layout
+
+    def read(self, start: int, stop: int) -> Array:
+        """Return a range of the flattened elements. It may be a view that cannot be written to."""
+        parts = []
+        while start < stop:
+            first, end = self.layout.piece_around(start)
+            parts.append(_recent_piece(self, first, end)[start - first : stop - first])
+            start = end
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, self.layout.dtype), *parts])
+
+    def read_piece(self, start: int, stop: int) -> Array:
+        piece, kind = np.empty(stop - start, self.layout.dtype), self.layout.kind
+        with self._file.opened() as handle:
+            dataset = handle.dataset(self._name, kind)
+            if dataset.layout != self.layout:  # HDF5 would write beyond the piece.
+                raise ValueError(f"{self._name} has changed its shape")
+            # With the same type in memory as in the file, HDF5 converts nothing, so every bit is kept.
+            dataset.id.read(*self.layout.spaces(start), piece, hdf5_type(kind))
+        piece.flags.writeable = False
+        return piece
+
+
+# A call of HDF5 costs more than comparing a small array, and one piece holds many rows of a stack. All files share this
+# cache, so that it stays small however many there are.
+_recent_piece = lru_cache(maxsize=8)(Dataset.read_piece)
+
+
+class _OpenDataset(NamedTuple):
+    name: str
+    layout: Layout
+    id: Any
+    storage: Any  # The properties that it was created with.
+
+
+class _Handle:
+    """A file while HDF5 has it open."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        access = file_access(stream)
+        access.set_cache(0, 1, _MAX_CHUNK, 0)  # A dataset keeps one unpacked chunk, since it may hold many pieces.
+        file = h5f.open(b"store", h5f.ACC_RDONLY, access)
+        # HDF5 would crash if it had to close a Python stream after Python has ended.
+        self.close = weakref.finalize(self, file.close)
+        self._group = h5g.open(file, b"/")
+        if not h5a.exists(self._group, b"format_version") and self._group.get_num_objs() == 1:
+            # `h5copy -s /` puts the whole store into a group.
+            name = self._group.get_objname_by_idx(0)
+            if self._group.get_objtype_by_idx(0) == h5g.GROUP:
+                self._group = h5g.open(self._group, self._own_name(name))
+        self._last_dataset: _OpenDataset | None = None
+
+    def attribute(self, name: str) -> int | bytes | None:
+        holder = self._group
+        if not h5a.exists(holder, b"format_version") and holder.links.exists(b"index"):
+            holder = self.dataset("index", "bytes").id  # `h5copy` of each dataset leaves the root's attributes behind.
+        if not h5a.exists(holder, name.encode()):
             return None
-        found = attributes.get_id(name)
-        return np.asarray(attributes[name]).item() if found.shape == () and found.dtype.kind in kinds else None
+        attribute = h5a.open(holder, name.encode())
+        for dtype in map(np.dtype, ("<i8", "S32")):
+            if attribute.get_type() == (stored := h5t.py_create(dtype)) and attribute.shape == ():
+                attribute.read(found := np.empty((), dtype), stored)
+                return found.item()  # type: ignore[no-any-return]
+        return None
 
-    def locate(self, name: str, kind: str) -> tuple[int, tuple[int, ...]]:
-        dataset = self._open(name, kind, h5d.CONTIGUOUS)
-        offset = dataset.get_offset() if all(dataset.shape) else 0
-        if offset is None:
-            raise ValueError(f"the data of {name} is not in the file")
-        return offset, dataset.shape
+    def dataset(self, name: str, kind: str) -> _OpenDataset:
+        """Open a dataset that lies in this file. The last one stays open, with its unpacked chunk."""
+        last = self._last_dataset
+        if not last or (last.name, last.layout.kind) != (name, kind):
+            dataset = h5d.open(self._group, self._own_name(name.encode()))
+            if dataset.get_type() != hdf5_type(kind):
+                raise ValueError(f"{name} does not hold {kind}")
+            storage = dataset.get_create_plist()
+            if storage.get_layout() == h5d.VIRTUAL or storage.get_external_count():
+                raise ValueError(f"{name} is virtual or stored outside the file")
+            last = self._last_dataset = _OpenDataset(name, Layout(kind, dataset.shape), dataset, storage)
+        return last
 
-    def is_shuffled(self, name: str, layout: Layout) -> bool:
-        dataset = self._open(name, layout.kind, h5d.CHUNKED)
-        storage = dataset.get_create_plist()
-        if dataset.shape != layout.dimensions or storage.get_chunk() != layout.grid.shape:
-            raise ValueError(f"{name} does not have the shape that the index gives")
-        filters = [storage.get_filter(number)[0] for number in range(storage.get_nfilters())]
-        if filters not in ([h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE]):
-            raise ValueError(f"{name} has other filters than shuffle and gzip")
-        return h5z.FILTER_SHUFFLE in filters
-
-    def _open(self, name: str, kind: str, expected: int) -> Any:
-        if "/" in name or self._file.id.links.get_info(name.encode()).type != h5l.TYPE_HARD:
-            raise ValueError(f"{name} is a link, and links are not followed")
-        dataset = h5d.open(self._file.id, name.encode())
-        storage = dataset.get_create_plist()
-        if storage.get_layout() != expected or storage.get_external_count():
-            other = "chunked" if expected == h5d.CONTIGUOUS else "not compressed"
-            raise ValueError(f"{name} is {other}, virtual or stored outside the file")
-        if dataset.get_type() != _type_of(kind):
-            raise ValueError(f"{name} does not hold {kind}")
-        return dataset
+    def _own_name(self, name: bytes) -> bytes:
+        if b"/" in name or self._group.links.get_info(name).type != h5l.TYPE_HARD:
+            raise ValueError(f"{name.decode(errors='replace')} is a link, and links are not followed")
+        return name
 
 
-def check_directory(stream: IO[bytes]) -> None:
-    """Check that a store's directory, if it has one, says what HDF5's own structure does."""
-    if not (directory := read_directory(stream)):
+def _check_storage(opened: _OpenDataset, file_size: int) -> None:
+    """Check that the file holds all of a dataset, in a form that is safe for HDF5 to read."""
+    name, layout, dataset, storage = opened
+    itemsize = layout.dtype.itemsize
+    nbytes = layout.length * itemsize
+    if not nbytes:
         return
-    with closing(Container(stream)) as container:
-        pairs = [
-            (name, *(one.attribute(name, "iu" if name == "format_version" else "S") for one in (directory, container)))
-            for name in directory.attributes
-        ]
-        for name, (kind, _, _) in directory.contiguous.items():
-            pairs.append((name, directory.locate(name, kind), container.locate(name, kind)))
-        for name, (kind, dimensions, shuffle) in directory.compressed.items():
-            pairs.append((name, shuffle, container.is_shuffled(name, Layout(kind, tuple(dimensions)))))
-    for name, listed, found in pairs:
-        if listed != found:
-            raise ValueError(f"its directory and its HDF5 structure disagree about {name}")
+    if storage.get_layout() != h5d.CHUNKED:
+        if dataset.get_storage_size() != nbytes or nbytes > file_size:
+            raise ValueError(f"the data of {name} is not in the file")
+        return
+    if nbytes > MAX_RATIO * file_size:
+        raise ValueError(f"{name} has more data than the file holds")
+    filters = [storage.get_filter(number) for number in range(storage.get_nfilters())]
+    codes = [code for code, *_ in filters]
+    # HDF5 would look for a plugin to run any other filter.
+    if codes != [code for code in (h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE) if code in codes]:
+        raise MendableError.by_repacking(f"{name} has other filters than shuffle and gzip")
+    if h5z.FILTER_SHUFFLE in codes and filters[0][2] != (itemsize,):
+        raise ValueError(f"{name} is shuffled by another size than that of its elements")
+    chunk = storage.get_chunk()
+    if (chunk_bytes := math.prod(chunk) * itemsize) > _MAX_CHUNK:
+        raise MendableError.by_repacking(f"{name} has chunks of more than {_MAX_CHUNK >> 20} MiB")
+    corners = [range(0, size, step) for size, step in zip(layout.shape, chunk, strict=True)]
+    if math.prod(map(len, corners)) > file_size:
+        raise ValueError(f"{name} has more chunks than the file holds")
+    # HDF5 takes a chunk's size on trust. It reads beyond the end of a short one, and unpacks a long one without limit.
+    for corner in product(*corners):
+        skipped_filters, stored = dataset.read_direct_chunk(corner)
+        size = _unpacked_size(stored, chunk_bytes + 1) if h5z.FILTER_DEFLATE in codes else len(stored)
+        if skipped_filters or size != chunk_bytes:
+            raise ValueError(f"a chunk of {name} does not unpack to its stated size")
+
+
+def _unpacked_size(packed: bytes, limit: int) -> int | None:
+    """Return the size of what a gzip stream holds, or None if it is broken or goes on beyond `limit`."""
+    unpacker = zlib.decompressobj()
+    try:
+        size = len(unpacker.decompress(packed, limit))
+    except zlib.error:
+        return None
+    return size if unpacker.eof and not unpacker.unused_data else None

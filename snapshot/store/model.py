@@ -3,9 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from snapshot.values.tree import Value
 
 FORMAT_VERSION = 3  # The one that is written. Every older one is read too.
 MAX_INDEX = 1 << 30  # In bytes. This is enough for several million leaves.
+MAX_COMPRESSED_TEXT = 16 << 20  # In bytes.
 
 
 class Place(NamedTuple):
@@ -67,11 +67,6 @@ def with_fresh_statistics(golden: Golden) -> Golden:
         leaf._replace(statistics=statistics_of(leaf._replace(statistics=None))) for leaf in golden.value.leaves
     )
     return replace(golden, value=golden.value._replace(leaves=leaves))
-
-
-def check_types(kind: type, rows: Iterable[Iterable[object]]) -> None:
-    if not set(map(type, chain.from_iterable(rows))) <= {kind}:
-        raise ValueError(f"its index has something else where {kind.__name__} belongs")
 
 
 def is_inner_path(text: str) -> bool:

@@ -4,55 +4,47 @@ Every file has a unique name, so folders from several runs and machines can be m
 """
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from snapshot.errors import StoreError
 from snapshot.store.files import make_pending_folder, refuse_links_out, replacing, writing
 from snapshot.store.model import Golden, Place, Recorded, folder_of
 from snapshot.store.reader import Store
-from snapshot.store.schema import is_digest
+from snapshot.store.schema import Digest
 from snapshot.store.writer import write_store
 from snapshot.text import encode
 
-_GIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_GitId = Annotated[str, msgspec.Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})\Z")]
 
 
 class Commit(NamedTuple):
-    id: str | None  # None before the first commit.
-    digest: str | None  # That of its code with the changes applied. None if the clone lacked the commit.
+    id: _GitId | None  # None before the first commit.
+    digest: Digest | None  # That of its code with the changes applied. None if the clone lacked the commit.
 
 
 class Code(NamedTuple):
-    commits: tuple[Commit, ...]  # HEAD comes last. If that was a pull request's merge, its head comes first.
-    changes: tuple[tuple[str, str | None], ...]  # Each uncommitted file, with git's id of its content, or None if gone.
+    """What a pending file remembers of the code that made its values."""
+
+    # HEAD comes last. If that was a pull request's merge, its head comes first.
+    commits: Annotated[tuple[Commit, ...], msgspec.Meta(min_length=1, max_length=2)]
+    changes: tuple[tuple[str, _GitId | None], ...]  # Each uncommitted file, with git's id of it, or None if it is gone.
     untracked: tuple[str, ...]  # The files and folders that git neither tracked nor ignored.
 
 
-def parse_code(stored: Any) -> Code:
-    """Return the code that a pending file describes. Raise ValueError, TypeError or KeyError if it is malformed."""
-    code = Code(
-        tuple(map(Commit._make, stored["commits"])),
-        tuple((name, content) for name, content in stored["changes"]),
-        tuple(stored["untracked"]),
-    )
-    git_ids = [*(commit.id for commit in code.commits), *(content for _, content in code.changes)]
-    well_formed = (
-        0 < len(code.commits) <= 2
-        and all(commit.digest is None or is_digest(commit.digest) for commit in code.commits)
-        and all(git_id is None or _GIT_ID.fullmatch(git_id) for git_id in git_ids)
-        and all(type(name) is str for name in (*dict(code.changes), *code.untracked))
-    )
-    if not well_formed:
-        raise ValueError("the code is malformed")
-    return code
+class _Metadata(msgspec.Struct):
+    """What a pending file's index holds beyond a store's."""
+
+    node: str
+    replaces: list[Digest | None]
+    code: Any = msgspec.UNSET
 
 
 def node_hash(node: str) -> str:
@@ -127,19 +119,21 @@ def pending_files(folder: Path) -> list[Path]:
 
 def read_pending_file(path: Path, origin: str | None = None, *, trust_statistics: bool = False) -> Iterator[Pending]:
     with Store.open(path, origin, "delete it, or run `snapshot reject`, and run its test again") as store:
-        goldens = list(map(store.detached, store.keys()))
-    match store.pending:
-        case {"node": str(node), "replaces": list(replaces)} if len(replaces) == len(goldens) and all(
-            digest is None or is_digest(digest) for digest in replaces
-        ):
-            try:
-                code = parse_code(store.pending["code"]) if "code" in store.pending else None
-            except (ValueError, TypeError, KeyError):
-                raise store.damaged("what it says of the code that made it is malformed") from None
-            for golden, digest in zip(goldens, replaces, strict=True):
-                yield Pending(store.place, golden, node, digest, path, code, trust_statistics)
-        case _:
-            raise StoreError(f"{store.origin} holds no pending values; give the goldens-pending folder of a run")
+        goldens = store.goldens()
+    try:
+        metadata = msgspec.convert(store.pending, _Metadata)
+        replaced = list(zip(goldens, metadata.replaces, strict=True))
+    except (msgspec.ValidationError, ValueError):
+        advice = "give the goldens-pending folder of a run"
+        raise StoreError(f"{store.origin} holds no pending values; {advice}") from None
+    code = None
+    if metadata.code is not msgspec.UNSET:
+        try:
+            code = msgspec.convert([metadata.code[field] for field in Code._fields], Code)
+        except (msgspec.ValidationError, TypeError, KeyError):
+            raise store.damaged("what it says of the code that made it is malformed") from None
+    for golden, digest in replaced:
+        yield Pending(store.place, golden, metadata.node, digest, path, code, trust_statistics)
 
 
 def read_pending(folder: Path, *, skip_unreadable: bool = False) -> list[Pending]:

@@ -1,21 +1,39 @@
-"""Validate a store's index, so that other code can rely on it. Every check raises ValueError when it fails."""
+"""What a store's index and details may hold. Other code relies on these checks, which raise ValueError."""
 
+import json
 import math
-import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Annotated, Any, TypeVar
 
-from snapshot.store.model import check_types
+import msgspec
+from msgspec import Meta, Struct
+
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.generation import PARTS
 from snapshot.values.steps import steps_of
 from snapshot.values.stored_form import ENCODED
-from snapshot.values.tree import CONTAINERS, MAX_DEPTH, MAX_LEAVES, Leaf, Node, Value, child, is_inside, nodes_of
+from snapshot.values.tree import (
+    CONTAINERS,
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_LEAVES,
+    Leaf,
+    Node,
+    Value,
+    child,
+    is_inside,
+    nodes_of,
+)
 
-_NUMBERS, _LARGEST = (int, float), sys.float_info.max
-_DIGEST = re.compile(r"[0-9a-f]{32}")
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+
+_Count = Annotated[int, Meta(ge=0)]
+_Shape = Annotated[tuple[_Count, ...], Meta(max_length=64)]
+_Number = int | float
+_Parsed = TypeVar("_Parsed")
+
 _GENERATION = {
     "text": ("text", 0),
     "sampled": ("bool", 0),
@@ -26,36 +44,82 @@ _GENERATION = {
 }
 
 
-def is_digest(text: object) -> bool:
-    return type(text) is str and _DIGEST.fullmatch(text) is not None
+class Index(Struct):
+    file: str
+    hardware: str
+    setups: list[dict[str, str]]
+    goldens: list[tuple[str, str, str, Digest]]
+    pending: Any = None
 
 
-def _is_number(number: object) -> bool:
-    """Return whether a number is finite and fits a float. Python's JSON also allows NaN, infinities and huge ints."""
-    return isinstance(number, _NUMBERS) and -_LARGEST <= number <= _LARGEST
+class ContainerEntry(Struct, array_like=True):
+    path: str
+    kind: str
+    shape: _Shape
+    order: tuple[Any, ...] = ()  # It is checked together with the children that it orders.
 
 
-def check_options(layers: Iterable[Mapping[str, object]]) -> None:
-    if not all(type(given) is str or _is_number(given) for layer in layers for given in layer.values()):
-        raise ValueError("its index has options that cannot exist")
+class DataEntry(Struct, array_like=True):
+    path: str
+    kind: str
+    shape: _Shape
+    length: _Count
+    digest: Digest
+    dataset: str
+    row: _Count | None
+    statistics: tuple[_Number | None, _Number | None, _Number | None, _Number, _Count, _Count] | None
+
+
+class Details(Struct):
+    setup: _Count
+    options: tuple[dict[str, str | bool | _Number], ...]
+    leaves: list[list[Any]]
+
+    def __post_init__(self) -> None:
+        if not all(type(given) is str or _is_finite(given) for options in self.options for given in options.values()):
+            raise ValueError("the options hold a number that is not finite")
+
+    def entries(self) -> list[ContainerEntry | DataEntry]:
+        return [
+            _convert(entry, ContainerEntry) if entry[1] in CONTAINERS else _convert(entry, DataEntry)
+            for entry in self.leaves
+        ]
+
+
+def parse(text: str, model: type[_Parsed]) -> _Parsed:
+    return _convert(json.loads(text), model)  # msgspec's own parser refuses lone surrogates.
+
+
+def _convert(found: object, model: type[_Parsed]) -> _Parsed:
+    try:
+        return msgspec.convert(found, model)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"its index describes something that cannot exist ({error})") from None
+
+
+def _is_finite(number: object) -> bool:
+    """Return whether it is a number that fits a float. Python's JSON also allows NaN, infinities and huge ints."""
+    return isinstance(number, _Number) and abs(number) <= sys.float_info.max
 
 
 def check_encoded(leaf: Leaf) -> None:
     """Read an encoded leaf, and check that it decodes to the right type."""
     items = leaf.array().reshape(-1)
-    if leaf.kind != "bigint":
-        check_types(str, [items])
+    if leaf.kind != "bigint" and not set(map(type, items)) <= {str}:
+        raise ValueError("it holds something other than texts")
 
 
 def check_leaves(leaves: Sequence[Leaf]) -> None:
+    """Check that leaves make a value that a test could have given."""
     if not leaves or leaves[0].path != "":
         raise ValueError("a value in it has no root")
-    for leaf in leaves:
-        _check_leaf(leaf)
-    if len(leaves) > 1 or leaves[0].kind == "generation":
-        _check_tree(leaves)
+    if sum(leaf.nbytes for leaf in leaves) > MAX_BYTES:
+        raise ValueError(f"a value in it is larger than {MAX_BYTES >> 30} GiB")
+    if not all(map(_can_exist, leaves)):
+        raise ValueError("its index describes a leaf that cannot exist")
     if len(leaves) == 1 and leaves[0].kind not in CONTAINERS:
         return
+    _check_tree(leaves)
     if any(leaf.order or leaf.kind == "sparse" for leaf in leaves):
         for node in nodes_of(leaves).values():  # This checks each order.
             if node.leaf.kind == "sparse":
@@ -64,36 +128,23 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
         _check_trace(leaves)
 
 
-def _check_leaf(leaf: Leaf) -> None:
-    path, kind, shape, length, digest, _, statistics, order = leaf
-    well_formed = (
-        type(path) is str
-        and _is_shape(*shape)
-        and type(length) is int
-        and length >= 0
+def _can_exist(leaf: Leaf) -> bool:
+    _, kind, shape, length, _, _, statistics, order = leaf
+    if statistics:
+        low, high, mean, scale, nans, infinities = statistics
+        numbers = (scale,) if low is high is mean is None else (scale, low, high, mean)
+        if nans + infinities > length or scale < 0 or not all(map(_is_finite, numbers)):
+            return False
+    return (
+        (statistics is not None) == leaf.is_numeric
         # numpy refuses more, even for an empty array.
         and (kind == "sparse" or math.prod(filter(None, shape)) < 1 << 58)
+        and (kind in CONTAINERS or kind in ENCODED or length == math.prod(shape))
         and (kind != "table" or len(shape) == 2)
-        and (not order or all(type(position) is int for position in order))
-        and (kind in CONTAINERS or (is_digest(digest) and (kind in ENCODED or length == math.prod(shape))))
         and not (shape and kind in ("text", "bytes"))
         and "[0" not in kind  # A time unit cannot have a length of zero.
-        and (statistics is not None) == leaf.is_numeric
+        and (not order or all(type(position) is int for position in order))
     )
-    if well_formed and statistics is not None:
-        low, high, mean, scale, nans, infinities = statistics
-        well_formed = (
-            type(nans) is type(infinities) is int
-            and min(nans, infinities, length - nans - infinities, scale) >= 0
-            and all(map(_is_number, (scale,) if low is high is mean is None else (scale, low, high, mean)))
-        )
-    if not well_formed:
-        raise ValueError("its index describes a leaf that cannot exist")
-
-
-@lru_cache(typed=True)
-def _is_shape(*sizes: object) -> bool:
-    return len(sizes) <= 64 and all(type(size) is int and size >= 0 for size in sizes)
 
 
 def _check_tree(leaves: Sequence[Leaf]) -> None:

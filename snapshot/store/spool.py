@@ -6,8 +6,11 @@ import threading
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
+
 from snapshot.errors import StoreError
-from snapshot.store.source import FileSource
+from snapshot.store.long_double import element_dtype
+from snapshot.store.reader import FileSource
 from snapshot.values.stored_form import BYTE, Array
 from snapshot.values.tree import CONTAINERS, Leaf, MemorySource, Source, Value
 
@@ -22,7 +25,7 @@ class Spool:
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
-        self._lock = threading.Lock()  # The file has one position, and large leaves are read in another thread.
+        self._lock = threading.Lock()  # The file has one position, and a test may check values in several threads.
 
     def keep(self, value: Value) -> Value:
         try:
@@ -43,17 +46,24 @@ class Spool:
                 self._file.seek(0, io.SEEK_END)  # The block may have been read from this very file.
                 self._file.write(block.view(BYTE).data)
         self._file.flush()
-        source = FileSource(self, partial(int, offset), leaf.kind, leaf.length, leaf.digest, leaf.path or "it")
+        read = partial(self._read, offset, element_dtype(leaf.kind))
+        source = FileSource(read, leaf.length, leaf.digest, partial(_changed, leaf.path or "it"))
         return Leaf(leaf.path, leaf.kind, leaf.shape, leaf.length, leaf.digest, source)
 
-    def read_into(self, block: Array, offset: int) -> int:
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.readinto(block)  # type: ignore[arg-type]
-
-    def damaged(self, cause: str) -> StoreError:
-        return StoreError(f"a value changed while it was being checked ({cause}); check a copy of it")
+    def _read(self, offset: int, dtype: np.dtype[np.generic], start: int, stop: int) -> Array:
+        block = np.empty(stop - start, dtype)
+        try:
+            with self._lock:
+                self._file.seek(offset + start * dtype.itemsize)
+                self._file.readinto(block)  # type: ignore[arg-type]
+        except OSError as error:
+            raise StoreError(f"cannot read from {tempfile.gettempdir()}: {error.strerror}") from None
+        return block
 
     def close(self) -> None:
         with suppress(OSError):  # Flushing may fail on a full disk, but the data is no longer needed.
             self._file.close()
+
+
+def _changed(what: str, cause: str) -> StoreError:
+    return StoreError(f"a value changed while it was being checked (the data of {what} {cause}); check a copy of it")

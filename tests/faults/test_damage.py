@@ -11,8 +11,9 @@ from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.store.reader import Store
-from snapshot.values.tree import BLOCK, CONTAINERS
-from support.values import golden, save, store_bytes, value, without_directory
+from snapshot.values.tree import BLOCK
+from support.stores import contents, repacked
+from support.values import golden, save, store_bytes, value
 
 HERE = "cpu-x86_64-avx2"
 GOLDENS = [
@@ -24,12 +25,7 @@ GOLDENS = [
 def read(data):
     """All that a store holds, or None if it is refused."""
     try:
-        with Store(io.BytesIO(data), "a store") as store:
-            return store.place, [
-                (one.key, one.provenance, leaf[:5], leaf.statistics, leaf.kind in CONTAINERS or leaf.payload())
-                for one in store.goldens()
-                for leaf in one.value.leaves
-            ]
+        return contents(data)
     except StoreError:
         return None
 
@@ -38,7 +34,8 @@ def flipped(data, at):
     return data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
 
 
-EITHER_STRUCTURE = pytest.mark.parametrize("form", [bytes, without_directory])
+# h5repack writes the oldest form of HDF5, whose metadata has no checksums.
+EITHER_STRUCTURE = pytest.mark.parametrize("form", [bytes, repacked])
 
 
 @EITHER_STRUCTURE
@@ -69,13 +66,22 @@ def test_a_flip_in_a_compressed_store_is_refused_or_changes_nothing(form):
     assert not any(read(data[:size]) for size in range(0, len(data), 97))
 
 
+def test_all_of_the_metadata_that_we_write_has_checksums():
+    """These are the marks of HDF5's structures that have none."""
+    data = store_bytes([golden(np.tri(600), str(number)) for number in range(10)])
+    marks = (b"TREE", b"SNOD", b"HEAP", b"GCOL")
+    assert not any(mark in data for mark in marks)
+    assert all(mark in repacked(data) for mark in marks[:3])
+
+
 def test_verify_names_a_damaged_chunk(tmp_path):
-    path = save(tmp_path, [golden({"mask": np.tri(300)})])
+    path = save(tmp_path, [golden({"mask": np.tri(600)})])
     data = path.read_bytes()
     with h5py.File(path) as file:
-        table = file["0-test_it-out-mask.chunks"][()].tolist()
-    assert len(table) == 3
-    for offset, size in table:
+        dataset = file["0-test_it-out-mask"].id
+        chunks = list(map(dataset.get_chunk_info, range(dataset.get_num_chunks())))
+    assert len(chunks) == 3
+    for _, _, offset, size in chunks:
         for at in (offset, offset + size // 2, offset + size - 1):
             path.write_bytes(flipped(data, at))
             assert "is damaged: the data of test_it out mask" in verify_store(tmp_path, path, fix=True).findings[0]

@@ -133,3 +133,47 @@ def test_ctrl_c_among_the_tests_accepts_nothing_and_loses_nothing(project):
     project.snapshot("update").expect(1, "nothing is accepted")
     assert not project.files()
     assert [value.node for value in project.pending()] == ["test_it.py::test_first"]
+
+
+WRITER = """
+import pathlib, resource, signal, tempfile
+import numpy as np, pytest
+from snapshot.errors import StoreError
+from snapshot.store.files import replacing
+from snapshot.store.model import Golden, Key, Place
+from snapshot.store.writer import write_store
+from snapshot.values.flatten import flatten
+
+VALUE, _ = flatten({"packed": np.tri(400), "plain": np.arange(999.0), "stacked": [np.ones(2)] * 40})
+PATH = pathlib.Path("store.h5")
+
+def write(out):
+    write_store(out, Place("test_it.py", "cpu-arm64"), [Golden(Key("test_it", "out", ""), VALUE)])
+
+def written():
+    with replacing(PATH, sync=False) as out:
+        write(out)
+    return PATH.read_bytes()
+
+whole = written()
+for size in [*range(0, len(whole), 300), len(whole) - 1]:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+    with pytest.raises(StoreError, match="File too large"):
+        written()
+resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for step in range(1, 100):
+    with pytest.raises(KeyboardInterrupt), tempfile.TemporaryFile() as out:
+        signal.setitimer(signal.ITIMER_REAL, step / 5000)
+        write(out)
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            pass
+assert written() == whole
+"""
+
+
+def test_a_full_disk_or_ctrl_c_in_the_middle_of_hdf5s_work_is_reported_as_such(fresh_project):
+    """HDF5 must also go on working, and must not crash the process when that ends."""
+    fresh_project.write("writer.py", WRITER)
+    assert not fresh_project.module("writer").expect(0).output.strip()

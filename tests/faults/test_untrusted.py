@@ -16,7 +16,7 @@ from snapshot.store.model import Place
 from snapshot.store.pending import Pending, write_pending
 from snapshot.store.reader import Store
 from snapshot.values.tree import MAX_DEPTH, MAX_LEAVES
-from support.doctor import DATASET, DIGEST, KIND, LENGTH, PACKED, ROW, SHAPE, STATISTICS, doctoring, put
+from support.doctor import DATASET, DIGEST, KIND, LENGTH, ROW, SHAPE, STATISTICS, doctoring, put
 from support.faults import capped
 from support.values import PLACE, golden, save, store_bytes, value
 
@@ -71,10 +71,10 @@ def tree(containers):
 
 
 def shared_data(store):
-    """Two thousand leaves, each of the same 8 MB."""
-    digest = put(store.file, store.leaf[DATASET], bytes(8 << 20))
-    leaves = [[f"[{n}]", "bytes", [], 8 << 20, digest, store.leaf[DATASET], None, None] for n in range(1000)]
-    store.details[0]["leaves"] = [["", "sequence", [1000]], *leaves]
+    """Two thousand leaves, each of the same 2 MiB."""
+    digest = put(store.file, store.leaf[DATASET], bytes(2 << 20))
+    leaves = [[f"[{n}]", "bytes", [], 2 << 20, digest, store.leaf[DATASET], None, None] for n in range(2000)]
+    store.details[0]["leaves"] = [["", "sequence", [2000]], *leaves]
 
 
 def emptied(store):
@@ -86,18 +86,18 @@ def emptied(store):
 ZEROS = np.zeros(1 << 14)
 
 
-def compressed(doctor=None, chunk=None, table=None, **options):
+def compressed(doctor=None, chunk=None, skipped_filters=0, **options):
     """Make the leaf a compressed one, as another program might, and then doctor it."""
 
     def make(store):
         name, leaf = store.leaf[DATASET], golden(ZEROS).value.leaves[0]
         del store.file[name]
-        made = store.file.create_dataset(name, data=ZEROS, **{"chunks": ZEROS.shape, "compression": 6, **options})
+        made = store.file.create_dataset(name, **{"shape": ZEROS.shape, **ONE_CHUNK, **options})
         if chunk:
-            made.id.write_direct_chunk((0,), chunk)
-        found = made.id.get_chunk_info(0)
-        store.file[f"{name}.chunks"] = [table or [found.byte_offset, found.size]]
-        store.leaf[SHAPE:] = [leaf.shape, leaf.length, leaf.digest, name, None, [0, 0, 0, 0, 0, 0], found.size]
+            made.id.write_direct_chunk((0,), chunk, skipped_filters)
+        elif chunk is None:
+            made[: ZEROS.size] = ZEROS
+        store.leaf[SHAPE:] = [leaf.shape, leaf.length, leaf.digest, name, None, [0, 0, 0, 0, 0, 0]]
         if doctor:
             doctor(store)
 
@@ -105,35 +105,32 @@ def compressed(doctor=None, chunk=None, table=None, **options):
 
 
 def shared_chunks(store):
-    store.details[0]["leaves"] = [["", "sequence", [1000]], *([f"[{n}]", *store.leaf[KIND:]] for n in range(1000))]
+    store.details[0]["leaves"] = [["", "sequence", [9000]], *([f"[{n}]", *store.leaf[KIND:]] for n in range(9000))]
 
 
-def linked_table(store):
-    name = f"{store.leaf[DATASET]}.chunks"
-    del store.file[name]
-    store.file[name] = h5py.SoftLink("index")
-
-
+ONE_CHUNK = {"dtype": "f8", "chunks": ZEROS.shape, "compression": 6}
 PACKED_ZEROS = zlib.compress(ZEROS)
-LONG_TEXT = {KIND: "text", SHAPE: [], LENGTH: 17 << 20, STATISTICS: None, PACKED: 1 << 20}
+WRONG_SIZE = "is damaged: .* does not unpack to its stated size"
+REPACK = "; replace it with the copy that `h5repack"
 COMPRESSED = {
-    "a bomb": (compressed(chunk=zlib.compress(bytes(8 << 20))), "unpacks beyond its stated size"),
-    "a short chunk": (compressed(chunk=zlib.compress(ZEROS[1:])), "cannot be unpacked"),
-    "an unfinished chunk": (compressed(chunk=PACKED_ZEROS[:-2]), "cannot be unpacked"),
-    "a stowaway": (compressed(chunk=PACKED_ZEROS + b"more"), "cannot be unpacked"),
-    "other numbers": (compressed(chunk=zlib.compress(ZEROS + 1)), "does not match its digest"),
-    "other chunks": (compressed(chunks=(10_000,), compression=1), "shape"),
-    "another filter": (compressed(compression="lzf"), "other filters"),
-    "before the file": (compressed(table=[-1, len(PACKED_ZEROS)]), "not where its table says"),
-    "after the file": (compressed(table=[2**63 - 1, len(PACKED_ZEROS)]), "not where its table says"),
-    "a vast chunk": (compressed(table=[0, 2**62]), "not where its table says"),
-    "an uncounted chunk": (compressed(table=[0, 1000]), "not where its table says"),
-    "a linked table": (compressed(linked_table), "link"),
-    "shared chunks": (compressed(shared_chunks), "more data than the file holds"),
-    "4 GiB from nothing": (compressed(entry({SHAPE: [2**29], LENGTH: 2**29})), "cannot exist"),
-    "a negative size": (compressed(entry({PACKED: -(10**9)})), "cannot exist"),
-    "a compressed row": (compressed(entry({ROW: 0})), "cannot exist"),
-    "a long text": (compressed(entry(LONG_TEXT)), "cannot exist"),
+    "a bomb": (compressed(chunk=zlib.compress(bytes(8 << 20))), WRONG_SIZE),
+    "a short chunk": (compressed(chunk=zlib.compress(ZEROS[1:])), WRONG_SIZE),
+    "an unfinished chunk": (compressed(chunk=PACKED_ZEROS[:-2]), WRONG_SIZE),
+    "a stowaway": (compressed(chunk=PACKED_ZEROS + b"more"), WRONG_SIZE),
+    "a skipped filter": (compressed(chunk=PACKED_ZEROS, skipped_filters=1), WRONG_SIZE),
+    "no chunk": (compressed(chunk=b""), "is damaged: the data of test_it out cannot be read"),
+    "other numbers": (compressed(chunk=zlib.compress(ZEROS + 1)), "is damaged: .* does not match its digest"),
+    "another filter": (compressed(compression="lzf"), f"other filters than shuffle and gzip{REPACK}"),
+    "a vast chunk": (compressed(chunk=b"x", chunks=(2**28,), maxshape=(None,)), f"more than 32 MiB{REPACK}"),
+    "a vast dataset": (compressed(shape=(2**40,)), "is damaged: .* more data than the file holds"),
+    "countless chunks": (compressed(chunk=b"x", shape=(2**17,), chunks=(1,), maxshape=(None,)), "more chunks than"),
+    "shared chunks": (compressed(shared_chunks), "is damaged: .* more data than the file holds"),
+    "4 GiB from nothing": (compressed(entry({SHAPE: [2**29], LENGTH: 2**29})), "more data than the file holds"),
+    "a compressed row": (compressed(entry({ROW: 0})), "is damaged: .* shape"),
+    "a long text": (
+        compressed(entry({KIND: "text", SHAPE: [], LENGTH: 17 << 20, STATISTICS: None})),
+        f"more than 16 MiB{REPACK}",
+    ),
 }
 
 DOCTORS = {
@@ -144,13 +141,13 @@ DOCTORS = {
         "outside the file",
     ),
     "virtual": (dataset(virtual), "virtual"),
-    "compressed": (dataset(lambda file, name, _: file.create_dataset(name, data=RIGHT, compression=9)), "chunked"),
     "unwritten": (dataset(lambda file, name, _: file.create_dataset(name, (4,), "f8")), "not in the file"),
     "no extent": (dataset(lambda file, name, _: file.update({name: h5py.Empty("f8")})), "cannot be read"),
     "a group": (dataset(lambda file, name, _: file.create_group(name)), "cannot be read"),
     "another type": (dataset(lambda file, name, _: file.update({name: RIGHT.view("i8")})), "does not hold"),
     "a path": (entry({DATASET: "/index/../details"}), "link"),
-    "a row": (entry({ROW: -1}), "shape"),
+    "a row": (entry({ROW: 0}), "shape"),
+    "a negative row": (entry({ROW: -1}), "cannot exist"),
     "4 GiB": (entry({SHAPE: [2**29], LENGTH: 2**29}), "more data than the file holds"),
     "16 GiB": (entry({SHAPE: [2**31], LENGTH: 2**31}), "larger than 8 GiB"),
     "vast and empty": (entry({SHAPE: [0, 2**33, 2**33], LENGTH: 0}), "cannot exist"),
@@ -158,13 +155,13 @@ DOCTORS = {
     "objects": (entry({KIND: "object"}), "no dtype"),
     "no unit": (entry({KIND: "datetime64[0s]", STATISTICS: None}), "cannot exist"),
     "an escape": (entry({DIGEST: "\x1b[2J"}), "cannot exist"),
-    "no statistics": (entry({STATISTICS: []}), "cannot be read"),
+    "no statistics": (entry({STATISTICS: []}), "cannot exist"),
     "infinite scale": (statistic(3, np.inf), "cannot exist"),
     "vast mean": (statistic(2, 10**400), "cannot exist"),
     "NaN": (statistic(0, np.nan), "cannot exist"),
     "negative NaNs": (statistic(4, -(10**9)), "cannot exist"),
     "options": (lambda store: store.details[0].update(options=[{"atol": np.nan}]), "options"),
-    "provenance": (lambda store: store.index.update(setups=[{"numpy": 2}]), "where str belongs"),
+    "provenance": (lambda store: store.index.update(setups=[{"numpy": 2}]), "Expected `str`"),
     "no UTF-8": (encoded("text", [], b"\xff"), "cannot be decoded"),
     "no texts": (encoded("text_array", [2], b"[1,{}]"), "cannot be decoded"),
     "too few texts": (encoded("text_array", [2**40], b'["a"]'), "cannot be decoded"),
@@ -216,7 +213,7 @@ def test_a_doctored_compressed_leaf_is_neither_compared_nor_copied(tmp_path, nam
     with doctoring(path := save(tmp_path, [golden(RIGHT)])) as store:
         doctor(store)
     for use in (lambda one: compare(one.value, value(ZEROS + 1e-300), Policy()), lambda one: store_bytes([one])):
-        with Store.open(path) as store, pytest.raises(StoreError, match=f"is damaged: .*{cause}"):
+        with Store.open(path) as store, pytest.raises(StoreError, match=cause):
             use(store.goldens()[0])
 
 
@@ -237,7 +234,7 @@ def test_a_pending_file_that_is_doctored_to_name_a_file_inside_is_written_there(
 def test_a_doctored_pending_file_is_not_accepted(project):
     doctors = {
         **DOCTORS,
-        "a bomb": COMPRESSED["a bomb"],
+        "a bomb": (COMPRESSED["a bomb"][0], "does not unpack to its stated size"),
         "replaces": (lambda store: store.index["pending"].update(replaces=[[]]), "no pending values"),
     }
     for name, (doctor, cause) in doctors.items():

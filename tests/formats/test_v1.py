@@ -9,7 +9,7 @@ import pytest
 from snapshot.errors import StoreError
 from snapshot.store.model import all_stores
 from snapshot.store.reader import Store
-from support.values import assert_rewritten_whole
+from support.stores import assert_rewritten_whole
 
 V1 = Path(__file__).with_name("v1")
 RECORDED = "cuda-sm90-h100"

@@ -10,7 +10,7 @@ from snapshot.store.model import all_stores
 from support.commands import command
 from support.optional import require
 from support.repository import start
-from support.values import assert_rewritten_whole
+from support.stores import assert_rewritten_whole
 
 V2 = Path(__file__).with_name("v2")
 RECORDED = "cuda-sm90-h100+linux"

@@ -78,6 +78,14 @@ def test_any_value_survives_the_spool_and_the_store(obj):
     spool.close()
 
 
+def test_a_value_that_lies_in_the_spool_can_be_kept_again():
+    array, spool = np.arange(1_000_000.0), Spool()
+    first = spool.keep(value(array))
+    for kept in (spool.keep(first), first):
+        assert np.array_equal(kept.leaves[0].array(), array)
+    spool.close()
+
+
 def written(goldens):
     """The bytes of the store and of its listing."""
     with tempfile.TemporaryDirectory() as folder:

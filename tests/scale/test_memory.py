@@ -14,9 +14,11 @@ SUITE = """
         global array  # it stays, so that freeing it hides nothing that is allocated later
         array = np.empty((int(os.environ["MIB"]), 1 << 18), np.float32, order=os.environ.get("ORDER", "C"))
         array[:] = (1 + snapshot.rng.random(1 << 18, np.float32)) * np.float32(os.environ.get("FACTOR", 1))
+        if "REPEATED" in os.environ:
+            array[:] = array[0, 0]
         if "NO_READ" in os.environ:
-            monkeypatch.delattr("snapshot.store.source.FileSource.blocks")
-            monkeypatch.delattr("snapshot.store.source.FileSource.read")
+            monkeypatch.delattr("snapshot.store.reader.FileSource.blocks")
+            monkeypatch.delattr("snapshot.store.reader.FileSource.read")
         note_peak()
         snapshot.check(array)
 """
@@ -52,6 +54,14 @@ def test_256_mib_is_decided_without_a_read_or_within_64_mib(large):
     for order in "CF":
         large.pytest(MIB=256, FACTOR=1.000001, ORDER=order).expect(0)
         assert extra_mib(large) <= 64
+
+
+def test_256_mib_that_are_compressed_are_written_and_read_within_64_mib(large):
+    large.update(MIB=256, REPEATED=1)
+    assert extra_mib(large) <= 64
+    assert sum(map(len, large.files().values())) < 1 << 20
+    large.pytest(MIB=256, REPEATED=1, FACTOR=1.000001).expect(0)
+    assert extra_mib(large) <= 64
 
 
 def test_1_gib_that_differs_everywhere_takes_64_mib_and_a_short_report(large):

@@ -10,14 +10,15 @@ import pytest
 from xxhash import xxh3_128_hexdigest
 
 from snapshot.errors import StoreError
-from snapshot.store import hdf5
+from snapshot.store import layout
 from snapshot.store.listing import listing
 from snapshot.store.long_double import ForeignLeaf, element_dtype
 from snapshot.store.model import Place
 from snapshot.store.reader import Store
 from snapshot.values.stored_form import kind_of
 from snapshot.values.tree import MemorySource, Statistics, value_of
-from support.values import golden, save, store_bytes, without_directory
+from support.stores import datasets
+from support.values import golden, save, store_bytes
 
 X87 = Path(__file__).parents[1] / "formats/v1/x87/test_it/cpu-x86_64-avx2.h5"
 NATIVE = kind_of(np.dtype("g"))
@@ -95,22 +96,19 @@ def test_its_numbers_are_refused_by_name(length):
 
 def test_the_frozen_x87_store_is_rewritten_as_it_was(monkeypatch):
     """The types and the digits are worked out as on arm64, whichever machine this is."""
-    for module in ("long_double", "hdf5", "details"):
+    for module in ("long_double", "layout", "reader"):
         monkeypatch.setattr(f"snapshot.store.{module}.is_foreign", lambda kind: kind in ("float80", "complex160"))
-    for module in ("hdf5", "source", "writer"):
-        monkeypatch.setattr(f"snapshot.store.{module}.element_dtype", element_dtype.__wrapped__)
-    monkeypatch.setattr(hdf5, "_type_of", hdf5._type_of.__wrapped__)
+    monkeypatch.setattr(layout, "element_dtype", element_dtype.__wrapped__)
+    for module in ("hdf5", "writer"):
+        monkeypatch.setattr(f"snapshot.store.{module}.hdf5_type", layout.hdf5_type.__wrapped__)
     with Store.open(X87) as store:
-        goldens = list(map(store.golden, store.keys()))
-        rewritten = without_directory(store_bytes(goldens, store.place))
-        changed = [at for at, (now, was) in enumerate(zip(rewritten, X87.read_bytes(), strict=True)) if now != was]
-        # Only the format's version has changed, and with it the four bytes of its header's checksum.
-        assert rewritten[changed[0]] == 3 and changed[-1] - changed[1] < 4
+        goldens = store.goldens()
+        assert datasets(store_bytes(goldens, store.place)) == datasets(X87.read_bytes())
         assert listing(store.place, goldens) == X87.with_suffix(".txt").read_text()
 
 
 def test_the_quadruple_type_is_that_of_h5py():
-    assert hdf5._long_double_type("float128") == h5py.h5t.IEEE_F128LE
+    assert layout._long_double_type("float128") == h5py.h5t.IEEE_F128LE
 
 
 @pytest.mark.skipif(NATIVE not in ("float80", "float128"), reason="long double is only a double here")

@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 # A leaf's entry in the details.
-PATH, KIND, SHAPE, LENGTH, DIGEST, DATASET, ROW, STATISTICS, PACKED = range(9)
+PATH, KIND, SHAPE, LENGTH, DIGEST, DATASET, ROW, STATISTICS = range(8)
 
 
 def put(file, name, data):
