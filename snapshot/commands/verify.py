@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import click
 
+from snapshot.commands.options import find_config
 from snapshot.errors import StoreError
 from snapshot.output import progress, say
-from snapshot.project.config import Config, find_config
+from snapshot.project.config import Config
 from snapshot.store.files import locked, refuse_links_out, replacing, writing
 from snapshot.store.listing import is_listing_file, listing, title, titles_in
 from snapshot.store.model import all_stores, is_store

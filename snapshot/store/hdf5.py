@@ -118,13 +118,13 @@ class Dataset:
         self.layout = layout
 
     def read(self, start: int, stop: int) -> Array:
-        """Return a range of the flattened elements. It may be a view that cannot be written to."""
-        parts = []
-        while start < stop:
-            first, end = self.layout.piece_around(start)
-            parts.append(_recent_piece(self, first, end)[start - first : stop - first])
-            start = end
-        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, self.layout.dtype), *parts])
+        """Return a range of the flattened elements."""
+        block, at = np.empty(stop - start, self.layout.dtype), start
+        while at < stop:
+            first, end = self.layout.piece_around(at)
+            block[at - start : end - start] = _recent_piece(self, first, end)[at - first : stop - first]
+            at = end
+        return block
 
     def read_piece(self, start: int, stop: int) -> Array:
         piece, kind = np.empty(stop - start, self.layout.dtype), self.layout.kind
@@ -134,7 +134,6 @@ class Dataset:
                 raise ValueError(f"{self._name} has changed its shape")
             # With the same type in memory as in the file, HDF5 converts nothing, so every bit is kept.
             dataset.id.read(*self.layout.spaces(start), piece, hdf5_type(kind))
-        piece.flags.writeable = False
         return piece
 
 
