@@ -87,7 +87,7 @@ class Finding:
         self.not_updated = not_updated  # Other hardware whose own golden for this key did not change.
         self._value = value
         self._unmeasured = unmeasured or {}
-        self._differences = explain(differences)
+        self._differences = explain(differences)  # With those that are unmeasured.
         self.differences = [one for one in self._differences if one.difference.path not in self._unmeasured]
         self.failures = [one for one in self.differences if not one.difference.passed]
         self.passed = not self.failures
@@ -99,11 +99,12 @@ class Finding:
         `details`, `hint` and `layers` cost far more, and are left empty without `with_details`.
         """
         _: object = self.record, self.form, self.shape, self.flags, self.leaves, self.share, self._summary
-        self.details, self.hint, self.layers = (
-            (self.details, self.hint, self.layers) if with_details else ([], None, "")
-        )
+        if with_details:
+            _ = self.details, self.hint, self.layers
+        else:
+            self.details, self.hint, self.layers = [], None, ""
         del self.golden, self.actual, self._value, self._differences, self.differences, self.failures
-        for name in ("origin", "largest", "steps", "_states"):
+        for name in ("origin", "largest", "steps", "_states"):  # These cached properties hold leaves.
             vars(self).pop(name, None)
         return self
 

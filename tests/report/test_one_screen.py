@@ -162,12 +162,7 @@ def test_a_test_with_many_failing_checks_takes_one_screen(project):
     assert "first differs at tap0" in text and "-v lists every check" in text
     listed = "\n".join(failure_of(project.pytest("-v", FACTOR=2)))
     assert listed.count("differs from its golden") == 31 and listed.count("also wrong: tap") == 29
-
-
-def test_verbosity_reaches_the_workers_of_xdist(project):
-    require("xdist")
-    project.test(MANY)
-    project.update()
+    require("xdist")  # The verbosity must reach its workers.
     project.plugins.append("xdist")
     full = "\n".join(failure_of(project.pytest("-n1", "-vv", FACTOR=2)))
     assert full.count("largest error") >= 30 * 3 + 30

@@ -249,9 +249,12 @@ def test_the_name_of_the_output_implies_its_format(repo):
 
 
 def test_html_names_the_extra_that_it_needs(repo):
-    code = "import sys; sys.modules['jinja2'] = None; from snapshot.cli.main import main; main()"
-    repo.run(sys.executable, "-c", code, "diff", "--format=html").expect(2, "jinja2", "golden-snapshot[html]")
-    repo.run(sys.executable, "-c", code, "diff", "--format=markdown").expect(0, "no changes")
+    code = (
+        "import sys; sys.modules['jinja2'] = None; from snapshot.cli.main import main\n"
+        "try: main(['diff', '--format=markdown'])\n"
+        "finally: main(['diff', '--format=html'])"
+    )
+    repo.run(sys.executable, "-c", code).expect(2, "no changes", "jinja2", "golden-snapshot[html]")
 
 
 def every_kind(n):

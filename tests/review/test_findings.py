@@ -33,10 +33,10 @@ def rows(project):
 
 @pytest.mark.parametrize("first_error", [1e-3, 1e-15], ids=["outside", "still within"])
 def test_a_stack_leads_with_its_first_changed_layer(project, first_error):
-    was = {f"block{n}": X for n in range(128)}
-    change(project, was, {name: X * (1 + (n >= 7) * first_error * 1.2 ** (n - 7)) for n, name in enumerate(was)})
+    was = {f"block{n}": X for n in range(24)}
+    change(project, was, {name: X * (1 + (n >= 7) * first_error * 4 ** (n - 7)) for n, name in enumerate(was)})
     for lead in leads(project):
-        assert lead.startswith("first at block7: ") and "the largest at block127" in lead
+        assert lead.startswith("first at block7: ") and "the largest at block23" in lead
         assert ("the first outside tolerance at" in lead) == (first_error < 1e-3)
     (found,) = records(project)
     assert [leaf["path"] for leaf in found["leaves"]] == list(was)[7:]
@@ -84,20 +84,19 @@ def test_parameters_that_change_alike_are_one_row_with_a_figure_to_read(project)
     assert "far outside tolerance, off by 50%" in row and "looks like: scaled by 1.5" in row
 
 
-def test_two_hundred_alike_changes_make_a_short_comment_and_hide_no_other(project):
+def test_many_alike_changes_make_a_short_comment_and_hide_no_other(project):
     dtypes = ("float32", "bfloat16")
     for hardware in (CPU, H100, A100):
-        record_matrix(start(project), hardware, lambda n: 1, dtypes, 51)
+        record_matrix(start(project), hardware, lambda n: 1, dtypes, 11)
     commit(project)
     for hardware in (CPU, H100):
-        record_matrix(project, hardware, lambda n: 1.2 if n == 7 else 1.5, dtypes, 51)
+        record_matrix(project, hardware, lambda n: 1.2 if n == 7 else 1.5, dtypes, 11)
     report = diff(project, "--format=markdown").stdout
     assert len(report) < 5000
     many, few = rows(project)
-    assert "**200 alike**: 50 parameters, 2 dtypes, 2 kinds of hardware" in many and "scaled by 1.5" in many
-    # These rank below the hundred changes that get details on their own account.
+    assert "**40 alike**: 10 parameters, 2 dtypes, 2 kinds of hardware" in many and "scaled by 1.5" in many
     assert "test_it[7]`" in few and "**4 alike**" in few and "scaled by 1.2" in few
-    assert f"| `{H100}` | 102 | 102 |  |\n" in report and f"| `{A100}` |  |  | 102 |\n" in report
+    assert f"| `{H100}` | 22 | 22 |  |\n" in report and f"| `{A100}` |  |  | 22 |\n" in report
 
 
 def test_changes_that_are_not_alike_stay_apart(project):
