@@ -44,6 +44,7 @@ class Attempt:
         self._raised: BaseException | None = None  # The last error that this class raised.
         self._reports: list[tuple[pytest.TestReport, str]] = []  # Each with the outcome that it had at first.
         self._unused: list[UnusedGolden] = []
+        self._uses_searched: int | None = None  # How many checks it had made when `_unused` was worked out.
         self._was_cut_short = item.config.getoption("setuponly", False)
         self._other_failure: str | None = None  # The first thing that went wrong apart from the checks.
         if is_retry:
@@ -166,7 +167,10 @@ class Attempt:
         run = self._run
         if run.mode.observes or isinstance(self._raised, Mismatch) or not self._has_run_in_full():
             return
+        if self._uses_searched == len(self.recorder.uses):
+            return
         with run.lock:
+            self._uses_searched = len(self.recorder.uses)
             self._unused = left_unused(self._item, self.recorder.uses, run.project, run.machine)
         if run.mode.is_strict and (own := [one for one in self._unused if not one.is_borrowed and not one.is_shared]):
             self._raise(Mismatch(unused_failure(own)))

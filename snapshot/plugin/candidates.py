@@ -5,14 +5,15 @@ Values that share a name share a golden. The first is the one to record, so the 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from snapshot.compare.options import recorded_options
 from snapshot.compare.traces import TraceComparison
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.errors import SnapshotError, StoreError
 from snapshot.hardware.devices import named_hardware, started_accelerator
-from snapshot.hardware.provenance import Provenance
+from snapshot.hardware.provenance import Provenance, provenance
 from snapshot.plugin import problems
 from snapshot.plugin.model import Check, Problem, Result
 from snapshot.plugin.run import Run
@@ -26,8 +27,7 @@ from snapshot.values.steps import is_trace
 from snapshot.values.tree import Value
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     """The first value that a test checks under one name. If that name needs a golden, this value becomes it."""
 
     check: Check
@@ -119,7 +119,7 @@ def trace_candidate(
         return _objected(candidate, problems.not_repeatable(check, free_run))
     if failures := replay(free_run).failures:
         return _objected(candidate, problems.not_repeatable(check, free_run, failures))
-    return replace(candidate, size_advice=size_advice(free_run, tracer.modules))
+    return candidate._replace(size_advice=size_advice(free_run, tracer.modules))
 
 
 def _is_wanted(run: Run, result: Result) -> bool:
@@ -132,12 +132,12 @@ def _replaced_digest(result: Result) -> str | None:
 
 def _wanted(candidate: Candidate, objection: Problem | None) -> Candidate:
     """The provenance is read at once, since the test may change a math flag later."""
-    candidate = replace(candidate, provenance=candidate.check.provenance)
+    candidate = candidate._replace(provenance=candidate.provenance or provenance(candidate.check.hardware))
     return _objected(candidate, objection) if objection else candidate
 
 
 def _objected(candidate: Candidate, objection: Problem) -> Candidate:
-    return replace(candidate, objections=(*candidate.objections, objection))
+    return candidate._replace(objections=(*candidate.objections, objection))
 
 
 def _copy(spool: Spool, value: Value) -> tuple[Value | None, str | None]:
@@ -160,7 +160,7 @@ def _after_later_value(
     elif result.found and result.found.digest == first.digest:
         original = result.found.golden.value
     elif is_wanted:
-        return replace(first, copy_error=first.copy_error or problems.large_and_used_twice(check))
+        return first._replace(copy_error=first.copy_error or problems.large_and_used_twice(check))
     else:
         return first
     if failures := compare(original, value, run.policy(check)).failures:
@@ -170,7 +170,7 @@ def _after_later_value(
         return _objected(first, problems.disagreement(check, value, first.check, original, shown))
     if is_wanted and not first.copy:
         copy, error = _copy(spool, original)
-        return replace(first, copy=copy, copy_error=first.copy_error or error)
+        return first._replace(copy=copy, copy_error=first.copy_error or error)
     return first
 
 

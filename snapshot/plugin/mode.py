@@ -5,8 +5,8 @@ import signal
 import sys
 import tempfile
 import threading
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -14,8 +14,7 @@ from snapshot.project.config import Config
 from snapshot.runs.evidence import is_pruning
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(NamedTuple):
     destination: Path  # The folder where tests leave their values.
     mismatch_passes: bool = False  # A mismatch that is left there does not fail its test.
     records_all: bool = False  # Values that pass are left there too.

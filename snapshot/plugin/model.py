@@ -1,8 +1,10 @@
 """The data of one check: what it asks for, the golden that it finds, and how it ends."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
 
 from snapshot.hardware.devices import Hardware
 from snapshot.hardware.provenance import Provenance, provenance
@@ -14,8 +16,7 @@ from snapshot.store.model import Golden, Key, Place, Recorded
 from snapshot.store.reader import Store
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     """One call of the fixture. The value is not part of it, since that views memory which must be free to go."""
 
     line: str  # For example tests/test_model.py:12.
@@ -28,10 +29,6 @@ class Check:
     names_device: bool  # Whether the value, the test or the project says which device computed it.
     may_be_renumbered: bool  # It has no name and follows a skipped part of its test, so its number may be another's.
     verbosity: int  # That of pytest.
-
-    @cached_property
-    def provenance(self) -> Provenance:
-        return provenance(self.hardware)
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,10 @@ class Found:
     def golden(self) -> Golden:
         return self.store.golden(self.check.key)
 
+    @cached_property
+    def provenance_now(self) -> Provenance:
+        return provenance(self.check.hardware)
+
     @property
     def owner(self) -> str:
         return self.store.place.hardware
@@ -55,11 +56,10 @@ class Found:
         return self.owner != self.check.home.hardware
 
     def is_same_setup(self) -> bool:
-        return Recorded(self.store.place, self.golden).has_setup(self.check.home.hardware, self.check.provenance)
+        return Recorded(self.store.place, self.golden).has_setup(self.check.home.hardware, self.provenance_now)
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """A reason to fail the test. An update excuses a missing or differing golden, but never an unusable value."""
 
     message: Message
@@ -67,10 +67,9 @@ class Problem:
     move: tuple[str, str] | None = None  # The old and the new node id, if a rename seems to be the cause.
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     status: Status
     found: Found | None = None
     problem: Problem | None = None
-    known: Mapping[Rule, bool] = field(default_factory=dict)  # The known divergences that cover it, and which showed.
+    known: Mapping[Rule, bool] = MappingProxyType({})  # The known divergences that cover it, and which showed.
     other_setup: list[str] | None = None  # How the golden's setup differs, if it passed only by the bound for that.

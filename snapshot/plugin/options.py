@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -18,8 +17,7 @@ _NAMES = frozenset({"name", "dtype", "device", "hardware", "inputs", "tolerances
 _PARAMETERS: dict[str, Callable[[object], Any]] = {"dtype": dtype_name, "device": parse_device}
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     name: str | None = None
     dtype: str = ""
     device: Device | None = None
@@ -47,7 +45,7 @@ class Settings:
 
         Only the paths in `given` are required. The call's options come last, and a marker serves many checks.
         """
-        name, dtype, device, inputs, is_for_any = self.name, self.dtype, self.device, self.inputs, self.is_for_any
+        name, dtype, device, inputs, layers, is_for_any, _ = self
         tolerances, stated = {}, None
         by_path: tuple[Layer, ...] = ()
         for option, setting in given.items():
@@ -69,9 +67,10 @@ class Settings:
                 by_path = _by_path(setting, source)
             else:
                 tolerances[option] = setting
-        whole = [Layer(parse_options(tolerances)._replace(dtype=stated), source)] if tolerances or stated else []
-        required = tuple(layer.path for layer in by_path if layer.path is not None)
-        return Settings(name, dtype, device, inputs, (*by_path, *whole, *self.layers), is_for_any, required)
+        if tolerances or stated:
+            layers = (Layer(parse_options(tolerances)._replace(dtype=stated), source), *layers)
+        required = tuple(given.get("tolerances") or ())
+        return Settings(name, dtype, device, inputs, (*by_path, *layers), is_for_any, required)
 
 
 def marker_settings(item: pytest.Item) -> Settings:
@@ -92,7 +91,7 @@ def with_parameters(settings: Settings, parameters: Mapping[str, object]) -> Set
     for option, parse in _PARAMETERS.items():
         if parameters.get(option) is not None and not getattr(settings, option):
             try:
-                settings = replace(settings, **{option: parse(parameters[option])})
+                settings = settings._replace(**{option: parse(parameters[option])})
             except OptionError as error:
                 advice = f"rename the parameter, or pass {option}= to the check"
                 raise OptionError(f"the test's {option} parameter: {error} (or {advice})") from None

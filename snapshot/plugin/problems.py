@@ -94,7 +94,7 @@ def known_divergence(entry: Rule) -> str:
 
 def other_setup(found: Found) -> list[str]:
     lender = [f"recorded on {found.owner}"] if found.is_borrowed else []
-    return [*lender, *provenance_lines(found.golden.provenance, found.check.provenance)]
+    return [*lender, *provenance_lines(found.golden.provenance, found.provenance_now)]
 
 
 def move_command(move: Sequence[str]) -> str:
@@ -122,10 +122,10 @@ def _notes(found: Found, value: Value, finding: Finding, modules: Modules | None
     check, recorded, step = found.check, found.golden.provenance, finding.first_step
     if step and modules and modules.has_untraced_parts(step):
         yield failures.look_inside(step)
-    yield from provenance_lines(recorded, check.provenance)
+    yield from provenance_lines(recorded, found.provenance_now)
     may_convolve = modules and modules.has_convolution(step) if step else "torch" in sys.modules and finding.is_noise
     if may_convolve and (check.key.dtype or value.label) == "float32" and not found.is_same_setup():
-        yield from tf32_lines([(check.hardware.id, check.provenance), (found.owner, recorded)])
+        yield from tf32_lines([(check.hardware.id, found.provenance_now), (found.owner, recorded)])
 
 
 # A file that was imported while its test could not run may have got the wrong key or form.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import NoReturn
 
 import pytest
@@ -117,7 +116,7 @@ class Recorder:
     def keep(self, candidate: Candidate) -> None:
         if candidate.objections and candidate.is_wanted:
             self._problems += candidate.objections
-            candidate = replace(candidate, objections=())
+            candidate = candidate._replace(objections=())
         self._candidates[candidate.check.home, candidate.check.key] = candidate
 
     def expect_comparison(self, token: object) -> None:

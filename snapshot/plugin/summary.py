@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -19,8 +18,7 @@ from snapshot.runs.unused import count_unused
 from snapshot.text import Styled, counted, listed, matches, visible
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     lines: list[str]
     problems: list[str]  # Why values were not written or not accepted.
     are_errors: bool  # Whether those fail the run, as they do if a mismatch failed no test.
