@@ -19,6 +19,7 @@ from snapshot.values.flatten import flatten
 from snapshot.values.steps import is_trace
 from snapshot.values.tree import Value, container, value_of
 
+_NO_DIFFERENCE = Verdict()
 _UNFINISHED_TRACE = value_of([container("", "trace", (0,))])
 
 
@@ -48,9 +49,8 @@ def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:
 
     def start_comparing(device: str | None) -> TraceComparison | None:
         nonlocal check
-        check = recorder.new_check(
-            line, settings, _UNFINISHED_TRACE, (tracer.modules and tracer.modules.device) or device
-        )
+        held_on = (tracer.modules and tracer.modules.device) or device
+        check = recorder.new_check(line, settings, _UNFINISHED_TRACE, held_on)
         with run.lock:
             found = run.find(check)
             if not found or not is_trace(found.golden.value):  # The name may have been an ordinary check's.
@@ -84,7 +84,7 @@ def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:
 
 def _compare(run: Run, found: Found | None, value: Value) -> Verdict:
     if found is None or found.digest == value.digest:
-        return Verdict()
+        return _NO_DIFFERENCE
     return compare(found.golden.value, value, run.policy(found.check, found.is_same_setup))
 
 
@@ -92,14 +92,12 @@ def _judge(
     run: Run, check: Check, found: Found | None, value: Value, verdict: Verdict, modules: Modules | None = None
 ) -> Result:
     """Say how a check ends, given its verdict and the known divergences. `modules` are those of a traced model."""
-    entries = [entry for entry in run.config.known if _covers(entry, check, found, value)]
+    known = {entry: False for entry in run.config.known if _covers(entry, check, found, value)}
     if found is None:
-        return Result("missing", problem=problems.missing(run, check, value, entries))
-    known = dict.fromkeys(entries, False)
+        return Result("missing", problem=problems.missing(run, check, value, list(known)))
     if verdict.passed:
-        other_setup = problems.other_setup(found) if verdict.needs_other_setup else None
-        return Result("passed", found, known=known, other_setup=other_setup)
-    explaining, unexplained = _split_known(entries, check, value, verdict)
+        return Result("passed", found, None, known, problems.other_setup(found) if verdict.needs_other_setup else None)
+    explaining, unexplained = _split_known(list(known), check, value, verdict)
     if unexplained.passed:
         return Result("known", found, known=known | dict.fromkeys(explaining, True))
     # In a trace, a step that is known to diverge must not be named as the place where the change began.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import NoReturn
 
 import pytest
@@ -40,7 +41,7 @@ class Recorder:
         self._problems: list[Problem] = []
         self._uncompared: dict[object, str] = {}  # Each snapshot(...) that has not met a value, with its line.
         self._skipped_a_subtest = False
-        self._unnamed = 0
+        self._numbers = count(1)  # For the checks that have no name.
 
     def __reduce__(self) -> NoReturn:
         with self.refusals:  # A process pool pickles what it is to run, and keeps the error in a future.
@@ -59,25 +60,13 @@ class Recorder:
         run, test = self.run, self.test
         device = run.machine.device(settings.device or (parse_device(held_on) if held_on else None))
         hardware = run.machine.hardware(device)
-        with run.lock:
-            self._unnamed += settings.name is None
-            key = Key(test.id, settings.name or f"#{self._unnamed}", settings.dtype)
-        is_for_any = settings.is_for_any or any(
-            rule.files_for_any(test.node, key.name, key.dtype or value.label) for rule in run.config.for_any
-        )
-        place = Place(test.file, hardware.id)
-        return Check(
-            line,
-            test.node,
-            key,
-            settings,
-            hardware,
-            place,
-            home=Place(test.file, ANY) if is_for_any else place,
-            names_device=device is not None or is_for_any,
-            may_be_renumbered=settings.name is None and self.skipped_a_part,
-            verbosity=self._verbosity,
-        )
+        key = Key(test.id, settings.name or f"#{next(self._numbers)}", settings.dtype)
+        home = place = Place(test.file, hardware.id)
+        if settings.is_for_any or (run.config.for_any and run.files_for_any(test.node, key, value)):
+            home = Place(test.file, ANY)
+        names_device = device is not None or home is not place
+        is_doubtful = settings.name is None and self.skipped_a_part
+        return Check(line, test.node, key, settings, hardware, place, home, names_device, is_doubtful, self._verbosity)
 
     @contextmanager
     def checking(self, check: Check, value: Value) -> Iterator[None]:

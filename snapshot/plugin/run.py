@@ -22,6 +22,7 @@ from snapshot.runs.code import running_code
 from snapshot.runs.collected import CollectedTests
 from snapshot.runs.items import declared_device, file_of_item, node_of
 from snapshot.runs.moves import MoveFinder
+from snapshot.store.model import Key
 from snapshot.store.pending import Code, Leftovers, Pending, write_pending
 from snapshot.text import matches
 from snapshot.values.tree import Value
@@ -46,8 +47,14 @@ class Run:
         """Without `is_same_setup`, this is the policy between two values of this run."""
         return self.project.policy(check.place, check.key, check.node, check.settings.layers, is_same_setup)
 
+    def files_for_any(self, node: str, key: Key, value: Value) -> bool:
+        """Return whether the configuration gives this check one golden for all hardware."""
+        return any(rule.files_for_any(node, key.name, key.dtype or value.label) for rule in self.config.for_any)
+
     def take_matching_rules(self, check: Check, value: Value) -> list[str]:
         """Return the sources of the rules that this check is the first to match, whatever their hardware and setup."""
+        if not self._idle_rules:
+            return []
         found = [rule for rule in self._idle_rules if _matches(rule, check, value)]
         for rule in found:
             self._idle_rules.remove(rule)

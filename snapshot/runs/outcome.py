@@ -1,7 +1,6 @@
 """What one test did with goldens. It travels on the teardown report, so it also arrives from xdist's workers."""
 
 import json
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import pytest
@@ -37,36 +36,34 @@ class UnusedGolden(NamedTuple):
     functions: list[str]  # The node ids of the tests with its id, without parameters, from the folder of the run.
 
 
-@dataclass
-class Outcome:
+class Outcome(NamedTuple):
     node: str
     file: str
     test: str
-    complete: bool = False  # Whether it ran to its end, skipped no part, and had no failures other than mismatches.
-    uses: list[Use] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)  # The pending files that it wrote.
-    value_count: int = 0  # How many values those files hold.
-    stale: list[str] = field(default_factory=list)  # The known divergences that it no longer shows.
-    moves: list[tuple[str, str]] = field(default_factory=list)  # Likely renames that no failure has mentioned.
-    problems: list[str] = field(default_factory=list)  # Why values were not written.
+    complete: bool  # Whether it ran to its end, skipped no part, and had no failures other than mismatches.
+    uses: list[Use]
+    files: list[str]  # The pending files that it wrote.
+    value_count: int  # How many values those files hold.
+    stale: list[str]  # The known divergences that it no longer shows.
+    moves: list[tuple[str, str]]  # Likely renames that no failure has mentioned.
+    problems: list[str]  # Why values were not written.
     # For each check that passed only by a bound for other setups, how this setup differs from its golden's.
-    other_setups: list[list[str]] = field(default_factory=list)
-    matched_rules: list[str] = field(default_factory=list)  # Those that it was the first in its process to match.
-    size_notes: list[str] = field(default_factory=list)  # What would make its large traces smaller.
-    unused: list[UnusedGolden] = field(default_factory=list)
+    other_setups: list[list[str]]
+    matched_rules: list[str]  # Those that it was the first in its process to match.
+    size_notes: list[str]  # What would make its large traces smaller.
+    unused: list[UnusedGolden]
 
 
 def attach_outcome(report: pytest.TestReport, outcome: Outcome) -> None:
-    setattr(report, _ATTRIBUTE, packed(vars(outcome)))
+    setattr(report, _ATTRIBUTE, packed(outcome._asdict()))
 
 
 def outcome_of(report: pytest.TestReport) -> Outcome | None:
     if not (attached := getattr(report, _ATTRIBUTE, None)):
         return None
     outcome = Outcome(**unpacked(attached))
-    outcome.uses = list(map(Use._make, outcome.uses))
-    outcome.unused = list(map(UnusedGolden._make, outcome.unused))
-    return outcome
+    uses, unused = list(map(Use._make, outcome.uses)), list(map(UnusedGolden._make, outcome.unused))
+    return outcome._replace(uses=uses, unused=unused)
 
 
 def packed(data: object) -> str:
