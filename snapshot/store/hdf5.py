@@ -118,7 +118,11 @@ class Dataset:
         self.layout = layout
 
     def read(self, start: int, stop: int) -> Array:
-        """Return a range of the flattened elements."""
+        """Return a range of the flattened elements. If it lies in one piece, it is a view of that piece."""
+        if start < stop:
+            first, end = self.layout.piece_around(start)
+            if stop <= end:
+                return _recent_piece(self, first, end)[start - first : stop - first]
         block, at = np.empty(stop - start, self.layout.dtype), start
         while at < stop:
             first, end = self.layout.piece_around(at)
@@ -134,6 +138,7 @@ class Dataset:
                 raise ValueError(f"{self._name} has changed its shape")
             # With the same type in memory as in the file, HDF5 converts nothing, so every bit is kept.
             dataset.id.read(*self.layout.spaces(start), piece, hdf5_type(kind))
+        piece.flags.writeable = False
         return piece
 
 

@@ -25,27 +25,81 @@ _NOTES = ("name", "dims", "unit", "type", "zone", "scale", "nulls")  # These lab
 _FOR_EACH_ROW = ("nulls", "codes", "types", "indices")
 _SHORT_LABEL = 200  # In bytes.
 
+HEAD_LINE = re.compile(r"# (.+) on (\S+)\. Derived from \2\.h5; do not edit\.")
+TITLE_LINE = re.compile(r"== (.*)  [0-9a-f]+")
 
-def node_lines(node: Node, whole: bool, *, in_rows: bool = False) -> Iterator[str]:
+
+def listing(place: Place, goldens: Iterable[Golden]) -> str:
+    head = f"# {visible(stored_name(place.file))} on {place.hardware}. Derived from {place.hardware}.h5; do not edit.\n"
+    # Sort by title rather than by key, because the merge driver must find the same order from the text alone.
+    ordered = sorted(goldens, key=lambda golden: (title(golden.key), golden.key))
+    return "\n".join([head, *("".join(f"{line}\n" for line in block_lines(golden)) for golden in ordered)])
+
+
+def title(key: Key) -> str:
+    return visible(f"{key.test} {key.name}" + (f" [{key.dtype}]" if key.dtype else ""))
+
+
+def full_title(place: Place, key: Key) -> str:
+    """Name a golden in a message, like: tests/test_model.py::test_layer out [float32] on cpu-arm64."""
+    return f"{visible(place.file)}::{title(key)} on {place.hardware}"
+
+
+def block_lines(golden: Golden, *, whole: bool = False) -> Iterator[str]:
+    """Yield the lines of one golden. With `whole`, list every element, however many there are."""
+    yield f"== {title(golden.key)}  {golden.value.digest[:12]}"
+    yield from (f"  {line}" for line in value_lines(golden.value, whole=whole))
+
+
+def value_lines(value: Value, *, whole: bool = False) -> Iterator[str]:
+    leaves: Sequence[Leaf] = value.leaves
+    if is_trace(value) and not whole:  # It may have thousands of steps, so each but the result gets one line.
+        *steps, result = steps_of(value)
+        yield _leaf_head(leaves[0])
+        yield from (f"{_leaf_head(one.leaves[0])}  {value_of(one.leaves).digest[:12]}" for one in steps)
+        leaves = result.leaves
+    yield from _node_lines(nodes_of(leaves)[leaves[0].path], whole)
+
+
+def is_listing(text: str) -> bool:
+    """Return whether a text starts like a listing. Users may keep other text files among the stores."""
+    return HEAD_LINE.fullmatch(text.partition("\n")[0].removesuffix("\r")) is not None
+
+
+def is_listing_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8", errors="replace") as text:
+        return is_listing(text.readline(1 << 14))
+
+
+def titles_in(text: str) -> set[tuple[str, str]]:
+    """Return the title and short digest of each golden in a listing, including those between conflict markers."""
+    return {
+        (found[1], found[0].rpartition(" ")[2]) for line in text.splitlines() if (found := TITLE_LINE.fullmatch(line))
+    }
+
+
+def _node_lines(node: Node, whole: bool, *, in_rows: bool = False) -> Iterator[str]:
     """With `whole`, list every element. `in_rows` says that a container around the node lists its elements."""
     leaf = node.leaf
     if leaf.kind not in CONTAINERS:
         if label_in(leaf.path) and leaf.kind == "text" and leaf.length <= _SHORT_LABEL:
             yield f"{visible(plain_path(leaf.path))}: {quoted(leaf.text())}"
         elif not (in_rows and label_in(leaf.path) in _FOR_EACH_ROW):
-            yield leaf_head(leaf)
+            yield _leaf_head(leaf)
             yield from (f"  {line}" for line in (() if in_rows else _content(leaf, whole)))
         return
     notes = {part: _note(name, part.leaf) for name in _NOTES if (part := node.part(name))}
     if leaf.kind in SCALARS and (data := node.part("data")):
         notes[data] = _note("", data.leaf) if not leaf.shape else None
     if leaf.kind != "column" or any(notes.values()):
-        yield ", ".join(filter(None, [leaf_head(leaf), *notes.values()]))
+        yield ", ".join(filter(None, [_leaf_head(leaf), *notes.values()]))
     covered, rows = _entries(node, whole) if leaf.kind == "sparse" else _rows(node, whole)
     for child in node.children.values():
         if notes.get(child) is None and not (in_rows and child.leaf.kind == "none"):
             has_rows = in_rows and label_in(child.leaf.path[len(leaf.path) :]) in (None, *_FOR_EACH_ROW)
-            yield from node_lines(child, whole, in_rows=has_rows or child in covered)
+            yield from _node_lines(child, whole, in_rows=has_rows or child in covered)
     yield from (f"  {line}" for line in (() if in_rows else rows))
 
 
@@ -86,7 +140,7 @@ def _entries(node: Node, whole: bool) -> tuple[set[Node], list[str]]:
     return {indices, data}, [f"{index} {cells(row)}" for row, index in enumerate(indices.leaf.array().tolist())]
 
 
-def leaf_head(leaf: Leaf) -> str:
+def _leaf_head(leaf: Leaf) -> str:
     path = plain_path(leaf.path)
     head = f"{visible(path)}: {form_of(leaf)}" if path else form_of(leaf)
     statistics = statistics_of(leaf)
@@ -118,62 +172,3 @@ def _content(leaf: Leaf, whole: bool) -> Iterator[str]:
             for start in range(0, len(row), width):
                 words = " ".join(element_text(leaf.kind, element) for element in row[start : start + width])
                 yield f"  {words}" if start and width > 1 else words
-
-
-HEAD_LINE = re.compile(r"# (.+) on (\S+)\. Derived from \2\.h5; do not edit\.")
-TITLE_LINE = re.compile(r"== (.*)  [0-9a-f]+")
-
-
-def listing(place: Place, goldens: Iterable[Golden]) -> str:
-    head = f"# {visible(stored_name(place.file))} on {place.hardware}. Derived from {place.hardware}.h5; do not edit.\n"
-    # Sort by title rather than by key, because the merge driver must find the same order from the text alone.
-    ordered = sorted(goldens, key=lambda golden: (title(golden.key), golden.key))
-    return "\n".join([head, *map(block, ordered)])
-
-
-def title(key: Key) -> str:
-    return visible(f"{key.test} {key.name}" + (f" [{key.dtype}]" if key.dtype else ""))
-
-
-def full_title(place: Place, key: Key) -> str:
-    """Name a golden in a message, like: tests/test_model.py::test_layer out [float32] on cpu-arm64."""
-    return f"{visible(place.file)}::{title(key)} on {place.hardware}"
-
-
-def block(golden: Golden) -> str:
-    return "".join(f"{line}\n" for line in block_lines(golden))
-
-
-def block_lines(golden: Golden, *, whole: bool = False) -> Iterator[str]:
-    """Yield the lines of one golden. With `whole`, list every element, however many there are."""
-    yield f"== {title(golden.key)}  {golden.value.digest[:12]}"
-    yield from (f"  {line}" for line in value_lines(golden.value, whole=whole))
-
-
-def value_lines(value: Value, *, whole: bool = False) -> Iterator[str]:
-    leaves: Sequence[Leaf] = value.leaves
-    if is_trace(value) and not whole:  # It may have thousands of steps, so each but the result gets one line.
-        *steps, result = steps_of(value)
-        yield leaf_head(leaves[0])
-        yield from (f"{leaf_head(one.leaves[0])}  {value_of(one.leaves).digest[:12]}" for one in steps)
-        leaves = result.leaves
-    yield from node_lines(nodes_of(leaves)[leaves[0].path], whole)
-
-
-def is_listing(text: str) -> bool:
-    """Return whether a text starts like a listing. Users may keep other text files among the stores."""
-    return HEAD_LINE.fullmatch(text.partition("\n")[0].removesuffix("\r")) is not None
-
-
-def is_listing_file(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open(encoding="utf-8", errors="replace") as text:
-        return is_listing(text.readline(1 << 14))
-
-
-def titles_in(text: str) -> set[tuple[str, str]]:
-    """Return the title and short digest of each golden in a listing, including those between conflict markers."""
-    return {
-        (found[1], found[0].rpartition(" ")[2]) for line in text.splitlines() if (found := TITLE_LINE.fullmatch(line))
-    }

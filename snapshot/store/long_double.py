@@ -35,7 +35,7 @@ def bit_fields(kind: str) -> tuple[int, int]:
     return (64 if fraction == 63 else fraction), fraction  # The x87 format also stores the bit before the point.
 
 
-def lacking(kind: str, holder: str) -> StoreError:
+def _lacking(kind: str, holder: str) -> StoreError:
     return StoreError(f"{holder} holds {kind}, which this machine lacks; work on it where it was recorded")
 
 
@@ -47,7 +47,7 @@ class ForeignLeaf(Leaf):
         return self.length * _SIZES[self.kind]
 
     def numbers(self) -> NoReturn:
-        raise lacking(self.kind, self.path or "the golden")
+        raise _lacking(self.kind, self.path or "the golden")
 
     def numbers_at(self, start: int, stop: int) -> NoReturn:
         self.numbers()

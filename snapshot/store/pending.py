@@ -47,7 +47,7 @@ class _Metadata(msgspec.Struct):
     code: Any = msgspec.UNSET
 
 
-def node_hash(node: str) -> str:
+def _node_hash(node: str) -> str:
     return xxh3_64_hexdigest(encode(node))
 
 
@@ -63,10 +63,10 @@ class Leftovers:
         self._paths[path.name.rsplit(".", 3)[1]].append(path)
 
     def has(self, node: str) -> bool:
-        return node_hash(node) in self._paths
+        return _node_hash(node) in self._paths
 
     def clear(self, node: str, hardware: Collection[str]) -> None:
-        for path in self._paths.get(node_hash(node), ()):
+        for path in self._paths.get(_node_hash(node), ()):
             if path.name.rsplit(".", 3)[0] in hardware:
                 with writing(path):
                     path.unlink(missing_ok=True)
@@ -90,7 +90,7 @@ class Pending:
 def write_pending(folder: Path, values: Sequence[Pending]) -> Path:
     """Write the values of one test on one hardware."""
     place, node = values[0].place, values[0].node
-    path = folder / folder_of(place.file) / f"{place.hardware}.{node_hash(node)}.{os.urandom(6).hex()}.h5"
+    path = folder / folder_of(place.file) / f"{place.hardware}.{_node_hash(node)}.{os.urandom(6).hex()}.h5"
     with writing(folder):
         make_pending_folder(folder)
     refuse_links_out(path.parent, folder)

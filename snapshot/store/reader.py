@@ -258,7 +258,8 @@ class FileSource:
         self._damaged = damaged
 
     def read(self, start: int, stop: int) -> Array:
-        return self._read(start, stop)
+        block = self._read(start, stop)
+        return block if block.flags.owndata else block.copy()  # A view would keep all that it views in memory.
 
     def blocks(self) -> Iterator[Array]:
         hasher = xxh3_128()

@@ -57,6 +57,11 @@ def test_the_rows_of_a_stack_come_back_in_any_order():
             assert np.array_equal(goldens[number].value.leaves[0].array(), rows[number])
 
 
+def test_a_few_elements_do_not_keep_their_piece_in_memory(path):
+    with Store.open(path) as store:
+        assert leaves(store)[0].numbers_at(5, 9).base is None
+
+
 def test_damage_is_found_before_the_last_block(path):
     damaged = bytearray(path.read_bytes())
     damaged[damaged.index(NOISE[:8].tobytes())] ^= 1
