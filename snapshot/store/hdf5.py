@@ -57,6 +57,7 @@ class Hdf5File:
         self._handle: _Handle | None = None
         self._lock = threading.Lock()
         self._datasets: dict[tuple[str, str], Dataset] = {}
+        self._bytes_left = MAX_RATIO * self.size  # Datasets could otherwise share their chunks, at any cost in time.
 
     def close(self) -> None:
         with self._lock:
@@ -73,7 +74,11 @@ class Hdf5File:
     def dataset(self, name: str, kind: str) -> "Dataset":
         if (name, kind) not in self._datasets:
             with self.opened() as handle:
-                _check_storage(dataset := handle.dataset(name, kind), self.size)
+                dataset = handle.dataset(name, kind)
+                if dataset.layout.nbytes > self._bytes_left:
+                    raise ValueError(f"{name} describes more data than the file holds")
+                _check_storage(dataset, self.size)
+                self._bytes_left -= dataset.layout.nbytes
             self._datasets[name, kind] = Dataset(self, name, dataset.layout)
         return self._datasets[name, kind]
 
@@ -206,16 +211,13 @@ class _Handle:
 def _check_storage(opened: _OpenDataset, file_size: int) -> None:
     """Check that the file holds all of a dataset, in a form that is safe for HDF5 to read."""
     name, layout, dataset, storage = opened
-    itemsize = layout.dtype.itemsize
-    nbytes = layout.length * itemsize
+    itemsize, nbytes = layout.dtype.itemsize, layout.nbytes
     if not nbytes:
         return
     if storage.get_layout() != h5d.CHUNKED:
         if dataset.get_storage_size() != nbytes or nbytes > file_size:
             raise ValueError(f"the data of {name} is not in the file")
         return
-    if nbytes > MAX_RATIO * file_size:
-        raise ValueError(f"{name} has more data than the file holds")
     filters = [storage.get_filter(number) for number in range(storage.get_nfilters())]
     codes = [code for code, *_ in filters]
     # HDF5 would look for a plugin to run any other filter.

@@ -36,6 +36,10 @@ class Layout:
         return element_dtype(self.kind)
 
     @property
+    def nbytes(self) -> int:
+        return self.length * self.dtype.itemsize
+
+    @property
     def dimensions(self) -> tuple[int, ...]:
         return self.shape if len(self.shape) <= MAX_RANK else (self.length,)
 

@@ -217,6 +217,20 @@ def test_a_doctored_compressed_leaf_is_neither_compared_nor_copied(tmp_path, nam
             use(store.goldens()[0])
 
 
+def test_many_names_for_one_large_dataset_are_refused(tmp_path):
+    """Each leaf is only a row of it, but each name would cost as much as the whole."""
+    with doctoring(path := save(tmp_path, [golden(np.zeros(4))])) as store:
+        stack = store.file.create_dataset("stack", data=np.zeros((1 << 19, 4)), chunks=(1 << 15, 4), compression=9)
+        store.file.update({str(n): stack for n in range(99)})
+        rows = [[f"[{n}]", *store.leaf[KIND:DATASET], str(n), 0, store.leaf[STATISTICS]] for n in range(99)]
+        store.details[0]["leaves"] = [["", "sequence", [99]], *rows]
+    with Store.open(path) as store:
+        _, first, *others = store.goldens()[0].value.leaves
+        assert not first.array().any()
+        with pytest.raises(StoreError, match="more data than the file holds"):
+            [leaf.array() for leaf in others]
+
+
 def test_the_compressed_leaf_is_sound_until_it_is_doctored(tmp_path):
     with doctoring(path := save(tmp_path, [golden(RIGHT)])) as store:
         compressed()(store)
