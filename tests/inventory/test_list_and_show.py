@@ -79,3 +79,9 @@ def test_an_unreadable_store_is_named(project):
 @pytest.mark.parametrize("name", main.list_commands(None))
 def test_every_help_has_an_example(name):
     assert f"snapshot {name}" in main.get_command(None, name).help.partition("Example")[2]
+
+
+def test_under_update_a_conftest_can_set_variables_before_numpy_reads_them(fresh_project):
+    fresh_project.write("conftest.py", "import sys\nassert 'numpy' not in sys.modules")
+    fresh_project.test("def test_it(snapshot): snapshot.check(1)")
+    fresh_project.snapshot("update").expect(0, "1 added")
