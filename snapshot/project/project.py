@@ -45,9 +45,8 @@ class _FileCalibration:
 class Project:
     """Finds goldens and their tolerances. Stores stay open until `close`, so changes to them show only after that."""
 
-    def __init__(self, config: Config, lookup: "Project | None" = None) -> None:
+    def __init__(self, config: Config) -> None:
         self.config = config
-        self.lookup = lookup or self
         self._files: dict[str, _FileStores] = {}  # The most recently used comes last.
         self._calibrations: dict[str, _FileCalibration] = {}
 
@@ -175,7 +174,7 @@ class Project:
             if rule.selects(node, key.name, place.hardware, same_setup)
         ]
         calibration = partial(self._calibrated, place, key, same_setup)
-        float32 = _Float32Golden(self.lookup, place, key, same_setup)
+        float32 = _Float32Golden(self, place, key, same_setup)
         return Policy((*given, *rules), key.dtype, calibration, self.config.preset, float32.leaf)
 
     def recorded_policy(
@@ -209,7 +208,7 @@ class Project:
             if any_golden or entry.digest == golden.digest:
                 return _bound_of(entry, calibration.origin, same_setup=is_same)
         # The golden has changed since it was measured. A failure says so if the entry was for the store in use.
-        nearest = self.lookup.order_for(place)
+        nearest = self.order_for(place)
         return Calibrated(calibration.origin) if nearest and nearest[0] in entries else None
 
     def _calibration_of(self, file: str) -> _FileCalibration:

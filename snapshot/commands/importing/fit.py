@@ -21,7 +21,7 @@ from snapshot.files.plain import array_of, contents, dtype_of, key_of, plain
 from snapshot.files.readers import read_text
 from snapshot.files.tables import BOOLEANS, MISSING, CsvCells, read_cells
 from snapshot.values.describe import form_of
-from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS
+from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, is_time
 from snapshot.values.flatten import flatten
 from snapshot.values.paths import joined_path, plain_path
 from snapshot.values.stored_form import Array, kind_of
@@ -98,7 +98,7 @@ class _Fitter:
             obj = _parsed(obj, leaf)
         if leaf.kind == "text_array":
             obj = np.array(obj, object)
-        if not leaf.is_numeric and leaf.kind != "bool" and "64[" not in leaf.kind:
+        if not leaf.is_numeric and leaf.kind != "bool" and not is_time(leaf.kind):
             return next(_as_it_is(obj, Node(leaf, None)))
         array, is_rounded = _cast(obj, leaf.kind)
         if array.shape != leaf.shape:
@@ -264,7 +264,7 @@ def _cast(obj: object, kind: str) -> tuple[Array, bool]:
     """Return the numbers in a dtype, and whether that rounded them. Only floats may be rounded."""
     array = np.asarray(obj)
     own = kind_of(array.dtype)
-    if not own or ("64[" in own or own == "datetime64") != ("64[" in kind):
+    if not own or is_time(own) != is_time(kind):
         raise Misfit("the file has something else")
     if own in COMPLEX_PARTS and kind not in COMPLEX_PARTS:
         raise Misfit(f"the file has {own}")
@@ -275,7 +275,7 @@ def _cast(obj: object, kind: str) -> tuple[Array, bool]:
         if kind in FLOATS:
             is_lost = bool(np.any(np.isfinite(result) != np.isfinite(array)))
         else:
-            is_lost = is_rounded or ("64[" not in kind and bool(np.any((result < 0) != (array < 0))))
+            is_lost = is_rounded or (not is_time(kind) and bool(np.any((result < 0) != (array < 0))))
     if is_lost:
         raise Misfit(f"the file has numbers that {kind} cannot hold")
     return result, is_rounded
