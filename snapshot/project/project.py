@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from snapshot.compare.options import Layer, recorded_layer
 from snapshot.compare.tolerance import Calibrated, Policy
@@ -23,18 +23,16 @@ from snapshot.values.tree import Leaf
 _OPEN_FILES = 8  # The stores of this many test files stay open, for runs in a random order.
 
 
-@dataclass
-class _FileStores:
+class _FileStores(NamedTuple):
     """What has been read of the stores of one test file. Each dictionary is keyed by hardware."""
 
     hardware: list[str]  # All hardware that has a store for this file.
-    orders: dict[str, list[str]] = field(default_factory=dict)
-    opened: dict[str, Store] = field(default_factory=dict)
-    keys_by_test: dict[str, dict[str, list[Key]]] = field(default_factory=dict)
+    orders: dict[str, list[str]]
+    opened: dict[str, Store]
+    keys_by_test: dict[str, dict[str, list[Key]]]
 
 
-@dataclass
-class _FileCalibration:
+class _FileCalibration(NamedTuple):
     """What the tolerances.toml of one test file holds."""
 
     origin: str
@@ -143,7 +141,7 @@ class Project:
         return cpu_id()
 
     def _stores_of(self, file: str) -> _FileStores:
-        stores = self._files.pop(file, None) or _FileStores(self._list_hardware(file))
+        stores = self._files.pop(file, None) or _FileStores(self._list_hardware(file), {}, {}, {})
         self._files[file] = stores
         if len(self._files) > _OPEN_FILES:
             self._close_oldest()
@@ -220,7 +218,7 @@ class Project:
                 for entry in read_tolerances(goldens, path):
                     calibration.entries.setdefault((entry.key, entry.path), {})[entry.hardware] = entry
             except StoreError as error:
-                calibration.error = str(error)
+                calibration = calibration._replace(error=str(error))
             self._calibrations[file] = calibration
         if (calibration := self._calibrations[file]).error:
             raise StoreError(calibration.error)
