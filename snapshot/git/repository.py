@@ -10,7 +10,6 @@ from typing import IO
 from snapshot.errors import StoreError
 from snapshot.git.run import Clone, GitError, find_top, reason_of, run_git
 from snapshot.project.config import Config
-from snapshot.project.lookup import Lookup
 from snapshot.project.project import Project
 from snapshot.store.model import Key, all_stores, folder_of, is_store
 from snapshot.store.reader import LFS_POINTER, Store, open_store
@@ -153,10 +152,6 @@ class ProjectAtCommit(Project):
     def _list_hardware(self, file: str) -> list[str]:
         folder = folder_of(file)
         return sorted(path.stem for path in self.commit.blobs if path.parent == folder)
-
-
-class CommitLookup(ProjectAtCommit, Lookup):
-    """The former name of `ProjectAtCommit`, until its last user has switched."""
 
 
 class Revision:
