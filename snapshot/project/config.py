@@ -18,7 +18,7 @@ from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, Machine, parse_device
 from snapshot.hardware.ids import ANY, BACKENDS, is_id, parse_any, plain_id
 from snapshot.hardware.separation import parse_separation
-from snapshot.project.roots import PENDING, find_root, is_our_name, second_roots
+from snapshot.project.roots import PENDING, is_our_name
 from snapshot.text import matches, visible
 from snapshot.values.dtypes import dtype_name, dtype_pattern
 
@@ -196,12 +196,3 @@ def _rule(entry: Mapping[str, object], source: str) -> Rule:
         setup=setup,
         reason=texts.get("reason", ""),
     )
-
-
-def find_config() -> Config:
-    """Return the configuration for a command that runs in the current folder."""
-    from snapshot.output import warn  # A pytest run has no need of click.
-
-    root = find_root(Path.cwd())
-    warn(*map(visible, second_roots(root)))
-    return load_config(root)

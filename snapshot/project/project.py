@@ -74,7 +74,7 @@ class Project:
     def recorded(self, place: Place, key: Key) -> Recorded | None:
         """Return the golden that `find` leads to. It can still be read after its store is closed."""
         store = self.find(place, key)
-        return Recorded(store.place, store.detached(key)) if store else None
+        return Recorded(store.place, store.golden(key)) if store else None
 
     def owners(self, file: str, key: Key) -> list[str]:
         """Return all hardware that has a readable golden for the key, even if it may not be borrowed."""
