@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from snapshot.accept.acceptance import Acceptance, Refusal
-from snapshot.accept.aftermath import losing_calibration, stale_goldens
+from snapshot.accept.stale import losing_calibration, stale_goldens
 from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
+from snapshot.git.code import Checkout
 from snapshot.git.run import GitError, OutsideGitError
 from snapshot.project.project import Project
-from snapshot.runs.code import Checkout
 from snapshot.store.files import LFS_HINT_BYTES, clear_unfinished, locked, saving
 from snapshot.store.model import Golden, Key, Place, store_path, with_fresh_statistics
 from snapshot.store.pending import Code, Pending, drop

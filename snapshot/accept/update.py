@@ -11,8 +11,8 @@ from pathlib import Path
 from snapshot.accept.acceptance import pending_title
 from snapshot.accept.settle import Choices, settle
 from snapshot.errors import SnapshotError
+from snapshot.git.code import running_code
 from snapshot.project.project import Project
-from snapshot.runs.code import running_code
 from snapshot.runs.outcome import Outcome
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, copy_pending, read_pending_file

@@ -12,13 +12,13 @@ import pytest
 from snapshot.compare.options import path_matches, selects
 from snapshot.compare.tolerance import Policy
 from snapshot.errors import SnapshotError
+from snapshot.git.code import running_code
 from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY
 from snapshot.plugin.mode import Mode
 from snapshot.plugin.model import Check, Found
 from snapshot.project.config import Config, Rule
 from snapshot.project.project import Project
-from snapshot.runs.code import running_code
 from snapshot.runs.collected import CollectedTests
 from snapshot.runs.items import declared_device, file_of_item, node_of
 from snapshot.runs.moves import MoveFinder

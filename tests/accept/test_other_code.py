@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from snapshot.git.code import Checkout, running_code
 from snapshot.project.config import Config
-from snapshot.runs.code import Checkout, running_code
 from snapshot.store.pending import Code, Commit, Pending, write_pending
 from support.commands import command
 from support.pending import held

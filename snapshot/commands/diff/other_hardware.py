@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
-from snapshot.accept.aftermath import left_behind
+from snapshot.accept.stale import left_behind
 from snapshot.errors import StoreError
 from snapshot.project.project import Project
 from snapshot.report.finding import Finding, compared, kind_of

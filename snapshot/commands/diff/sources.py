@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from snapshot.accept.settle import other_codes
 from snapshot.commands.diff.other_hardware import OtherHardware, digests
 from snapshot.errors import OptionError, StoreError, unknown
-from snapshot.git.repository import Revision
+from snapshot.git.repository import Revision, differing_keys
 from snapshot.git.run import GitError
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
@@ -109,14 +109,6 @@ def across_findings(project: Project, first: str, second: str, selection: Select
             for place, key, new in _selected_changes(before, after, selection):
                 old = before.golden(key) if before and key in before else None
                 yield compared(project.recorded_policy, place, old, new, owner=first)
-
-
-def differing_keys(old: Store | None, new: Store | None) -> list[Key]:
-    """Return the keys that were changed, added or removed. Only digests are read."""
-    if not old or not new:
-        return only.keys() if (only := old or new) else []
-    before, after = old.keys(), new.keys()
-    return [*(key for key in after if old.digest(key) != new.digest(key)), *(key for key in before if key not in new)]
 
 
 def _selected_changes(

@@ -1,4 +1,4 @@
-"""Find what a golden's change leaves behind: other hardware's goldens, and its own calibration."""
+"""Find what a golden's change makes stale: other hardware's goldens, and its own calibration."""
 
 import math
 from collections import defaultdict
