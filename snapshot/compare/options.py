@@ -1,21 +1,11 @@
-"""Parse the tolerance options of a call, a marker or a rule, and decide which leaves they select."""
+"""Parse the tolerance options of a call, a marker or a rule. Every pytest run does, so this imports no numpy."""
 
-import json
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from snapshot.errors import OptionError, unknown
-from snapshot.text import matches
-from snapshot.values.dtypes import FLOATS, coarser
-from snapshot.values.paths import joined_path, owner_path, plain_path
-from snapshot.values.steps import split_step
-
-# Every pytest run imports this module, so it avoids numpy and uses named tuples, which are quicker to define than
-# dataclasses.
 
 
 class Options(NamedTuple):
@@ -147,56 +137,3 @@ def recorded_layer(options: Mapping[str, Any], source: str) -> Layer:
     given = dict(options)
     path, dtype = given.pop("path", None), given.pop("dtype", None)
     return Layer(parse_options(given)._replace(dtype=dtype), source, path=None if path is None else str(path))
-
-
-# A field, or anything in brackets. A quoted key may hold brackets and dots.
-_PIECE = re.compile(r'\.?[^.\[]+|\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]')
-
-
-def selects(layer: Layer, path: str, kind: str, key_dtype: str) -> bool:
-    """Return whether a rule's `path` and `dtype` match a leaf."""
-    if layer.path is not None and not path_matches(layer.path, path):
-        return False
-    if layer.dtype is None or (key_dtype and matches(layer.dtype, key_dtype)):
-        return True
-    # Floats that were computed in a coarser dtype than they are held in are matched by the coarser one.
-    return matches(layer.dtype, coarser(kind, key_dtype) if kind in FLOATS else kind)
-
-
-def path_matches(pattern: str, path: str) -> bool:
-    """Whether the pattern names the leaf, or something that holds it.
-
-    Only a pattern with an @ names parts, so that *data does not reach speed.@data, nor *index a table's @index.
-    """
-    return any(matches(pattern, spelling) for spelling in _spellings(path if "@" in pattern else owner_path(path)))
-
-
-@lru_cache(4096)
-def _spellings(path: str) -> frozenset[str]:
-    """["layers.0.bias"] is also layers.0.bias. A step of a trace goes by its name, with or without its number."""
-    step, inner = split_step(path)
-    found = {*_beginnings(inner), *_beginnings(plain_path(inner))}
-    if not step:
-        return frozenset(found)
-    names = {step.name, step.title, step._replace(call=step.call or 1).title}
-    return frozenset({path, *names, *(joined_path(name, rest) for name in names for rest in found)})
-
-
-def _beginnings(path: str) -> set[str]:
-    """Return the path and those of its containers, each with its keys in brackets and with dots."""
-    written, dotted, found = "", "", {path}
-    for piece in _PIECE.findall(path):
-        written += piece
-        if re.fullmatch(r'\["(?:[^"\\]|\\.)*"\]', piece):
-            dotted += ("." if dotted else "") + _unquoted(piece[1:-1])
-        else:
-            dotted += piece
-        found |= {written, dotted}
-    return found
-
-
-def _unquoted(key: str) -> str:
-    try:
-        return str(json.loads(key))
-    except ValueError:  # A path from a file may hold anything.
-        return key

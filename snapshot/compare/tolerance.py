@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
 from snapshot.compare.defaults import StepBound, are_whole, check_default, held_dtype, step_default
-from snapshot.compare.options import Layer, path_matches, selects
+from snapshot.compare.options import Layer
+from snapshot.compare.paths import path_matches, selects
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
 from snapshot.values.statistics import Deviation, finite_count, scale_of
 from snapshot.values.steps import RESULT, step_of

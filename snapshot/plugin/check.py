@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from snapshot.compare.options import selects
+from snapshot.compare.paths import selects
 from snapshot.compare.traces import TraceComparison
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.plugin import problems

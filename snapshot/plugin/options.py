@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from snapshot.compare.options import OPTION_NAMES, Layer, parse_options, path_matches
+from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
+from snapshot.compare.paths import path_matches
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, parse_device
 from snapshot.hardware.ids import parse_any

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from snapshot.compare.options import path_matches, selects
+from snapshot.compare.paths import path_matches, selects
 from snapshot.compare.tolerance import Policy
 from snapshot.errors import SnapshotError
 from snapshot.git.code import running_code

@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from snapshot.compare.options import Layer, parse_options, path_matches
+from snapshot.compare.options import Layer, parse_options
+from snapshot.compare.paths import path_matches
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from support.values import passes, report, value

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from snapshot.compare.options import path_matches
+from snapshot.compare.paths import path_matches
 from snapshot.values.flatten import flatten
 from support.optional import require
 from support.values import passes

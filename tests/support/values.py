@@ -1,10 +1,6 @@
 """Shortcuts through the private layers, for tests that need no process."""
 
 import io
-import re
-
-import h5py
-import numpy as np
 
 from snapshot.compare.explain import explain
 from snapshot.compare.options import Layer, parse_options
@@ -12,7 +8,7 @@ from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.report.details import leaves_lines
 from snapshot.store.files import saving
-from snapshot.store.model import Golden, Key, Place, with_fresh_statistics
+from snapshot.store.model import Golden, Key, Place
 from snapshot.store.reader import Store
 from snapshot.store.writer import write_store
 from snapshot.values.flatten import flatten
@@ -57,20 +53,3 @@ def passes(was, now, **options):
 def report(was, now, **options):
     """What a failure says of the leaves that fail; empty for a pass."""
     return "\n".join(leaves_lines(explain(verdict(was, now, **options).failures), {}, 0))
-
-
-def without_directory(data):
-    """A store's HDF5 data alone. HDF5's header says where that ends."""
-    return data[: int.from_bytes(data[28:36], "little")]
-
-
-def assert_rewritten_whole(path):
-    """Check that today's writer gives an old store's index and datasets, and changes only its version and marks."""
-    with Store.open(path) as store:
-        written = store_bytes(map(with_fresh_statistics, store.goldens()), store.place)
-    with h5py.File(path) as old, h5py.File(io.BytesIO(written)) as new:
-        assert (new.attrs["format_version"], list(new)) == (3, list(old))
-        for name in old:
-            was, now = (np.asarray(file[name]).tobytes() for file in (old, new))
-            if not name.endswith(".chunks"):  # These hold offsets in the file.
-                assert now == (re.sub(rb', ?"format": ?2', b"", was) if name == "details" else was), name
