@@ -118,6 +118,6 @@ def test_a_failure_names_tf32_and_library_versions(gpu_project):
 def test_a_rule_can_demand_equal_bits_on_the_same_setup(project):
     project.configure('[[tool.snapshot.tolerance]]\nsetup = "same"\nexact = true')
     project.test(TWO_CHECKS)
-    project.update(OMP_NUM_THREADS=2)
-    project.pytest(OMP_NUM_THREADS=2, X=2.000001).expect(1, "exact=True (pyproject.toml, rule 1)")
-    project.pytest(OMP_NUM_THREADS=1, X=2.000001).expect(0)
+    project.update(MKL_NUM_THREADS=2)
+    project.pytest(MKL_NUM_THREADS=2, X=2.000001).expect(1, "exact=True (pyproject.toml, rule 1)")
+    project.pytest(MKL_NUM_THREADS=1, X=2.000001).expect(0)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from support.forked import CAN_FORK, Forked
 from support.scratch import Scratch
 
 SOURCE = r"""
@@ -39,7 +40,7 @@ SOURCE = r"""
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
-    project = Scratch(tmp_path_factory.mktemp("inputs"))
+    project = (Forked if CAN_FORK else Scratch)(tmp_path_factory.mktemp("inputs"))
     project.test(SOURCE)
     project.update()
     _, *parts = re.split(r"_{3,} (test_\w+) _{3,}", project.pytest(BUG=1).expect(1).output)

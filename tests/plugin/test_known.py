@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from support.forked import CAN_FORK, Forked
 from support.optional import require
 from support.scratch import Scratch
 
@@ -28,15 +29,15 @@ REASON = "driver rounds towards zero"
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    project = Scratch(tmp_path_factory.mktemp("known"))
+    project = (Forked if CAN_FORK else Scratch)(tmp_path_factory.mktemp("known"))
     project.test(SOURCE)
     project.update(hardware=CPU)
     return project.root
 
 
 @pytest.fixture
-def project(recorded, tmp_path):
-    project = Scratch(shutil.copytree(recorded, tmp_path / "project"))
+def project(recorded, project):
+    shutil.copytree(recorded, project.root, dirs_exist_ok=True)
     declare(project, 'name = "spectrum"')
     return project
 

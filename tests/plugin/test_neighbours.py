@@ -5,6 +5,7 @@ import os
 import pytest
 
 from support.commands import command, pending_tests, recorded, recorded_tests
+from support.forked import CAN_FORK, Forked
 from support.optional import require
 from support.scratch import Scratch
 
@@ -45,7 +46,7 @@ def write_suite(project):
 @pytest.fixture(scope="module")
 def serial(tmp_path_factory):
     """The files that a plain update of the suite writes."""
-    project = Scratch(tmp_path_factory.mktemp("serial"))
+    project = (Forked if CAN_FORK else Scratch)(tmp_path_factory.mktemp("serial"))
     write_suite(project)
     project.update()
     assert len(recorded(project)) == 14

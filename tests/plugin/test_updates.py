@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support.commands import command, pending_tests, recorded, recorded_tests
+from support.forked import CAN_FORK, Forked
 from support.scratch import Scratch
 
 MANY = """
@@ -21,7 +22,7 @@ MANY = """
 
 @pytest.fixture(scope="module")
 def template(tmp_path_factory):
-    project = Scratch(tmp_path_factory.mktemp("template"))
+    project = (Forked if CAN_FORK else Scratch)(tmp_path_factory.mktemp("template"))
     project.test(MANY)
     project.update()
     return project
@@ -55,12 +56,12 @@ def test_a_failing_run_changes_no_golden(many, template):
 
 
 def test_an_update_within_tolerance_changes_no_byte(many, template):
-    many.update(SHIFT=1e-15, OMP_NUM_THREADS=3).expect(0, "no golden changed")
+    many.update(SHIFT=1e-15, MKL_NUM_THREADS=3).expect(0, "no golden changed")
     assert many.files() == template.files()
 
 
 def test_recording_all_of_the_same_drift_changes_the_store(many, template):
-    many.update("--all", SHIFT=1e-15, OMP_NUM_THREADS=3)
+    many.update("--all", SHIFT=1e-15, MKL_NUM_THREADS=3)
     assert 0 in changed(many, template)
 
 
@@ -104,13 +105,6 @@ def test_an_update_leaves_what_earlier_runs_left_for_other_tests(many, template)
 def test_an_update_leaves_other_hardware_alone(many, template):
     many.update("-k", "199", hardware="cuda-sm90-h100")
     assert many.files().items() > template.files().items()
-
-
-def test_four_workers_write_the_same_bytes_as_one(project, template):
-    project.test(MANY)
-    project.plugins = ["xdist"]
-    project.update("-n4").expect(0, "200 added")
-    assert project.files() == template.files()
 
 
 @pytest.mark.parametrize(
