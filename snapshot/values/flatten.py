@@ -32,7 +32,7 @@ from snapshot.values.records import (
 )
 from snapshot.values.scalars import scalar_of
 from snapshot.values.stored_form import BYTE, Array, kind_of
-from snapshot.values.tree import MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Leaf, Value, container, leaf_of, value_of
+from snapshot.values.tree import CONTAINERS, MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Leaf, Value, container, leaf_of, value_of
 
 _Result = TypeVar("_Result")
 
@@ -88,7 +88,8 @@ def flatten_step(obj: object, is_ignored: IsIgnored | None, role: Role) -> Flatt
     collector = _Collector(is_ignored, role)
     if role != "result":
         collector.note_origin(obj, "")
-    collector.visit(None if is_left_out else _of_output(obj) if role == "output" else obj, "", 0)
+    stored = _of_output(obj) if role == "output" else obj
+    collector.visit(None if is_left_out else stored, "", 0)
     value = collector.value()
     return Flattened(value, collector.device, collector.origins_of(value))
 
@@ -142,9 +143,13 @@ class _Collector:
         )
 
     def origins_of(self, value: Value) -> dict[str, Origin]:
-        """A converter may compute other numbers than the object holds. Those must not be written back into it."""
+        """Return the origins, but not those for which a converter computed other numbers than they hold.
+
+        Writing such a leaf's golden back into its object would change the program.
+        """
         for leaf in value.leaves if self._converted else ():
-            if leaf.digest and leaf.path in self._converted and not _holds(self._origins[leaf.path].obj, leaf):
+            origin = self._origins[leaf.path] if leaf.path in self._converted and leaf.kind not in CONTAINERS else None
+            if origin and origin.takes_numbers and not _holds(origin.obj, leaf):
                 del self._origins[leaf.path]
         return self._origins
 
@@ -230,6 +235,7 @@ class _Collector:
         is_users = owner_path(path) == path or label_in(path) == "attrs"  # The other labels have a form of ours.
         is_ignored = self._is_ignored if is_users and kind in ("mapping", "ordered", "sequence") else None
         origin = self._origins.get(path)
+        # The keys of a converted object need not be its own. Only those that are lead on to origins.
         own_items = (origin and items_of(origin.obj)) or {}
         is_output = self._role == "output" and origin and not _is_numbers(origin.obj)
         for inner, key, obj in children:

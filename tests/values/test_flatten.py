@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from snapshot import SnapshotError
+from snapshot.values.flatten import flatten_step
 from support.values import passes, stored, value
 
 
@@ -137,6 +138,17 @@ def test_100_000_leaves_are_taken_and_more_are_not():
     assert len(value([None] * 100_000).leaves) == 100_001
     with pytest.raises(SnapshotError, match="100,000 leaves"):
         value([None] * 100_001)
+
+
+def test_a_modules_output_keeps_only_its_numbers():
+    point, x = collections.namedtuple("Point", "x y"), np.ones(2)
+    for output, kept in [
+        ((x, object(), "text"), [x, None, None]),
+        (collections.OrderedDict(b=point(x, object()), a={1}), {"b": point(x, None), "a": None}),
+        ([1.5, "text"] * 600, [1.5, None] * 600),
+        ([np.ma.array(x, mask=[0, 1]), np.array(["a"])],) * 2,
+    ]:
+        assert flatten_step(output, None, "output").value.digest == value(kept).digest
 
 
 def test_lists_of_more_than_ten_million_texts_are_refused():

@@ -112,7 +112,7 @@ def test_a_trace_hands_goldens_on_into_records_and_keeps_names_but_no_class(proj
     project.pytest(FIELDS="error slope").expect(1, "first differs at state")
 
 
-@pytest.mark.parametrize("step", ["snapshot.tap(give(), 'size')", "model[0]()"])
+@pytest.mark.parametrize("step", ["snapshot.tap(give(), 'size')", pytest.param("model[0]()", marks=pytest.mark.slow)])
 def test_a_step_keeps_the_names_of_a_tuple(project, step):
     if is_module := "model" in step:
         require("torch")
