@@ -103,7 +103,7 @@ def test_a_suite_without_the_fixture_imports_nothing_heavy(fresh_project):
         "test_it.py",
         """
         import sys
-        from snapshot import Generation, matrix
+        from snapshot import matrix
         def test_retried(request):
             assert request.node.execution_count == 2
         def test_it():
