@@ -43,8 +43,8 @@ def test_the_usual_spelling(load, tmp_path):
     config = load(USUAL)
     (rule,), (known,) = config.rules, config.known
     assert (config.goldens, config.fallback) == (tmp_path / "tests/goldens", {"xpu": "cpu"})
-    assert (rule.hardware, rule.layer.dtype) == ("cuda-*", "bfloat16")
-    assert rule.layer.options.given() == {"rtol": 0.02, "atol": 1.0}
+    assert (rule.hardware, rule.option_set.dtype) == ("cuda-*", "bfloat16")
+    assert rule.option_set.options.given() == {"rtol": 0.02, "atol": 1.0}
     assert (known.test, known.reason) == ("*test_fft*", "schöner Tag")
 
 

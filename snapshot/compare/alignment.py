@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from snapshot.text import first_few, quoted
+from snapshot.values.describe import cells_of, column_name, full_form_of, row_labels
 from snapshot.values.kinds import in_c_order
-from snapshot.values.labels import cells_of, column_name, full_form_of, row_labels
 from snapshot.values.paths import label_in, plain_path
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array, kind_of, stored_dtype

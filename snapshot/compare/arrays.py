@@ -4,7 +4,7 @@ Verdicts, reports, diagnoses and calibration all go through `Pair.blocks`, so th
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -12,13 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from snapshot.compare.elements import Judged, judge
-from snapshot.compare.overall import Overall
-from snapshot.compare.parts import Part
+from snapshot.compare.slices import Slice
 from snapshot.compare.survey import Survey
 from snapshot.compare.tolerance import ANY_ERROR, Tolerance
+from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import Deviation, finite_count, scale_of
 from snapshot.values.stored_form import ENCODED, Array
 from snapshot.values.tree import BLOCK, Leaf
+
+_ROUNDED_EACH_WAY = 8  # Fewer elements than this could all land on round numbers by chance.
 
 
 class Block(NamedTuple):
@@ -43,7 +45,7 @@ class Pair:
             yield Block(start, golden, actual, self._judged(start, golden, actual, brief))
 
     @cached_property
-    def overall(self) -> Overall | None:
+    def overall(self) -> "Overall | None":
         """The figures of the array as a whole, if the tolerance bounds them."""
         if self.tolerance.rms is None and self.tolerance.absolute_rms is None:
             return None
@@ -66,9 +68,9 @@ class Pair:
             scale = self._survey and self._survey.scale_above_residue(self.golden.length)
         return Pair(self.golden, self.actual, self.tolerance.with_scale(scale)) if scale else None
 
-    def part_of(self, index: tuple[int, ...], error: float) -> Part | None:
-        """Return the part that does not allow an element this error, if there is one."""
-        return self._survey.parts.part_of(index, error) if self._survey else None
+    def slice_of(self, index: tuple[int, ...], error: float) -> Slice | None:
+        """Return the slice that does not allow an element this error, if there is one."""
+        return self._survey.slices.slice_of(index, error) if self._survey else None
 
     def _allowed_outliers(self) -> int:
         if not (outliers := self.tolerance.outliers):
@@ -111,3 +113,89 @@ def deviation(golden: Leaf, actual: Leaf, *, absolute: bool = False) -> Deviatio
     if pair.outliers_used() is None or not pair.overall:
         return None
     return Deviation(pair.overall.largest, None if absolute else pair.overall.rms)
+
+
+class Overall:
+    """The bounds on an array as a whole. It can fail on one of them with no element outside its tolerance.
+
+    Errors are absolute under `rms=`, and else shares of |golden| + scale.
+    """
+
+    def __init__(self, golden: Leaf, tolerance: Tolerance, blocks: Iterable[tuple[int, Array, Array]]) -> None:
+        self._tolerance = tolerance
+        self._is_absolute = tolerance.absolute_rms is not None
+        self._count = max(finite_count(golden) - (tolerance.absent if self._is_absolute else 0), 1)
+        self._squares = self._products = self._weights = self.largest = 0.0
+        step = tolerance.step
+        # The last two bits that the step's dtype has, and all below them, in a float32. It is 0 once one is seen set.
+        bits = FLOATS[tolerance.precision].mantissa_bits if step and step.needs_all_bits else None
+        self._low_bits = 2 ** (25 - bits) - 1 if bits else 0
+        self._grew = self._shrank = 0
+        self._is_within_one_ulp = step is not None
+        with np.errstate(all="ignore"):
+            for _, was, now in blocks:
+                self._add(was, now)
+
+    def _add(self, golden: Array, actual: Array) -> None:
+        if self._is_absolute:
+            errors = np.subtract(actual, golden, dtype=np.promote_types(golden.dtype, np.float64))
+        else:
+            errors, sizes = actual - golden, np.abs(golden)
+            if self._is_within_one_ulp:
+                held = FLOATS[self._tolerance.held]
+                self._is_within_one_ulp = not (np.abs(errors) > held.eps * np.maximum(sizes, held.smallest)).any()
+            sizes += self._tolerance.scale
+            errors /= sizes
+            if self._tolerance.step:
+                weights = golden / sizes
+                self._products += dot(errors, weights)
+                self._weights += dot(weights, weights)
+        self._squares += dot(errors, errors)
+        self.largest = float(np.fmax.reduce(np.abs(errors), initial=self.largest))
+        if self._low_bits:
+            self._add_bits(golden, actual)
+
+    def _add_bits(self, golden: Array, actual: Array) -> None:
+        if actual.dtype != np.float32 or (actual.view(np.uint32) & self._low_bits).any():
+            self._low_bits = self._grew = self._shrank = 0
+            return
+        finer = (golden.view(np.uint32) & self._low_bits) != 0
+        moves = np.abs(actual[finer]) - np.abs(golden[finer])
+        self._grew += int(np.count_nonzero(moves > 0))
+        self._shrank += int(np.count_nonzero(moves < 0))
+
+    @property
+    def rms(self) -> float:
+        return math.sqrt(self._squares / self._count)
+
+    @property
+    def factor(self) -> float:
+        """How far the factor that best turns the golden into the actual is from 1."""
+        return self._products / self._weights if self._weights else 0.0
+
+    @property
+    def lost_bits(self) -> bool:
+        """Whether every element has been rounded to a lower precision than the golden has."""
+        return min(self._grew, self._shrank) >= _ROUNDED_EACH_WAY
+
+    @property
+    def ratio(self) -> float:
+        """The largest of the figures as a multiple of its bound. The array passes up to 1."""
+        tolerance = self._tolerance
+        bounded = [(self.rms, tolerance.absolute_rms if self._is_absolute else tolerance.rms)]
+        bounded.append((abs(self.factor), tolerance.step.factor if tolerance.step else None))
+        ratio = max(figure / bound if bound else math.inf if figure and bound == 0 else 0 for figure, bound in bounded)
+        if self._is_within_one_ulp:
+            return min(ratio, 1.0)
+        return math.inf if self.lost_bits and ratio <= 1 else ratio
+
+
+def dot(first: Array, second: Array) -> float:
+    """Leave out what is not finite, which is judged element by element."""
+    if first.dtype.kind == "c":
+        return dot(first.real, second.real) + dot(first.imag, second.imag)
+    total = float(np.einsum("i,i", first, second))
+    if math.isfinite(total):
+        return total
+    finite = np.isfinite(first) & np.isfinite(second)
+    return float(np.multiply(first[finite], second[finite], dtype=np.float64, casting="unsafe").sum())

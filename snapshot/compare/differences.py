@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from snapshot.compare.arrays import Pair
 from snapshot.compare.tolerance import Tolerance
-from snapshot.values.labels import Labels
+from snapshot.values.describe import Labels
 from snapshot.values.steps import Step
 from snapshot.values.tree import Leaf
 

@@ -17,7 +17,7 @@ from snapshot.compare.differences import (
 )
 from snapshot.compare.leaves import array_difference
 from snapshot.compare.tolerance import Policy, Tolerance
-from snapshot.values.generation import PARTS
+from snapshot.values.generation import FIELDS
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf, child, leaf_of
 
@@ -25,7 +25,7 @@ from snapshot.values.tree import Leaf, child, leaf_of
 _NEAR_TIE = 0.05
 _NEAR_TIE_IN_NOISE = 2.5
 
-Parts = Mapping[str, Leaf]
+Fields = Mapping[str, Leaf]
 
 
 def generation_differences(
@@ -35,13 +35,13 @@ def generation_differences(
 
     `goldens` and `actuals` hold all leaves of the two values, by path.
     """
-    golden, actual = parts_of(root, goldens), parts_of(root, actuals)
-    for part in PARTS:
-        g, a = golden.get(part), actual.get(part)
+    golden, actual = fields_of(root, goldens), fields_of(root, actuals)
+    for field in FIELDS:
+        g, a = golden.get(field), actual.get(field)
         if (g or a) and not (g and a and _same_form(g, a)):
-            yield StructureDifference(child(root.path, part), g, a)
-            golden.pop(part, None)
-        elif g and a and part in ("seed", "sampled") and g.digest != a.digest:
+            yield StructureDifference(child(root.path, field), g, a)
+            golden.pop(field, None)
+        elif g and a and field in ("seed", "sampled") and g.digest != a.digest:
             yield array_difference(g, a, Tolerance("a generation's settings are exact"))
     if "tokens" in golden and golden["tokens"].digest != actual["tokens"].digest:
         yield from _diverged(_divergence(root, golden, actual, policy), golden, actual, policy)
@@ -53,8 +53,8 @@ def generation_differences(
     yield from _logprob_differences(golden, actual, None, policy)
 
 
-def parts_of(root: Leaf, leaves: Mapping[str, Leaf]) -> dict[str, Leaf]:
-    return {part: leaves[path] for part in PARTS if (path := child(root.path, part)) in leaves}
+def fields_of(root: Leaf, leaves: Mapping[str, Leaf]) -> dict[str, Leaf]:
+    return {field: leaves[path] for field in FIELDS if (path := child(root.path, field)) in leaves}
 
 
 def _same_form(golden: Leaf, actual: Leaf) -> bool:
@@ -62,7 +62,7 @@ def _same_form(golden: Leaf, actual: Leaf) -> bool:
     return golden.kind == actual.kind and (golden.shape[1:] == actual.shape[1:] or 0 in golden.shape + actual.shape)
 
 
-def _divergence(root: Leaf, golden: Parts, actual: Parts, policy: Policy) -> Divergence:
+def _divergence(root: Leaf, golden: Fields, actual: Fields, policy: Policy) -> Divergence:
     tokens = [side["tokens"].array().tolist() for side in (golden, actual)]
     shared = min(map(len, tokens))
     step = next((step for step in range(shared) if tokens[0][step] != tokens[1][step]), shared)
@@ -80,7 +80,7 @@ def _divergence(root: Leaf, golden: Parts, actual: Parts, policy: Policy) -> Div
     return Divergence(root.path, *texts, step, *choices, sampled, near, allowed, passed)
 
 
-def _diverged(divergence: Divergence, golden: Parts, actual: Parts, policy: Policy) -> Iterator[Difference]:
+def _diverged(divergence: Divergence, golden: Fields, actual: Fields, policy: Policy) -> Iterator[Difference]:
     """Yield a divergence, and the differences of all that can be compared up to and at its token."""
     steps, leeway, others = divergence.step, 0.0, list[Difference]()
     if divergence.is_near_tie and _starts_differ(divergence, golden, actual):
@@ -95,7 +95,7 @@ def _diverged(divergence: Divergence, golden: Parts, actual: Parts, policy: Poli
     yield from others + numbers
 
 
-def _starts_differ(divergence: Divergence, golden: Parts, actual: Parts) -> bool:
+def _starts_differ(divergence: Divergence, golden: Fields, actual: Fields) -> bool:
     """Return whether the texts differ in a part that must belong to the shared tokens.
 
     A generation does not say which text each token has. But a token reaches into at most one word, and gives at least
@@ -111,7 +111,7 @@ def _starts_differ(divergence: Divergence, golden: Parts, actual: Parts) -> bool
     return False
 
 
-def _margin(side: Parts, step: int, token: int | None) -> float | None:
+def _margin(side: Fields, step: int, token: int | None) -> float | None:
     if "top_tokens" not in side or "top_logprobs" not in side or step >= side["top_tokens"].shape[0]:
         return None
     candidates, logprobs = side["top_tokens"].array()[step].tolist(), side["top_logprobs"].array()[step]
@@ -119,21 +119,21 @@ def _margin(side: Parts, step: int, token: int | None) -> float | None:
 
 
 def _logprob_differences(
-    golden: Parts, actual: Parts, steps: int | None, policy: Policy, leeway: float = 0.0
+    golden: Fields, actual: Fields, steps: int | None, policy: Policy, leeway: float = 0.0
 ) -> Iterator[Difference]:
     """Compare the first `steps` steps, or all. At the last of them, a move of up to `leeway` does not count."""
     if steps == 0:
         return
-    for part in ("logprobs", "top_logprobs"):
-        if part not in golden:
+    for field in ("logprobs", "top_logprobs"):
+        if field not in golden:
             continue
-        path, tolerance = golden[part].path, policy.for_logprobs(golden[part])
-        was, now = golden[part].array()[:steps], actual[part].array()[:steps]
+        path, tolerance = golden[field].path, policy.for_logprobs(golden[field])
+        was, now = golden[field].array()[:steps], actual[field].array()[:steps]
         if was.shape != now.shape:
-            yield StructureDifference(path, golden[part], actual[part])
+            yield StructureDifference(path, golden[field], actual[field])
             continue
         versions = [now]
-        if part == "top_logprobs" and "top_tokens" in golden and was.size:
+        if field == "top_logprobs" and "top_tokens" in golden and was.size:
             tokens = golden["top_tokens"].array()[:steps], actual["top_tokens"].array()[:steps]
             versions.append(_by_token(*tokens, was, now))
         if leeway:

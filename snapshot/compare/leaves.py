@@ -8,10 +8,10 @@ from xxhash import xxh3_128_hexdigest
 
 from snapshot.compare.arrays import Pair, deviation
 from snapshot.compare.differences import ArrayDifference, Difference, Rounding, TextDifference
-from snapshot.compare.options import Layer, Options
+from snapshot.compare.options import Options, OptionSet
 from snapshot.compare.tolerance import Policy, Tolerance
+from snapshot.values.describe import Labels
 from snapshot.values.dtypes import FLOATS, INTEGERS
-from snapshot.values.labels import Labels
 from snapshot.values.paths import label_in
 from snapshot.values.statistics import Deviation
 from snapshot.values.stored_form import BYTE, Array, stored_dtype
@@ -71,10 +71,10 @@ def tolerance_of(golden: Leaf, actual: Leaf | None, policy: Policy, beside_float
 
 def _for_labels(golden: Leaf, policy: Policy) -> Policy:
     """What was meant for the numbers never loosens their index or coordinates. A path with an @ in it does."""
-    layers = [layer for layer in policy.layers if layer.options.exact or "@" in (layer.path or "").replace("@data", "")]
+    kept = [one for one in policy.option_sets if one.options.exact or "@" in (one.path or "").replace("@data", "")]
     is_wide = golden.kind in FLOATS and FLOATS[golden.kind].eps <= FLOATS["float32"].eps
-    default = Layer(Options(ulps=_LABEL_ULPS if is_wide else 0), "the default for labels")
-    return replace(policy, layers=(*layers, default))
+    default = OptionSet(Options(ulps=_LABEL_ULPS if is_wide else 0), "the default for labels")
+    return replace(policy, option_sets=(*kept, default))
 
 
 def _rounding_of(pair: Pair, precise: Leaf) -> Rounding | None:

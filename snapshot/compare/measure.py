@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.compare.arrays import Pair
+from snapshot.compare.arrays import Overall, Pair
 from snapshot.compare.elements import Judged, ulps_between
 from snapshot.compare.options import Options
-from snapshot.compare.overall import Overall
-from snapshot.compare.parts import Part
+from snapshot.compare.slices import Slice
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.stored_form import Array
@@ -47,7 +46,7 @@ class Measured:
     would_pass: tuple[Options, ...]  # Each of these alone would make the arrays pass.
     overall: Overall | None = None  # Set if the tolerance bounds the array as a whole.
     is_capped: bool = False  # Whether the worst element is within rtol and atol, and fails on the rest of the array.
-    part: Part | None = None  # Set if it fails on the row or column that holds it.
+    in_slice: Slice | None = None  # Set if it fails on the row or column that holds it.
 
 
 def measure(pair: Pair) -> Measured:
@@ -76,10 +75,10 @@ def measure(pair: Pair) -> Measured:
     would_pass = () if not_finite else _would_pass(error, relative, max_ulps)
     ratio = math.inf if not_finite else max(ratio, overall.ratio if overall else 0.0)
     is_capped = bool(tolerance.precision and outside) and _is_within(shown[0], tolerance)
-    part = pair.part_of(shown[0].index, shown[0].error or 0.0) if is_capped else None
+    in_slice = pair.slice_of(shown[0].index, shown[0].error or 0.0) if is_capped else None
     if overall and tolerance.absolute_rms is not None and not not_finite and overall.rms < math.inf:
         would_pass = (Options(rms=rounded_up(overall.rms)), *would_pass)
-    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, overall, is_capped, part)
+    return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, overall, is_capped, in_slice)
 
 
 def _is_within(element: Element, tolerance: Tolerance) -> bool:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapshot.compare.arrays import dot
 from snapshot.compare.defaults import is_narrow, noise_unit
 from snapshot.compare.differences import ArrayDifference, Motion
-from snapshot.compare.overall import dot
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import sampled, scale_of

@@ -112,7 +112,7 @@ _PARSERS: dict[str, Callable[[str, object], Any]] = {
 OPTION_NAMES = tuple(_PARSERS)
 
 
-class Layer(NamedTuple):
+class OptionSet(NamedTuple):
     """A set of options and where it was given. `dtype` and `path` select the leaves that it applies to."""
 
     options: Options
@@ -122,18 +122,18 @@ class Layer(NamedTuple):
     path: str | None = None
 
 
-def recorded_options(layers: Iterable[Layer]) -> tuple[dict[str, Any], ...]:
+def recorded_options(option_sets: Iterable[OptionSet]) -> tuple[dict[str, Any], ...]:
     """Return the options of a call and its markers as a store keeps them: flat objects of texts and numbers."""
     found = []
-    for layer in layers:
-        path, given = {} if layer.path is None else {"path": layer.path}, layer.options.given()
+    for option_set in option_sets:
+        path, given = {} if option_set.path is None else {"path": option_set.path}, option_set.options.given()
         ignored = given.pop("ignore", ())
         found += [path | given] if given or not ignored else []
         found += [path | {"ignore": pattern} for pattern in ignored]
     return tuple(found)
 
 
-def recorded_layer(options: Mapping[str, Any], source: str) -> Layer:
+def recorded_set(options: Mapping[str, Any], source: str) -> OptionSet:
     given = dict(options)
     path, dtype = given.pop("path", None), given.pop("dtype", None)
-    return Layer(parse_options(given)._replace(dtype=dtype), source, path=None if path is None else str(path))
+    return OptionSet(parse_options(given)._replace(dtype=dtype), source, path=None if path is None else str(path))

@@ -4,7 +4,7 @@ import json
 import re
 from functools import lru_cache
 
-from snapshot.compare.options import Layer
+from snapshot.compare.options import OptionSet
 from snapshot.text import matches
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.paths import joined_path, owner_path, plain_path
@@ -14,14 +14,14 @@ from snapshot.values.steps import split_step
 _PIECE = re.compile(r'\.?[^.\[]+|\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]')
 
 
-def selects(layer: Layer, path: str, kind: str, key_dtype: str) -> bool:
+def selects(option_set: OptionSet, path: str, kind: str, key_dtype: str) -> bool:
     """Return whether a rule's `path` and `dtype` match a leaf."""
-    if layer.path is not None and not path_matches(layer.path, path):
+    if option_set.path is not None and not path_matches(option_set.path, path):
         return False
-    if layer.dtype is None or (key_dtype and matches(layer.dtype, key_dtype)):
+    if option_set.dtype is None or (key_dtype and matches(option_set.dtype, key_dtype)):
         return True
     # Floats that were computed in a coarser dtype than they are held in are matched by the coarser one.
-    return matches(layer.dtype, coarser(kind, key_dtype) if kind in FLOATS else kind)
+    return matches(option_set.dtype, coarser(kind, key_dtype) if kind in FLOATS else kind)
 
 
 def path_matches(pattern: str, path: str) -> bool:

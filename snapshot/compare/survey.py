@@ -3,7 +3,7 @@
 import numpy as np
 
 from snapshot.compare.defaults import check_default, is_narrow
-from snapshot.compare.parts import Parts
+from snapshot.compare.slices import Slices
 from snapshot.compare.tolerance import Tolerance
 from snapshot.compare.witnesses import (
     BEYOND_WITNESSES,
@@ -26,10 +26,10 @@ class Survey:
 
     def __init__(self, leaf: Leaf, tolerance: Tolerance, blocks: Blocks) -> None:
         self._tolerance, self._eps = tolerance, FLOATS[tolerance.precision].eps
-        # Unless its part varies little, an element that moved by less than this share of its size needs no evidence.
+        # Unless its slice varies little, an element that moved by less than this share of its size needs no evidence.
         self._rtol = check_default(tolerance.precision).largest
         self._witnesses = Witnesses(tolerance, blocks)
-        self.parts = Parts(leaf, tolerance, self._witnesses)
+        self.slices = Slices(leaf, tolerance, self._witnesses)
         # Only the noise of the large elements earns a small one more than this. Half precision has no such room.
         self._unearned = np.inf if is_narrow(tolerance.precision) else _UNEARNED * self._eps * tolerance.scale
         self._unearned = max(self._unearned, 2 * tolerance.measured_noise * tolerance.scale, tolerance.least_move)
@@ -40,13 +40,13 @@ class Survey:
             if at.size:
                 swamped = at[errors[at] > least_swamping(tolerance, sizes[at])]
                 self._witnesses.add(golden[at], actual[at], swamped.size)
-            self.parts.add(start, sizes, errors, swamped)
+            self.slices.add(start, sizes, errors, swamped)
             largest_errors[start] = largest(errors)
-            has_suspect = at.size and (largest_errors[start] > self._unearned or self.parts.has_small_run(sizes))
+            has_suspect = at.size and (largest_errors[start] > self._unearned or self.slices.has_small_run(sizes))
             if not is_finite or swamped.size or has_suspect:
                 standing_out.add(start)
-        self.parts.finish(max(largest_errors.values(), default=0.0))
-        least = min(tolerance.atol, self.parts.least_cap) / 2
+        self.slices.finish(max(largest_errors.values(), default=0.0))
+        least = min(tolerance.atol, self.slices.least_cap) / 2
         # The start of each block in which an element may fail.
         self.doubtful_blocks = [at for at, error in largest_errors.items() if error > least or at in standing_out]
 
@@ -64,9 +64,9 @@ class Survey:
         """Return how far the rest of the array allows each element of a block to move."""
         sizes, errors, _ = sizes_and_errors(golden, actual)
         caps = np.full(golden.size, np.inf, errors.dtype)
-        share = self._eps if self.parts.caps_by_variation else self._rtol
+        share = self._eps if self.slices.caps_by_variation else self._rtol
         if (at := np.flatnonzero(errors > share * sizes)).size:
-            caps[at] = self.parts.caps(start, sizes, errors, at)
+            caps[at] = self.slices.caps(start, sizes, errors, at)
         if (far := at[errors[at] > self._unearned + 2 * self._rtol * sizes[at]]).size:
             earned = self._unearned + _BEYOND_LARGE * self._witnesses.census.noise_of_large
             caps[far] = np.minimum(caps[far], earned + 2 * self._rtol * sizes[far])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
 from snapshot.compare.defaults import StepBound, are_whole, check_default, held_dtype, step_default
-from snapshot.compare.options import Layer
+from snapshot.compare.options import OptionSet
 from snapshot.compare.paths import path_matches, selects
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
 from snapshot.values.statistics import Deviation, finite_count, scale_of
@@ -54,7 +54,7 @@ class Tolerance(NamedTuple):
     step: StepBound | None = None  # Set for a step of a trace, unless the user gave its tolerance.
     on_same_setup: "Tolerance | None" = None  # What would hold on the golden's own setup, if that is narrower.
     # The dtype that the numbers count as computed in. It is set only for the default and for calibration, under which
-    # an element must also stand the evidence of the rest of its array. parts.py and witnesses.py weigh that.
+    # an element must also stand the evidence of the rest of its array. slices.py and witnesses.py weigh that.
     precision: str = ""
     held: str = ""  # The narrowest dtype that holds the numbers of both sides.
     is_repeated: bool = False  # Whether it is for one of a series of steps in a trace, but not for its first call.
@@ -101,10 +101,10 @@ class _Shared(TypedDict):
 class Policy:
     """Everything that decides the tolerances of one golden."""
 
-    layers: tuple[Layer, ...] = ()  # The first layer that sets an option wins.
+    option_sets: tuple[OptionSet, ...] = ()  # The first set that has an option wins.
     dtype: str = ""  # The dtype in the golden's key.
-    calibration: Callable[[Leaf], Calibrated | None] | None = None  # Called only if no layer sets a bound.
-    preset: Layer | None = None  # The project's preset, which replaces the default.
+    calibration: Callable[[Leaf], Calibrated | None] | None = None  # Called only if no set gives a bound.
+    preset: OptionSet | None = None  # The project's preset, which replaces the default.
     # Finds the leaf at the same path in the float32 golden of the same name, but only on another setup.
     float32_leaf: Callable[[str], Leaf | None] | None = None
     traced_dtype: str = ""  # The half precision that a trace's steps are held in, if they are.
@@ -116,24 +116,24 @@ class Policy:
 
     def ignores(self, leaf: Leaf) -> bool:
         return any(
-            path_matches(pattern, leaf.path) and selects(layer, leaf.path, leaf.kind, self.dtype)
-            for layer in self.layers
-            for pattern in layer.options.ignore or ()
+            path_matches(pattern, leaf.path) and selects(option_set, leaf.path, leaf.kind, self.dtype)
+            for option_set in self.option_sets
+            for pattern in option_set.options.ignore or ()
         )
 
     def for_floats(self, golden: Leaf, actual: Leaf | None = None) -> Tolerance:
-        layers, named = self._layers_for(golden), self.named_dtype(golden)
-        layer, outliers = _deciding_layer(layers)
-        shared: _Shared = {"outliers": outliers, "dtype": named, "up_to": _flips(layers)}
-        if layer and not layer.options.preset:
-            return _from_layer(layer, outliers)._replace(**shared)
-        if (preset := layer or self.preset) and preset.options.preset == "torch":
+        option_sets, named = self._sets_for(golden), self.named_dtype(golden)
+        option_set, outliers = _deciding_set(option_sets)
+        shared: _Shared = {"outliers": outliers, "dtype": named, "up_to": _flips(option_sets)}
+        if option_set and not option_set.options.preset:
+            return _from_set(option_set, outliers)._replace(**shared)
+        if (preset := option_set or self.preset) and preset.options.preset == "torch":
             rtol, atol = _TORCH.get(COMPLEX_PARTS.get(named, named), (0.0, 0.0))
             source = f"torch's preset for {named}, from {preset.source}"
             plain = Tolerance(source, rtol, atol, scale=scale_of(golden, golden.kind), **shared)
         else:
             plain = self._default([actual, golden] if actual else [golden], shared)
-        return _calibrated(plain, None if plain.is_for_ids else self._calibration(golden, layer), _widened)
+        return _calibrated(plain, None if plain.is_for_ids else self._calibration(golden, option_set), _widened)
 
     def _default(self, sides: list[Leaf], shared: _Shared) -> Tolerance:
         golden, named = sides[-1], shared["dtype"]
@@ -141,7 +141,8 @@ class Policy:
         held = held_dtype(sides, (self.traced_dtype if golden.kind == named == "float64" else "") or named)
         # A test's dtype parameter or a model's dtype says nothing about the timestamps or metrics beside its tensors.
         is_double = FLOATS[held].eps < FLOATS["float32"].eps
-        dtype = held if is_double and not any(layer.options.dtype for layer in self.layers) else coarser(held, named)
+        is_stated = is_double and any(one.options.dtype for one in self.option_sets)
+        dtype = held if is_double and not is_stated else coarser(held, named)
         if len(sides) > 1 and FLOATS[dtype].eps <= FLOATS["bfloat16"].eps and are_whole(sides):
             one_ulp = FLOATS[held if held in (named, self.traced_dtype) else golden.kind].eps
             return Tolerance(WHOLE, one_ulp, is_for_ids=True, **shared)
@@ -168,15 +169,15 @@ class Policy:
         )
 
     def for_logprobs(self, golden: Leaf) -> Tolerance:
-        layer, outliers = _deciding_layer(self._layers_for(golden))
-        if layer and not layer.options.preset:
-            return _from_layer(layer, outliers)
+        option_set, outliers = _deciding_set(self._sets_for(golden))
+        if option_set and not option_set.options.preset:
+            return _from_set(option_set, outliers)
         plain = Tolerance("the default for log-probabilities", atol=self.logprob_noise, outliers=outliers)
-        calibrated = self._calibration(golden, layer)
+        calibrated = self._calibration(golden, option_set)
         return _calibrated(plain, calibrated, lambda one, bound, _: one._replace(atol=bound.largest))
 
-    def _calibration(self, golden: Leaf, layer: Layer | None) -> Calibrated | None:
-        return self.calibration(golden) if self.calibration and not layer else None
+    def _calibration(self, golden: Leaf, option_set: OptionSet | None) -> Calibrated | None:
+        return self.calibration(golden) if self.calibration and not option_set else None
 
     def precise_golden(self, golden: Leaf, tolerance: Tolerance) -> Leaf | None:
         """Return the float32 twin of a half-precision leaf, where it may widen the default."""
@@ -189,26 +190,28 @@ class Policy:
     def for_integers(self, golden: Leaf, *, beside_floats: bool) -> Tolerance:
         """Return the tolerance for integers. What may have been meant for floats never applies."""
 
-        def is_meant(layer: Layer) -> bool:
-            names_it = layer.path is not None and "*" not in layer.path
-            if layer.is_rule:  # A rule's rms for one path is most likely meant for a picture.
-                return "int" in (layer.dtype or "") or (names_it and layer.options.rms is not None)
+        def is_meant(option_set: OptionSet) -> bool:
+            names_it = option_set.path is not None and "*" not in option_set.path
+            if option_set.is_rule:  # A rule's rms for one path is most likely meant for a picture.
+                return "int" in (option_set.dtype or "") or (names_it and option_set.options.rms is not None)
             return not beside_floats or names_it
 
-        layers = self._layers_for(golden)
-        layer, outliers = _deciding_layer([one for one in layers if one.options.exact is not None or is_meant(one)])
-        up_to = _flips([one for one in layers if not beside_floats or is_meant(one)])
+        option_sets = self._sets_for(golden)
+        option_set, outliers = _deciding_set(
+            [one for one in option_sets if one.options.exact is not None or is_meant(one)]
+        )
+        up_to = _flips([one for one in option_sets if not beside_floats or is_meant(one)])
         exact = Tolerance("integers are exact", outliers=outliers, up_to=up_to)
-        if layer is None or not (layer.is_rule or is_meant(layer)):
+        if option_set is None or not (option_set.is_rule or is_meant(option_set)):
             return exact
-        rms = None if golden.kind == "bigint" else layer.options.rms
-        atol = ANY_ERROR if rms and layer.options.atol is None else layer.options.atol
-        return exact._replace(source=layer.source, atol=atol, absolute_rms=rms) if atol else exact
+        rms = None if golden.kind == "bigint" else option_set.options.rms
+        atol = ANY_ERROR if rms and option_set.options.atol is None else option_set.options.atol
+        return exact._replace(source=option_set.source, atol=atol, absolute_rms=rms) if atol else exact
 
     def near_tie(self, generation: Leaf) -> float | None:
-        for layer in self._layers_for(generation):
-            if layer.options.near_tie is not None or layer.options.exact:
-                return layer.options.near_tie
+        for option_set in self._sets_for(generation):
+            if option_set.options.near_tie is not None or option_set.options.exact:
+                return option_set.options.near_tie
         return None
 
     @property
@@ -217,8 +220,8 @@ class Policy:
             return _LOGPROB_ATOL["bfloat16"]
         return _LOGPROB_ATOL.get(self.dtype, _LOGPROB_ATOL_FULL)
 
-    def _layers_for(self, leaf: Leaf) -> list[Layer]:
-        return [layer for layer in self.layers if selects(layer, leaf.path, leaf.kind, self.dtype)]
+    def _sets_for(self, leaf: Leaf) -> list[OptionSet]:
+        return [option_set for option_set in self.option_sets if selects(option_set, leaf.path, leaf.kind, self.dtype)]
 
 
 def _calibrated(
@@ -247,28 +250,28 @@ def _widened(plain: Tolerance, bound: Deviation, measured: Deviation | None) -> 
     return plain._replace(rtol=rtol, atol=atol, rms=rms, step=step)
 
 
-def _deciding_layer(layers: list[Layer]) -> tuple[Layer | None, int | float]:
-    """Return the first layer that sets a bound, and the outliers that it or an earlier layer allows."""
+def _deciding_set(option_sets: list[OptionSet]) -> tuple[OptionSet | None, int | float]:
+    """Return the first set that gives a bound, and the outliers that it or an earlier one allows."""
     outliers = None
     inexact = False
-    for layer in layers:
-        if inexact and layer.options.exact:
+    for option_set in option_sets:
+        if inexact and option_set.options.exact:
             continue
-        inexact = inexact or layer.options.exact is False
-        outliers = layer.options.outliers if outliers is None else outliers
-        if layer.options.sets_bound:
-            return layer, outliers or 0
+        inexact = inexact or option_set.options.exact is False
+        outliers = option_set.options.outliers if outliers is None else outliers
+        if option_set.options.sets_bound:
+            return option_set, outliers or 0
     return None, outliers or 0
 
 
-def _from_layer(layer: Layer, outliers: int | float) -> Tolerance:
-    given = layer.options
+def _from_set(option_set: OptionSet, outliers: int | float) -> Tolerance:
+    given = option_set.options
     is_rms_alone = given.rms and (given.rtol, given.atol, given.ulps) == (None, None, None)
     atol = ANY_ERROR if is_rms_alone else given.atol or 0.0
     return Tolerance(
-        layer.source, given.rtol or 0.0, atol, given.ulps, bool(given.exact), outliers, absolute_rms=given.rms
+        option_set.source, given.rtol or 0.0, atol, given.ulps, bool(given.exact), outliers, absolute_rms=given.rms
     )
 
 
-def _flips(layers: list[Layer]) -> str | None:
-    return next((layer.options.up_to for layer in layers if layer.options.up_to), None)
+def _flips(option_sets: list[OptionSet]) -> str | None:
+    return next((option_set.options.up_to for option_set in option_sets if option_set.options.up_to), None)

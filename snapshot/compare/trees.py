@@ -12,8 +12,8 @@ from snapshot.compare.differences import (
 from snapshot.compare.generations import generation_differences
 from snapshot.compare.leaves import array_difference, leaf_difference, tolerance_of
 from snapshot.compare.tolerance import Policy
+from snapshot.values.describe import Labels, column_name
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.labels import Labels, column_name
 from snapshot.values.paths import key_text, label_in
 from snapshot.values.tree import Leaf, Node, Value, nodes_of
 

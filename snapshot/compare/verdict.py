@@ -1,13 +1,19 @@
-"""Compare a value with its golden."""
+"""Compare a value with its golden. A trace goes one step at a time, so that it can be compared while it runs."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from snapshot.compare.differences import ArrayDifference, Difference
+from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
+from snapshot.compare.motion import Calls, series_of
 from snapshot.compare.tolerance import Policy
-from snapshot.compare.traces import TraceComparison
 from snapshot.compare.trees import limit_total_outliers, tree_differences
-from snapshot.values.steps import is_trace, steps_of
-from snapshot.values.tree import Value
+from snapshot.values.dtypes import FLOATS
+from snapshot.values.steps import StepValue, is_trace, placed, split_step, steps_of
+from snapshot.values.tree import Leaf, Value
+
+_Likeness = tuple[str, str, str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Verdict:
 
     @property
     def needs_other_setup(self) -> bool:
-        """Whether some part passes only because its golden is from another setup."""
+        """Whether some leaf passes only because its golden is from another setup."""
         return any(isinstance(one, ArrayDifference) and one.needs_other_setup for one in self.differences)
 
 
@@ -39,3 +45,98 @@ def compare(golden: Value, actual: Value, policy: Policy) -> Verdict:
             comparison.add(comparison.differences_of(step))
         return Verdict(comparison.differences())
     return Verdict(limit_total_outliers(tree_differences(golden, actual, policy)))
+
+
+class TraceComparison:
+    """For each step in turn, call `differences_of`, and then `add` with those that the verdict should have."""
+
+    def __init__(self, golden: Value, policy: Policy) -> None:
+        self._steps = [one for one in steps_of(golden) if not policy.ignores(one.leaves[0])]
+        kinds = {leaf.kind for leaf in golden.leaves}
+        self._policy = replace(policy, traced_dtype=next((one for one in ("bfloat16", "float16") if one in kinds), ""))
+        self._positions = {one.step.identity: position for position, one in enumerate(self._steps)}
+        self._previous = self._furthest = -1
+        self._found: list[list[Difference]] = []
+        self._skipped: dict[int, list[Difference]] = {}  # For steps that may still come, their places in `_found`.
+        self._calls: dict[str, tuple[Calls, int]] = {}  # By a golden leaf's path: its calls, and which of them it is.
+        self._standing: dict[str, Calls] = {}  # By the path of the difference that stands for them.
+
+    def differences_of(self, actual: StepValue) -> list[Difference]:
+        """Return how the next step differs. Where the golden has that step, the paths are the golden's."""
+        position = self._positions.get(actual.step.identity)
+        if self._policy.ignores(actual.leaves[0]):
+            return []
+        if position is None:
+            return [StructureDifference(actual.step.path, None, actual.leaves[0])]
+        golden, previous = self._steps[position], self._previous
+        for skipped in range(self._furthest + 1, position):
+            self._skipped[skipped] = [self._missing(skipped)]
+            self._found.append(self._skipped[skipped])
+        self._previous, self._furthest = position, max(position, self._furthest)
+        place = self._skipped.pop(position, [])
+        place.clear()
+        if position < previous:
+            # The run left the golden's order where this step was due, so it is reported there.
+            late = StructureDifference(golden.step.path, golden.leaves[0], None, after=self._steps[previous].step)
+            place.append(late)
+            return []
+        if actual.step != golden.step:
+            actual = placed(golden.step, actual.leaves)
+        found = tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), self._policy)
+        return [self._with_motion(one) for one in found]
+
+    def add(self, differences: Iterable[Difference]) -> None:
+        if found := list(differences):
+            self._found.append(found)
+
+    def differences(self) -> tuple[Difference, ...]:
+        """Return all differences in the order of the run, once it has ended."""
+        never_reached = map(self._missing, range(self._furthest + 1, len(self._steps)))
+        return limit_total_outliers([*map(self._with_all_calls, self.differences_so_far()), *never_reached])
+
+    def differences_so_far(self) -> list[Difference]:
+        return [difference for found in self._found for difference in found]
+
+    def _with_motion(self, difference: Difference) -> Difference:
+        if not (isinstance(difference, ArrayDifference) and difference.tolerance.step):
+            return difference
+        if difference.labels and difference.labels[0].is_sparse:  # Its entries do not line up from call to call.
+            return difference
+        if difference.path not in self._calls:
+            likeness = _likeness(difference.golden)
+            for goldens in series_of(self._alike[likeness]):
+                calls = Calls(likeness[0], goldens, difference.tolerance)
+                self._calls |= {leaf.path: (calls, number) for number, leaf in enumerate(goldens)}
+        calls, number = self._calls[difference.path]
+        is_first = calls.is_empty
+        if motion := calls.add(number, difference):
+            return replace(difference, passed=False, motion=motion)
+        if is_first and not calls.is_empty:
+            self._standing[difference.path] = calls
+            return replace(difference, stands_for_calls=True)
+        return difference
+
+    def _with_all_calls(self, difference: Difference) -> Difference:
+        calls = self._standing.get(difference.path)
+        if calls and isinstance(difference, ArrayDifference) and (motion := calls.fault()):
+            return replace(difference, passed=False, motion=motion)
+        return difference
+
+    @cached_property
+    def _alike(self) -> dict[_Likeness, list[Leaf]]:
+        """The golden's float arrays, in groups that may be the calls of one step."""
+        found = defaultdict(list)
+        for leaf in (leaf for one in self._steps for leaf in one.leaves):
+            if leaf.kind in FLOATS and not self._policy.ignores(leaf):
+                found[_likeness(leaf)].append(leaf)
+        return found
+
+    def _missing(self, position: int) -> Difference:
+        step, leaves = self._steps[position]
+        return StructureDifference(step.path, leaves[0], None)
+
+
+def _likeness(leaf: Leaf) -> _Likeness:
+    step, inner = split_step(leaf.path)
+    assert step
+    return step.series, inner, leaf.kind, leaf.shape

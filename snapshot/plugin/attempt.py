@@ -122,7 +122,9 @@ class Attempt:
             uses=recorder.uses,
             files=files,
             value_count=len(values) if files else 0,
-            stale=[entry.layer.source for entry, diverged in recorder.known.items() if is_complete and not diverged],
+            stale=[
+                entry.option_set.source for entry, diverged in recorder.known.items() if is_complete and not diverged
+            ],
             moves=list(dict.fromkeys(problem.move for problem in self._unreported if problem.move)),
             problems=errors,
             other_setups=recorder.other_setups,

@@ -9,8 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from snapshot.compare.options import recorded_options
-from snapshot.compare.traces import TraceComparison
-from snapshot.compare.verdict import Verdict, compare
+from snapshot.compare.verdict import TraceComparison, Verdict, compare
 from snapshot.errors import SnapshotError, StoreError
 from snapshot.hardware.devices import named_hardware, started_accelerator
 from snapshot.hardware.provenance import Provenance, provenance
@@ -46,7 +45,7 @@ class Candidate(NamedTuple):
     def pending(self) -> Pending | None:
         if self.provenance is None or self.copy is None:
             return None
-        golden = Golden(self.check.key, self.copy, self.provenance, recorded_options(self.check.settings.layers))
+        golden = Golden(self.check.key, self.copy, self.provenance, recorded_options(self.check.settings.option_sets))
         return Pending(self.check.home, golden, self.check.node, self.replaces)
 
 
@@ -185,9 +184,11 @@ def _not_reproduced(run: Run, check: Check, value: Value, again: Callable[[], ob
     if again is None:
         return None
     policy = run.policy(check)
-    without_ties = tuple(layer._replace(options=layer.options._replace(near_tie=None)) for layer in policy.layers)
+    without_ties = tuple(
+        option_set._replace(options=option_set.options._replace(near_tie=None)) for option_set in policy.option_sets
+    )
     second, _ = flatten(again(), check.settings.ignoring())
-    failures = compare(value, second, replace(policy, layers=without_ties)).failures
+    failures = compare(value, second, replace(policy, option_sets=without_ties)).failures
     return problems.not_reproduced(check, value, second, failures) if failures else None
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from snapshot.compare.paths import selects
-from snapshot.compare.traces import TraceComparison
-from snapshot.compare.verdict import Verdict, compare
+from snapshot.compare.verdict import TraceComparison, Verdict, compare
 from snapshot.plugin import problems
 from snapshot.plugin.candidates import trace_candidate, value_candidate
 from snapshot.plugin.model import Check, Found, Result
@@ -108,7 +107,7 @@ def _judge(
 def _covers(entry: Rule, check: Check, found: Found | None, value: Value) -> bool:
     is_same_setup = found.is_same_setup if found else lambda: False
     return entry.selects(check.node, check.key.name, check.hardware.id, is_same_setup) and any(
-        selects(entry.layer, leaf.path, leaf.kind, check.key.dtype) for leaf in value.leaves
+        selects(entry.option_set, leaf.path, leaf.kind, check.key.dtype) for leaf in value.leaves
     )
 
 
@@ -118,7 +117,7 @@ def _split_known(entries: list[Rule], check: Check, value: Value, verdict: Verdi
     explaining, unexplained = [], []
     for difference in verdict.failures:
         kind = kinds.get(difference.path, "")
-        fitting = [entry for entry in entries if selects(entry.layer, difference.path, kind, check.key.dtype)]
+        fitting = [entry for entry in entries if selects(entry.option_set, difference.path, kind, check.key.dtype)]
         explaining += fitting
         unexplained += [] if fitting else [difference]
     return explaining, Verdict(tuple(unexplained))

@@ -48,7 +48,7 @@ _MISMATCHES = pytest.StashKey[list[Use]]()  # Those of the tries so far, which a
 def _session(config: pytest.Config) -> "Session":
     """Load the rest of the plugin. A run needs it once a test asks for the fixture, or its file has stores."""
     if _SESSION not in config.stash:
-        from snapshot.plugin.session import Session
+        from snapshot.plugin.session import Session  # noqa: PLC0415
 
         config.stash[_SESSION] = Session(config)
     return config.stash[_SESSION]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
+from snapshot.compare.options import OPTION_NAMES, OptionSet, parse_options
 from snapshot.compare.paths import path_matches
 from snapshot.errors import OptionError, unknown
 from snapshot.hardware.devices import Device, parse_device
@@ -23,13 +23,15 @@ class Settings(NamedTuple):
     dtype: str = ""
     device: Device | None = None
     inputs: Mapping[str, object] | None = None
-    layers: tuple[Layer, ...] = ()  # The tolerance options, of the call first and then of each marker.
+    option_sets: tuple[OptionSet, ...] = ()  # The tolerance options, of the call first and then of each marker.
     is_for_any: bool = False  # Whether one golden serves all hardware.
     required_paths: tuple[str, ...] = ()  # The patterns in `tolerances` that must match a part of the value.
 
     def ignoring(self) -> Callable[[str], bool] | None:
         """Return a test for the paths that the call and the markers leave out, which are then not stored either."""
-        patterns = [one for layer in self.layers if layer.path is None for one in layer.options.ignore or ()]
+        patterns = [
+            one for option_set in self.option_sets if option_set.path is None for one in option_set.options.ignore or ()
+        ]
         if not patterns:
             return None
         return lambda path: any(path_matches(pattern, path) for pattern in patterns)
@@ -46,9 +48,9 @@ class Settings(NamedTuple):
 
         Only the paths in `given` are required. The call's options come last, and a marker serves many checks.
         """
-        name, dtype, device, inputs, layers, is_for_any, _ = self
+        name, dtype, device, inputs, option_sets, is_for_any, _ = self
         tolerances, stated = {}, None
-        by_path: tuple[Layer, ...] = ()
+        by_path: tuple[OptionSet, ...] = ()
         for option, setting in given.items():
             if option not in _NAMES:
                 raise unknown("option", option, _NAMES)
@@ -69,9 +71,9 @@ class Settings(NamedTuple):
             else:
                 tolerances[option] = setting
         if tolerances or stated:
-            layers = (Layer(parse_options(tolerances)._replace(dtype=stated), source), *layers)
+            option_sets = (OptionSet(parse_options(tolerances)._replace(dtype=stated), source), *option_sets)
         required = tuple(given.get("tolerances") or ())
-        return Settings(name, dtype, device, inputs, (*by_path, *layers), is_for_any, required)
+        return Settings(name, dtype, device, inputs, (*by_path, *option_sets), is_for_any, required)
 
 
 def marker_settings(item: pytest.Item) -> Settings:
@@ -113,11 +115,13 @@ def _inputs(given: object) -> Mapping[str, object]:
     return {str(name): value for name, value in given.items()}
 
 
-def _by_path(given: object, source: str) -> tuple[Layer, ...]:
+def _by_path(given: object, source: str) -> tuple[OptionSet, ...]:
     """As among rules, the last pattern that matches wins."""
     if not isinstance(given, Mapping) or not all(
         isinstance(path, str) and isinstance(options, Mapping) for path, options in given.items()
     ):
         raise OptionError(f'tolerances must map paths to options, like {{"*.bias": {{"atol": 1e-5}}}}, not {given!r}')
-    layers = (Layer(parse_options(options), f"{source}, for {path}", path=path) for path, options in given.items())
-    return tuple(layers)[::-1]
+    option_sets = (
+        OptionSet(parse_options(options), f"{source}, for {path}", path=path) for path, options in given.items()
+    )
+    return tuple(option_sets)[::-1]

@@ -25,7 +25,7 @@ from snapshot.values.tree import Value
 def missing(run: Run, check: Check, value: Value, known: Sequence[Rule]) -> Problem:
     message = failures.missing(_heading(check, value), run.project.owners(check.place.file, check.key))
     notes = [] if run.mode.mismatch_passes else _imported_under_another_key(run, check)
-    notes += [failures.known_but_missing(entry.layer.source) for entry in known[-1:]]
+    notes += [failures.known_but_missing(entry.option_set.source) for entry in known[-1:]]
     move = None if run.mode.observes else run.moves.move_for(check.home, check.key, value.digest)
     return Problem(message.extended(notes), "unusable" if known else "missing", move)
 
@@ -89,7 +89,7 @@ def large_and_used_twice(check: Check) -> str:
 
 
 def known_divergence(entry: Rule) -> str:
-    return failures.known(entry.layer.source, entry.reason)
+    return failures.known(entry.option_set.source, entry.reason)
 
 
 def other_setup(found: Found) -> list[str]:

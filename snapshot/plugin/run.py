@@ -45,7 +45,7 @@ class Run:
 
     def policy(self, check: Check, is_same_setup: Callable[[], bool] = lambda: True) -> Policy:
         """Without `is_same_setup`, this is the policy between two values of this run."""
-        return self.project.policy(check.place, check.key, check.node, check.settings.layers, is_same_setup)
+        return self.project.policy(check.place, check.key, check.node, check.settings.option_sets, is_same_setup)
 
     def files_for_any(self, node: str, key: Key, value: Value) -> bool:
         """Return whether the configuration gives this check one golden for all hardware."""
@@ -58,7 +58,7 @@ class Run:
         found = [rule for rule in self._idle_rules if _matches(rule, check, value)]
         for rule in found:
             self._idle_rules.remove(rule)
-        return [rule.layer.source for rule in found]
+        return [rule.option_set.source for rule in found]
 
     def write_pending(self, values: Sequence[Pending]) -> Path:
         """Write one test's values for one hardware."""
@@ -97,9 +97,9 @@ class Run:
 def _matches(rule: Rule, check: Check, value: Value) -> bool:
     if not matches(rule.test, check.node) or not matches(rule.name, check.key.name):
         return False
-    ignored = rule.layer.options.ignore
+    ignored = rule.option_set.options.ignore
     return any(
-        selects(rule.layer, leaf.path, leaf.kind, check.key.dtype)
+        selects(rule.option_set, leaf.path, leaf.kind, check.key.dtype)
         and (not ignored or any(path_matches(pattern, leaf.path) for pattern in ignored))
         for leaf in value.leaves
     )

@@ -79,9 +79,9 @@ def _idle_rule_lines(run: Run, outcomes: list[Outcome]) -> list[str]:
     hardware = {use.hardware for outcome in outcomes for use in outcome.uses}
     hardware |= set(map(plain_id, hardware))
     idle = [
-        rule.layer.source
+        rule.option_set.source
         for rule in run.config.rules
-        if rule.layer.source not in matched and any(matches(rule.hardware, one) for one in hardware)
+        if rule.option_set.source not in matched and any(matches(rule.hardware, one) for one in hardware)
     ]
     return [Styled(f"matched no check in this run: {'; '.join(idle)}", "caution")] if idle else []
 

@@ -13,11 +13,10 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
-from snapshot.compare.options import OPTION_NAMES, Layer, parse_options
+from snapshot.compare.options import OPTION_NAMES, OptionSet, parse_options
 from snapshot.errors import OptionError, unknown
-from snapshot.hardware.devices import Device, Machine, parse_device
+from snapshot.hardware.devices import Device, Machine, parse_device, parse_separation
 from snapshot.hardware.ids import ANY, BACKENDS, is_id, parse_any, plain_id
-from snapshot.hardware.separation import parse_separation
 from snapshot.project.roots import PENDING, is_our_name
 from snapshot.text import matches, visible
 from snapshot.values.dtypes import dtype_name, dtype_pattern
@@ -28,9 +27,9 @@ _T = TypeVar("_T")
 
 
 class Rule(NamedTuple):
-    """A tolerance rule or a known divergence. `layer` selects leaves, and the other fields select checks."""
+    """A tolerance rule or a known divergence. `option_set` selects leaves, and the other fields select checks."""
 
-    layer: Layer
+    option_set: OptionSet
     hardware: str = "*"
     test: str = "*"
     name: str = "*"
@@ -47,7 +46,7 @@ class Rule(NamedTuple):
         )
 
     def files_for_any(self, node: str, name: str, dtype: str) -> bool:
-        return matches(self.name, name) and matches(self.test, node) and matches(self.layer.dtype or "*", dtype)
+        return matches(self.name, name) and matches(self.test, node) and matches(self.option_set.dtype or "*", dtype)
 
 
 class Config(NamedTuple):
@@ -56,7 +55,7 @@ class Config(NamedTuple):
     device: Device | None = None
     borrow: bool = True
     fallback: Mapping[str, str] = MappingProxyType({})
-    preset: Layer | None = None
+    preset: OptionSet | None = None
     rules: tuple[Rule, ...] = ()
     known: tuple[Rule, ...] = ()
     for_any: tuple[Rule, ...] = ()  # The checks that these select have one golden for all hardware.
@@ -96,8 +95,8 @@ def load_config(root: Path) -> Config:
             device=parse_device(table["device"]) if "device" in table else None,
             borrow=_typed("borrow", table.get("borrow", True), bool, "true or false"),
             fallback=_fallback(_typed("fallback", table.get("fallback", {}), dict, 'like { xpu = "cpu" }')),
-            preset=Layer(preset, "pyproject.toml", is_rule=True) if preset.preset else None,
-            rules=tuple(rule for rule in rules if not rule.is_for_any or rule.layer.options.given()),
+            preset=OptionSet(preset, "pyproject.toml", is_rule=True) if preset.preset else None,
+            rules=tuple(rule for rule in rules if not rule.is_for_any or rule.option_set.options.given()),
             known=tuple(_rules(table, "known", "known", ("reason",))),
             for_any=(*for_all, *(rule for rule in rules if rule.is_for_any)),
             separate_by=parse_separation(table.get("separate_by", [])),
@@ -189,7 +188,7 @@ def _rule(entry: Mapping[str, object], source: str) -> Rule:
     if hardware in BACKENDS:
         raise OptionError(f'hardware must be a whole id; for all of that backend write "{hardware}-*"')
     return Rule(
-        Layer(options, source, is_rule=True, dtype=dtype, path=texts.get("path")),
+        OptionSet(options, source, is_rule=True, dtype=dtype, path=texts.get("path")),
         hardware="*" if hardware == ANY else hardware,
         test=texts.get("test", "*"),
         name=texts.get("name", "*"),

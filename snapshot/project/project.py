@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
 
-from snapshot.compare.options import Layer, recorded_layer
+from snapshot.compare.options import OptionSet, recorded_set
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.errors import OptionError, StoreError
 from snapshot.hardware.cpu import cpu_id
@@ -159,7 +159,7 @@ class Project:
     # Tolerances
 
     def policy(
-        self, place: Place, key: Key, node: str, given: Sequence[Layer], same_setup: Callable[[], bool]
+        self, place: Place, key: Key, node: str, given: Sequence[OptionSet], same_setup: Callable[[], bool]
     ) -> Policy:
         """Return everything that decides the tolerances of one check.
 
@@ -167,7 +167,7 @@ class Project:
         `same_setup` says whether the golden was recorded on this setup. That takes time, so it is asked only at need.
         """
         rules = [
-            rule.layer
+            rule.option_set
             for rule in reversed(self.config.rules)
             if rule.selects(node, key.name, place.hardware, same_setup)
         ]
@@ -185,7 +185,7 @@ class Project:
         computation.
         """
         (place, golden), key = new, new.golden.key
-        given = [_recorded_layer(options) for options in golden.options]
+        given = [_recorded_set(options) for options in golden.options]
         same_setup = partial(old.has_setup, place.hardware, golden.provenance)
         policy = self.policy(place, key, node or f"{place.file}::{key.test}", given, same_setup)
         return replace(policy, calibration=partial(self._calibrated, place, key, same_setup, any_golden=any_golden))
@@ -252,8 +252,8 @@ def _bound_of(entry: Entry, origin: str, *, same_setup: bool) -> Calibrated:
     return Calibrated(origin, entry.other, False, measured, noisiest_source, _bound_of(entry, origin, same_setup=True))
 
 
-def _recorded_layer(options: Mapping[str, Any]) -> Layer:
+def _recorded_set(options: Mapping[str, Any]) -> OptionSet:
     try:
-        return recorded_layer(options, "the test, when it was recorded")
+        return recorded_set(options, "the test, when it was recorded")
     except OptionError as error:
         raise StoreError(f"a golden was recorded with options that cannot be used: {error}") from None

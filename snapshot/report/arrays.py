@@ -20,8 +20,7 @@ from snapshot.report.tolerances import (
     tolerance_text,
 )
 from snapshot.text import counted, shared_start, table, visible
-from snapshot.values.describe import element_text, form_of
-from snapshot.values.labels import Labels
+from snapshot.values.describe import Labels, element_text, form_of
 from snapshot.values.paths import label_in, plain_path
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, Leaf, Value

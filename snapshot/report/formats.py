@@ -49,7 +49,7 @@ def _format(name: str) -> tuple[Callable[[Report, Finding], bool], Callable[[Rep
     if name == "json":
         return lambda *_: False, lambda report: [json_array(map(_record, report.findings))]
     try:
-        from snapshot.report.page.html import Page
+        from snapshot.report.page.html import Page  # noqa: PLC0415
     except ModuleNotFoundError as error:
         raise SnapshotError(f"--format html needs {error.name}; run: pip install 'golden-snapshot[html]'") from None
     page = Page()

@@ -42,7 +42,7 @@ def tf32_lines(sides: Iterable[tuple[str, Provenance]]) -> Iterator[str]:
 
 def recorded_options_text(golden: Golden) -> str:
     """Return the options of the call and the markers that a golden was recorded with."""
-    return ", ".join(f"{name}={given!r}" for layer in golden.options for name, given in layer.items())
+    return ", ".join(f"{name}={given!r}" for option_set in golden.options for name, given in option_set.items())
 
 
 def golden_record(place: Place, golden: Golden) -> dict[str, str]:

@@ -7,7 +7,7 @@ from snapshot.compare.defaults import check_default, is_narrow
 from snapshot.compare.differences import LARGEST_MARGIN, RMS_MARGIN, ArrayDifference, Motion, Rounding
 from snapshot.compare.measure import Measured, rounded_up
 from snapshot.compare.options import Options
-from snapshot.compare.parts import Part
+from snapshot.compare.slices import Slice
 from snapshot.compare.tolerance import ANY_ERROR, Calibrated, Tolerance
 from snapshot.text import counted, visible
 from snapshot.values.dtypes import FLOATS
@@ -70,7 +70,7 @@ def evidence_lines(difference: ArrayDifference, measured: Measured) -> Iterator[
     if difference.passed or difference.motion or not tolerance.precision or measured.not_finite:
         return
     if measured.is_capped:
-        yield _part_text(measured.part)
+        yield _slice_text(measured.in_slice)
     statistics = statistics_of(difference.golden)
     largest = max(abs(statistics.low or 0.0), abs(statistics.high or 0.0)) if statistics else 0.0
     share = (measured.max_error or 0.0) / largest if largest else 0.0
@@ -99,16 +99,16 @@ def residue_atol(difference: ArrayDifference, measured: Measured) -> float | Non
     return rounded_up(4 * measured.max_error, 1) if is_tiny and not was_zeroed else None
 
 
-def _part_text(part: Part | None) -> str:
-    if part is None:
+def _slice_text(found: Slice | None) -> str:
+    if found is None:
         return "a small number moved too far for its size, and the other elements show no noise that explains it"
-    index = ", ".join(":" if at is None else str(at) for at in part.place)
-    where = f"[{index}]" if any(at is not None for at in part.place) else "the array"
-    if part.cause == "variation":
-        return f"{where} varies by only {part.high - part.low:.3g} near {part.high:.6g}, so it is judged by that"
-    if part.cause == "swamped":
+    index = ", ".join(":" if at is None else str(at) for at in found.place)
+    where = f"[{index}]" if any(at is not None for at in found.place) else "the array"
+    if found.cause == "variation":
+        return f"{where} varies by only {found.high - found.low:.3g} near {found.high:.6g}, so it is judged by that"
+    if found.cause == "swamped":
         return f"most of {where} moved by more than a quarter of its size"
-    return f"{where} reaches only {part.high:.3g}, so it is judged at that size"
+    return f"{where} reaches only {found.high:.3g}, so it is judged at that size"
 
 
 def not_finite_text(measured: Measured) -> str:

@@ -49,7 +49,7 @@ def refuse_links_out(path: Path, top: Path) -> None:
 def locked(pending: Path) -> Iterator[None]:
     """Hold the lock that all writers in a project share. Its file is in the pending folder, which git ignores."""
     # filelock is slow to import, and a run that only reads goldens does not need it.
-    from filelock import FileLock
+    from filelock import FileLock  # noqa: PLC0415
 
     lock = FileLock(pending / ".lock")
     with writing(pending):

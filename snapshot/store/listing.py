@@ -10,8 +10,7 @@ from pathlib import Path
 
 from snapshot.store.model import Golden, Key, Place, stored_name
 from snapshot.text import quoted, table, visible
-from snapshot.values.describe import element_text, form_of
-from snapshot.values.labels import cells_of, column_name, row_labels
+from snapshot.values.describe import cells_of, column_name, element_text, form_of, row_labels
 from snapshot.values.paths import label_in, plain_path
 from snapshot.values.statistics import statistics_of
 from snapshot.values.steps import is_trace, steps_of

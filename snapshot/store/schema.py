@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.generation import PARTS
+from snapshot.values.generation import FIELDS
 from snapshot.values.steps import steps_of
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import (
@@ -162,14 +162,14 @@ def _check_tree(leaves: Sequence[Leaf]) -> None:
             raise ValueError("the leaves of a value in it make no tree")
         ancestors.append(leaf)
         if leaf.kind == "generation":
-            _check_generation({part: by_path[at] for part in PARTS if (at := child(leaf.path, part)) in by_path})
+            _check_generation({field: by_path[at] for field in FIELDS if (at := child(leaf.path, field)) in by_path})
 
 
-def _check_generation(parts: dict[str, Leaf]) -> None:
-    forms = {part: (leaf.kind, len(leaf.shape)) for part, leaf in parts.items() if part != "seed"}
-    steps = {leaf.shape[0] for part, leaf in parts.items() if leaf.shape}
-    tops = {parts[part].shape if part in parts else None for part in ("top_tokens", "top_logprobs")}
-    if "text" not in parts or not forms.items() <= _GENERATION.items() or len(steps) > 1 or len(tops) > 1:
+def _check_generation(fields: dict[str, Leaf]) -> None:
+    forms = {field: (leaf.kind, len(leaf.shape)) for field, leaf in fields.items() if field != "seed"}
+    steps = {leaf.shape[0] for field, leaf in fields.items() if leaf.shape}
+    tops = {fields[field].shape if field in fields else None for field in ("top_tokens", "top_logprobs")}
+    if "text" not in fields or not forms.items() <= _GENERATION.items() or len(steps) > 1 or len(tops) > 1:
         raise ValueError("a generation in it is malformed")
 
 

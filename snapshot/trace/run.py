@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
-from snapshot.compare.traces import TraceComparison
+from snapshot.compare.verdict import TraceComparison
 from snapshot.errors import OptionError, SnapshotError, StoreError, UnsupportedValueError
 from snapshot.store.spool import Spool
 from snapshot.text import visible

@@ -18,7 +18,7 @@ _LISTS: dict[str, tuple[type, int]] = {
     "top_tokens": (int, 2),
     "top_logprobs": (float, 2),
 }
-PARTS = ("text", "seed", "sampled", *_LISTS)
+FIELDS = ("text", "seed", "sampled", *_LISTS)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 
 from snapshot.accept.settle import agree
 from snapshot.compare.explain import Explained
-from snapshot.compare.options import Layer, parse_options
+from snapshot.compare.options import OptionSet, parse_options
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.project.config import load_config
@@ -31,9 +31,9 @@ def calibrate(project, array=ONES, hardware=(PLACE.hardware,)):
 
 
 def policy(project, *given, same=False, hardware=PLACE.hardware):
-    layers = [Layer(parse_options(options), f"given {number}") for number, options in enumerate(given)]
+    option_sets = [OptionSet(parse_options(options), f"given {number}") for number, options in enumerate(given)]
     found = Project(load_config(project.root))
-    return found.policy(Place(PLACE.file, hardware), KEY, "test_it.py::test_it", layers, lambda: same)
+    return found.policy(Place(PLACE.file, hardware), KEY, "test_it.py::test_it", option_sets, lambda: same)
 
 
 def tolerance(project, *given, array=ONES, **options):

@@ -9,7 +9,7 @@ import pytest
 
 from snapshot import Generation, SnapshotError, load
 from snapshot.files.plain import plain
-from snapshot.hardware.separation import separation
+from snapshot.hardware.devices import separation
 from snapshot.store.model import Place
 from snapshot.values.tree import nodes_of
 from support.diffs import CPU, H100, record

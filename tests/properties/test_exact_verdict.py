@@ -12,7 +12,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from snapshot.compare.explain import Explained
-from snapshot.compare.options import Layer, parse_options
+from snapshot.compare.options import OptionSet, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.values.tree import BLOCK
@@ -70,7 +70,7 @@ def slow_verdicts(golden, actual, rtol=0.0, atol=0.0, ulps=None, exact=False):
 
 def verdict(golden, actual, options):
     return compare(
-        value(golden), value(actual), Policy((Layer(parse_options(options), "the call"),) if options else ())
+        value(golden), value(actual), Policy((OptionSet(parse_options(options), "the call"),) if options else ())
     )
 
 

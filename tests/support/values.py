@@ -3,7 +3,7 @@
 import io
 
 from snapshot.compare.explain import explain
-from snapshot.compare.options import Layer, parse_options
+from snapshot.compare.options import OptionSet, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.report.details import leaves_lines
@@ -42,7 +42,7 @@ def stored(obj):
 
 
 def verdict(was, now, dtype="", **options):
-    layers = (Layer(parse_options(options), "the call"),) if options else ()
+    layers = (OptionSet(parse_options(options), "the call"),) if options else ()
     return compare(stored(was), value(now), Policy(layers, dtype))
 
 

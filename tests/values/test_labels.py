@@ -6,11 +6,11 @@ import datetime as dt
 import numpy as np
 import pytest
 
-from snapshot.compare.options import Layer, parse_options
+from snapshot.compare.options import OptionSet, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.store.listing import value_lines
-from snapshot.values.labels import Labels
+from snapshot.values.describe import Labels
 from snapshot.values.tree import nodes_of
 from support.optional import require
 from support.values import passes, report, stored, value, verdict
@@ -119,7 +119,7 @@ def test_no_tolerance_for_the_numbers_reaches_the_labels():
         assert not passes(golden, golden.set_axis([index[0], index[1] + 1]), atol=1, outliers=1)
     assert passes(golden, golden.set_axis(np.nextafter(golden.index, 9)))
     assert not passes(golden, golden.set_axis(np.nextafter(golden.index, 9)), exact=True)
-    rule = Layer(parse_options({"atol": 1}), "a rule")._replace(path="@index")
+    rule = OptionSet(parse_options({"atol": 1}), "a rule")._replace(path="@index")
     assert compare(stored(golden), value(golden.set_axis([1.0, 2.5])), Policy((rule,))).passed
 
 

@@ -9,7 +9,7 @@ from snapshot.compare.arrays import deviation
 from snapshot.compare.differences import ArrayDifference, Difference
 from snapshot.compare.generations import generation_differences
 from snapshot.compare.measure import rounded_up
-from snapshot.compare.options import Layer, Options
+from snapshot.compare.options import Options, OptionSet
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.compare.verdict import compare
 from snapshot.values.dtypes import FLOATS
@@ -85,7 +85,7 @@ class NoiseMeter:
         found = deviation(difference.golden, difference.actual, absolute=root is not None)
         # The top log-probabilities are compared both by rank and by token, but a verdict shows only one of the two.
         if root and found and found.largest < math.inf:
-            policy = Policy((Layer(Options(atol=found.largest * (1 + 1e-9)), ""),))
+            policy = Policy((OptionSet(Options(atol=found.largest * (1 + 1e-9)), ""),))
             for other in generation_differences(root, self.leaves, actuals, policy):
                 if isinstance(other, ArrayDifference) and other.path == difference.path and not other.passed:
                     return deviation(other.golden, other.actual, absolute=True)

@@ -228,7 +228,7 @@ class _GoldenSamples:
         if not runs or not all(sample.differs for sample in runs):
             return False
         meter, spread = self._meter, self._spread(peers)
-        if any(meter.explains(spread, sample.value, replace(sample.policy, layers=())) for sample in runs):
+        if any(meter.explains(spread, sample.value, replace(sample.policy, option_sets=())) for sample in runs):
             return False
         if not any(meter.explains(spread, sample.value, sample.policy) for sample in runs):
             moved = widest(meter.measure(runs[0].value, runs[0].policy).deviations.values())

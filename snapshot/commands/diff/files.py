@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference, Difference
-from snapshot.compare.options import Layer, parse_options
+from snapshot.compare.options import OptionSet, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.files.floats import common_floats, in_floats_of, widened
@@ -24,7 +24,9 @@ _MEASURED = 1 << 22
 def file_findings(first: Path, second: Path, tolerance: Mapping[str, object], dtype: str | None) -> list[Finding]:
     """Return how `second` differs from `first`, or nothing if they hold the same value."""
     key = Key("", "", dtype_name(dtype) if dtype else "")
-    policy = Policy((Layer(parse_options(tolerance)._replace(dtype=key.dtype or None), "the command line"),), key.dtype)
+    policy = Policy(
+        (OptionSet(parse_options(tolerance)._replace(dtype=key.dtype or None), "the command line"),), key.dtype
+    )
     before, after = read_value(first), read_value(second)
     before, after = (
         in_floats_of(after, before) if first.suffix.lower() in WITHOUT_DTYPES else before,

@@ -24,7 +24,7 @@ from snapshot.report.page.tables import (
     text_preview,
     words_figure,
 )
-from snapshot.values.labels import column_name
+from snapshot.values.describe import column_name
 from snapshot.values.paths import label_in
 from snapshot.values.steps import is_trace
 from snapshot.values.tree import Leaf, Node, Value, child, nodes_of

@@ -13,8 +13,7 @@ import numpy as np
 from snapshot.compare.differences import ArrayDifference
 from snapshot.report.leaves import place_of
 from snapshot.text import counted, cut, shared_start, visible
-from snapshot.values.describe import element_text, form_of
-from snapshot.values.labels import Labels, cells_of, column_name, row_labels
+from snapshot.values.describe import Labels, cells_of, column_name, element_text, form_of, row_labels
 from snapshot.values.tree import Leaf, Node
 
 _ROWS, _PREVIEW_ROWS, _PREVIEW_COLUMNS = 16, 8, 12

@@ -1,13 +1,13 @@
-"""Judge each part of an array by its own numbers, so that it cannot hide behind the rest.
+"""Judge each slice of an array by its own numbers, so that it cannot hide behind the rest.
 
-A part is a row, a column, a channel, a run of neighbours, or the whole array. Three kinds get a tighter bound:
+A slice is a row, a column, a channel, a run of neighbours, or the whole array. Three kinds get a tighter bound:
 
-- A small part, such as scores beside coordinates, is held to its own size. It gets more room, though only a little of
+- A small slice, such as scores beside coordinates, is held to its own size. It gets more room, though only a little of
   that size, if the large elements moved as far.
-- Noise swamps an element only by chance, so it does not swamp most of a part.
+- Noise swamps an element only by chance, so it does not swamp most of a slice.
 - On a large offset, such as a pressure near 101325, the signal is the variation. Errors must stay well below it.
 
-The first two spare a part that is nothing but rounding residue, such as the padding after a convolution by FFT.
+The first two spare a slice that is nothing but rounding residue, such as the padding after a convolution by FFT.
 """
 
 import math
@@ -34,9 +34,9 @@ from snapshot.values.statistics import finite_count, statistics_of
 from snapshot.values.stored_form import Array, stored_dtype
 from snapshot.values.tree import Leaf
 
-_SMALL = 1 / 8  # A part is small if it stays below this share of the array's scale.
+_SMALL = 1 / 8  # A slice is small if it stays below this share of the array's scale.
 _ENOUGH = 8  # Fewer elements may be small by chance, unless they are most of a row or a column.
-_FEWEST = 3  # A row or a column with fewer elements is no part.
+_FEWEST = 3  # A row or a column with fewer elements is no slice.
 _MOST_SLICES = 1 << 19  # This bounds the memory. An axis that is longer is not cut.
 _BEYOND_NEIGHBOURS = 16.0  # How many times as far as the others of a small run one element may move.
 # A variation may be noise itself if it is within this many units of noise, or, if it is smooth, this many eps.
@@ -45,8 +45,8 @@ _FLAT, _FLAT_IF_SMOOTH = 32.0, 8.0
 Cause = Literal["size", "variation", "swamped"]
 
 
-class Part(NamedTuple):
-    """The part that tightened an element's bound."""
+class Slice(NamedTuple):
+    """The slice that tightened an element's bound."""
 
     place: tuple[int | None, ...]  # Its index, with None along the axes that it spans.
     cause: Cause
@@ -54,7 +54,7 @@ class Part(NamedTuple):
     high: float
 
 
-class _Slices:
+class _Cut:
     """One way to cut an array. The element at a flat position lies in slice `position // step % count`.
 
     The entries of a sparse array lie anywhere, so there `numbers` has the slice of each.
@@ -101,7 +101,7 @@ def _not_a_number(kind: str) -> Array:
 
 
 @lru_cache
-def _cuts(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
+def _ways_to_cut(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
     """Return each way to cut an array into slices: their axes, the step from one to the next, and their number."""
     length = math.prod(shape)
     groups = [range(axis, axis + 1) for axis in range(len(shape))]
@@ -109,11 +109,11 @@ def _cuts(shape: tuple[int, ...]) -> list[tuple[range, int, int]]:
     counts = {axes: math.prod(shape[axes.start : axes.stop]) for axes in groups}
     most = min(_MOST_SLICES, length // _FEWEST)
     cuts = [(axes, math.prod(shape[axes.stop :]), count) for axes, count in counts.items() if 1 < count <= most]
-    cuts = list({cut[1:]: cut for cut in reversed(cuts)}.values())  # With a batch of one, two of them are the same.
+    cuts = list({way[1:]: way for way in reversed(cuts)}.values())  # With a batch of one, two of them are the same.
     return [(range(0), length, 1), *reversed(cuts)] if length >= _FEWEST else []
 
 
-class Parts:
+class Slices:
     """Call `add` with each block, then `finish`, and then `caps`, all under np.errstate(all="ignore")."""
 
     def __init__(self, golden: Leaf, tolerance: Tolerance, witnesses: Witnesses) -> None:
@@ -121,11 +121,11 @@ class Parts:
         self._golden, self._tolerance, self._witnesses = golden, tolerance, witnesses
         self._rtol = max(check_default(tolerance.precision).largest, 2 * tolerance.measured_noise)
         self._places = tolerance.places() if tolerance.places else None
-        self._slices = [_Slices(*cut, golden) for cut in _cuts(shape)]
+        self._cuts = [_Cut(*way, golden) for way in _ways_to_cut(shape)]
         for axis, along in enumerate(() if self._places is None else self._places.T):
             names, numbers = np.unique(along, return_inverse=True)
-            self._slices.append(_Slices(range(axis, axis + 1), 1, names.size, golden, numbers))
-        self._caps: list[tuple[_Slices, Cause, Array]] = []
+            self._cuts.append(_Cut(range(axis, axis + 1), 1, names.size, golden, numbers))
+        self._caps: list[tuple[_Cut, Cause, Array]] = []
         self.least_cap = math.inf  # The smallest cap of a row, a column or the whole.
 
     @property
@@ -137,14 +137,14 @@ class Parts:
         if not sizes[sizes.argmin()] or largest(sizes) >= MASK_FROM:
             counted = are_no_masks(sizes, errors).astype(sizes.dtype)
             sizes, masks = sizes * counted / counted, 1 - counted  # A mask's size is NaN, which fmin and fmax skip.
-            for slices in self._slices:
-                slices.gather(np.add, slices.masks, start, masks)
-        for slices in self._slices:
-            slices.gather(np.fmin, slices.low, start, sizes)
-            slices.gather(np.fmax, slices.high, start, sizes)
+            for cut in self._cuts:
+                cut.gather(np.add, cut.masks, start, masks)
+        for cut in self._cuts:
+            cut.gather(np.fmin, cut.low, start, sizes)
+            cut.gather(np.fmax, cut.high, start, sizes)
             if swamped.size:
-                np.add.at(slices.swamped, numbers := slices.of(start + swamped), 1.0)
-                np.maximum.at(slices.swamping, numbers, errors[swamped].astype(np.float64))
+                np.add.at(cut.swamped, numbers := cut.of(start + swamped), 1.0)
+                np.maximum.at(cut.swamping, numbers, errors[swamped].astype(np.float64))
 
     def has_small_run(self, sizes: Array) -> bool:
         is_small = sizes < _SMALL * self._tolerance.scale
@@ -152,44 +152,44 @@ class Parts:
         return bool(np.count_nonzero(runs == 0x0101010101010101)) or all(is_small[-_ENOUGH:].tolist())
 
     def finish(self, largest_error: float) -> None:
-        for slices in self._slices:
-            if not slices.axes:
-                self._span_the_golden(slices)
-            tables = self._tables(slices, largest_error)
-            self._caps += [(slices, cause, table) for cause, table in tables if table.min() < largest_error]
+        for cut in self._cuts:
+            if not cut.axes:
+                self._span_the_golden(cut)
+            tables = self._tables(cut, largest_error)
+            self._caps += [(cut, cause, table) for cause, table in tables if table.min() < largest_error]
         self.least_cap = min((float(table.min()) for *_, table in self._caps), default=math.inf)
 
-    def _tables(self, slices: _Slices, largest_error: float) -> Iterator[tuple[Cause, Array]]:
+    def _tables(self, cut: _Cut, largest_error: float) -> Iterator[tuple[Cause, Array]]:
         """Yield the cap of each slice, for each cause that some slice may have."""
         tolerance, is_wide = self._tolerance, not is_narrow(self._tolerance.precision)
-        if np.count_nonzero(is_small := slices.high < _SMALL * tolerance.scale):
-            is_small &= self._have_enough(slices)
+        if np.count_nonzero(is_small := cut.high < _SMALL * tolerance.scale):
+            is_small &= self._have_enough(cut)
             # Inside a block in half precision, a small channel carries the noise of the large ones.
             little = SWAMPED if tolerance.step and not is_wide else math.sqrt(self._rtol)
-            is_small &= ~self._is_residue(slices.high, slices.swamped > 1)
-            yield "size", self._cap_by_size(slices.high, is_small, little * slices.high)
-        if self._witnesses.swamped and (is_swamped := slices.swamped >= self._most(slices)).any():
-            yield "swamped", np.where(is_swamped & ~self._is_residue(slices.swamping, is_swamped), 0, np.inf)
+            is_small &= ~self._is_residue(cut.high, cut.swamped > 1)
+            yield "size", self._cap_by_size(cut.high, is_small, little * cut.high)
+        if self._witnesses.swamped and (is_swamped := cut.swamped >= self._most(cut)).any():
+            yield "swamped", np.where(is_swamped & ~self._is_residue(cut.swamping, is_swamped), 0, np.inf)
         # The share is a quarter in float32. float64's bound is mostly room for a solver's noise, so there it is less.
-        variation = slices.high - slices.low
+        variation = cut.high - cut.low
         caps = min(SWAMPED, 64 * math.sqrt(self._rtol)) * variation
         if is_wide and np.count_nonzero(is_on_offset := caps < largest_error):
-            is_on_offset &= self._have_enough(slices) & (variation < slices.low)
-            is_on_offset &= variation > self._flat(slices) * slices.high
-            is_on_offset &= ~self._is_residue(slices.high, is_on_offset)
-            two_ulp = np.maximum(2 * FLOATS[tolerance.precision].eps * slices.high, tolerance.least_move)
+            is_on_offset &= self._have_enough(cut) & (variation < cut.low)
+            is_on_offset &= variation > self._flat(cut) * cut.high
+            is_on_offset &= ~self._is_residue(cut.high, is_on_offset)
+            two_ulp = np.maximum(2 * FLOATS[tolerance.precision].eps * cut.high, tolerance.least_move)
             yield "variation", np.where(is_on_offset, np.maximum(caps, two_ulp), np.inf)
 
-    def _most(self, slices: _Slices) -> Array:
+    def _most(self, cut: _Cut) -> Array:
         """Return how many elements are most of each slice."""
-        found: Array = np.maximum(slices.members / 2, _FEWEST + is_narrow(self._tolerance.precision))
+        found: Array = np.maximum(cut.members / 2, _FEWEST + is_narrow(self._tolerance.precision))
         return found
 
-    def _have_enough(self, slices: _Slices) -> Array:
-        found: Array = slices.entries - slices.masks >= np.minimum(self._most(slices), _ENOUGH)
+    def _have_enough(self, cut: _Cut) -> Array:
+        found: Array = cut.entries - cut.masks >= np.minimum(self._most(cut), _ENOUGH)
         return found
 
-    def _span_the_golden(self, whole: _Slices) -> None:
+    def _span_the_golden(self, whole: _Cut) -> None:
         """If only a few large numbers moved, the golden's statistics say how they vary."""
         is_unknown = self._golden.length - whole.masks[0] < _ENOUGH and not is_narrow(self._tolerance.precision)
         found = statistics_of(self._golden) if is_unknown else None
@@ -197,33 +197,33 @@ class Parts:
             whole.low[0], whole.high[0] = sorted((abs(found.low), abs(found.high)))
             whole.masks[0] = self._golden.length - finite_count(self._golden)
 
-    def _flat(self, slices: _Slices) -> float:
+    def _flat(self, cut: _Cut) -> float:
         """Return the variation, as a share of the size, that may be noise itself."""
         precision, flat = self._tolerance.precision, 8 * self._tolerance.measured_noise
         # Neighbours in noise are about a fifth of its range apart.
-        steps = max(1.01, slices.members / 16) if not slices.axes and len(self._shape) == 1 else 0
-        if steps and self._shape[0] > 4 and self._witnesses.census.path <= steps * (slices.high - slices.low)[0]:
+        steps = max(1.01, cut.members / 16) if not cut.axes and len(self._shape) == 1 else 0
+        if steps and self._shape[0] > 4 and self._witnesses.census.path <= steps * (cut.high - cut.low)[0]:
             return max(flat, _FLAT_IF_SMOOTH * FLOATS[precision].eps)
         return max(flat, _FLAT * noise_unit(precision))
 
     def caps(self, start: int, sizes: Array, errors: Array, at: Array) -> Array:
         """Return how far each of the elements `at` in a block may move."""
         caps, is_swamped = self._by_run(sizes, errors, at)
-        for slices, cause, table in self._caps:
+        for cut, cause, table in self._caps:
             if cause == "swamped":
-                is_swamped |= table[slices.of(start + at)] < np.inf
+                is_swamped |= table[cut.of(start + at)] < np.inf
             else:
-                caps = np.minimum(caps, table[slices.of(start + at)])
+                caps = np.minimum(caps, table[cut.of(start + at)])
         return np.where(is_swamped, np.minimum(caps, least_swamping(self._tolerance, sizes[at])), caps)
 
-    def part_of(self, index: tuple[int, ...], error: float) -> Part | None:
+    def slice_of(self, index: tuple[int, ...], error: float) -> Slice | None:
         """Return the row, column or whole array that does not allow an element this error, if there is one."""
         position = np.array(np.ravel_multi_index(index, self._shape))
         index = index if self._places is None else tuple(self._places[position].tolist())
-        for slices, cause, table in sorted(self._caps, key=lambda one: (one[1] == "swamped", not one[0].axes)):
-            if error > table[number := slices.of(position)]:
-                place = tuple(at if axis in slices.axes else None for axis, at in enumerate(index))
-                return Part(place, cause, float(slices.low[number]), float(slices.high[number]))
+        for cut, cause, table in sorted(self._caps, key=lambda one: (one[1] == "swamped", not one[0].axes)):
+            if error > table[number := cut.of(position)]:
+                place = tuple(at if axis in cut.axes else None for axis, at in enumerate(index))
+                return Slice(place, cause, float(cut.low[number]), float(cut.high[number]))
         return None
 
     def _by_run(self, sizes: Array, errors: Array, at: Array) -> tuple[Array, Array]:
