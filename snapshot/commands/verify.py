@@ -32,6 +32,41 @@ class Verified(NamedTuple):
     mended: tuple[str, ...] = ()
 
 
+@click.command("verify")
+@click.option("--fix", is_flag=True, help="Rewrite each .txt that is missing or stale. No store changes.")
+def command(fix: bool) -> None:
+    """Read every stored byte against its digest, and check the statistics and each .txt.
+
+    Exits 1 if anything is wrong.
+
+    \b
+    Example:
+      snapshot verify --fix
+    """
+    raise SystemExit(_verify(find_config(), fix=fix))
+
+
+def _verify(config: Config, *, fix: bool) -> int:
+    """Print what is wrong or was mended, and return the exit code."""
+    results = []
+    with locked(config.pending) if fix and config.goldens.exists() else nullcontext():
+        stores = list(all_stores(config.goldens))
+        with progress(len(stores)) as step:
+            for path in stores:
+                step(path.relative_to(config.goldens).as_posix())
+                results.append(verify_store(config.goldens, path, fix=fix))
+        results += [*_verify_strays(config.goldens, fix=fix), *_verify_tolerances(config.goldens)]
+        results += _verify_links(config.goldens, config.root)
+    for result in results:
+        say(*map(visible, listed([*result.mended, *result.findings])))
+    if not stores:
+        say(visible(f"there are no goldens in {config.goldens}"))
+    findings = sum(len(result.findings) for result in results)
+    whole = counted(sum(result.goldens for result in results), "golden")
+    say(f"verified {whole} in {counted(len(stores), 'store')}: {counted(findings, 'finding')}")
+    return 1 if findings else 0
+
+
 def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:
     """Verify a store and its listing.
 
@@ -102,7 +137,7 @@ def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Ver
     return Verified(mended=(f"rewrote {name}" + (f", which listed {lists}" if lost else ""),))
 
 
-def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
+def _verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
     """Find listings that have no store. Usually git ignored the store, or someone deleted it by hand."""
     for path in sorted(goldens.glob("*/**/*.txt")):
         store = path.with_suffix(".h5")
@@ -118,7 +153,7 @@ def verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
             yield Verified(findings=(f"{_name(goldens, store)} is missing; {advice}",))
 
 
-def verify_links(goldens: Path, root: Path) -> Iterator[Verified]:
+def _verify_links(goldens: Path, root: Path) -> Iterator[Verified]:
     """Find test folders among the goldens that are links. A test run follows them, but commands do not."""
     for path in sorted(goldens.glob("*/**/*")):
         tests = root / path.relative_to(goldens)
@@ -127,7 +162,7 @@ def verify_links(goldens: Path, root: Path) -> Iterator[Verified]:
             yield Verified(findings=(f"{_name(goldens, path)} is a link, so its stores are not verified; {advice}",))
 
 
-def verify_tolerances(goldens: Path) -> Iterator[Verified]:
+def _verify_tolerances(goldens: Path) -> Iterator[Verified]:
     for path in all_tolerances(goldens):
         try:
             read_tolerances(goldens, path)
@@ -145,38 +180,3 @@ def _read_start(path: Path, limit: int) -> bytes:
 
 def _name(goldens: Path, path: Path) -> str:
     return path.relative_to(goldens.parent).as_posix()
-
-
-def verify(config: Config, *, fix: bool) -> int:
-    """Print what is wrong or was mended, and return the exit code."""
-    results = []
-    with locked(config.pending) if fix and config.goldens.exists() else nullcontext():
-        stores = list(all_stores(config.goldens))
-        with progress(len(stores)) as step:
-            for path in stores:
-                step(path.relative_to(config.goldens).as_posix())
-                results.append(verify_store(config.goldens, path, fix=fix))
-        results += [*verify_strays(config.goldens, fix=fix), *verify_tolerances(config.goldens)]
-        results += verify_links(config.goldens, config.root)
-    for result in results:
-        say(*map(visible, listed([*result.mended, *result.findings])))
-    if not stores:
-        say(visible(f"there are no goldens in {config.goldens}"))
-    findings = sum(len(result.findings) for result in results)
-    whole = counted(sum(result.goldens for result in results), "golden")
-    say(f"verified {whole} in {counted(len(stores), 'store')}: {counted(findings, 'finding')}")
-    return 1 if findings else 0
-
-
-@click.command("verify")
-@click.option("--fix", is_flag=True, help="Rewrite each .txt that is missing or stale. No store changes.")
-def command(fix: bool) -> None:
-    """Read every stored byte against its digest, and check the statistics and each .txt.
-
-    Exits 1 if anything is wrong.
-
-    \b
-    Example:
-      snapshot verify --fix
-    """
-    raise SystemExit(verify(find_config(), fix=fix))

@@ -107,9 +107,6 @@ class Store:
         except _READ_ERRORS as error:
             raise self._unreadable(error) from None
 
-    def detached(self, key: Key) -> Golden:
-        return self.golden(key)
-
     def goldens(self) -> list[Golden]:
         """Return all goldens, including those that this machine can only copy."""
         return [self.golden(key) for key in self.keys()]

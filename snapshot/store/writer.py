@@ -2,10 +2,10 @@
 
 import re
 import sys
+import traceback
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -77,10 +77,7 @@ def write_store(
     for name, text in texts.items():
         leaf = leaf_of("", "bytes", np.frombuffer(text, BYTE))
         datasets.append(_Dataset(name, _layout(leaf), [leaf], attributes=attributes if name == "index" else {}))
-    with _new_file(out) as file:
-        _write_attributes(file, attributes)
-        for dataset in datasets:
-            _write_dataset(file, dataset)
+    _write_file(out, attributes, datasets)
 
 
 def _arrange(goldens: Sequence[Golden], stack_from: int) -> tuple[list[_Dataset], dict[tuple[Key, str], list[Any]]]:
@@ -158,8 +155,7 @@ def _sample(leaf: Leaf, nbytes: int) -> Array:
     return np.concatenate([leaf.source.read(start, start + taken) for start in starts])
 
 
-@contextmanager
-def _new_file(out: IO[bytes]) -> Iterator[Any]:
+def _write_file(out: IO[bytes], attributes: Mapping[str, Array], datasets: Iterable[_Dataset]) -> None:
     access = file_access(out)
     access.set_libver_bounds(h5f.LIBVER_V110, h5f.LIBVER_V110)  # This is the oldest whose chunk index has checksums.
     # Without a cache, a chunk is written at once. HDF5 crashes if a write fails while it closes a dataset.
@@ -168,9 +164,15 @@ def _new_file(out: IO[bytes]) -> Iterator[Any]:
     creation.set_obj_track_times(False)
     outer_error = sys.exception()
     try:
-        with closing(h5f.create(b"store", h5f.ACC_TRUNC, creation, access)) as file:
-            yield file
+        file = h5f.create(b"store", h5f.ACC_TRUNC, creation, access)
+        try:
+            _write_attributes(file, attributes)
+            for dataset in datasets:
+                _write_dataset(file, dataset)
+        finally:
+            file.close()
     except BaseException as error:
+        traceback.clear_frames(error.__traceback__)  # They may hold a half-made file, which must close before `out`.
         # HDF5 goes on using a stream that has failed, which buries a full disk or a Ctrl-C under other errors.
         first = error
         while first.__context__ not in (None, outer_error) and not isinstance(first, StoreError):

@@ -136,7 +136,7 @@ def test_ctrl_c_among_the_tests_accepts_nothing_and_loses_nothing(project):
 
 
 WRITER = """
-import pathlib, resource, signal, tempfile
+import io, pathlib, resource
 import numpy as np, pytest
 from snapshot.errors import StoreError
 from snapshot.store.files import replacing
@@ -162,13 +162,20 @@ for size in [*range(0, len(whole), 300), len(whole) - 1]:
         written()
 resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
-signal.signal(signal.SIGALRM, signal.default_int_handler)
-for step in range(1, 100):
-    with pytest.raises(KeyboardInterrupt), tempfile.TemporaryFile() as out:
-        signal.setitimer(signal.ITIMER_REAL, step / 5000)
+class Interrupted(io.BytesIO):
+    def write(self, data):
+        self.steps -= 1
+        if self.steps == 0:
+            raise KeyboardInterrupt
+        return super().write(data)
+
+(counting := Interrupted()).steps = 0
+write(counting)
+assert counting.steps < -5
+for steps in range(1, 1 - counting.steps):
+    with pytest.raises(KeyboardInterrupt), Interrupted() as out:
+        out.steps = steps
         write(out)
-        while signal.getitimer(signal.ITIMER_REAL)[0]:
-            pass
 assert written() == whole
 """
 
