@@ -78,9 +78,9 @@ def test_up_to_allows_a_phase_but_no_sign_for_each_element_of_a_vector():
 @pytest.mark.parametrize(
     ("pattern", "path", "expected"),
     [
-        ("option_sets.*", '["option_sets.0.bias"]', True),
-        ("model.option_sets.0.bias", 'model["option_sets.0.bias"]', True),
-        ('["option_sets.0.bias"]', '["option_sets.0.bias"]', True),
+        ("layers.*", '["layers.0.bias"]', True),
+        ("model.layers.0.bias", 'model["layers.0.bias"]', True),
+        ('["layers.0.bias"]', '["layers.0.bias"]', True),
         ("run", "run.seconds", True),
         ("run", "running", False),
         ("a", '["a.b"]', False),
@@ -122,9 +122,9 @@ def test_a_pattern_of_a_call_must_match_and_a_full_run_names_rules_that_match_no
             snapshot.check(weights, tolerances={os.environ.get("PATTERN", "at"): {"exact": True}})
     """)
     rules = [
-        'path = "option_sets.*"\natol = 1',
+        'path = "layers.*"\natol = 1',
         'ignore = ["at"]',
-        'path = "option_set.*"\natol = 9',
+        'path = "layer.*"\natol = 9',
         'hardware = "tpu-*"\natol = 9',
     ]
     project.configure("".join(f"[[tool.snapshot.tolerance]]\n{rule}\n" for rule in rules))
@@ -132,9 +132,7 @@ def test_a_pattern_of_a_call_must_match_and_a_full_run_names_rules_that_match_no
     output = project.pytest(BIAS=1.5).expect(0, "matched no check in this run: pyproject.toml, rule 3").output
     assert "rule 1" not in output and "rule 4" not in output
     assert "rule 3" not in project.pytest("-k", "test_it").expect(0).output
-    project.pytest(PATTERN="option_set.*").expect(
-        1, "tolerances has 'option_set.*', which matches nothing in this value"
-    )
+    project.pytest(PATTERN="layer.*").expect(1, "tolerances has 'layer.*', which matches nothing in this value")
 
 
 def test_a_trace_can_leave_out_steps_and_set_their_options(project):
