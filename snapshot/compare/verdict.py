@@ -13,7 +13,7 @@ from snapshot.values.dtypes import FLOATS
 from snapshot.values.steps import StepValue, is_trace, placed, split_step, steps_of
 from snapshot.values.tree import Leaf, Value
 
-_Likeness = tuple[str, str, str, tuple[int, ...]]
+_Series = tuple[str, str, str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,9 @@ class TraceComparison:
         if difference.labels and difference.labels[0].is_sparse:  # Its entries do not line up from call to call.
             return difference
         if difference.path not in self._calls:
-            likeness = _likeness(difference.golden)
-            for goldens in series_of(self._alike[likeness]):
-                calls = Calls(likeness[0], goldens, difference.tolerance)
+            series = _series_key(difference.golden)
+            for goldens in series_of(self._by_series[series]):
+                calls = Calls(series[0], goldens, difference.tolerance)
                 self._calls |= {leaf.path: (calls, number) for number, leaf in enumerate(goldens)}
         calls, number = self._calls[difference.path]
         is_first = calls.is_empty
@@ -123,12 +123,12 @@ class TraceComparison:
         return difference
 
     @cached_property
-    def _alike(self) -> dict[_Likeness, list[Leaf]]:
+    def _by_series(self) -> dict[_Series, list[Leaf]]:
         """The golden's float arrays, in groups that may be the calls of one step."""
         found = defaultdict(list)
         for leaf in (leaf for one in self._steps for leaf in one.leaves):
             if leaf.kind in FLOATS and not self._policy.ignores(leaf):
-                found[_likeness(leaf)].append(leaf)
+                found[_series_key(leaf)].append(leaf)
         return found
 
     def _missing(self, position: int) -> Difference:
@@ -136,7 +136,7 @@ class TraceComparison:
         return StructureDifference(step.path, leaves[0], None)
 
 
-def _likeness(leaf: Leaf) -> _Likeness:
+def _series_key(leaf: Leaf) -> _Series:
     step, inner = split_step(leaf.path)
     assert step
     return step.series, inner, leaf.kind, leaf.shape

@@ -128,7 +128,7 @@ class Attempt:
             moves=list(dict.fromkeys(problem.move for problem in self._unreported if problem.move)),
             problems=errors,
             other_setups=recorder.other_setups,
-            matched_rules=recorder.matched_rules,
+            matched_rules=self._run.matched_rules,
             size_notes=size_notes,
             unused=self._unused if self._has_run_in_full() else [],
         )

@@ -34,13 +34,10 @@ class Candidate(NamedTuple):
     replaces: str | None  # The digest of this hardware's own golden.
     copy: Value | None = None  # None if the value is identical to its golden, or was not worth copying.
     copy_error: str | None = None
-    provenance: Provenance | None = None  # It is taken once a check asks for the name to be recorded.
+    is_wanted: bool = False  # Whether some check asks for the name to be recorded.
+    provenance: Provenance | None = None  # It is taken at that check.
     objections: tuple[Problem, ...] = ()  # They fail the test only if the name is to be recorded.
     size_advice: str | None = None  # What would make a large trace smaller.
-
-    @property
-    def is_wanted(self) -> bool:
-        return self.provenance is not None
 
     def pending(self) -> Pending | None:
         if self.provenance is None or self.copy is None:
@@ -50,13 +47,7 @@ class Candidate(NamedTuple):
 
 
 def value_candidate(
-    run: Run,
-    spool: Spool,
-    first: Candidate | None,
-    check: Check,
-    value: Value,
-    result: Result,
-    again: Callable[[], object] | None = None,
+    run: Run, spool: Spool, first: Candidate | None, check: Check, value: Value, result: Result
 ) -> Candidate:
     """Return the candidate of a name after one more of its values. `first` is the one that it had before."""
     is_wanted = _is_wanted(run, result)
@@ -73,11 +64,7 @@ def value_candidate(
         candidate = _after_later_value(run, spool, first, check, value, result)
     if not is_wanted:
         return candidate
-    if run.mode.observes:
-        return _wanted(candidate, None)
-    # The copy is compared, since `again` may write into the memory that it returned before.
-    kept = candidate.copy if first is None and candidate.copy else value
-    return _wanted(candidate, _without_device(check, value) or _not_reproduced(run, check, kept, again))
+    return _wanted(candidate, None if run.mode.observes else _without_device(check, value))
 
 
 def trace_candidate(
@@ -131,7 +118,8 @@ def _replaced_digest(result: Result) -> str | None:
 
 def _wanted(candidate: Candidate, objection: Problem | None) -> Candidate:
     """The provenance is read at once, since the test may change a math flag later."""
-    candidate = candidate._replace(provenance=candidate.provenance or provenance(candidate.check.hardware))
+    setup = candidate.provenance or provenance(candidate.check.hardware)
+    candidate = candidate._replace(is_wanted=True, provenance=setup)
     return _objected(candidate, objection) if objection else candidate
 
 
@@ -180,8 +168,9 @@ def _without_device(check: Check, value: Value) -> Problem | None:
     return problems.no_device(check, value, accelerator.kind)
 
 
-def _not_reproduced(run: Run, check: Check, value: Value, again: Callable[[], object] | None) -> Problem | None:
-    if again is None:
+def not_reproduced(run: Run, check: Check, value: Value, result: Result, again: Callable[[], object]) -> Problem | None:
+    """Compute a value again if it is to be recorded, and return the problem if it comes out differently."""
+    if run.mode.observes or not _is_wanted(run, result):
         return None
     policy = run.policy(check)
     without_ties = tuple(

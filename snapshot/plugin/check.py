@@ -5,7 +5,7 @@ from collections.abc import Callable
 from snapshot.compare.paths import selects
 from snapshot.compare.verdict import TraceComparison, Verdict, compare
 from snapshot.plugin import problems
-from snapshot.plugin.candidates import trace_candidate, value_candidate
+from snapshot.plugin.candidates import not_reproduced, trace_candidate, value_candidate
 from snapshot.plugin.model import Check, Found, Result
 from snapshot.plugin.options import Settings
 from snapshot.plugin.recorder import Recorder
@@ -37,8 +37,14 @@ def check_value(recorder: Recorder, obj: object, settings: Settings, again: Call
         verdict = _compare(run, found, value)
         result = _judge(run, check, found, value, verdict)
         recorder.add(check, value, result)
-        if result.status != "known":
-            recorder.keep(value_candidate(run, recorder.spool, recorder.first_of(check), check, value, result, again))
+        if result.status == "known":
+            return
+        first = recorder.first_of(check)
+        recorder.keep(candidate := value_candidate(run, recorder.spool, first, check, value, result))
+        # The copy is compared, since `again` may write into the memory that it returned before.
+        kept = value if first else candidate.copy or value
+        if again and (problem := not_reproduced(run, check, kept, result, again)):
+            recorder.add_problem(problem)
 
 
 def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:

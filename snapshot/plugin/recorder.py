@@ -35,7 +35,6 @@ class Recorder:
         self.uses: list[Use] = []
         self.known: dict[Rule, bool] = {}  # Each known divergence that covered a check, and whether one diverged.
         self.other_setups: list[list[str]] = []
-        self.matched_rules: list[str] = []  # The rules that it was the first in this process to match.
         self._verbosity: int = item.config.getoption("verbose", 0)
         self._candidates: dict[tuple[Place, Key], Candidate] = {}
         self._problems: list[Problem] = []
@@ -61,10 +60,9 @@ class Recorder:
         device = run.machine.device(settings.device or (parse_device(held_on) if held_on else None))
         hardware = run.machine.hardware(device)
         key = Key(test.id, settings.name or f"#{next(self._numbers)}", settings.dtype)
-        home = place = Place(test.file, hardware.id)
-        if settings.is_for_any or (run.config.for_any and run.files_for_any(test.node, key, value)):
-            home = Place(test.file, ANY)
-        names_device = device is not None or home is not place
+        is_for_any = settings.is_for_any or run.files_for_any(test.node, key, value)
+        place = Place(test.file, hardware.id)
+        home, names_device = Place(test.file, ANY) if is_for_any else place, is_for_any or device is not None
         is_doubtful = settings.name is None and self.skipped_a_part
         return Check(line, test.node, key, settings, hardware, place, home, names_device, is_doubtful, self._verbosity)
 
@@ -94,7 +92,7 @@ class Recorder:
             self.known[entry] = has_diverged or self.known.get(entry, False)
         if result.other_setup is not None:
             self.other_setups.append(result.other_setup)
-        self.matched_rules += self.run.take_matching_rules(check, value)
+        self.run.note_matching_rules(check, value)
 
     def add_problem(self, problem: Problem) -> None:
         self._problems.append(problem)

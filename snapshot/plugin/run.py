@@ -51,14 +51,15 @@ class Run:
         """Return whether the configuration gives this check one golden for all hardware."""
         return any(rule.files_for_any(node, key.name, key.dtype or value.label) for rule in self.config.for_any)
 
-    def take_matching_rules(self, check: Check, value: Value) -> list[str]:
-        """Return the sources of the rules that this check is the first to match, whatever their hardware and setup."""
-        if not self._idle_rules:
-            return []
-        found = [rule for rule in self._idle_rules if _matches(rule, check, value)]
-        for rule in found:
-            self._idle_rules.remove(rule)
-        return [rule.option_set.source for rule in found]
+    def note_matching_rules(self, check: Check, value: Value) -> None:
+        """Note the rules that this check matches, whatever their hardware and setup."""
+        if self._idle_rules:
+            self._idle_rules = [rule for rule in self._idle_rules if not _matches(rule, check, value)]
+
+    @property
+    def matched_rules(self) -> list[str]:
+        """The sources of the rules that the checks of this process have matched so far."""
+        return [rule.option_set.source for rule in self.config.rules if rule not in self._idle_rules]
 
     def write_pending(self, values: Sequence[Pending]) -> Path:
         """Write one test's values for one hardware."""

@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     problems: list[str]  # Why values were not written.
     # For each check that passed only by a bound for other setups, how this setup differs from its golden's.
     other_setups: list[list[str]]
-    matched_rules: list[str]  # Those that it was the first in its process to match.
+    matched_rules: list[str]  # All that its process had matched by then, since a retry replaces an outcome.
     size_notes: list[str]  # What would make its large traces smaller.
     unused: list[UnusedGolden]
 

@@ -96,3 +96,22 @@ def test_a_near_tie_fails_by_name_and_passes_when_allowed(project):
     project.update()
     project.pytest(FLIP=1).expect(1, "diverges at token 1", '"The cat "', "margin 0.01 ", "a near tie")
     project.pytest(FLIP=1, ALLOW=1).expect(0, "1 passed")
+
+
+def test_a_check_in_the_second_run_must_agree_with_the_result_of_its_name(project):
+    project.test("""
+        def test_it(snapshot):
+            runs = []
+
+            def fn(seed):
+                if runs:
+                    snapshot.check(float(os.environ["INNER"]), name="out")
+                runs.append(seed)
+                return 1.0
+
+            snapshot.generate(fn, name="out")
+    """)
+    project.snapshot("update", INNER=5).expect(1, "nothing is recorded")
+    assert project.listed() == []
+    project.update(INNER=1)
+    assert len(project.listed()) == 1

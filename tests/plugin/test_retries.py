@@ -59,3 +59,20 @@ def test_no_retry_hides_a_mismatch(retrying):
 
 def test_a_retry_that_matches_or_follows_no_mismatch_is_green(retrying):
     run(retrying, GREEN).expect(0)
+
+
+def test_a_rule_that_a_retried_test_matches_is_not_called_idle(project):
+    require("pytest_rerunfailures")
+    project.plugins = ["rerunfailures"]
+    project.test("""
+        TRIES = []
+
+        def test_it(snapshot):
+            snapshot.check(1.0, name="a")
+            TRIES.append(1)
+            assert len(TRIES) >= int(os.environ.get("NEEDED", 1))
+    """)
+    project.configure("".join(f'[[tool.snapshot.tolerance]]\nname = "{name}"\natol = 1\n' for name in "ab"))
+    project.update()
+    output = project.pytest("--reruns", 1, NEEDED=2).expect(0, "1 rerun", "pyproject.toml, rule 2").output
+    assert "rule 1" not in output
