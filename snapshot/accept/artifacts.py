@@ -5,18 +5,18 @@ import struct
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path, PureWindowsPath
 
 from snapshot.errors import StoreError
-from snapshot.files.formats import FORMATS
 from snapshot.output import warn
 from snapshot.store.files import writing
 from snapshot.store.pending import Pending, is_pending_name, pending_files, read_pending_file
 from snapshot.text import visible
 
 MAX_UNPACKED = 32 << 30
+_ADVICE = "give the goldens-pending folder of a run, or a zip of it"
 # zipfile unpacks the other methods without a bound on memory: a kilobyte of bzip2 can hold gigabytes.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowError, RuntimeError, ValueError)
@@ -24,35 +24,24 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowE
 
 def values_in(sources: Sequence[Path], stack: ExitStack) -> list[Pending]:
     """Return the pending values in folders and zip files. They can be read until `stack` is closed."""
-    found = {source: stack.enter_context(opened_artifacts([source])) for source in dict.fromkeys(sources)}
+    found = {source: _read(source, stack) for source in dict.fromkeys(sources)}
     empty = ", ".join(visible(str(source)) for source, values in found.items() if not values)
     if not any(found.values()):
-        raise StoreError(f"no pending values in {empty}; give the goldens-pending folder of a run, or a zip of it")
+        raise StoreError(f"no pending values in {empty}; {_ADVICE}")
     if empty:  # A shard that passed leaves nothing.
         warn(f"warning: no pending values in {empty}")
     return [value for values in found.values() for value in values]
 
 
-@contextmanager
-def opened_artifacts(sources: Iterable[Path]) -> Iterator[list[Pending]]:
-    """Yield the pending values in folders and zip files. They can be read until the context ends."""
-    with tempfile.TemporaryDirectory(prefix="snapshot-") as scratch:
-        values: list[Pending] = []
-        for number, source in enumerate(sources):
-            if source.is_dir():
-                files = [(path, str(path)) for path in pending_files(source)]
-                _check_size(source, sum(path.stat().st_size for path, _ in files if path.is_file()))
-            elif (suffix := source.suffix.lower()) == ".py" or suffix in FORMATS:
-                raise StoreError(
-                    f"{source} is neither a folder nor a zip file; to choose among pending values, use -k"
-                    + (", and to make a file a golden, `snapshot import FILE TEST`" if suffix in FORMATS else "")
-                )
-            elif source.is_file():
-                files = _unpack(source, Path(scratch, str(number)))
-            else:  # Opening a pipe would hang.
-                raise StoreError(f"{source} is neither a folder nor a zip file; save the artifact as one")
-            values += (value for path, origin in files for value in read_pending_file(path, origin))
-        yield values
+def _read(source: Path, stack: ExitStack) -> list[Pending]:
+    if source.is_dir():
+        files = [(path, str(path)) for path in pending_files(source)]
+        _check_size(source, sum(path.stat().st_size for path, _ in files if path.is_file()))
+    elif source.is_file():
+        files = _unpack(source, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="snapshot-"))))
+    else:  # Opening a pipe would hang.
+        raise StoreError(f"{source} is neither a folder nor a zip file; {_ADVICE}")
+    return [value for path, origin in files for value in read_pending_file(path, origin)]
 
 
 def _check_size(source: Path, size: int) -> None:
@@ -75,13 +64,13 @@ def _unpack(source: Path, folder: Path) -> list[tuple[Path, str]]:
                 # Opening a member compares the zip's two copies of its name, so a damaged name cannot hide a value.
                 with archive.open(member) as packed:
                     if is_pending_name(PureWindowsPath(member.filename).name) and not member.is_dir():
-                        path = folder.with_name(f"{folder.name}-{number}.h5")
+                        path = folder / f"{number}.h5"
                         with writing(path), path.open("xb") as out:
                             shutil.copyfileobj(packed, out)
                         unpacked.append((path, f"{member.filename} in {source}"))
             return unpacked
     except _ZIP_ERRORS as error:
-        raise StoreError(f"{source} is damaged or is not a zip file ({error}); download it again") from None
+        raise StoreError(f"{source} is damaged or is not a zip file ({error}); {_ADVICE}") from None
     except OSError as error:
         raise StoreError(f"cannot read {source}: {error.strerror or error}; download it again") from None
 

@@ -1,24 +1,109 @@
-"""Accept or reject pending values. Every command does it here: lock, choose, write the stores, drop the values."""
+"""Accept or reject pending values, and say what came of it. Every command does it here, under the project's lock."""
 
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from snapshot.accept.acceptance import Acceptance, Refusal
-from snapshot.accept.stale import losing_calibration, stale_goldens
+from snapshot.accept.stale import stale_goldens
 from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.git.code import Checkout
-from snapshot.git.run import GitError, OutsideGitError
+from snapshot.git.repository import GitError, OutsideGitError
 from snapshot.project.project import Project
-from snapshot.store.files import LFS_HINT_BYTES, clear_unfinished, locked, saving
+from snapshot.report.leaves import suspicion_text
+from snapshot.store.files import clear_unfinished, locked, saving
+from snapshot.store.listing import full_title
 from snapshot.store.model import Golden, Key, Place, store_path, with_fresh_statistics
 from snapshot.store.pending import Code, Pending, drop
-from snapshot.text import to_json
+from snapshot.text import Styled, counted, listed, size_text, some, to_json, visible
+from snapshot.values.describe import form_of
+from snapshot.values.steps import distinct_bytes, is_trace
+
+
+class Refusal(NamedTuple):
+    value: Pending
+    # "changed" means that its golden is no longer the one it was compared with.
+    # "conflict" means that another value for the same key is not within tolerance of it.
+    # "code" means that other code made it than is checked out.
+    reason: Literal["changed", "conflict", "code"]
+    files: list[str] | None = None  # How that code differs. None if this clone lacks its commit.
+
+
+@dataclass
+class Acceptance:
+    added: list[Pending] = field(default_factory=list)
+    changed: list[Pending] = field(default_factory=list)
+    redundant: list[Pending] = field(default_factory=list)  # Already stored, or close to a value that was accepted.
+    refused: list[Refusal] = field(default_factory=list)
+    errors: list[StoreError] = field(default_factory=list)  # One for each store that was left unchanged.
+    suspicious: list[tuple[Pending, Suspicion]] = field(default_factory=list)
+    stale: set[tuple[Place, Key]] = field(default_factory=set)  # Other hardware's goldens that are left behind.
+
+    @property
+    def settled(self) -> list[Pending]:
+        return self.added + self.changed + self.redundant
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.errors else 1 if self.refused else 0
+
+    def lines(self) -> Iterator[str]:
+        """Say what was accepted, and what follows from that."""
+        if written := self.added + self.changed:
+            hardware = ", ".join(sorted({value.place.hardware for value in written}))
+            counts = f"{len(self.added):,} added, {len(self.changed):,} changed"
+            yield f"accepted {counted(len(written), 'golden')} on {hardware}: {counts}"
+            yield from listed([f"  changed {pending_title(value)}" for value in self.changed])
+            yield from listed([_trace_size(value) for value in written if is_trace(value.golden.value)])
+        elif self.redundant:
+            yield f"no golden changed: {counted(len(self.redundant), 'value')} had been accepted before"
+        elif not self.exit_code:
+            yield "no golden changed"
+        suspicious = [f"suspicious: {pending_title(value)}: {suspicion_text(why)}" for value, why in self.suspicious]
+        yield from listed([Styled(line, "caution") for line in suspicious])
+        if self.stale:
+            by_hardware = Counter(place.hardware for place, _ in self.stale)
+            behind = ", ".join(f"{hardware} ({count:,})" for hardware, count in sorted(by_hardware.items()))
+            yield f"may now be stale: {behind}; run the tests there, and accept the goldens-pending that they leave"
+            yield from listed([f"  {full_title(place, key)}" for place, key in sorted(self.stale)])
+
+    def problems(self) -> Iterator[str]:
+        """Say what was not accepted, and why."""
+        refusals = [f"refused {pending_title(refusal.value)}: {_why_refused(refusal)}" for refusal in self.refused]
+        yield from listed(list(dict.fromkeys(refusals)))
+        yield from (visible(str(error)) for error in self.errors)
+
+
+def pending_title(value: Pending) -> str:
+    return full_title(value.place, value.golden.key)
+
+
+def _trace_size(value: Pending) -> str:
+    leaves = value.golden.value.leaves
+    return f"  {pending_title(value)} is {form_of(leaves[0])}, {size_text(distinct_bytes(leaves))}"
+
+
+def _why_refused(refusal: Refusal) -> str:
+    advice = "run its test again, or accept with --force"
+    if refusal.reason == "changed":
+        return f"its golden has changed since it was recorded; {advice}"
+    if refusal.reason == "conflict":
+        return (
+            "another value for the same golden is not within tolerance of it; "
+            "accept only one of them, from its own artifact or in `snapshot review`"
+        )
+    if refusal.files is None:
+        assert refusal.value.code
+        commit = (refusal.value.code.commits[0].id or "")[:10]
+        return (
+            f"it was made at commit {commit}, which this clone lacks, from code that is not known to be this; "
+            f"`git fetch` that commit to compare the files, {advice}"
+        )
+    return f"it was made from other code, which differs in {visible(some(refusal.files))}; {advice}"
 
 
 class Choices(NamedTuple):
@@ -102,21 +187,18 @@ def _put_into_store(
         # These read the old goldens, and count only once the store is written.
         written = [new for _, new in chosen]
         suspicious = [(new, why) for new in written for why in _suspicions(current.get(new.golden.key), new)]
-        stale, uncalibrated = stale_goldens(project, written), losing_calibration(project, place, written)
+        stale = stale_goldens(project, written)
         project.close()  # Windows does not replace a file that is open.
         if written:
             merged = current | {new.golden.key: new.golden for new in written}
             with saving(project.config.goldens, place, merged.values()):
                 old_store.close()
-            if path.stat().st_size > LFS_HINT_BYTES:
-                result.large_stores.append(path)
 
     for given, _ in chosen:
         (result.changed if given.golden.key in current else result.added).append(given)
     result.redundant += redundant
     result.suspicious += suspicious
     result.stale |= stale
-    result.uncalibrated += uncalibrated
 
 
 def _ranked(candidates: list[Pending], current: Golden | None) -> list[Pending]:
@@ -128,7 +210,7 @@ def _ranked(candidates: list[Pending], current: Golden | None) -> list[Pending]:
         priority = new.value.digest != digest, not _is_recorded(new, current), value.replaces != digest
         return *priority, *_fingerprint(new), value.node  # The order of arrival must not matter.
 
-    return sorted(candidates, key=rank) if len(candidates) > 1 else candidates
+    return sorted(candidates, key=rank)
 
 
 def _decide(

@@ -1,8 +1,7 @@
-"""Find what a golden's change makes stale: other hardware's goldens, and its own calibration."""
+"""Find the goldens of other hardware that a golden's change leaves behind."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 from snapshot.compare.arrays import deviation
@@ -11,9 +10,8 @@ from snapshot.compare.measure import measure
 from snapshot.compare.verdict import Verdict, compare
 from snapshot.errors import StoreError
 from snapshot.project.project import Project
-from snapshot.store.model import Golden, Key, Place, Recorded
+from snapshot.store.model import Key, Place, Recorded
 from snapshot.store.pending import Pending
-from snapshot.store.tolerances import read_tolerances, tolerances_path
 from snapshot.values.dtypes import FLOATS
 
 
@@ -73,21 +71,3 @@ def _distance(verdict: Verdict) -> float:
         return found.largest if found else math.inf
 
     return max(map(share, verdict.failures), default=0.0)
-
-
-def losing_calibration(project: Project, place: Place, values: Sequence[Pending]) -> list[Pending]:
-    """Return the values that replace an array with calibrated bounds. Ask before they are written."""
-    goldens, measured, found = project.config.goldens, defaultdict(set), []
-    with suppress(StoreError):
-        for entry in read_tolerances(goldens, tolerances_path(goldens, place.file)) if values else ():
-            measured[entry.key].add((entry.path, entry.digest))
-
-    def calibrated_paths(golden: Golden) -> set[str]:
-        return {leaf.path for leaf in golden.value.leaves if (leaf.path, leaf.digest) in measured[golden.key]}
-
-    for value in values:
-        with suppress(StoreError):
-            old = value.golden.key in measured and project.recorded(place, value.golden.key)
-            if old and calibrated_paths(old.golden) - calibrated_paths(value.golden):
-                found.append(value)
-    return found

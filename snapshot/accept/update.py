@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from snapshot.accept.acceptance import pending_title
-from snapshot.accept.settle import Choices, settle
+from snapshot.accept.settle import Choices, pending_title, settle
 from snapshot.errors import SnapshotError
 from snapshot.git.code import running_code
 from snapshot.project.project import Project

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -60,15 +60,12 @@ def command(
         return name in (None, golden.key.name) and all(selection.takes(place, golden) for selection in selections)
 
     commits = _commits(repository, config.goldens) if repository.head() else []
-    with (
-        Project(config) as project,
-        closing(_Walk(project, repository, may_hold, selects)) as walk,
-        progress(len(commits)) as step,
-    ):
+    with Project(config) as project, closing(Spool()) as spool, progress(len(commits)) as step:
+        walk = _Walk(project, repository, spool, may_hold, selects)
         for commit in commits:
             step(commit.subject)
             walk.go_through(commit)
-    if repository.is_shallow():
+    if repository.ask("rev-parse", "--is-shallow-repository") == "true":
         warn("warning: this clone is shallow, so older commits are missing; fetch them with `git fetch --unshallow`")
     if not walk.histories:
         raise OptionError("no committed golden fits; `snapshot list` shows what is recorded")
@@ -165,17 +162,17 @@ class _Walk:
         self,
         project: Project,
         repository: Repository,
+        spool: Spool,
         may_hold: Callable[[PurePosixPath], bool],
         selects: Callable[[Place, Golden], bool],
     ) -> None:
-        """`may_hold` says whether the store at a path may have selected goldens, so that no other is opened."""
+        """`spool` keeps each latest value readable. Only stores that `may_hold` a selected golden are fetched."""
         self.histories: list[_History] = []
         self._project = project
         self._repository = repository
         self._may_hold = may_hold
         self._selects = selects
-        self._spool = Spool()  # It keeps each latest value readable.
-        self._open: dict[str, Store] = {}  # By blob.
+        self._spool = spool
         self._followed: dict[tuple[Place, Key], _History] = {}  # By the name that each had at the current commit.
 
     def go_through(self, commit: _Commit) -> None:
@@ -209,10 +206,6 @@ class _Walk:
             if history := self._history(gone):
                 history.events.append(_Event(commit, {**golden_record(*gone), "digest": None}, "removed"))
 
-    def close(self) -> None:
-        self._close_stores()
-        self._spool.close()
-
     def _history(self, found: Recorded) -> _History | None:
         """Return the history that a golden belongs to. A selected one that has none starts one."""
         name = found.place, found.golden.key
@@ -237,21 +230,15 @@ class _Walk:
     ) -> Iterator[tuple[Recorded | None, Recorded | None]]:
         """Yield each golden that differs, before and after the commit. It can be read until the next is asked for."""
         for path in paths:
-            before, after = commit.stores[path]
-            self._close_stores(keep=after)  # This one was just read, as the old side of the next newer commit.
-            old = self._store(before, f"{path} before commit {commit.id[:10]}")
-            new = self._store(after, f"{path} in commit {commit.id[:10]}")
-            for key in differing_keys(old, new):
-                yield _recorded(old, key), _recorded(new, key)
-
-    def _store(self, blob: str, origin: str) -> Store | None:
-        if blob.strip("0") and blob not in self._open:
-            self._open[blob] = self._repository.open_blob(blob, origin)
-        return self._open.get(blob)
-
-    def _close_stores(self, keep: str = "") -> None:
-        for blob in self._open.keys() - {keep}:
-            self._open.pop(blob).close()
+            with ExitStack() as stack:
+                old, new = (
+                    stack.enter_context(self._repository.open_blob(blob, f"{path} {when} commit {commit.id[:10]}"))
+                    if blob.strip("0")
+                    else None
+                    for blob, when in zip(commit.stores[path], ("before", "in"), strict=True)
+                )
+                for key in differing_keys(old, new):
+                    yield _recorded(old, key), _recorded(new, key)
 
 
 def _recorded(store: Store | None, key: Key) -> Recorded | None:

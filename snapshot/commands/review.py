@@ -70,18 +70,34 @@ _CHOICES = {"a": "accept", "r": "reject", "s": "skip", "q": "quit"}
 _Shown = tuple[Place, Key, str]
 
 
-def review(project: Project, selection: Selection, *, force: bool, artifacts: Sequence[Path] = ()) -> int:
-    """Ask about each selected value of `artifacts`, or else of the pending folder. Return the exit code."""
-    if not artifacts and not pending_files(project.config.pending):
+@click.command("review")
+@click.argument("sources", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[DIR or ZIP]...")
+@selection_options
+@click.option("--force", is_flag=True, help="Accept a value even if its golden or the code has changed since.")
+def command(sources: tuple[Path, ...], keywords: tuple[str, ...], hardware: tuple[str, ...], force: bool) -> None:
+    """Step through pending values in the terminal, suspicious and large changes first.
+
+    Press a to accept, r to reject, s to leave it pending, q to quit. Your decisions are applied at the end, also
+    after q or Ctrl-C. The values come from goldens-pending/, or from the folders and zip files given, which stay as
+    they are.
+
+    \b
+    Example:
+      snapshot review -k logits --hardware 'cuda-*'
+    """
+    config = find_config()
+    selection = Selection(keywords, hardware, config.root)
+    project = Project(config)
+    if not sources and not pending_files(config.pending):
         say("nothing is pending")
-        return 0
+        return
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise OptionError(
             "review needs a terminal; else use `snapshot diff --pending`, `snapshot accept` and `snapshot reject`"
         )
     with ExitStack() as stack:
-        given = values_in(artifacts, stack) if artifacts else []
-        values = {_shown(value): value for value in selection.among(given or read_pending(project.config.pending))}
+        given = values_in(sources, stack) if sources else []
+        values = {_shown(value): value for value in selection.among(given or read_pending(config.pending))}
         findings = []
         with progress(len(values)) as step:
             for finding in pending_findings(project, values.values(), list(values.values())):
@@ -93,7 +109,7 @@ def review(project: Project, selection: Selection, *, force: bool, artifacts: Se
             _ask(sorted(findings, key=lambda finding: finding.rank), decisions)
         except (KeyboardInterrupt, EOFError, OSError):  # An OSError means that the terminal has gone.
             interrupted = True
-        return max(_apply(project, decisions, force, given), int(interrupted))
+        raise SystemExit(max(_apply(project, decisions, force, given), int(interrupted)))
 
 
 def _apply(project: Project, decisions: dict[_Shown, str], force: bool, given: list[Pending]) -> int:
@@ -140,23 +156,3 @@ def _ask(findings: Sequence[Finding], decisions: dict[_Shown, str]) -> None:
 
 def _shown(value: Pending) -> _Shown:
     return value.place, value.golden.key, value.golden.value.digest
-
-
-@click.command("review")
-@click.argument("sources", nargs=-1, type=click.Path(exists=True, path_type=Path), metavar="[DIR or ZIP]...")
-@selection_options
-@click.option("--force", is_flag=True, help="Accept a value even if its golden or the code has changed since.")
-def command(sources: tuple[Path, ...], keywords: tuple[str, ...], hardware: tuple[str, ...], force: bool) -> None:
-    """Step through pending values in the terminal, suspicious and large changes first.
-
-    Press a to accept, r to reject, s to leave it pending, q to quit. Your decisions are applied at the end, also
-    after q or Ctrl-C. The values come from goldens-pending/, or from the folders and zip files given, which stay as
-    they are.
-
-    \b
-    Example:
-      snapshot review -k logits --hardware 'cuda-*'
-    """
-    config = find_config()
-    selection = Selection(keywords, hardware, config.root)
-    raise SystemExit(review(Project(config), selection, force=force, artifacts=sources))

@@ -15,7 +15,7 @@ from snapshot.output import say
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
 from snapshot.report.goldens import provenance_text
-from snapshot.store.files import replacing, writing
+from snapshot.store.files import replacing
 from snapshot.store.listing import block_lines, full_title
 from snapshot.store.model import Recorded
 from snapshot.text import listed, size_text, visible
@@ -74,9 +74,8 @@ def _lines(found: Recorded) -> Iterator[str]:
     yield provenance_text(golden.provenance)
     yield from block_lines(golden, whole=golden.value.nbytes <= _PRINTED)
     if golden.value.nbytes > _PRINTED:
-        suffix = "npz" if golden.value.leaves[1:] else "txt" if golden.value.label in ("text", "bytes") else "npy"
         size = size_text(golden.value.nbytes)
-        yield f"this is a summary of {size}; for all of it, add --output golden.{suffix}, or call snapshot.load"
+        yield f"this is a summary of {size}; for all of it, add --output FILE, or call snapshot.load"
 
 
 def _only(project: Project, found: list[Recorded]) -> Recorded:
@@ -92,8 +91,6 @@ def _only(project: Project, found: list[Recorded]) -> Recorded:
 
 
 def _export(project: Project, found: Recorded, output: Path) -> None:
-    with writing(output):
-        output.parent.mkdir(parents=True, exist_ok=True)
     with project.open(found.place) as store, replacing(output) as out:
         write_file(output, store.golden(found.golden.key).value, out)
     say(f"wrote {full_title(found.place, found.golden.key)} to {visible(str(output))}")

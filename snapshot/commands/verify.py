@@ -11,7 +11,6 @@ import click
 from snapshot.commands.options import find_config
 from snapshot.errors import StoreError
 from snapshot.output import progress, say
-from snapshot.project.config import Config
 from snapshot.store.files import locked, refuse_links_out, replacing, writing
 from snapshot.store.listing import is_listing_file, listing, title, titles_in
 from snapshot.store.model import all_stores, is_store
@@ -43,11 +42,7 @@ def command(fix: bool) -> None:
     Example:
       snapshot verify --fix
     """
-    raise SystemExit(_verify(find_config(), fix=fix))
-
-
-def _verify(config: Config, *, fix: bool) -> int:
-    """Print what is wrong or was mended, and return the exit code."""
+    config = find_config()
     results = []
     with locked(config.pending) if fix and config.goldens.exists() else nullcontext():
         stores = list(all_stores(config.goldens))
@@ -64,7 +59,7 @@ def _verify(config: Config, *, fix: bool) -> int:
     findings = sum(len(result.findings) for result in results)
     whole = counted(sum(result.goldens for result in results), "golden")
     say(f"verified {whole} in {counted(len(stores), 'store')}: {counted(findings, 'finding')}")
-    return 1 if findings else 0
+    raise SystemExit(1 if findings else 0)
 
 
 def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from xxhash import xxh3_128_hexdigest
 
-from snapshot.git.run import Clone, GitError, find_top
+from snapshot.git.repository import GitError, Repository, find_repository
 from snapshot.project.config import Config
 from snapshot.store.model import local_name, stored_name
 from snapshot.store.pending import Code, Commit
@@ -39,13 +39,12 @@ class Checkout:
     """The working tree of a project's clone. It is read once."""
 
     def __init__(self, config: Config) -> None:
-        self._clone = clone = Clone(find_top(config.root))
+        self._clone = clone = find_repository(config.root)
         folders = [Path(os.path.realpath(folder)) for folder in (config.goldens, config.pending)]
         self._ours = tuple(
             f"{folder.relative_to(clone.top).as_posix()}/" for folder in folders if folder.is_relative_to(clone.top)
         )
         self._head = clone.head()
-        self._committed: dict[str | None, Files | None] = {None: {}}
 
     def code(self) -> Code:
         changes = {stored_name(name): content for name, content in self._changes.items()}
@@ -85,15 +84,12 @@ class Checkout:
 
     def _files(self, commit: str | None, changes: Mapping[str, str | None]) -> Files | None:
         """Return the files of a commit with `changes` applied, or None if this clone lacks the commit."""
-        if commit and commit not in self._committed:
-            self._committed[commit] = None
-            if commit == self._head or self._clone.ask("cat-file", "-t", commit) == "commit":
-                entries = (entry.partition("\t") for entry in self._clone.entries("ls-tree", "-r", "-z", commit))
-                self._committed[commit] = {name: about.split()[2] for about, _, name in entries if self._is_code(name)}
-        files = self._committed[commit]
-        return (
-            None if files is None else {name: content for name, content in (files | dict(changes)).items() if content}
-        )
+        if commit and self._clone.ask("cat-file", "-t", commit) != "commit":
+            return None
+        entries = self._clone.entries("ls-tree", "-r", "-z", commit) if commit else []
+        pairs = (entry.split("\t", 1) for entry in entries)
+        files = {name: about.split()[2] for about, name in pairs if self._is_code(name)}
+        return {name: content for name, content in (files | dict(changes)).items() if content}
 
     @cached_property
     def _changes(self) -> dict[str, str | None]:
@@ -114,7 +110,7 @@ class Checkout:
             elif content.strip("0"):
                 found[name] = content
             elif mode == _SUBMODULE:
-                found[name] = Clone(path).ask("rev-parse", "HEAD")
+                found[name] = Repository(path).ask("rev-parse", "HEAD")
             elif mode == _LINK and path.is_symlink():
                 found[name] = clone.run("hash-object", "--stdin", given=os.fsencode(path.readlink())).strip()
             else:
@@ -130,7 +126,9 @@ class Checkout:
         """Return the head of the pull request, if HEAD is the merge that CI made of it. A person's merge is not."""
         if not self._head:
             return []
-        parents = self._clone.parents(self._head)
+        # A shallow clone hides a commit's parents from `git rev-parse`, but they are still in its header.
+        header = self._clone.run("cat-file", "commit", self._head).partition("\n\n")[0]
+        parents: list[str] = re.findall(r"^parent (\w+)$", header, re.MULTILINE)
         if len(parents) != 2:
             return []
         if reference := os.environ.get("GITHUB_REF"):

@@ -26,6 +26,7 @@ from snapshot.runs.items import Identity, declared_device, declared_dtype, funct
 from snapshot.runs.outcome import UnusedGolden, Use
 from snapshot.store.listing import full_title
 from snapshot.store.model import Key, Place, all_stores
+from snapshot.store.reader import open_store
 from snapshot.text import counted
 
 # What is gone: the test file, the test, one of its parameters, or the check of that name.
@@ -150,7 +151,8 @@ def find_unused(evidence: RunEvidence, project: Project) -> UnusedInRun:
     for path in all_stores(project.config.goldens):
         try:
             if path.parent in folders or not has_only_node_ids:
-                place, stores[place] = project.keys_in(path)
+                with open_store(project.config.goldens, path) as store:
+                    stores[store.place] = store.keys()
         except StoreError as error:
             found.errors.append(error)
     run = _FinishedRun(evidence, project)

@@ -1,6 +1,7 @@
 import os
 import shutil
 import zipfile
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -183,7 +184,8 @@ def test_no_damaged_byte_in_the_contents_of_a_zip_loses_a_value_silently(tmp_pat
     for at in range(whole.index(b"PK\x01\x02"), len(whole)):
         (tmp_path / "run.zip").write_bytes(whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :])
         try:
-            with artifacts.opened_artifacts([tmp_path / "run.zip"]) as values:
+            with ExitStack() as stack:
+                values = artifacts.values_in([tmp_path / "run.zip"], stack)
                 assert [value.golden.key.test for value in values] == ["test_a", "test_b"], at
         except StoreError:
             refused += 1
@@ -197,13 +199,3 @@ def test_a_damaged_store_stays_and_its_values_stay_pending(project, pending):
     command(project, "accept", "--force").expect(2, "is damaged")
     assert path.read_bytes() == b"damaged"
     assert len(project.pending()) == 1
-
-
-def test_a_test_file_is_not_taken_for_a_damaged_zip(project):
-    command(project, "accept", project.test("")).expect(2, "use -k")
-
-
-@pytest.mark.parametrize("name", ["x.npy", "x.NPZ", "x.csv", "x.h5"])
-def test_a_file_of_data_points_to_import(project, name):
-    project.write(name, "1")
-    command(project, "accept", name).expect(2, "`snapshot import FILE TEST`")

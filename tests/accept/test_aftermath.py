@@ -1,14 +1,10 @@
-"""What accepting says of the goldens and calibrations that a change leaves behind."""
+"""What accepting and `diff` say of the goldens that a change leaves behind."""
 
 import numpy as np
 import pytest
 
-from snapshot.store.model import Key
-from snapshot.store.tolerances import Entry, tolerances_path, write_tolerances
-from snapshot.values.statistics import Deviation
 from support.commands import command
 from support.diffs import A100, CPU, H100, leave_pending, record, records
-from support.values import value
 
 ARM = "cpu-arm64"
 ONES = np.ones(4)
@@ -41,32 +37,14 @@ def prepare(project, goldens, hardware, new):
 @pytest.mark.parametrize(("goldens", "hardware", "new", "behind"), CASES.values(), ids=CASES)
 def test_exactly_the_goldens_left_behind_are_named(project, goldens, hardware, new, behind):
     prepare(project, goldens, hardware, new)
+    assert [one["not_updated"] for one in records(project, "--pending")] == [behind]
     output = command(project, "accept").expect(0, "accepted 1 golden").output
     assert output.partition("may now be stale")[2].splitlines()[1:] == [
         f"  test_it.py::test_it out on {other}" for other in behind
     ]
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_diff_names_the_same(project, case):
-    *given, behind = CASES[case]
-    prepare(project, *given)
-    assert [one["not_updated"] for one in records(project, "--pending")] == [behind]
-
-
 def test_a_golden_that_is_accepted_along_is_not_stale(project):
     prepare(project, {CPU: "old", H100: "old"}, CPU, "new")
     leave_pending(project, "out", "newer", H100, replaces="old")
     assert "stale" not in command(project, "accept").expect(0, "2 changed").output
-
-
-@pytest.mark.parametrize(
-    ("hardware", "new", "is_void"),
-    [(CPU, [ONES * 2, 1], True), (ARM, [ONES * 2, 1], True), (CPU, [ONES, 2], False), (H100, [ONES * 2, 1], False)],
-)
-def test_an_update_that_voids_a_calibration_says_so(project, hardware, new, is_void):
-    prepare(project, {CPU: [ONES, 1]}, hardware, new)
-    leaf, goldens = value([ONES, 1]).leaves[1], project.root / "goldens"
-    entry = Entry(Key("test_it", "out", ""), CPU, leaf.path, leaf.digest, Deviation(0.001), Deviation(0.01), ())
-    write_tolerances(goldens, tolerances_path(goldens, "test_it.py"), [entry])
-    assert ("calibrate again" in command(project, "accept").expect(0).output) == is_void

@@ -129,17 +129,7 @@ def test_a_commit_that_the_clone_lacks_is_judged_by_its_content(repo):
     command(clone, "accept").expect(1, f"commit {code.commits[0].id[:10]}, which this clone lacks", "git fetch")
 
 
-@pytest.mark.parametrize(
-    ("detached", "variables", "expected"),
-    [
-        (True, {}, []),
-        (False, {"GITHUB_REF": "refs/pull/7/merge"}, []),
-        (False, {}, None),
-        (True, {"GITHUB_REF": "refs/heads/main"}, None),
-        (True, {"GITHUB_REF": "refs/pull/7/merge", "GITHUB_SHA": "0" * 40}, None),
-    ],
-)
-def test_only_the_merge_of_a_pull_request_counts_as_its_head(repo, monkeypatch, detached, variables, expected):
+def test_only_the_merge_of_a_pull_request_counts_as_its_head(repo, monkeypatch):
     repo.git("branch", "feature").expect(0)
     repo.write("other.py", "")
     commit(repo)
@@ -149,15 +139,24 @@ def test_only_the_merge_of_a_pull_request_counts_as_its_head(repo, monkeypatch, 
     repo.git("checkout", "-q", "-b", "trial", "main").expect(0)
     repo.git("merge", "-q", "feature").expect(0)
     runner, author = shallow_clone(repo, "trial"), shallow_clone(repo, "feature")
-    if detached:
-        runner.git("checkout", "-q", "--detach").expect(0)
-    for name, setting in variables.items():
-        monkeypatch.setenv(name, setting)
-    code = code_of(runner)
-    assert differing(author, code) == expected
-    assert differing(repo, code) == []
+
+    def code_under(**variables):
+        with monkeypatch.context() as patch:
+            for name, setting in variables.items():
+                patch.setenv(name, setting)
+            return code_of(runner)
+
+    trials, merges = [code_under(GITHUB_REF="refs/pull/7/merge")], [code_under()]
+    runner.git("checkout", "-q", "--detach").expect(0)
+    trials += [code_under()]
+    merges += [
+        code_under(GITHUB_REF="refs/heads/main"),
+        code_under(GITHUB_REF="refs/pull/7/merge", GITHUB_SHA="0" * 40),
+    ]
+    assert [differing(repo, code) for code in trials + merges] == [[]] * 5
+    assert [differing(author, code) for code in trials + merges] == [[]] * 2 + [None] * 3
     author.write("model.py", "X = 3")
-    assert differing(author, code) == (None if expected is None else ["model.py"])
+    assert [differing(author, code) for code in trials + merges] == [["model.py"]] * 2 + [None] * 3
 
 
 def test_outside_git_and_without_a_code_nothing_is_checked(repo, tmp_path):

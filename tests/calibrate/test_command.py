@@ -122,11 +122,10 @@ def test_what_is_no_noise_is_reported_and_the_rest_calibrated(project):
     project.snapshot("calibrate", "--env", "NOISE=1e-3").expect(
         1,
         "another shape",
-        "an integer differs",
-        "a whole number differs",
+        *(f"test_it[{case}] #1 on" for case in ("integer", "large", "whole")),
+        "this cannot be noise",
         "the text differs",
-        "a NaN or an infinity",
-        "an error as large as the values",
+        "to or from NaN or infinity",
         "tests failed with NOISE=1e-3",
         "broken on purpose",
     )

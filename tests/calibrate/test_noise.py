@@ -5,7 +5,7 @@ import pytest
 
 from snapshot import Generation
 from snapshot.commands.calibrate.command import summary_lines
-from snapshot.commands.calibrate.samples import Origin, Samples, calibrated
+from snapshot.commands.calibrate.samples import Origin, calibrated, samples_of
 from snapshot.compare.verdict import compare
 from snapshot.project.config import load_config
 from snapshot.project.project import Project
@@ -37,12 +37,12 @@ class Bench:
         return Pending(Place(FILE, hardware), golden, f"{FILE}::test_it", self.digests.get(hardware))
 
     def calibrate(self, repeats, varied=(), artifacts=(), failed=()):
-        samples = Samples(Project(load_config(self.root)))
-        samples.add(Origin.REPEAT, "unchanged settings", repeats)
+        project = Project(load_config(self.root))
+        samples = [*samples_of(project, Origin.REPEAT, "unchanged settings", repeats)]
         for number, pending in enumerate(varied):
-            samples.add(Origin.VARIED, f"run {number}", [pending])
-        samples.add(Origin.ARTIFACT, "", artifacts)
-        result = calibrated(FILE, samples.by_file[FILE], read_tolerances(self.goldens, self.path), failed)
+            samples += samples_of(project, Origin.VARIED, f"run {number}", [pending])
+        samples += samples_of(project, Origin.ARTIFACT, "", artifacts)
+        result = calibrated(FILE, samples, read_tolerances(self.goldens, self.path), failed)
         self.entries = result.entries
         write_tolerances(self.goldens, self.path, self.entries)
         self.text = "\n".join(summary_lines([result], {}))
@@ -159,7 +159,6 @@ def test_what_the_users_tolerance_allows_is_no_finding_and_no_noise(bench):
     assert bench.calibrate([bench.pending(BASE * 1.01, rtol=0.1)] * 2) == []
     assert not bench.entries
     assert bench.calibrate([bench.pending(BASE)], [bench.pending(noisy(1e-3), NEW, rtol=1e-9)]) == []
-    assert "wins over calibration" in bench.text
 
 
 @pytest.mark.parametrize("was", [BASE, BASE[:1], BASE[:20]])
@@ -191,7 +190,7 @@ def test_log_probabilities_get_an_absolute_bound_that_covers_swapped_candidates(
     swapped = generation(0.01, (9, 8), -2.01)
     varied = [bench.pending(swapped, NEW), bench.pending(generation(0.5, token=6), NEW)]
     assert bench.calibrate([bench.pending(generation())], varied) == ["refused"]
-    assert "the text diverges at token 0" in bench.text
+    assert "diverges at token 0" in bench.text
     bounds = {entry.path: entry.other.largest for entry in bench.entries}
     assert bounds == pytest.approx({"logprobs": 0.02, "top_logprobs": 0.4}, rel=0.02)
     assert bench.passes(generation(), swapped)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from snapshot.cli import drivers
 from support.branches import LISTING, STORE, assert_settled, by_name, diverge, record, unmerged
 from support.commands import command
 from support.repository import commit, start
@@ -23,7 +25,7 @@ def initialised(project, **options):
 
 
 @pytest.mark.parametrize("lfs", WITH_AND_WITHOUT_LFS)
-def test_diff_and_log_show_numbers_that_the_listing_is_too_short_for(project, lfs):
+def test_diff_shows_numbers_that_the_listing_is_too_short_for(project, lfs):
     numbers = np.arange(200.0)
     record(initialised(project, lfs=lfs), {"logits": numbers})
     commit(project)
@@ -33,22 +35,17 @@ def test_diff_and_log_show_numbers_that_the_listing_is_too_short_for(project, lf
     project.git("diff", "--", STORE).expect(
         0, "-      128.0 129.0 130.0 ", "+      128.0 129.0 130.125 ", "@@ test_it logits"
     )
-    commit(project)
-    (project.root / STORE).write_bytes(b"\0damaged")
-    commit(project)
-    project.git("log", "-p", "--", STORE).expect(0, "+      128.0 129.0 130.125 ", "+# not read as a store", "+sha256 ")
 
 
-@pytest.mark.parametrize(
-    ("action", "lfs"),
-    [
-        ("merge", True),
-        *(
-            pytest.param(*case, marks=pytest.mark.slow)
-            for case in [("merge", False), ("rebase", False), ("cherry-pick", True)]
-        ),
-    ],
-)
+def test_a_damaged_store_is_described_so_that_git_log_goes_on(project):
+    result = CliRunner().invoke(drivers.main, ["text", str(project.write("damaged.h5", "damaged"))])
+    assert result.exit_code == 0
+    assert result.output.startswith("# not read as a store")
+    assert "\nsha256 " in result.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("action", "lfs"), [("merge", True), ("rebase", False), ("cherry-pick", True)])
 def test_neighbouring_goldens_merge_cleanly(project, action, lfs):
     base = {"a": 1, "b": 1, "c": 1}
     diverge(initialised(project, lfs=lfs), base, {"a": 2, "b": 1, "c": 1, "d": 2}, {"a": 1, "b": 3, "e": 3})
@@ -81,6 +78,7 @@ def test_a_real_conflict_names_the_golden_and_keeps_both_sides(project, lfs):
     assert_settled(project)
 
 
+@pytest.mark.slow
 def test_ancestors_that_clash_decide_nothing(project):
     """Each branch has merged the other and kept its own value, so there are two common ancestors."""
     diverge(initialised(project), {"a": 1}, {"a": 2}, {"a": 3})

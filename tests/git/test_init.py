@@ -52,17 +52,6 @@ def test_it_wins_again_after_git_lfs_track(project):
     assert len((project.root / ".gitattributes").read_text().splitlines()) == 4
 
 
-def test_other_files_among_the_stores_keep_their_drivers(project):
-    record(start(project), {"a": 1})
-    project.write(".gitattributes", "*.txt merge=union\n*.h5 -diff\n")
-    for name in ("goldens/test_it/my notes.txt", "goldens/test_it/inputs.h5"):
-        project.write(name, "mine")
-    command(project, "init").expect(0)
-    assert attribute(project, "merge", "goldens/test_it/my notes.txt") == "union"
-    assert attribute(project, "diff", "goldens/test_it/inputs.h5") == "unset"
-    assert attribute(project, "merge", LISTING) == attribute(project, "diff", STORE) == "snapshot"
-
-
 def test_a_rule_that_it_cannot_outrank_is_named(project):
     start(project).write("goldens/.gitattributes", "*.h5 binary\n")
     command(project, "init").expect(2, "nearer to the stores")

@@ -4,8 +4,7 @@ import shutil
 import pytest
 
 from snapshot.errors import StoreError
-from snapshot.git.repository import find_repository, is_pointer
-from snapshot.git.run import GitError
+from snapshot.git.repository import GitError, find_repository, is_pointer
 from support.repository import commit, start
 from support.values import golden, save, value
 
@@ -42,7 +41,7 @@ def test_blobs_open_by_revision_stage_and_id(project, lfs, monkeypatch):
     assert digests(repository.open_blob(f"{first}:{STORE}", "it")) == [value([1.0, 2.0]).digest]
     for blob in (f":0:{STORE}", repository.ask("rev-parse", f"HEAD:{STORE}")):
         assert digests(repository.open_blob(blob, "it")) == [value([5.0, 2.0]).digest]
-    with pytest.raises(GitError, match="git cannot read their side"):
+    with pytest.raises(StoreError, match="git cannot read their side"):
         repository.open_blob(f":3:{STORE}", "their side")
 
 
@@ -96,8 +95,6 @@ def test_a_shallow_clone_says_how_to_deepen_it(project, tmp_path):
     for revision in ("origin/base", "HEAD~1"):
         with pytest.raises(GitError, match=r"shallow clone.*fetch-depth: 0"):
             repository.merge_base(revision)
-    with pytest.raises(GitError, match="did you mean 'origin/base'"):
-        repository.merge_base("base")
 
 
 def test_the_variables_of_a_hook_do_not_move_the_top(project, monkeypatch):

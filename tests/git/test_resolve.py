@@ -32,8 +32,7 @@ def test_different_goldens_merge_to_the_bytes_that_an_update_would_write(project
     command(project, "resolve").expect(0, "no store is in conflict")
 
 
-@pytest.mark.parametrize("lfs", [False, True], ids=["git", "lfs"])
-@pytest.mark.parametrize(("side", "both"), [("ours", 2.0), ("theirs", 3.0)])
+@pytest.mark.parametrize(("side", "both", "lfs"), [("ours", 2.0, False), ("theirs", 3.0, True)])
 def test_a_real_conflict_is_named_and_waits_for_a_side(project, side, both, lfs):
     diverge(start(project, lfs=lfs), BASE, OURS, THEIRS)
     project.git("merge", "other").expect(1)

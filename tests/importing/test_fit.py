@@ -43,7 +43,7 @@ FITS = [
 @pytest.mark.parametrize(("name", "text", "expected", "checked"), FITS)
 def test_it_fits(tmp_path, name, text, expected, checked):
     (tmp_path / name).write_bytes(text.encode())
-    assert fitted(tmp_path / name, value(checked))[0].digest == value(expected).digest
+    assert fitted(tmp_path / name, value(checked)).digest == value(expected).digest
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_frame_as_pytest_regressions_writes_it(tmp_path):
 
     for part in (lambda one: one, lambda one: one.reset_index(drop=True), lambda one: one["x"].droplevel(0)):
         part(frame(1)).to_csv(tmp_path / "a.csv", float_format="%.17g")
-        assert fitted(tmp_path / "a.csv", value(part(frame(2))))[0].digest == value(part(frame(1))).digest
+        assert fitted(tmp_path / "a.csv", value(part(frame(2)))).digest == value(part(frame(1))).digest
     frame(1).to_csv(tmp_path / "a.csv")
     with pytest.raises(Misfit, match="the file has the columns"):
         fitted(tmp_path / "a.csv", value(frame(1).iloc[:, ::-1]))

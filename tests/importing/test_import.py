@@ -18,7 +18,7 @@ def test_a_file_becomes_the_golden_of_its_check(project):
     np.save(project.root / "other.npy", [1, 3.1])
     project.snapshot("import", "other.npy", "test_it.py::test_it").expect(1, "import with --force")
     assert project.files() == before
-    project.snapshot("import", "other.npy", "test_it.py::test_it", "--force").expect(0, "rounded to float32")
+    project.snapshot("import", "other.npy", "test_it.py::test_it", "--force").expect(0, "1 changed")
     project.pytest(SECOND=3.1).expect(0)
 
 
@@ -43,7 +43,7 @@ def test_refusals_write_nothing(project):
     project.test("def test_it(snapshot): snapshot.check(1.0, name='a'); snapshot.check(2.0, dtype='bf16')")
     project.write("ref.json", "1.0")
     project.write("cut.npy", "")
-    project.snapshot("import", "cut.npy", "test_it.py::test_it").expect(2, "cannot read cut.npy")
+    project.snapshot("import", "cut.npy", "test_it.py::test_it", "--name=a").expect(2, "cannot read cut.npy")
     project.snapshot("import", "ref.json").expect(2, "name the test")
     project.snapshot("import", "ref.json", "test_no.py::test_it").expect(2, "the project has no test_no.py")
     project.snapshot("import", "ref.json", "test_it.py::test_no").expect(2, "the file has test_it")
@@ -79,7 +79,7 @@ def test_a_folder_of_references(project):
         project.write(f"tests/{name}", text)
     np.savez(project.root / "tests/test_it/test_two.npz", x=np.ones(2))
     shown = project.snapshot("import", "tests").expect(0, "8 added", "3 files left over")
-    shown.expect(0, "test_old does not use the snapshot fixture yet", "test_gone.yml: no test or check has its name")
+    shown.expect(0, *(f"test_{name}.yml: its folder and name lead to no" for name in ("alike", "old", "gone")))
     assert "will fail" not in shown.output
     project.pytest().expect(1, "1 failed, 8 passed", "test_alike")
 
@@ -105,7 +105,6 @@ def test_a_failure_says_how_to_import_what_could_not_be_fitted(project):
             snapshot.check(np.float16([0.5]), name="half", dtype="float16")
     """)
     project.write("ref.json", "[0.5]")
-    project.snapshot("accept", "ref.json").expect(2, "`snapshot import FILE TEST`")
     given = "import", "ref.json", "test_it.py::test_it", "--name"
     for name in ("plain", "half"):
         project.snapshot(*given, name, "--hardware", H100).expect(0)

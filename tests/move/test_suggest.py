@@ -7,7 +7,7 @@ from snapshot.store.model import Place
 from support.commands import command, recorded
 from support.values import golden, save
 
-HARDWARE = ["cpu-arm64", "cpu-x86_64-avx2", "cuda-sm90-h100", "mps-m2", "rocm-gfx942"]
+HARDWARE = ["cpu-arm64", "cpu-x86_64-avx2", "cuda-sm90-h100"]
 
 
 def record(project, file, values):

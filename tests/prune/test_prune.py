@@ -88,7 +88,7 @@ def test_unused_goldens_are_listed_and_deleted_only_with_yes(project, stale):
     assert "unused golden" not in project.pytest(hardware=HERE).expect(0).output
 
 
-@pytest.mark.parametrize("mode", ["loadgroup", "each"])
+@pytest.mark.parametrize("mode", ["loadgroup", pytest.param("each", marks=pytest.mark.slow)])
 def test_xdist_prunes_the_same(project, stale, mode):
     project.plugins = ["xdist"]
     assert pruned(project, "-n2", f"--dist={mode}") == stale
@@ -151,7 +151,7 @@ def template(tmp_path_factory):
     keys += ["test_dtypes float16 float32", "test_dtypes float32 float32", "test_made out"]
     for file in ("test_a.py", "test_b.py", "sub/test_c.py"):
         project.test(tests, file)
-        record(project, file, keys)
+        record(project, file, keys, [HERE, FAR])
     project.write(
         "conftest.py",
         """

@@ -154,13 +154,11 @@ def test_changed_borrowing(repo):
     record(repo, B200, "test_other.py", other=1)
     commit(repo)
     record(repo, H100, out=X + 0.5)
-    lent = f"now borrowed by {B200}, instead of the golden of {A100}"
+    lent = f"also borrowed by {B200}"
     diff(repo).expect(0, "added", f"compared with the golden of {A100}", lent, "absolute 0.5")
     commit(repo)
     record(repo, H100)
-    diff(repo).expect(
-        0, f"no longer borrowed by {B200}; the golden of {A100} takes its place", f"now borrows from {A100}"
-    )
+    diff(repo).expect(0, lent, f"now borrows from {A100}")
     repo.configure("borrow = false")
     assert "borrow" not in diff(repo).expect(0, "removed").output
 

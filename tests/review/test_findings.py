@@ -108,8 +108,7 @@ def test_changes_that_are_not_alike_stay_apart(project):
     assert len(rows(project)) == 7 and sum("`t* [text]`<br>**2 alike**" in row for row in rows(project)) == 1
 
 
-def test_arrays_of_large_files_that_are_not_measured_still_count_as_changed(project, monkeypatch):
-    monkeypatch.setattr("snapshot.commands.diff.files._MEASURED", X.size)
+def test_the_arrays_that_changed_between_two_files_are_named_in_order(project):
     for name, factor in (("a", 0), ("b", 1)):
         np.savez(project.root / name, **{f"w{n}": X * (1 + factor * n) for n in range(6)})
     assert [leaf["path"] for leaf in records(project, "a.npz", "b.npz")[0]["leaves"]] == ["w1", "w2", "w3", "w4", "w5"]

@@ -30,23 +30,6 @@ def test_two_files(files):
     diff(files, "a.npz", "near.npz", "--exit-code", "--rtol=0").expect(1, "the command line")
 
 
-def test_large_files_are_judged_whole_and_described_in_part(project, monkeypatch):
-    monkeypatch.setattr("snapshot.commands.diff.files._MEASURED", 10)
-    x = np.linspace(1, 2, 8)
-    factors = {"drift": 1 + 1e-15, "z_first": 1.01, "lost": np.nan, "largest": 3, "other": 1.5}
-    np.savez(project.root / "a", **dict.fromkeys(factors, x))
-    np.savez(project.root / "b", **{name: x * factor for name, factor in factors.items()})
-    diff(project, "a.npz", "b.npz", "--exit-code").expect(
-        1,
-        "z_first: 8 of 8",
-        "largest: 8 of 8",
-        "NaN in lost",
-        "also outside tolerance, by up to 1: 2 arrays, other, lost",
-        "also within tolerance",
-    )
-    assert records(project, "a.npz", "b.npz")[0]["max_error"] == 4
-
-
 def test_two_files_in_every_format(files):
     require("jinja2", "PIL")
     (found,) = records(files, "a.npz", "far.npz")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from snapshot.compare.arrays import deviation
 from snapshot.compare.differences import ArrayDifference, Difference
@@ -32,9 +31,8 @@ class Measurement:
 
     # The deviation of each float leaf that moved, by path.
     deviations: dict[str, Deviation] = field(default_factory=dict)
-    # Differences that are not noise and that the user's tolerances do not allow, each with its deviation if any.
-    refused: list[tuple[Difference, Deviation | None]] = field(default_factory=list)
-    is_overruled: bool = False  # Whether a tolerance that the user set fails the value, whatever is calibrated.
+    # The differences that are not noise, and that the user's tolerances do not allow.
+    refused: list[Difference] = field(default_factory=list)
     beyond_default: frozenset[str] = frozenset()  # The paths whose noise fails without calibration.
 
 
@@ -42,45 +40,39 @@ class NoiseMeter:
     """Measures values against one golden. `dtype` is the dtype in the golden's key."""
 
     def __init__(self, golden: Value, dtype: str) -> None:
+        self.leaves = {leaf.path: leaf for leaf in golden.leaves}
         self._golden = golden
         self._dtype = dtype
-
-    @cached_property
-    def leaves(self) -> dict[str, Leaf]:
-        return {leaf.path: leaf for leaf in self._golden.leaves}
-
-    @cached_property
-    def _generations(self) -> dict[str, Leaf]:
-        """Map the path of each leaf of log-probabilities to the generation that it belongs to."""
-        roots = [leaf for leaf in self._golden.leaves if leaf.kind == "generation"]
-        return {child(root.path, part): root for root in roots for part in ("logprobs", "top_logprobs")}
+        roots = [leaf for leaf in golden.leaves if leaf.kind == "generation"]
+        # The generation that each leaf of log-probabilities belongs to, by the leaf's path.
+        self._generations = {child(root.path, part): root for root in roots for part in ("logprobs", "top_logprobs")}
 
     def measure(self, actual: Value, policy: Policy) -> Measurement:
         """Measure `actual` against the golden. The user's tolerances apply, but earlier calibration does not."""
-        deviations, refused, overruled, beyond_default = {}, [], False, set()
+        deviations, refused, beyond_default = {}, [], set()
         actuals = {leaf.path: leaf for leaf in actual.leaves}
         for difference in compare(self._golden, actual, self._with_bounds(policy, {})).differences:
-            found = None
-            if isinstance(difference, ArrayDifference) and difference.golden.kind in FLOATS:
-                if found := self._deviation(difference, actuals):
-                    deviations[difference.path] = found
-                if found and self.is_noise(difference.path, found):
-                    overruled = overruled or not (difference.passed or difference.tolerance.calibrated)
-                    beyond_default |= set() if difference.passed else {difference.path}
-                    continue
-            if not difference.passed:
-                refused.append((difference, found))
+            if found := self._deviation(difference, actuals):
+                deviations[difference.path] = found
+            if difference.passed:
+                continue
+            if found and self.is_noise(difference.path, found):
+                beyond_default.add(difference.path)
+            else:
+                refused.append(difference)
         if beyond_default and not refused:
             # Some evidence holds under any bound, such as a small part that was wiped out or a state that stands still.
             failures = compare(self._golden, actual, self._with_bounds(policy, deviations)).failures
             refused += [
-                (one, deviations.get(one.path))
+                one
                 for one in failures
                 if isinstance(one, ArrayDifference) and (one.tolerance.precision or one.tolerance.is_for_ids)
             ]
-        return Measurement(deviations, refused, overruled, frozenset(beyond_default))
+        return Measurement(deviations, refused, frozenset(beyond_default))
 
-    def _deviation(self, difference: ArrayDifference, actuals: Mapping[str, Leaf]) -> Deviation | None:
+    def _deviation(self, difference: Difference, actuals: Mapping[str, Leaf]) -> Deviation | None:
+        if not isinstance(difference, ArrayDifference) or difference.golden.kind not in FLOATS:
+            return None
         root = self._generations.get(difference.path)
         found = deviation(difference.golden, difference.actual, absolute=root is not None)
         # The top log-probabilities are compared both by rank and by token, but a verdict shows only one of the two.

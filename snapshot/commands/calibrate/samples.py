@@ -1,19 +1,19 @@
 """Turn the values of all runs into entries of tolerances.toml. A change in the code must never be taken for noise."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cache
 from typing import Literal, NamedTuple
 
 from snapshot.commands.calibrate.noise import Measurement, NoiseMeter
-from snapshot.compare.differences import Difference
 from snapshot.compare.measure import rounded_up
 from snapshot.compare.tolerance import Policy
 from snapshot.errors import StoreError
 from snapshot.hardware.ids import backend_of
 from snapshot.project.project import Project
+from snapshot.report.alike import grouped
+from snapshot.report.finding import Finding
 from snapshot.store.listing import full_title
 from snapshot.store.model import Key, Place, Recorded, store_path
 from snapshot.store.pending import Pending
@@ -35,6 +35,8 @@ class Sample:
 
     origin: Origin
     run: str  # The name of the run. It is empty for an artifact.
+    file: str
+    key: Key
     hardware: str
     value: Value
     recorded: Recorded | None  # The golden that its hardware uses.
@@ -51,43 +53,29 @@ class Sample:
         return self.recorded is None or self.recorded.golden.value.digest != self.value.digest
 
 
-class Samples:
-    """All samples, by test file and key. A value that equals its golden shares the golden's data to save memory."""
+def samples_of(project: Project, origin: Origin, run: str, values: Iterable[Pending]) -> Iterator[Sample]:
+    for value in values:
+        place, golden = value.recorded
+        found = project.recorded(place, golden.key)
+        digest = found.golden.value.digest if found else None
+        own_digest = digest if found and found.place.hardware == place.hardware else None
+        is_outdated = golden.value.digest != digest and value.replaces != own_digest
+        if is_outdated and origin is not Origin.ARTIFACT:
+            raise StoreError(
+                f"{store_path(project.config.goldens, place)} is not the store that the tests read; "
+                "run this in the folder of their project, and change no golden meanwhile"
+            )
+        same_setup = found is not None and found.has_setup(place.hardware, golden.provenance)
+        policy = project.recorded_policy(value.recorded, found or value.recorded, value.node)
+        yield Sample(
+            origin, run, place.file, golden.key, place.hardware, golden.value, found, same_setup, policy, is_outdated
+        )
 
-    def __init__(self, project: Project) -> None:
-        self.by_file: dict[str, dict[Key, list[Sample]]] = defaultdict(lambda: defaultdict(list))
-        self._project = project
-        self._find = cache(project.recorded)  # All samples of a key share one golden.
-        self._no_options = Policy()
 
-    def add(self, origin: Origin, run: str, values: Iterable[Pending]) -> None:
-        for value in values:
-            sample = self._sample(origin, run, value)
-            if sample.is_outdated and origin is not Origin.ARTIFACT:
-                raise StoreError(
-                    f"{store_path(self._project.config.goldens, value.place)} is not the store that the tests read; "
-                    "run this in the folder of their project, and change no golden meanwhile"
-                )
-            self.by_file[value.place.file][value.golden.key].append(sample)
-
-    def repeats_vary(self) -> bool:
-        """Return whether runs with unchanged settings gave two values for one key on one hardware."""
-        for by_key in self.by_file.values():
-            for samples in by_key.values():
-                results = {(one.hardware, one.value.digest) for one in samples if one.origin is Origin.REPEAT}
-                if len(results) > len({hardware for hardware, _ in results}):
-                    return True
-        return False
-
-    def _sample(self, origin: Origin, run: str, pending: Pending) -> Sample:
-        hardware, value = pending.place.hardware, pending.golden.value
-        found = self._find(pending.place, pending.golden.key)
-        same_setup = found is not None and found.has_setup(hardware, pending.golden.provenance)
-        if found and found.golden.value.digest == value.digest:
-            return Sample(origin, run, hardware, found.golden.value, found, same_setup, self._no_options, False)
-        policy = self._project.recorded_policy(pending.recorded, found or pending.recorded, pending.node)
-        own_digest = found.golden.value.digest if found and found.place.hardware == hardware else None
-        return Sample(origin, run, hardware, value, found, same_setup, policy, pending.replaces != own_digest)
+def repeats_vary(samples: Iterable[Sample]) -> bool:
+    """Return whether runs with unchanged settings gave two values for one key on one hardware."""
+    repeats = (one for one in samples if one.origin is Origin.REPEAT)
+    return not all(map(_are_equal, grouped(repeats, lambda one: (one.file, one.key, one.hardware))))
 
 
 class GoldenId(NamedTuple):
@@ -104,7 +92,6 @@ class Measured(NamedTuple):
     golden: GoldenId
     entries: list[Entry]  # Empty if it has no noise.
     has_baseline: bool  # Whether some run should have reproduced it, and so would have shown a change of the code.
-    is_overruled: bool  # Whether a tolerance that the user set fails it in some run, whatever is calibrated.
 
 
 class Exclusion(NamedTuple):
@@ -113,8 +100,7 @@ class Exclusion(NamedTuple):
     golden: GoldenId
     cause: Literal["missing", "outdated", "free run", "changed", "refused"]
     source: str
-    difference: Difference | None = None
-    deviation: Deviation | None = None
+    detail: str = ""
 
 
 @dataclass
@@ -126,9 +112,7 @@ class Calibration:
     exclusions: list[Exclusion] = field(default_factory=list)
 
 
-def calibrated(
-    file: str, by_key: dict[Key, list[Sample]], old: Iterable[Entry], failed: Collection[str]
-) -> Calibration:
+def calibrated(file: str, samples: Iterable[Sample], old: Iterable[Entry], failed: Collection[str]) -> Calibration:
     """Measure the sampled goldens of a test file again, and keep the entries of the others.
 
     `failed` holds the names of the runs in which tests failed.
@@ -137,8 +121,8 @@ def calibrated(
     for entry in old:
         entries[GoldenId(Place(file, entry.hardware), entry.key)].append(entry)
     result = Calibration()
-    for key, samples in sorted(by_key.items()):
-        groups, exclusions = _by_golden(file, key, samples)
+    for of_key in grouped(sorted(samples, key=lambda one: one.key), lambda one: one.key):
+        groups, exclusions = _by_golden(of_key)
         result.exclusions += [*exclusions, *(one for group in groups for one in group.exclusions)]
         # A change that shows with unchanged settings affects every other setting too, so nothing is calibrated.
         if any(group.has_own_repeats and not group.usable for group in groups):
@@ -151,11 +135,11 @@ def calibrated(
     return result
 
 
-def _by_golden(file: str, key: Key, samples: list[Sample]) -> tuple[list["_GoldenSamples"], list[Exclusion]]:
+def _by_golden(samples: list[Sample]) -> tuple[list["_GoldenSamples"], list[Exclusion]]:
     """Group a key's samples by the hardware whose golden they use. Also return those that cannot be measured."""
     by_place, exclusions = defaultdict(list), []
     for sample in samples:
-        golden = GoldenId(Place(file, sample.recorded.place.hardware if sample.recorded else sample.hardware), key)
+        golden = GoldenId(sample.recorded.place if sample.recorded else Place(sample.file, sample.hardware), sample.key)
         if sample.is_outdated:
             exclusions.append(Exclusion(golden, "outdated", sample.source))
         elif sample.origin is Origin.ARTIFACT and sample.recorded and sample.differs and is_trace(sample.value):
@@ -178,7 +162,8 @@ class _GoldenSamples:
         """`repeats` holds all samples of this key from runs with unchanged settings, whichever golden they use."""
         assert samples[0].recorded
         self.golden = golden
-        self._meter = NoiseMeter(samples[0].recorded.golden.value, golden.key.dtype)
+        self._value = samples[0].recorded.golden.value
+        self._meter = NoiseMeter(self._value, golden.key.dtype)
         self._samples = samples
         own = [sample for sample in samples if sample.origin is Origin.REPEAT]
         near = [sample for sample in repeats if backend_of(sample.hardware) == backend_of(golden.place.hardware)]
@@ -194,17 +179,15 @@ class _GoldenSamples:
 
     def _without_refused(self) -> dict[Sample, Measurement]:
         """Measure each sample, and exclude those with a difference that cannot be noise."""
-        measurements: dict[tuple[str, str, bool], Measurement] = {}  # Many runs give the same value.
         usable, is_spoiled = {}, False
         for sample in self._samples:
-            if (alike := (sample.value.digest, sample.hardware, sample.same_setup)) not in measurements:
-                found = self._meter.measure(sample.value, sample.policy) if sample.differs else Measurement()
-                measurements[alike] = found
-            if refused := measurements[alike].refused:
-                self.exclusions.append(Exclusion(self.golden, "refused", sample.source, *refused[0]))
+            measurement = self._meter.measure(sample.value, sample.policy) if sample.differs else Measurement()
+            if measurement.refused:
+                detail = Finding(self._value, sample.value, measurement.refused).summary_text()
+                self.exclusions.append(Exclusion(self.golden, "refused", sample.source, detail))
                 is_spoiled |= sample.origin is Origin.REPEAT or sample in self._baseline
             else:
-                usable[sample] = measurements[alike]
+                usable[sample] = measurement
         return {} if is_spoiled else usable
 
     def _without_changes(self, usable: dict[Sample, Measurement]) -> dict[Sample, Measurement]:
@@ -231,8 +214,7 @@ class _GoldenSamples:
         if any(meter.explains(spread, sample.value, replace(sample.policy, option_sets=())) for sample in runs):
             return False
         if not any(meter.explains(spread, sample.value, sample.policy) for sample in runs):
-            moved = widest(meter.measure(runs[0].value, runs[0].policy).deviations.values())
-            self.exclusions.append(Exclusion(self.golden, "changed", runs[0].source, deviation=moved))
+            self.exclusions.append(Exclusion(self.golden, "changed", runs[0].source))
         return True
 
     def _spread(self, peers: Sequence[list[Sample]]) -> dict[str, Deviation]:
@@ -263,8 +245,7 @@ class _GoldenSamples:
             ordered = tuple(sorted(found, key=lambda one: (one.machine, one.run, one.same_setup)))
             digest = meter.leaves[path].digest
             entries.append(Entry(self.golden.key, self.golden.place.hardware, path, digest, same, other, ordered))
-        is_overruled = any(measurement.is_overruled for measurement in self.usable.values())
-        return Measured(self.golden, entries, bool(self._baseline), is_overruled)
+        return Measured(self.golden, entries, bool(self._baseline))
 
     def _kept_noise(self, entry: Entry, failed: Collection[str]) -> list[Noise]:
         """Return the noise of an old entry that comes from other machines or artifacts, or from runs that failed."""

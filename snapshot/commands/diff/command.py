@@ -11,9 +11,7 @@ from snapshot.commands.diff.files import file_findings
 from snapshot.commands.diff.sources import across_findings, pending_findings, revision_findings
 from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
 from snapshot.errors import OptionError
-from snapshot.git.repository import ProjectAtCommit, Repository, Revision, find_repository
-from snapshot.git.run import GitError
-from snapshot.git.setup import warn_if_ignored
+from snapshot.git.repository import ProjectAtCommit, Revision, find_repository, warn_if_ignored
 from snapshot.hardware.ids import parse_id
 from snapshot.output import warn
 from snapshot.project.project import Project
@@ -104,7 +102,11 @@ def command(
             values = values_in(paths, stack) if paths else read_pending(config.pending)
             sides, findings = _pending(project, values, selection)
         elif across:
-            sides, findings = _across(project, parse_id(across[0]), parse_id(across[1]), selection)
+            first, second = map(parse_id, across)
+            sides = Sides(
+                first, second, {"changed": "different", "removed": f"only on {first}", "added": f"only on {second}"}
+            )
+            findings = across_findings(project, first, second, selection)
         else:
             sides, findings = _revisions(project, base, head, selection)
         if selection:
@@ -129,11 +131,6 @@ def _pending(project: Project, values: list[Pending], selection: Selection) -> t
     return sides, (one for one in findings if one.kind == "added" or (one.golden and one.golden.digest != one.digest))
 
 
-def _across(project: Project, first: str, second: str, selection: Selection) -> tuple[Sides, Iterator[Finding]]:
-    sides = Sides(first, second, {"changed": "different", "removed": f"only on {first}", "added": f"only on {second}"})
-    return sides, across_findings(project, first, second, selection)
-
-
 def _revisions(
     project: Project, base: str | None, head: str | None, selection: Selection
 ) -> tuple[Sides, Iterator[Finding]]:
@@ -142,7 +139,9 @@ def _revisions(
     repository = find_repository(goldens, "--pending and --across work without one")
     if base is not None and head is not None:
         at_head = ProjectAtCommit(project.config, head)
-        start = _branch_point(repository, base, head)
+        start = repository.merge_base(base, head)
+        if start == at_head.commit.id:  # `head` is an older state of `base`.
+            start = repository.commit(base)
         sides = Sides(f"{base} at {start[:10]}", f"{head} at {at_head.commit.id!s:.10}")
         return sides, revision_findings(at_head, Revision(repository, goldens, start, at_head.commit), selection)
     if base is None:
@@ -155,11 +154,3 @@ def _revisions(
     if revision.changed:
         warn_if_ignored(repository, goldens)
     return Sides(old, "the working tree"), revision_findings(project, revision, selection)
-
-
-def _branch_point(repository: Repository, base: str, head: str) -> str:
-    """Return the commit where `head` branched off from `base`, or `base` itself if `head` is an older state of it."""
-    first, second = repository.commit(base), repository.commit(head)
-    if not (shared := repository.ask("merge-base", first, second)):
-        raise GitError(f"{base!r} and {head!r} have no commit in common; if this clone is shallow, fetch the rest")
-    return first if shared == second else shared

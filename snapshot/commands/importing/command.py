@@ -15,7 +15,6 @@ from snapshot.commands.importing.matching import References, Target, check_named
 from snapshot.commands.options import find_config
 from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError, SnapshotError
-from snapshot.files.formats import FORMATS, WITHOUT_DTYPES, read_file
 from snapshot.hardware.ids import ANY, parse_id
 from snapshot.output import say, warn
 from snapshot.project.config import Config
@@ -28,6 +27,8 @@ from snapshot.store.pending import Pending
 from snapshot.store.spool import Spool
 from snapshot.text import counted, listed, visible
 from snapshot.values.dtypes import dtype_name
+
+_UNPAIRED = "its folder and name lead to no single check of a test that ran to its end; import it by itself"
 
 
 class _Options(NamedTuple):
@@ -42,7 +43,7 @@ class _Imported(NamedTuple):
 
     path: Path
     value: Pending
-    notes: list[str]
+    note: str = ""
 
 
 @click.command("import")
@@ -58,7 +59,8 @@ def command(
     """Make a file the golden of TEST, or the references of pytest-regressions or pytest-arraydiff those of their tests.
 
     The tests are run, to see the names, dtypes and forms of what they check. The numbers come from the files alone.
-    With a folder, TEST is the file or folder of tests to look in.
+    With a folder, TEST is the file or folder of tests to look in. The references of test_a.py lie beside it, in
+    test_a/ or in reference/.
 
     \b
     Examples:
@@ -77,8 +79,6 @@ def command(
 
 
 def _import_file(project: Project, path: Path, node: str, options: _Options) -> int:
-    if path.suffix.lower() in FORMATS.keys() - {".csv", ".txt"}:  # The form of those may depend on the test.
-        read_file(path)  # A bad file is refused before any test runs.
     file, test = split_node(node)
     targets = targets_named(collect(project.config.root, file), test, options.dtype)
     with checked_by(targets) as checked:
@@ -98,17 +98,15 @@ def _import_file(project: Project, path: Path, node: str, options: _Options) -> 
 
 def _import_folder(project: Project, folder: Path, tests: str | None, options: _Options) -> int:
     config = project.config
-    references = References(folder, collect(config.root, tests), [config.goldens, config.pending])
-    targets, left = references.targets_to_run(), references.reasons_to_be_left()
+    references = References(folder, [config.goldens, config.pending])
+    targets = list(filter(references.may_serve, collect(config.root, tests)))
+    left = dict.fromkeys(references.files, _UNPAIRED)
     imported, code = [], 0
     with checked_by(targets) as checked, closing(Spool()) as spool:
         for target in targets:
             for path, check in references.pairs(target, checked[target.identity.node]):
                 try:
-                    if check:
-                        one = _for_check(project, path, check, options)
-                    else:
-                        one = _as_it_is(config, path, target, options)
+                    one = _for_check(project, path, check, options)
                     kept = replace(one.value.golden, value=spool.keep(one.value.golden.value))
                     imported.append(one._replace(value=replace(one.value, golden=kept)))
                     left.pop(path, None)
@@ -127,19 +125,17 @@ def _import_folder(project: Project, folder: Path, tests: str | None, options: _
 def _for_check(project: Project, path: Path, check: Pending, options: _Options) -> _Imported:
     """Give a file the key and the form of what a test has checked."""
     try:
-        value, rounded = fitted(path, check.golden.value)
+        value = fitted(path, check.golden.value)
     except Misfit as misfit:
         raise OptionError(f"{path.name} does not fit {check.node}, so it is not imported: {misfit}") from None
     place = check.place._replace(hardware=options.hardware or check.place.hardware)
     new = Pending(place, replace(check.golden, value=value, provenance={"imported": path.name}), check.node, None)
-    notes = []
-    if rounded and path.suffix.lower() not in (*WITHOUT_DTYPES, ".txt"):
-        notes.append(f"rounded to {' and '.join(sorted(rounded))}, which the test checks")
     if place.hardware in (check.place.hardware, ANY):
         policy = project.recorded_policy(check.recorded, new.recorded, check.node)
         if failures := compare(value, check.golden.value, policy).failures:
-            notes.append(f"{check.node} will fail: {Finding(value, check.golden.value, failures).headline}")
-    return _Imported(path, new, notes)
+            headline = Finding(value, check.golden.value, failures).headline
+            return _Imported(path, new, f"{check.node} will fail: {headline}")
+    return _Imported(path, new)
 
 
 def _as_it_is(config: Config, path: Path, target: Target, options: _Options) -> _Imported:
@@ -152,7 +148,7 @@ def _as_it_is(config: Config, path: Path, target: Target, options: _Options) -> 
     golden = Golden(key, unfitted(path, key.dtype), {"imported": path.name})
     title = f"{key.name} [{key.dtype}]" if key.dtype else key.name
     note = f"its test failed, was skipped or checked nothing here, so it is the golden {title} as it is"
-    return _Imported(path, Pending(Place(file, hardware), golden, node, None), [note])
+    return _Imported(path, Pending(Place(file, hardware), golden, node, None), note)
 
 
 def _accept(project: Project, imported: Sequence[_Imported], options: _Options) -> int:
@@ -167,7 +163,7 @@ def _accept(project: Project, imported: Sequence[_Imported], options: _Options) 
     say(*result.lines())
     warn(*result.problems())
     if result.settled:
-        notes = dict.fromkeys(visible(f"{_shown(one.path)}: {note}") for one in imported for note in one.notes)
+        notes = dict.fromkeys(visible(f"{_shown(one.path)}: {one.note}") for one in imported if one.note)
         say(*listed(list(notes), 50))
     titles = [full_title(one.place, one.golden.key) for one in kept]
     warn(*listed([f"kept the golden that {title} has; import with --force to replace it" for title in titles]))

@@ -34,17 +34,13 @@ class Misfit(ValueError):
     """A file's contents cannot be the value that a test checks."""
 
 
-def fitted(path: Path, checked: Value) -> tuple[Value, set[str]]:
-    """Return a file's value in the form of `checked`, and the dtypes that had to round its numbers.
-
-    Misfit is raised if the two cannot be the same thing.
-    """
+def fitted(path: Path, checked: Value) -> Value:
+    """Return a file's value in the form of `checked`. Misfit is raised if the two cannot be the same thing."""
     source = _source(path, checked)
     if isinstance(source, Value):
-        return source, set()
-    fitter = _Fitter()
-    leaves = {leaf.path: leaf for leaf in fitter.leaves(source, nodes_of(checked.leaves)[""])}
-    return value_of([leaves[leaf.path] for leaf in checked.leaves]), fitter.rounded
+        return source
+    leaves = {leaf.path: leaf for leaf in _leaves(source, nodes_of(checked.leaves)[""])}
+    return value_of([leaves[leaf.path] for leaf in checked.leaves])
 
 
 def unfitted(path: Path, dtype: str) -> Value:
@@ -53,58 +49,53 @@ def unfitted(path: Path, dtype: str) -> Value:
     for at, leaf in enumerate(leaves if dtype and path.suffix.lower() in WITHOUT_DTYPES else ()):
         if (leaf.kind in FLOATS and dtype in FLOATS) or (leaf.is_numeric and len(leaves) == 1):
             with suppress(ValueError):
-                leaves[at] = leaf_of(leaf.path, dtype, _cast(array_of(leaf), dtype)[0])
+                leaves[at] = leaf_of(leaf.path, dtype, _cast(array_of(leaf), dtype))
     return value_of(leaves)
 
 
-class _Fitter:
-    """Walks the checked value, and takes the matching piece of a file's contents for each of its leaves."""
+def _leaves(obj: Any, node: Node) -> Iterator[Leaf]:
+    """Walk the checked value, and take the matching piece of a file's contents for each of its leaves."""
+    leaf = node.leaf
+    try:
+        if leaf.kind not in CONTAINERS:
+            yield _leaf(obj, leaf)
+            return
+        if leaf.kind not in _SPLITTERS:
+            yield from _as_it_is(obj, node)
+            return
+        items = _SPLITTERS[leaf.kind](obj, node)
+        children = {str(key_of(child)): child for child in contents(node)}
+        given = {key for key in children if key in _FROM_THE_TEST and key not in items and leaf.kind != "mapping"}
+        if differing := (items.keys() | given) ^ children.keys():
+            first = min(differing)
+            raise Misfit(f"only the {'file' if first in items else 'test'} has {first!r}")
+    except ValueError as error:
+        place = f"at {plain_path(leaf.path)}, " if plain_path(leaf.path) else ""
+        raise Misfit(f"{place}the test checks {form_of(leaf)}, and {error}") from None
+    yield leaf
+    for label in set(node.children.values()) - set(children.values()):  # No file holds a record's class.
+        yield from (one.leaf for one in label.walk())
+    for key, child in children.items():
+        yield from (one.leaf for one in child.walk()) if key in given else _leaves(items[key], child)
 
-    def __init__(self) -> None:
-        self.rounded: set[str] = set()
 
-    def leaves(self, obj: Any, node: Node) -> Iterator[Leaf]:
-        leaf = node.leaf
-        try:
-            if leaf.kind not in CONTAINERS:
-                yield self._leaf(obj, leaf)
-                return
-            if leaf.kind not in _SPLITTERS:
-                yield from _as_it_is(obj, node)
-                return
-            items = _SPLITTERS[leaf.kind](obj, node)
-            children = {str(key_of(child)): child for child in contents(node)}
-            given = {key for key in children if key in _FROM_THE_TEST and key not in items and leaf.kind != "mapping"}
-            if differing := (items.keys() | given) ^ children.keys():
-                first = min(differing)
-                raise Misfit(f"only the {'file' if first in items else 'test'} has {first!r}")
-        except ValueError as error:
-            place = f"at {plain_path(leaf.path)}, " if plain_path(leaf.path) else ""
-            raise Misfit(f"{place}the test checks {form_of(leaf)}, and {error}") from None
-        yield leaf
-        for label in set(node.children.values()) - set(children.values()):  # No file holds a record's class.
-            yield from (one.leaf for one in label.walk())
-        for key, child in children.items():
-            yield from (one.leaf for one in child.walk()) if key in given else self.leaves(items[key], child)
-
-    def _leaf(self, obj: Any, leaf: Leaf) -> Leaf:
-        if isinstance(obj, dict) and leaf.is_numeric and not leaf.path:  # An .npz or an .h5 names even its only array.
-            if len(obj) != 1:
-                raise Misfit(f"the file has the keys {', '.join(map(str, obj))}")
-            (obj,) = obj.values()
-        if isinstance(obj, CsvCells):
-            obj = _matrix(obj)
-        if isinstance(obj, tuple):
-            obj = _parsed(obj, leaf)
-        if leaf.kind == "text_array":
-            obj = np.array(obj, object)
-        if not leaf.is_numeric and leaf.kind != "bool" and not is_time(leaf.kind):
-            return next(_as_it_is(obj, Node(leaf, None)))
-        array, is_rounded = _cast(obj, leaf.kind)
-        if array.shape != leaf.shape:
-            raise Misfit(f"the file has the shape {array.shape}")
-        self.rounded |= {leaf.kind} if is_rounded else set()
-        return leaf_of(leaf.path, leaf.kind, array)
+def _leaf(obj: Any, leaf: Leaf) -> Leaf:
+    if isinstance(obj, dict) and leaf.is_numeric and not leaf.path:  # An .npz or an .h5 names even its only array.
+        if len(obj) != 1:
+            raise Misfit(f"the file has the keys {', '.join(map(str, obj))}")
+        (obj,) = obj.values()
+    if isinstance(obj, CsvCells):
+        obj = _matrix(obj)
+    if isinstance(obj, tuple):
+        obj = _parsed(obj, leaf)
+    if leaf.kind == "text_array":
+        obj = np.array(obj, object)
+    if not leaf.is_numeric and leaf.kind != "bool" and not is_time(leaf.kind):
+        return next(_as_it_is(obj, Node(leaf, None)))
+    array = _cast(obj, leaf.kind)
+    if array.shape != leaf.shape:
+        raise Misfit(f"the file has the shape {array.shape}")
+    return leaf_of(leaf.path, leaf.kind, array)
 
 
 def _source(path: Path, checked: Value) -> object:
@@ -179,16 +170,6 @@ def _sequence(obj: Any, _: Node) -> dict[str, Any]:
     }
 
 
-def _ordered(obj: Any, node: Node) -> dict[str, Any]:
-    """A file may hold a named tuple as a list or an array, without its names."""
-    if isinstance(obj, dict) or (isinstance(obj, CsvCells) and obj.has_header):
-        return _mapping(obj, node)
-    names, items = [str(key_of(one)) for one in node.items()], _sequence(obj, node).values()
-    if len(items) != len(names):
-        raise Misfit(f"the file has a list of {len(items):,}")
-    return dict(zip(names, items, strict=True))
-
-
 def _table(obj: Any, node: Node) -> dict[str, Any]:
     """The columns before those that the test has are the index. Without any, the rows are counted."""
     names = ["@data"] if node.leaf.kind == "series" else [str(key_of(one)) for one in node.items()]
@@ -216,8 +197,7 @@ def _column(obj: Any, node: Node) -> dict[str, Any]:
 
 # For each kind of container, the function that splits a file's contents into its children.
 _SPLITTERS = {
-    **dict.fromkeys(("mapping", "record", "generation", "error"), _mapping),
-    "ordered": _ordered,
+    **dict.fromkeys(("mapping", "ordered", "record", "generation", "error"), _mapping),
     "sequence": _sequence,
     "table": _table,
     "series": _table,
@@ -260,8 +240,8 @@ def _element(text: str, kind: str) -> object:
     return int(number)
 
 
-def _cast(obj: object, kind: str) -> tuple[Array, bool]:
-    """Return the numbers in a dtype, and whether that rounded them. Only floats may be rounded."""
+def _cast(obj: object, kind: str) -> Array:
+    """Return the numbers in a dtype. Only floats may be rounded."""
     array = np.asarray(obj)
     own = kind_of(array.dtype)
     if not own or is_time(own) != is_time(kind):
@@ -278,4 +258,4 @@ def _cast(obj: object, kind: str) -> tuple[Array, bool]:
             is_lost = is_rounded or (not is_time(kind) and bool(np.any((result < 0) != (array < 0))))
     if is_lost:
         raise Misfit(f"the file has numbers that {kind} cannot hold")
-    return result, is_rounded
+    return result

@@ -120,80 +120,41 @@ def check_named(checks: Sequence[Pending], name: str | None, dtype: str) -> Pend
 class References:
     """The files below a folder that may be references."""
 
-    def __init__(self, folder: Path, targets: Sequence[Target], skipped: Sequence[Path]) -> None:
+    def __init__(self, folder: Path, skipped: Sequence[Path]) -> None:
         """`skipped` are folders to leave out, such as that of the goldens."""
         top = folder.resolve()
-        self._files = [
+        self.files = [
             path
             for path in sorted(top.rglob("*"))
             if path.is_file() and path.suffix not in (".py", ".pyc")
             if not any(part.startswith(".") for part in path.relative_to(top).parts)
             if not any(path.is_relative_to(one.resolve()) for one in skipped)
         ]
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        for path in self._files:
-            self._by_stem[path.stem].append(path)
-        self._folders = {module: _usual_folders(module) for module in {target.path for target in targets}}
-        self._all_folders = {folder for folders in self._folders.values() for folder in folders}
-        self._modules: dict[str, set[Path]] = defaultdict(set)  # The test files that have a test for each stem.
-        for target in targets:
-            for stem in _stems(target):
-                self._modules[stem].add(target.path)
-        self._of_test = {target: self._named_after(target) for target in targets}
+        self._by_folder: dict[Path, dict[str, list[Path]]] = {}  # And then by the name without its suffix.
+        for path in self.files:
+            self._by_folder.setdefault(path.parent, {}).setdefault(path.stem, []).append(path)
 
-    def targets_to_run(self) -> list[Target]:
-        """Return the tests that may have a file. One that is named after no test may be named after a check."""
-        with_other_files = {path.parent for path in set(self._files).difference(*self._of_test.values())}
-        return [
-            target
-            for target, files in self._of_test.items()
-            if target.has_fixture and (files or not with_other_files.isdisjoint(self._folders[target.path]))
-        ]
+    def may_serve(self, target: Target) -> bool:
+        return target.has_fixture and bool(self._folders(target))
 
-    def reasons_to_be_left(self) -> dict[Path, str]:
-        """Return what to say of each file if it is not paired with a check."""
-        reasons = dict.fromkeys(self._files, "no test or check has its name")
-        for target, files in self._of_test.items():
-            reason = "has no one check that it fits" if target.has_fixture else "does not use the snapshot fixture yet"
-            reasons |= dict.fromkeys(files, f"{target.identity.node} {reason}")
-        return reasons
-
-    def pairs(self, target: Target, checks: Sequence[Pending]) -> Sequence[tuple[Path, Pending | None]]:
-        """Pair files with the checks of one test: by the check's name, or else by the test's name and the file's form.
-
-        A test that did not run here has no checks. If it has just one file, that is paired with None.
-        """
-        files = self._of_test[target]
-        if not checks:
-            return [(files[0], None)] if len(files) == 1 else []
-        by_name = [(check, self._named(target, check.golden.key.name)) for check in checks]
-        files = [path for path in files if not any(path in own for _, own in by_name)]
+    def pairs(self, target: Target, checks: Sequence[Pending]) -> list[tuple[Path, Pending]]:
+        """Pair files with a test's checks: by the check's name, or else by the test's name and the file's form."""
+        by_name = [(check, self._named(target, [check.golden.key.name])) for check in checks]
+        files = [path for path in self._named(target, _stems(target)) if not any(path in own for _, own in by_name)]
         pairs = [(path, check) for check, own in by_name for path in own or files]
         pairs = [pair for pair in pairs if _has_no_rival(pair, pairs) or _fits(*pair)]
         return [pair for pair in pairs if _has_no_rival(pair, pairs)]
 
-    def _named_after(self, target: Target) -> list[Path]:
-        """Return the files that are named after a test. Several differ in their suffix, or lie in unusual folders."""
-        for stem in _stems(target):
-            if found := self._named(target, stem):
-                return found
-            elsewhere = [path for path in self._by_stem.get(stem, ()) if path.parent not in self._all_folders]
-            if elsewhere and len(self._modules[stem]) == 1:  # There, a name must not fit the tests of two files.
-                return elsewhere
-        return []
+    def _named(self, target: Target, stems: Sequence[str]) -> list[Path]:
+        """Return the files that have the first of these names that any has. They differ only in their suffix."""
+        folders = self._folders(target)
+        return next((folder[stem] for stem in stems for folder in folders if stem in folder), [])
 
-    def _named(self, target: Target, name: str) -> list[Path]:
-        """Return the files that a `basename` or a `filename` option would lead to."""
-        for folder in self._folders[target.path]:
-            if found := [path for path in self._by_stem.get(name, ()) if path.parent == folder]:
-                return found
-        return []
-
-
-def _usual_folders(module: Path) -> tuple[Path, Path]:
-    """Return where pytest-regressions and pytest-arraydiff keep the references of a test file."""
-    module = module.resolve()
-    return module.with_suffix(""), module.with_name("reference")
+    def _folders(self, target: Target) -> list[dict[str, list[Path]]]:
+        """Return the files of the folders where pytest-regressions and pytest-arraydiff keep a test's references."""
+        module = target.path.resolve()
+        usual = module.with_suffix(""), module.with_name("reference")
+        return [self._by_folder[folder] for folder in usual if folder in self._by_folder]
 
 
 def _stems(target: Target) -> list[str]:
