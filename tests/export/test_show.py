@@ -90,7 +90,7 @@ def test_a_large_golden_is_summarised_without_being_read(project):
     record(project, out=np.random.default_rng(0).random(1 << 20))
     command(project, "show", "test_it")
     tracemalloc.start()
-    shown = command(project, "show", "test_it").expect(0, "float64 (1048576,)", "8.4 MB", "--output golden.npy")
+    shown = command(project, "show", "test_it").expect(0, "float64 (1048576,)", "8.4 MB", "--output FILE")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(shown.stdout) < 500
