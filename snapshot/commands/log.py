@@ -15,7 +15,7 @@ from snapshot.git.repository import Repository, differing_keys, find_repository,
 from snapshot.output import progress, say, warn
 from snapshot.project.node_ids import file_of, paths_meant
 from snapshot.project.project import Project
-from snapshot.project.renames import Filed, find_renames
+from snapshot.project.renames import GoldenDigest, find_renames
 from snapshot.project.selection import Selection
 from snapshot.report.finding import Finding, compared
 from snapshot.report.goldens import golden_record, json_array
@@ -178,8 +178,8 @@ class _Walk:
     def go_through(self, commit: _Commit) -> None:
         followed = {folder_of(place.file) / f"{place.hardware}.h5" for place, _ in self._followed}
         wanted = [path for path in commit.stores if path in followed or self._may_hold(path)]
-        added: dict[Filed, _Event] = {}
-        removed: dict[Filed, Recorded | None] = {}  # A selected one has a readable copy.
+        added: dict[GoldenDigest, _Event] = {}
+        removed: dict[GoldenDigest, Recorded | None] = {}  # A selected one has a readable copy.
         for before, after in self._changes(commit, wanted):
             if before and after and (history := self._history(after)):
                 self._measure(history, commit, before, after)
@@ -245,5 +245,5 @@ def _recorded(store: Store | None, key: Key) -> Recorded | None:
     return Recorded(store.place, store.golden(key)) if store and key in store else None
 
 
-def _filed(found: Recorded) -> Filed:
-    return Filed(found.place, found.golden.key, found.golden.value.digest)
+def _filed(found: Recorded) -> GoldenDigest:
+    return GoldenDigest(found.place, found.golden.key, found.golden.value.digest)

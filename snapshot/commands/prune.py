@@ -12,7 +12,7 @@ from snapshot.errors import StoreError
 from snapshot.output import say, warn
 from snapshot.project.config import Config, load_config
 from snapshot.project.project import Project
-from snapshot.project.renames import Filed, Gone
+from snapshot.project.renames import GoldenDigest, GoneGoldens
 from snapshot.project.selection import Selection
 from snapshot.runs.evidence import EVIDENCE, IS_PRUNING
 from snapshot.runs.items import root_of
@@ -53,7 +53,7 @@ def command(yes: bool, hardware: tuple[str, ...], pytest_args: tuple[str, ...]) 
     Example:
       snapshot prune --yes tests/test_model.py
     """
-    run = _Run()
+    run = _PruningRun()
     code = pytest.main(list(pytest_args), plugins=[run])
     if run.found is None:
         warn("the tests did not run to their end, so nothing is pruned")
@@ -80,7 +80,7 @@ def command(yes: bool, hardware: tuple[str, ...], pytest_args: tuple[str, ...]) 
     raise SystemExit(2 if errors else 0 if code == pytest.ExitCode.NO_TESTS_COLLECTED else exit_code(code))
 
 
-class _Run:
+class _PruningRun:
     """A pytest plugin that notes the project's files before the tests, and finds the unused goldens after them."""
 
     config: Config
@@ -135,7 +135,7 @@ def _by_store(goldens: Iterable[Unused]) -> dict[Place, dict[Key, Reason]]:
     return stores
 
 
-def _without_renamed(run: _Run, stores: dict[Place, dict[Key, Reason]]) -> dict[Place, list[Key]]:
+def _without_renamed(run: _PruningRun, stores: dict[Place, dict[Key, Reason]]) -> dict[Place, list[Key]]:
     """Spare each file in which a test that is gone has the value for which another test lacked a golden."""
     goldens = run.config.goldens
     values = read_pending(run.config.pending, skip_unreadable=True)  # Another run may clear a file meanwhile.
@@ -144,9 +144,9 @@ def _without_renamed(run: _Run, stores: dict[Place, dict[Key, Reason]]) -> dict[
     for place, reasons in stores.items() if lacking else ():
         with open_store(goldens, store_path(goldens, place)) as store:
             keys = [key for key, reason in reasons.items() if reason in ("file", "test")]
-            gone = Gone(Filed(place, key, store.digest(key) or "") for key in keys)
+            gone = GoneGoldens(GoldenDigest(place, key, store.digest(key) or "") for key in keys)
         for value in lacking:
-            if gone.origin_of(Filed(value.place, value.golden.key, value.golden.value.digest)):
+            if gone.origin_of(GoldenDigest(value.place, value.golden.key, value.golden.value.digest)):
                 renamed.setdefault(place.file, value.node)
                 break
     for file, node in renamed.items():
@@ -155,7 +155,7 @@ def _without_renamed(run: _Run, stores: dict[Place, dict[Key, Reason]]) -> dict[
     return {place: list(reasons) for place, reasons in stores.items() if place.file not in renamed}
 
 
-def _delete(run: _Run, stores: dict[Place, list[Key]]) -> list[StoreError]:
+def _delete(run: _PruningRun, stores: dict[Place, list[Key]]) -> list[StoreError]:
     """Delete the goldens, and return an error for each store that is left as it was. The caller holds the lock."""
     goldens = run.config.goldens
     now, unchanged, deleted, errors = _stamps(goldens), {}, 0, []

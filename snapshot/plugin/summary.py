@@ -12,7 +12,7 @@ from snapshot.hardware.ids import plain_id
 from snapshot.plugin.problems import move_command
 from snapshot.plugin.run import Run
 from snapshot.project.roots import second_roots
-from snapshot.runs.evidence import RunEvidence, unused_lines
+from snapshot.runs.evidence import RunEvidence, is_pruning, unused_lines
 from snapshot.runs.outcome import Outcome
 from snapshot.runs.unused import count_unused
 from snapshot.text import Styled, counted, listed, matches, visible
@@ -40,7 +40,7 @@ def conclude(run: Run, session: pytest.Session, evidence: RunEvidence) -> Summar
             files = dict.fromkeys(outcome.file for outcome in outcomes)
             lines += [Styled(line, "caution") for line in second_roots(run.config.root, files)]
             lines += _check_lines(outcomes, is_update=run.mode.mismatch_passes)
-            if not run.mode.prunes and (unused := sorted(chain.from_iterable(evidence.unused().values()))):
+            if not is_pruning(session.config) and (unused := sorted(chain.from_iterable(evidence.unused().values()))):
                 lines += unused_lines(unused)
             value_lines, unaccepted = _settle(run, outcomes, is_interrupted=evidence.is_interrupted)
             lines += value_lines

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from snapshot.project.node_ids import without_parameters
-from snapshot.project.renames import Filed, find_renames
+from snapshot.project.renames import GoldenDigest, find_renames
 from snapshot.report.alike import grouped
 from snapshot.report.finding import KINDS, Finding, Kind, Markup
 from snapshot.text import counted, visible
@@ -66,7 +66,7 @@ class Report:
 
     def _note_renames(self) -> None:
         removed, added = (
-            {Filed(one.place, one.key, one.digest): one for one in self.findings if one.kind == kind}
+            {GoldenDigest(one.place, one.key, one.digest): one for one in self.findings if one.kind == kind}
             for kind in ("removed", "added")
         )
         for new, old in find_renames(removed, added).items():

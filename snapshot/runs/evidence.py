@@ -115,7 +115,7 @@ class RunEvidence:
             hardware = used_on.get((outcome.file, outcome.test, golden.name, golden.dtype), set())
             if (
                 not is_used(golden.hardware, hardware, is_borrowed=golden.is_borrowed)
-                and len(left_by[golden.title, golden.is_borrowed]) >= golden.answering
+                and len(left_by[golden.title, golden.is_borrowed]) >= golden.tests_needed
                 and ended.issuperset(golden.other_cases)
             ):
                 found[nodeid].append(golden)

@@ -8,7 +8,7 @@ from itertools import groupby
 from snapshot.errors import StoreError
 from snapshot.project.node_ids import with_classes, without_parameters
 from snapshot.project.project import Project
-from snapshot.project.renames import Filed, Gone
+from snapshot.project.renames import GoldenDigest, GoneGoldens
 from snapshot.runs.collected import CollectedTests, is_absent
 from snapshot.store.model import Key, Place
 
@@ -27,11 +27,11 @@ class MoveFinder:
         """Return the arguments of the `snapshot move` that would give this key a golden, or None."""
         if digest not in self._by_digest(place.hardware):
             return None
-        new = Filed(place, key, digest)
+        new = GoldenDigest(place, key, digest)
         old = self._gone(place.hardware, digest).origin_of(new)
         return old and self._widest_move(old, new)
 
-    def _read_stores(self, hardware: str) -> dict[str, list[Filed]]:
+    def _read_stores(self, hardware: str) -> dict[str, list[GoldenDigest]]:
         """Return all goldens that this hardware may use, by their digest."""
         found = defaultdict(list)
         for folder, paths in groupby(self._project.store_paths(), lambda path: path.parent):
@@ -39,13 +39,13 @@ class MoveFinder:
                 with suppress(StoreError), self._project.open_path(folder / f"{owner}.h5") as store:
                     for key in store.keys():  # noqa: SIM118
                         digest = store.digest(key) or ""
-                        found[digest].append(Filed(store.place, key, digest))
+                        found[digest].append(GoldenDigest(store.place, key, digest))
         return found
 
-    def _find_gone(self, hardware: str, digest: str) -> Gone:
-        return Gone(filter(self._has_no_test, self._by_digest(hardware)[digest]))
+    def _find_gone(self, hardware: str, digest: str) -> GoneGoldens:
+        return GoneGoldens(filter(self._has_no_test, self._by_digest(hardware)[digest]))
 
-    def _has_no_test(self, golden: Filed) -> bool:
+    def _has_no_test(self, golden: GoldenDigest) -> bool:
         if self._is_absent(golden.place.file):
             return True
         tests, function = self._collected.tests_of(golden.place.file), without_parameters(golden.key.test)
@@ -53,7 +53,7 @@ class MoveFinder:
             return golden.key.test not in tests.by_id
         return not tests.mentions(function)
 
-    def _widest_move(self, old: Filed, new: Filed) -> tuple[str, str]:
+    def _widest_move(self, old: GoldenDigest, new: GoldenDigest) -> tuple[str, str]:
         """Drop the endings that both node ids share, as long as all tests under the rest of the old one are gone."""
         file, olds, news = old.place.file, _node_ids(old), _node_ids(new)
         while len(olds) > 1 < len(news) and olds[-1].removeprefix(olds[-2]) == news[-1].removeprefix(news[-2]):
@@ -64,7 +64,7 @@ class MoveFinder:
         return olds[-1], news[-1]
 
 
-def _node_ids(golden: Filed) -> list[str]:
+def _node_ids(golden: GoldenDigest) -> list[str]:
     """Return the node ids of a golden's file, classes, function and test."""
     file, test = golden.place.file, golden.key.test
     names = dict.fromkeys([*with_classes(without_parameters(test)), test])

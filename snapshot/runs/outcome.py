@@ -31,7 +31,7 @@ class UnusedGolden(NamedTuple):
     dtype: str
     is_borrowed: bool
     is_shared: bool  # Another test has the same id, so only the end of the run can show that it is unused.
-    answering: int  # How many tests must leave it before it counts as unused.
+    tests_needed: int  # How many tests must leave it before it counts as unused.
     other_cases: list[str]  # The node ids of the cases of other dtypes that must have run as well.
     functions: list[str]  # The node ids of the tests with its id, without parameters, from the folder of the run.
 

@@ -47,8 +47,12 @@ class UnusedInRun(NamedTuple):
 
 
 def has_goldens(project: Project, test: Identity) -> bool:
-    """Return whether any hardware has a golden of this test."""
-    return any(project.keys_of(Place(test.file, owner), test.id) for owner in project.recorded_hardware(test.file))
+    """Return whether any readable store has a golden of this test."""
+    for owner in project.recorded_hardware(test.file):
+        with suppress(StoreError):
+            if project.keys_of(Place(test.file, owner), test.id):
+                return True
+    return False
 
 
 def left_unused(item: pytest.Item, uses: Sequence[Use], project: Project, machine: Machine) -> list[UnusedGolden]:
@@ -68,13 +72,13 @@ def left_unused(item: pytest.Item, uses: Sequence[Use], project: Project, machin
         if not has_this_dtype and key.name in names:
             continue  # It is this test's check in another dtype, for which there may be no case on this machine.
         cases = _on_this_device(item, item.config.stash[COLLECTED].tests_of(place.file).by_id.get(key.test, []), place)
-        answering = [case for case in cases if case.dtype in ("", key.dtype)] or cases
-        if has_this_dtype or any(case.nodeid == item.nodeid for case in answering):
+        responsible = [case for case in cases if case.dtype in ("", key.dtype)] or cases
+        if has_this_dtype or any(case.nodeid == item.nodeid for case in responsible):
             # With `dtype=`, any case may have filed it. That is likely if its name exists in this dtype alone.
-            others = [case.nodeid for case in cases if case not in answering and dtype_counts[place, key.name] == 1]
+            others = [case.nodeid for case in cases if case not in responsible and dtype_counts[place, key.name] == 1]
             functions = [f"{file}::{function}" for function in {function_of(item), *(case.function for case in cases)}]
             golden = full_title(place, key), place.hardware, key.name, key.dtype
-            found.append(UnusedGolden(*golden, is_borrowed, len(cases) > 1, len(answering), others, functions))
+            found.append(UnusedGolden(*golden, is_borrowed, len(cases) > 1, len(responsible), others, functions))
     return found
 
 
@@ -87,13 +91,18 @@ def _not_asked_for(
     """
     test = identity_of(item)
     found: dict[tuple[Place, Key], bool] = {}
-    with suppress(SnapshotError):  # It is for a check to report an unreadable store or an absent device.
+    # It is for a check to report an absent device or an unreadable store.
+    try:
         own = {ANY, *_hardware_of_test(item, uses, machine)}
-        for other in set(project.recorded_hardware(test.file)) - own if is_pruning(item.config) else ():
-            with suppress(StoreError):
-                place = Place(test.file, other)
-                found |= {(place, key): True for key in project.keys_of(place, test.id)}
-        for hardware in sorted(own):
+        others = set(project.recorded_hardware(test.file)) - own if is_pruning(item.config) else set()
+    except SnapshotError:
+        return {}
+    for other in others:
+        with suppress(StoreError):
+            place = Place(test.file, other)
+            found |= {(place, key): True for key in project.keys_of(place, test.id)}
+    for hardware in sorted(own):
+        with suppress(SnapshotError):
             place, keys = _nearest_goldens(project, Place(test.file, hardware), test.id)
             used = {(use.name, use.dtype) for use in uses if hardware in (use.hardware, ANY)}
             for key in (key for key in keys if (key.name, key.dtype) not in used):
@@ -179,7 +188,7 @@ class _FinishedRun:
         self._evidence = evidence
         self._machine = project.config.machine()
         self._passed = evidence.passed()
-        self._used_on = cache(evidence.used_on)
+        self._used_on = evidence.used_on()
         self._tests = cache(lambda file: FileTests(project.config.root / file, evidence.collected().get(file) or []))
         self._ran_on = cache(self._hardware_of_function)
         self._is_borrowed: dict[tuple[Place, Key], bool] = {}  # For each golden that its tests left unused.
@@ -207,6 +216,8 @@ class _FinishedRun:
     def of_collected_file(self, place: Place, keys: Iterable[Key]) -> Iterator[Unused]:
         tests = self._tests(place.file)
         for key in keys:
+            if place.hardware in self._used_on.get((place.file, *key), ()):
+                continue
             if reason := self._what_is_gone(place, key):
                 may_exist = reason == "test" and tests.mentions(without_parameters(key.test))
                 yield Unused(place, key, reason, place.hardware in self.hardware and not may_exist)
@@ -230,7 +241,7 @@ class _FinishedRun:
         cases = self._cases(place, key)
         is_dtype_gone = (
             all(case.dtype not in ("", key.dtype) for case in cases)
-            and not is_used(place.hardware, self._used_on().get((place.file, *key), set()), is_borrowed=False)
+            and not is_used(place.hardware, self._used_on.get((place.file, *key), set()), is_borrowed=False)
             and self._have_all_passed(place, key)
             and place.hardware in self._hardware_of(cases)
         )

@@ -2,12 +2,12 @@
 
 import pytest
 
-from snapshot.project.renames import Filed, find_renames
+from snapshot.project.renames import GoldenDigest, find_renames
 from snapshot.store.model import Key, Place
 
 
 def filed(test, name="out", *, file="test_it.py", dtype="", hardware="cpu-arm64", digest="same"):
-    return Filed(Place(file, hardware), Key(test, name, dtype), digest)
+    return GoldenDigest(Place(file, hardware), Key(test, name, dtype), digest)
 
 
 @pytest.mark.parametrize(

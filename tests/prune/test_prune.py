@@ -397,6 +397,20 @@ def test_an_unreadable_store_stays_and_the_rest_is_pruned(project):
     assert set(project.files()) == {f"test_deleted/{FAR}.h5"}
 
 
+def test_a_damaged_store_for_any_hardware_hides_no_unused_golden_of_this_one(project):
+    project.test("def test_it(): ...")
+    record(project, "test_it.py", ["test_it out"], [HERE])
+    project.write("goldens/test_it/any.h5", "damaged")
+    project.snapshot("prune", hardware=HERE).expect(2, f"test_it out on {HERE}: its test passed", "not pruned")
+
+
+def test_under_an_update_other_hardware_is_not_called_borrowed(project):
+    project.test("def test_it(snapshot): ...")
+    record(project, "test_it.py", ["test_it out"])
+    result = project.snapshot("prune", "--goldens-update", hardware=HERE).expect(0, "1 unused golden")
+    assert "borrowed" not in result.output
+
+
 def test_bad_arguments_prune_nothing(project, stale):
     assert pruned(project, "test_typo.py", code=2) == set()
 

@@ -1,16 +1,20 @@
 """`snapshot diff`: show how goldens have changed, or how two files differ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from snapshot.accept.artifacts import values_in
-from snapshot.commands.diff.files import file_findings
 from snapshot.commands.diff.sources import across_findings, pending_findings, revision_findings
 from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
+from snapshot.compare.options import OptionSet, parse_options
+from snapshot.compare.tolerance import Policy
+from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError
+from snapshot.files.floats import common_floats, in_floats_of, widened
+from snapshot.files.formats import WITHOUT_DTYPES, read_value
 from snapshot.git.repository import ProjectAtCommit, Revision, find_repository, warn_if_ignored
 from snapshot.hardware.ids import parse_id
 from snapshot.output import warn
@@ -19,7 +23,9 @@ from snapshot.project.selection import Selection
 from snapshot.report.finding import Finding
 from snapshot.report.formats import FORMATS, write_report
 from snapshot.report.overview import Sides
+from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, read_pending
+from snapshot.values.dtypes import FLOATS, dtype_name
 
 
 @click.command("diff")
@@ -87,7 +93,7 @@ def command(
         if output and output.exists() and any(map(output.samefile, paths)):
             raise OptionError("--output is one of the files to compare; name another")
         sides = Sides(str(paths[0]), str(paths[1]), {"changed": "different", "removed": "removed", "added": "added"})
-        found = write_report(sides, file_findings(paths[0], paths[1], tolerance, dtype), form, output)
+        found = write_report(sides, _file_findings(paths[0], paths[1], tolerance, dtype), form, output)
         raise SystemExit(1 if exit_code and not all(finding.passed for finding in found) else 0)
     if any(given is not None for given in (dtype, *tolerance.values())):
         raise click.UsageError(
@@ -117,6 +123,27 @@ def command(
     if known and not any(map(selection.takes_hardware, known)):
         warn(f"warning: --hardware fits no store; there are goldens for {', '.join(known)}")
     raise SystemExit(1 if exit_code and found else 0)
+
+
+def _file_findings(first: Path, second: Path, tolerance: Mapping[str, object], dtype: str | None) -> list[Finding]:
+    """Return how `second` differs from `first`, or nothing if they hold the same value."""
+    key = Key("", "", dtype_name(dtype) if dtype else "")
+    policy = Policy(
+        (OptionSet(parse_options(tolerance)._replace(dtype=key.dtype or None), "the command line"),), key.dtype
+    )
+    before, after = read_value(first), read_value(second)
+    before, after = (
+        in_floats_of(after, before) if first.suffix.lower() in WITHOUT_DTYPES else before,
+        in_floats_of(before, after) if second.suffix.lower() in WITHOUT_DTYPES else after,
+    )
+    if wider := common_floats(before, after):
+        if key.dtype in FLOATS:
+            before, after = widened(before, wider), widened(after, wider)
+        else:
+            warn("the files hold floats of different dtypes; to compare their numbers, give the coarser one as --dtype")
+    if before.digest == after.digest:
+        return []
+    return [Finding(before, after, compare(before, after, policy).differences, place=Place(str(second), ""), key=key)]
 
 
 def _pending(project: Project, values: list[Pending], selection: Selection) -> tuple[Sides, Iterator[Finding]]:
