@@ -51,7 +51,7 @@ class Diagnosis:
     kind: Kind
     axes: tuple[int, ...] = ()  # The new order of the axes if transposed, or the one axis if shifted.
     amount: complex = 0  # The factor, the offset, the step of a shift, or the relative size of noise.
-    precision: str = ""  # The format that was rounded to, or whose rounding would cause this much noise.
+    precision: str = ""  # The format that was rounded to.
     nans: int = 0  # How many more there are than in the golden.
     infinities: int = 0
     partly: bool = False  # The diagnosis is true of the failing elements, but not of all elements.
@@ -65,11 +65,8 @@ def diagnose(difference: Difference) -> Diagnosis | None:
     """
     if not isinstance(difference, ArrayDifference | StructureDifference):
         return None
-    golden, actual, tolerance = (
-        difference.golden,
-        difference.actual,
-        difference.tolerance and difference.tolerance.typical,
-    )
+    golden, actual = difference.golden, difference.actual
+    tolerance = difference.tolerance and difference.tolerance.typical
     if not (golden and actual and tolerance) or not (golden.is_numeric or golden.kind == "bool"):
         return None
     if golden.kind != actual.kind or golden.length != actual.length or golden.length < 2:
@@ -105,7 +102,7 @@ def _of_other_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> Diagnos
 def _of_same_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance, found: _Failing) -> Diagnosis | None:
     shape, was, now = golden.shape, Elements(golden), Elements(actual)
     # The failing elements come first, since they refute a wrong explanation soonest.
-    at = _probes_after(found.at, golden.length)
+    at = np.concatenate([found.at, np.setdiff1d(_probes(golden.length), found.at, assume_unique=True)])
     g, a, failing = was[at], now[at], slice(found.at.size)
     slack, errors = slack_of(golden.kind, tolerance, g), distance(g, a)
     if not errors[failing].all():  # These are integers or long doubles that float64 cannot tell apart.
@@ -129,7 +126,7 @@ def _of_same_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance, found: _Fai
         return Diagnosis("nonfinite", nans=max(found.nans, 0), infinities=max(found.infinities, 0), region=region)
     if golden.kind in FLOATS and np.isfinite(errors).all() and (precision := patterns.lower_precision(g, a)):
         return Diagnosis("rounded", precision=precision)
-    if golden.is_numeric and patterns.is_permuted(golden, actual, slack):
+    if golden.is_numeric and patterns.is_permuted(golden, actual):
         return Diagnosis("permuted", region=region)
     if region:
         return Diagnosis("confined", region=region)
@@ -138,7 +135,7 @@ def _of_same_shape(golden: Leaf, actual: Leaf, tolerance: Tolerance, found: _Fai
     if golden.kind in FLOATS and math.isfinite(largest := float(errors.max())):
         even = np.argsort(at)[np.isin(np.sort(at), _probes(golden.length))]
         if size := patterns.noise(g[even], a[even], at[even] % shape[-1], largest):
-            return Diagnosis("noise", amount=size, precision=patterns.noisy_as(size, golden.kind))
+            return Diagnosis("noise", amount=size)
     return None
 
 
@@ -147,13 +144,6 @@ def _probes(length: int) -> Array:
     if length <= SMALL_ARRAY:
         return np.arange(length)
     return np.unique((np.arange(_PROBES) * (math.sqrt(5) - 1) / 2 % 1 * length).astype(np.int64))
-
-
-def _probes_after(first: Array, length: int) -> Array:
-    """Return the positions `first`, followed by the other positions to sample."""
-    if length <= SMALL_ARRAY:
-        return np.concatenate([first, np.delete(_probes(length), first)])
-    return np.concatenate([first, np.setdiff1d(_probes(length), first, assume_unique=True)])
 
 
 def _failing_elements(golden: Leaf, actual: Leaf, tolerance: Tolerance) -> _Failing:

@@ -1,16 +1,15 @@
 """Measure and diagnose the differences that are about to be shown. A verdict itself needs neither."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 
 from snapshot.compare.diagnosis import Diagnosis, diagnose
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence
 from snapshot.compare.measure import Measured, measure
-from snapshot.compare.shapes import Departure, Pixels, changed_pixels, departure_of, is_series, is_sparse
 from snapshot.values.paths import label_in
+from snapshot.values.tree import Leaf
 
-_LARGEST_PICTURE = 1 << 25  # In elements. Finding the changed pixels takes two bytes for each.
+_SHORTEST_SERIES = 5
 
 
 class Explained:
@@ -33,14 +32,7 @@ class Explained:
         # Neighbours among a sparse array's entries are not neighbours in the array, so patterns would mislead.
         if is_sparse(self.difference) or label_in(self.difference.path) in ("nulls", "types"):
             return None
-        found = diagnose(self.difference)
-        if found and (found.region or found.kind == "permuted") and self.pixels:
-            # Whatever moves in a picture permutes its numbers, and its last axes need not be its rows and columns.
-            if found.kind == "permuted":
-                return None
-            if len(found.region.shape if found.region else ()) > 2:
-                return None if found.kind in ("confined", "concentrated") else replace(found, region=None)
-        return found
+        return diagnose(self.difference)
 
     @property
     def is_array(self) -> bool:
@@ -58,15 +50,7 @@ class Explained:
         return isinstance(difference, Divergence) and difference.is_near_tie and not difference.moved_before
 
     @cached_property
-    def pixels(self) -> Pixels | None:
-        """Where it changed, if it is a picture."""
-        difference = self.difference
-        if not isinstance(difference, ArrayDifference) or difference.golden.length > _LARGEST_PICTURE:
-            return None
-        return changed_pixels(difference)
-
-    @cached_property
-    def departure(self) -> Departure | None:
+    def departure(self) -> int | None:
         """Where it leaves its golden, if it is a series. A single element that stands out is no departure."""
         difference = self.difference
         if not isinstance(difference, ArrayDifference) or not is_series(difference.golden) or is_sparse(difference):
@@ -76,3 +60,28 @@ class Explained:
 
 def explain(differences: Iterable[Difference]) -> list[Explained]:
     return list(map(Explained, differences))
+
+
+def is_series(leaf: Leaf) -> bool:
+    """Return whether a leaf holds numbers along one axis only."""
+    return leaf.is_numeric and leaf.length >= _SHORTEST_SERIES and leaf.length in leaf.shape
+
+
+def is_sparse(difference: Difference) -> bool:
+    """Return whether it is about the entries of a sparse array, whose index is not that of the user's array."""
+    return isinstance(difference, ArrayDifference) and bool(difference.labels and difference.labels[0].is_sparse)
+
+
+def departure_of(series: ArrayDifference) -> int | None:
+    """Return the index of the first element outside the tolerance, or of the first that moved if none is outside.
+
+    Return None if the series has not matched until then. A leading zero does not show that, since it fits any factor.
+    """
+    found = None
+    for start, _, _, judged in series.pair.blocks():
+        if judged.outside.any():
+            found = start + int(judged.at[judged.outside][0])
+            break
+        if found is None and judged.at.size:
+            found = start + int(judged.at[0])
+    return None if not found or (found == 1 and not series.golden.numbers_at(0, 1).any()) else found

@@ -18,7 +18,7 @@ from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
 SMALL_ARRAY = 1 << 17  # An array up to this length is examined in full.
-_TRIED_FIRST = 32  # An explanation is tried on this many elements before the rest, since most are wrong.
+_TRIED_FIRST = 32  # Most orders of axes and most shifts are wrong, and this many elements show it with little reading.
 _MAX_PERMUTED_AXES = 4  # With more axes than this, only swaps of two axes are tried.
 # These go from coarse to fine, because a number that fits one format also fits most of the later ones.
 _LOWER_FORMATS = {
@@ -76,8 +76,6 @@ def slack_of(kind: str, tolerance: Tolerance, golden: Array) -> Slack:
 def distance(first: Array, second: Array) -> Array:
     """Return |second - first|, which is 0 for two NaNs or equal infinities and infinite for other non-finite pairs."""
     error: Array = np.abs(second - first)
-    if error.max(initial=0) < np.inf:
-        return error
     same = (first == second) | (np.isnan(first) & np.isnan(second))
     return np.where(same, 0.0, np.where(np.isnan(error), np.inf, error))
 
@@ -92,8 +90,6 @@ def rms(errors: Array) -> float:
 
 def is_negated(golden: Array, actual: Array, slack: Slack) -> bool:
     # Noise can flip the sign of a number near zero, but seldom gives exactly its negative.
-    if not slack.holds(-golden[:_TRIED_FIRST], actual[:_TRIED_FIRST]):
-        return False
     return slack.holds(-golden, actual) and 100 * rms(distance(-golden, actual)) < rms(distance(golden, actual))
 
 
@@ -109,12 +105,10 @@ def factor_or_offset(golden: Array, actual: Array, slack: Slack) -> tuple[Litera
     if (others == others[:1]).all() or (actual == actual[0]).all():  # A line fits any two distinct numbers.
         return None
     unit = golden / np.abs(golden).max()
-    factor, term = _dot(unit, actual) / _dot(unit, golden), (actual - golden).mean()
+    factor = (unit.conj() * actual).sum() / (unit.conj() * golden).sum()
+    term = (actual - golden).mean()
     # Allow for the rounding of the fit itself, which the slack of integers does not.
     slack = Slack(max(slack.rtol, 1e-14), slack.atol)
-    was, now = golden[:_TRIED_FIRST], actual[:_TRIED_FIRST]
-    if not (slack.holds(was * factor, now, abs(factor)) or slack.holds(was + term, now)):
-        return None
     scaled, offset, unexplained = (rms(distance(fit, actual)) for fit in (golden * factor, golden + term, golden))
     if 4 * scaled < min(offset, unexplained) and slack.holds(golden * factor, actual, abs(factor)):
         return "scaled", complex(factor)
@@ -123,19 +117,13 @@ def factor_or_offset(golden: Array, actual: Array, slack: Slack) -> tuple[Litera
     return None
 
 
-def _dot(first: Array, second: Array) -> complex:
-    """Return what np.vdot does, without waking the threads of BLAS, which spin for far longer than the sum takes."""
-    total: complex = (first.conj() * second).sum()
-    return total
-
-
 def lower_precision(golden: Array, actual: Array) -> str | None:
     """Return the format that holds every actual number and that the golden rounds to, give or take a step."""
     was, now = (np.concatenate([side.real, side.imag]) if side.dtype.kind == "c" else side for side in (golden, actual))
     finite = np.isfinite(was) & np.isfinite(now)
     was, now = was[finite], now[finite]
     for name, format_ in _LOWER_FORMATS.items():
-        if not (fits(format_, now[:_TRIED_FIRST]).all() and fits(format_, now).all()):
+        if not fits(format_, now).all():
             continue
         if (np.abs(now - was) > np.maximum(_step(now, format_), _step(was, format_))).any():
             continue
@@ -172,18 +160,12 @@ def noise(golden: Array, actual: Array, columns: Array, largest: float) -> float
     return None
 
 
-def noisy_as(size: float, kind: str) -> str:
-    """Name the formats coarser than `kind` in which rounding a product's two inputs leaves noise of this size."""
-    fitting = (name for name, format_ in _LOWER_FORMATS.items() if 0.2 < size / format_.eps < 0.4)
-    return " or ".join(name for name in fitting if _LOWER_FORMATS[name].eps > FLOATS[kind].eps)
-
-
 def _is_patternless(errors: Array) -> bool:
     """Return whether neighbouring errors are uncorrelated and no stretch is free of them.
 
     The errors must be scaled to a mean square of 1.
     """
-    if abs(_dot(errors[1:], errors[:-1])) / errors.size > max(0.1, 3 / math.sqrt(errors.size)):
+    if abs((errors[1:].conj() * errors[:-1]).sum()) / errors.size > max(0.1, 3 / math.sqrt(errors.size)):
         return False
     return min(map(rms, np.array_split(errors, min(8, errors.size // 16)))) > 0.3
 
@@ -203,7 +185,8 @@ def transposition(
             if not slack.holds(predicted := golden[source], found := actual[some]):
                 break
         else:
-            if _varies(found, slack) and (was != now or _fits_far_better(predicted, golden[at], found)):
+            varies = not slack.holds(found[:1], found)
+            if varies and (was != now or _fits_far_better(predicted, golden[at], found)):
                 return axes
     return None
 
@@ -234,10 +217,6 @@ def shift(
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _varies(numbers: Array, slack: Slack) -> bool:
-    return not slack.holds(numbers[:1], numbers)
-
-
 def _fits_far_better(predicted: Array, in_place: Array, actual: Array) -> bool:
     """Return whether the prediction fits far better than the unmoved golden does.
 
@@ -246,23 +225,9 @@ def _fits_far_better(predicted: Array, in_place: Array, actual: Array) -> bool:
     return 10 * rms(distance(predicted, actual)) < rms(distance(in_place, actual))
 
 
-def is_permuted(golden: Leaf, actual: Leaf, slack: Slack) -> bool:
-    """Return whether the actual has the golden's numbers in another order. Large arrays must match bit for bit."""
-    if golden.length > SMALL_ARRAY:
-        return _unordered_digest(golden) == _unordered_digest(actual)
-    was, now = (leaf.numbers_at(0, leaf.length) for leaf in (golden, actual))
-    # The stable sort of small integers is a radix sort, which is several times as fast on pictures.
-    first, second = (np.sort(side, kind="stable" if side.itemsize <= 2 else None) for side in (was, now))
-    if np.array_equal(first, second, equal_nan=True):
-        return True
-    if was.dtype.kind != "f" or not slack.holds(first, second):
-        return False
-    # Sorted, any two samples of one distribution are about 1/sqrt(n) of their spread apart.
-    return bool(100 * math.sqrt(was.size) * distance(first, second).max() < _largest(distance(was, now)))
-
-
-def _largest(errors: Array) -> float:
-    return float(errors[np.isfinite(errors)].max(initial=0))
+def is_permuted(golden: Leaf, actual: Leaf) -> bool:
+    """Return whether the actual has the golden's numbers, bit for bit, in another order."""
+    return _unordered_digest(golden) == _unordered_digest(actual)
 
 
 def _unordered_digest(leaf: Leaf) -> int:

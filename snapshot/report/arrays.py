@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference
-from snapshot.compare.explain import Explained
+from snapshot.compare.explain import Explained, is_sparse
 from snapshot.compare.measure import Element, Measured
-from snapshot.compare.shapes import Departure, Pixels, is_sparse, picture_of
 from snapshot.report.tolerances import (
     evidence_lines,
     not_finite_text,
@@ -19,7 +18,7 @@ from snapshot.report.tolerances import (
     step_text,
     tolerance_text,
 )
-from snapshot.text import counted, shared_start, table, visible
+from snapshot.text import shared_start, table, visible
 from snapshot.values.describe import Labels, element_text, form_of
 from snapshot.values.paths import label_in, plain_path
 from snapshot.values.stored_form import ENCODED
@@ -44,14 +43,10 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
         yield from rms_lines(difference.tolerance, measured)
     if difference.rounding:
         yield rounding_text(difference.rounding)
-    elements = measured.worst
-    if measured.outside and (departure := shown.departure):
-        yield _departure_text(difference, departure)
-        elements = (departure.element, *(one for one in elements if one.index != departure.element.index))
-    elif shown.pixels:
-        yield f"as a picture: {_pixels_text(difference, shown.pixels)}"
+    if measured.outside and shown.departure:
+        yield f"it matches until it departs at {index_text(difference, shown.departure)}"
     input_leaves = {name: _input_leaf(one, difference) for name, one in inputs.items()}
-    yield from (f"  {line}" for line in _element_table(difference, elements, input_leaves))
+    yield from (f"  {line}" for line in _element_table(difference, measured.worst, input_leaves))
     for name, leaf in input_leaves.items():
         if leaf is None:
             yield f"input {visible(name)}: {_brief(inputs[name].leaves[0])}"
@@ -74,7 +69,7 @@ def array_line(difference: ArrayDifference, shown: Explained, known_source: str 
         return _worst_text(difference, measured.worst[0]) + verdict
     line = _count_line(difference, measured, bound)
     if measured.outside and shown.departure:
-        line += f", first at {index_text(difference, shown.departure.position)}"
+        line += f", first at {index_text(difference, shown.departure)}"
     if measured.max_error is not None:
         line += f", by up to {measured.max_error:.3g}"
     is_labelled = measured.worst and difference.labels and difference.labels[0].at(measured.worst[0].index)
@@ -92,10 +87,8 @@ def movement_text(difference: ArrayDifference, shown: Explained) -> str:
     amount = "" if measured.max_error is None else f" by up to {measured.max_error:.3g}"
     if measured.not_finite:
         amount += f", {measured.not_finite:,} to or from NaN or infinity"
-    if shown.pixels:
-        return _pixels_text(difference, shown.pixels, amount)
     moved = f"{_elements_text(measured.differing, leaf)} {'moved' if leaf.is_numeric else 'changed'}{amount}"
-    return f"departs at {index_text(difference, shown.departure.position)}; {moved}" if shown.departure else moved
+    return f"departs at {index_text(difference, shown.departure)}; {moved}" if shown.departure else moved
 
 
 def _count_line(difference: ArrayDifference, measured: Measured, tolerance: str) -> str:
@@ -147,31 +140,6 @@ def index_text(difference: ArrayDifference, index: int) -> str:
     named = difference.labels[0].at(position) if difference.labels else {}
     labels = ", ".join(f"{name} {text[:_TEXT_SHOWN]}" for name, text in named.items() if text.lstrip("#") != str(index))
     return f"index {index:,}" + (f" ({labels})" if labels else "")
-
-
-def _departure_text(difference: ArrayDifference, departure: Departure) -> str:
-    text = f"it matches until it departs at {index_text(difference, departure.position)}"
-    if 0 < departure.first_moved < departure.position:
-        text += f"; within tolerance, it first moves at {index_text(difference, departure.first_moved)}"
-    return text
-
-
-def _pixels_text(difference: ArrayDifference, pixels: Pixels, amount: str = "") -> str:
-    """Return text like "7 of 400 pixels changed, in rows 3 to 9 and column 4, in the red channel"."""
-
-    def span(noun: str, ends: tuple[int, int]) -> str:
-        return f"{noun} {ends[0]}" if ends[0] == ends[1] else f"{noun}s {ends[0]} to {ends[1]}"
-
-    picture = picture_of(difference.golden)
-    assert picture
-    text = f"{pixels.changed:,} of {counted(pixels.total, 'pixel')} changed{amount}, "
-    text += f"in {span('row', pixels.rows)} and {span('column', pixels.columns)}"
-    if picture.batch > 1:
-        text += f" of {len(pixels.pictures):,} of the {picture.batch:,} pictures"
-    if len(pixels.channels) == picture.channels:
-        return text + (", in all channels" if picture.channels > 1 else "")
-    *rest, last = pixels.channels
-    return text + (f", in the {', '.join(rest)} and {last} channels" if rest else f", in the {last} channel")
 
 
 def _element_table(

@@ -10,7 +10,7 @@ from snapshot.compare.explain import Explained
 from snapshot.report.alike import ends_and_middle, grouped, likeness
 from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text, source_of
 from snapshot.text import counted, first_few, quoted, visible
-from snapshot.values.steps import Step, split_step, step_of, steps_of
+from snapshot.values.steps import Step, is_trace, split_step, step_of, steps_of
 from snapshot.values.tree import Node, Value, nodes_of
 
 _ROOM = 8  # How many lines the leaves or steps get that are not shown in full.
@@ -20,6 +20,33 @@ _STATES = ("unchanged", "within tolerance", "changed")  # From the best to the w
 # Any other container, such as a quantity or a generation, is one leaf to its user.
 _COLLECTIONS = ("mapping", "ordered", "sequence", "record", "table", "dataset")
 _UP_TO_A_NUMBER = r".*?(?<![A-Za-z0-9])\d+(?![A-Za-z0-9])\]?"
+
+
+def difference_lines(
+    golden: Value,
+    actual: Value | None,
+    leaves: Sequence[Explained],
+    inputs: Mapping[str, Value],
+    verbosity: int,
+    *,
+    in_test: bool,
+) -> Iterator[str]:
+    """Describe the leaves that fail, or those that moved if none does, and then the others. Some lines may be empty."""
+    failures = [one for one in leaves if not one.difference.passed]
+    if steps := by_step(golden, actual, leaves):
+        yield from steps.first_lines(inputs, verbosity)
+        yield from steps.other_lines("also wrong: " if in_test else "also changed: ", verbosity)
+        yield steps.matching_text()
+    else:
+        yield from leaves_lines(failures or leaves, inputs, verbosity)
+        if actual:
+            yield layers_text(golden, actual, leaves)
+            yield _matching_text(_leaf_states(golden, actual, leaves)) if failures else ""
+    if labels := new_labels_text(failures):
+        yield labels
+        yield "if an earlier release recorded the golden, `snapshot update` records what is new" if in_test else ""
+    if actual:
+        yield from _error_lines(golden, actual)
 
 
 def leaves_lines(leaves: Sequence[Explained], inputs: Mapping[str, Value], verbosity: int) -> Iterator[str]:
@@ -47,6 +74,11 @@ def indented(lines: Sequence[str]) -> list[str]:
 def _name_of(leaf: Explained) -> str:
     """Return a leaf's path in its value or in its step. The root has no name that could head a line."""
     return path_text(split_step(leaf.difference.path)[1])
+
+
+def by_step(golden: Value, actual: Value | None, leaves: Sequence[Explained]) -> "Steps | None":
+    """Return None unless both sides are traces. A trace in a test may have differences without an `actual`."""
+    return Steps(golden, leaves) if leaves and is_trace(golden) and is_trace(actual or golden) else None
 
 
 class Steps:
@@ -143,26 +175,16 @@ def _rank(group: list[_Entry]) -> tuple[bool, bool, int]:
 
 def _group_line(group: list[_Entry], plural: str, known_source: str) -> str:
     first, last = group[0], group[-1]
+    line = leaf_line(first.leaf, known_source)
     if len(group) == 1:
-        return f"{first.name}: {leaf_line(first.leaf, known_source)}"
-    names = f"{sum(entry.size for entry in group):,} {plural}, from {first.name} to {last.name}"
-    if not all(entry.leaf.is_array for entry in group):
-        return f"{names}, of which the first: {leaf_line(first.leaf)}"
-    largest = max(group, key=lambda entry: entry.leaf.measured.max_error or 0)
-    line = f"{names}: {'within' if first.leaf.difference.passed else 'outside'} tolerance"
-    if error := largest.leaf.measured.max_error:
-        line += f", by up to {error:.3g}" + ("" if first.leaf.clue else f" in {largest.name}")
-    if first.leaf.clue:
-        texts = {entry.leaf.clue and diagnosis_text(entry.leaf.clue) for entry in group}
-        line += f"; {'each' if len(texts) == 1 else 'the first'} looks like: {diagnosis_text(first.leaf.clue)}"
-    return line
+        return f"{first.name}: {line}"
+    count = sum(entry.size for entry in group)
+    return f"{count:,} {plural}, from {first.name} to {last.name}, of which the first: {line}"
 
 
-def leaf_states(golden: Value, actual: Value, passed: Mapping[str, bool]) -> dict[str, str]:
-    """Return the state of each of the golden's leaves, in its own order. Those that were not compared are left out.
-
-    `passed` has the verdict of every path that differs.
-    """
+def _leaf_states(golden: Value, actual: Value, differing: Sequence[Explained]) -> dict[str, str]:
+    """Return the state of each of the golden's leaves that was compared, in its own order."""
+    passed = {one.difference.path: one.difference.passed for one in differing}
     contents = {leaf.path: leaf.content for leaf in actual.leaves}
     states = {}
     for node in _members(nodes_of(golden.leaves)[golden.leaves[0].path]):
@@ -182,8 +204,11 @@ def _members(node: Node) -> Iterator[Node]:
         yield node
 
 
-def layers_text(states: Mapping[str, str]) -> str:
+def layers_text(golden: Value, actual: Value, differing: Sequence[Explained]) -> str:
     """Return text like "in order: h.0 to h.7 changed; h.8 unchanged". A layer is in the worst state of its leaves."""
+    if len(differing) < 2 or is_trace(golden):
+        return ""
+    states = _leaf_states(golden, actual, differing)
     layers = [
         (layer, max((states[path] for path in paths), key=_STATES.index)) for layer, paths in groupby(states, _layer_of)
     ]
@@ -203,7 +228,7 @@ def _layer_of(path: str) -> str:
     return found[0] if found and '"' not in found[0] else dotted
 
 
-def matching_text(states: Mapping[str, str]) -> str:
+def _matching_text(states: Mapping[str, str]) -> str:
     """Say how many leaves pass beside those that fail."""
     passing = [state for path, state in states.items() if path and state != "changed"]
     if not passing:
@@ -228,7 +253,7 @@ def new_labels_text(failures: Sequence[Explained]) -> str:
     return visible(f"{numbers}; the golden lacks {first_few(gained, _LABELS_SHOWN)}")
 
 
-def error_lines(golden: Value, actual: Value) -> Iterator[str]:
+def _error_lines(golden: Value, actual: Value) -> Iterator[str]:
     """Describe the exception if only one of the two sides raised one."""
     for name, value, other in (("golden", golden, actual), ("actual", actual, golden)):
         if value.leaves[0].kind == "error" != other.leaves[0].kind:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from snapshot.report.alike import grouped
 from snapshot.report.details import indented
 from snapshot.report.finding import Finding
-from snapshot.report.leaves import leaf_line, source_of
 from snapshot.store.model import Key
 from snapshot.text import command_line, counted, quoted, visible
 from snapshot.values.tree import Value
@@ -112,15 +111,10 @@ def differs(
     words = f"{how} on {heading.hardware}" + ("" if owner == heading.hardware else f" (borrowed from {owner})")
     if not in_detail:
         return heading.message(words, owner)
-    if not finding.steps and finding.origin_text:
-        words += f", first at {finding.origin_text}"
-    # The first line is long already, so the summary repeats neither the origin nor the tolerance.
-    first = finding.failures[0]
-    summary = leaf_line(first, source_of(first)) if first is finding.origin else finding.headline
     lines = [*finding.lines(inputs, heading.verbosity, in_test=True), *notes]
     has_more = heading.verbosity < 2 and len(finding.failures) > 1
     message = heading.message(words, (heading.line, finding.likeness), lines)
-    return message._replace(summary=summary, has_more=has_more)
+    return message._replace(summary=finding.headline, has_more=has_more)
 
 
 def look_inside(step: str) -> str:

@@ -1,9 +1,8 @@
-"""A Finding says how one value differs from its golden. Failing tests and every command take their words from it."""
+"""A Finding sums up how one value differs from its golden. details.py describes its leaves."""
 
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from decimal import Decimal
 from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple, Self
@@ -14,26 +13,16 @@ from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.report.alike import ends_and_middle, likeness
-from snapshot.report.arrays import index_text, movement_text
-from snapshot.report.details import (
-    Steps,
-    error_lines,
-    layers_text,
-    leaf_states,
-    leaves_lines,
-    matching_text,
-    new_labels_text,
-)
+from snapshot.report.details import Steps, by_step, difference_lines, layers_text
 from snapshot.report.goldens import golden_record, provenance_lines, recorded_options_text
-from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text, place_of, suspicion_text
-from snapshot.report.tolerances import times_text
+from snapshot.report.leaves import diagnosis_text, leaf_line, movement_line, place_of, suspicion_text
+from snapshot.report.tolerances import ratio_text
 from snapshot.store.listing import value_lines
 from snapshot.store.model import Golden, Key, Place, Recorded
 from snapshot.text import counted, cut, some, visible
 from snapshot.values.describe import form_of
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.steps import is_trace
-from snapshot.values.tree import Value, in_own_order
+from snapshot.values.tree import Value
 
 Kind = Literal["changed", "removed", "added"]
 KINDS: tuple[Kind, ...] = ("changed", "removed", "added")
@@ -42,7 +31,6 @@ Markup = Callable[[str], str]  # How a format sets off a user's text.
 
 _NO_PLACE, _NO_KEY = Place("", ""), Key("", "", "")
 _PREVIEW_LINES, _WIDTH = 12, 500
-_FAR = 100_000  # From this many times the tolerance on, the multiple says less than the relative error.
 
 
 class ChangedLeaf(NamedTuple):
@@ -72,12 +60,8 @@ class Finding:
         setup: Sequence[str] = (),
         notes: Sequence[str] = (),
         not_updated: Sequence[str] = (),
-        unmeasured: Mapping[str, float] | None = None,
     ) -> None:
-        """`differences` come in the value's own order. A trace in a test may have them without an `actual`.
-
-        `unmeasured` has the largest error of each leaf that is too costly to describe, by its path.
-        """
+        """`differences` come in the value's own order. A trace in a test may have them without an `actual`."""
         value = actual or golden
         assert value
         self.golden, self.actual = golden, actual
@@ -86,9 +70,7 @@ class Finding:
         self.notes = list(notes)  # What the change means for other hardware and other goldens.
         self.not_updated = not_updated  # Other hardware whose own golden for this key did not change.
         self._value = value
-        self._unmeasured = unmeasured or {}
-        self._differences = explain(differences)  # With those that are unmeasured.
-        self.differences = [one for one in self._differences if one.difference.path not in self._unmeasured]
+        self.differences = explain(differences)
         self.failures = [one for one in self.differences if not one.difference.passed]
         self.passed = not self.failures
         self.is_compared = bool(self.differences or (golden and actual))
@@ -103,8 +85,8 @@ class Finding:
             _ = self.details, self.hint, self.layers
         else:
             self.details, self.hint, self.layers = [], None, ""
-        del self.golden, self.actual, self._value, self._differences, self.differences, self.failures
-        for name in ("origin", "largest", "steps", "_states"):  # These cached properties hold leaves.
+        del self.golden, self.actual, self._value, self.differences, self.failures
+        for name in ("largest", "steps"):  # These cached properties hold leaves.
             vars(self).pop(name, None)
         return self
 
@@ -141,51 +123,26 @@ class Finding:
 
     # Where the change began.
 
-    @cached_property
+    @property
     def origin(self) -> Explained:
-        """The leaf where the change began, which is usually the first one outside its tolerance.
-
-        But a change grows on its way through a model. So in a trace, and after floats that are identical, it is the
-        very first that moved.
-        """
-        assert self.golden
-        first = self.differences[0]
-        if self.passed or is_trace(self.golden) or first is self.failures[0]:
-            return first
-        floats = (leaf.path for leaf in in_own_order(self.golden.leaves) if leaf.kind in FLOATS)
-        return self.failures[0] if next(floats, first.difference.path) == first.difference.path else first
+        """The first leaf that fails. In a trace, where a change grows from step to step, it is the first that moved."""
+        return (self.differences if self.steps or self.passed else self.failures)[0]
 
     @cached_property
     def steps(self) -> Steps | None:
         """The differences by step, if both sides are traces."""
-        if self.golden and self.differences and is_trace(self.golden) and is_trace(self._value):
-            return Steps(self.golden, self.differences)
-        return None
+        return by_step(self.golden, self.actual, self.differences) if self.golden else None
 
     @property
     def first_step(self) -> str:
         return self.steps.first.name if self.steps else ""
 
-    @property
-    def origin_text(self) -> str:
-        """The leaf and the index where the change began in a value. It is empty if there is neither."""
-        origin, difference = self.origin, self.origin.difference
-        places = [path_text(difference.path)]
-        if isinstance(difference, ArrayDifference) and not difference.passed and origin.departure:
-            places.append(index_text(difference, origin.departure.position))
-        return ", ".join(filter(None, places))
-
     # How large it is.
 
     @cached_property
     def leaves(self) -> list[ChangedLeaf]:
-        """Every leaf that differs, in the value's own order. The ratio of an unmeasured one is 0."""
-        return [
-            ChangedLeaf(path, "changed", one.difference.passed, 0.0, self._unmeasured[path])
-            if (path := one.difference.path) in self._unmeasured
-            else changed_leaf(one)
-            for one in self._differences
-        ]
+        """Every leaf that differs, in the value's own order."""
+        return list(map(_changed_leaf, self.differences))
 
     @cached_property
     def largest(self) -> Explained:
@@ -233,23 +190,18 @@ class Finding:
         if self.passed:
             return None
         path = re.sub(r"^(<[^>@]*)@\w+", r"\1", self.origin.difference.path)  # A step's path may name its precision.
-        return path, likeness(self.origin), likeness(self._telling(ends_and_middle(self.failures)[0]))
+        return path, likeness(self.failures[0]), likeness(_telling(ends_and_middle(self.failures)[0]))
 
     @cached_property
     def hint(self) -> tuple[str, str] | None:
         """What the change looks like, and in which leaf if that is not its origin."""
         if not self.differences:
             return None
-        leaf = self._telling(self.differences)
+        leaf = _telling(self.failures or self.differences)
         place = "" if leaf is self.origin else place_of(leaf.difference.path)
         if leaf.is_near_tie:
             return "a near tie, which noise can flip", place
         return (diagnosis_text(leaf.diagnosis), place) if leaf.diagnosis else None
-
-    def _telling(self, among: Sequence[Explained]) -> Explained:
-        """Return the origin if its diagnosis is specific, and else the largest, so that noise hides nothing worse."""
-        clue = self.origin.clue
-        return self.origin if clue and clue.kind != "rounded" else _largest(among)
 
     @property
     def is_noise(self) -> bool:
@@ -262,13 +214,7 @@ class Finding:
         """Return text like "50x tolerance". It is empty if there is nothing to compare with."""
         if self.passed:
             return "within tolerance" if self.is_compared else ""
-        if self.ratio <= 1 or self.ratio == math.inf:
-            return "outside tolerance"
-        if self.ratio < _FAR:
-            return f"{times_text(max(self.ratio, 1.1))} tolerance"
-        if self.share is None or not 1e-9 < self.share < 10:
-            return "far outside tolerance"
-        return f"far outside tolerance, off by {Decimal(f'{100 * self.share:.2g}'):f}%"
+        return ratio_text(self.ratio)
 
     def flags_text(self) -> str:
         return some([suspicion_text(flag) for flag in self.flags], "; ")
@@ -283,31 +229,24 @@ class Finding:
 
     def summary_text(self, code: Markup = visible, text: Markup = visible) -> str:
         """Say where the change began, and what else changed. `code` formats the places, and `text` other words."""
-        place, position, words, landmarks = self._summary
-        more = len(self.leaves) - 1
+        place, position, words, largest = self._summary
+        more = len(self.leaves[1:])
         where = ", ".join(filter(None, [place and code(place), position]))
-        summary = (f"{'first at ' if more > 0 else ''}{where}: " if where else "") + text(words)
-        if more <= 0:
-            return summary
-        named = "".join(f", {words} at {code(place)}" for place, words in landmarks.items() if place)
-        return f"{summary}; {counted(more, 'more difference')}{named}"
+        summary = (f"{'first at ' if more else ''}{where}: " if where else "") + text(words)
+        if more:
+            summary += f"; {counted(more, 'more difference')}"
+        return summary + (f", the largest at {code(largest)}" if largest not in ("", place) else "")
 
     @cached_property
-    def _summary(self) -> tuple[str, str, str, dict[str, str]]:
-        """The origin's place, its position among the steps and its change, and other places that are worth naming."""
+    def _summary(self) -> tuple[str, str, str, str]:
+        """The origin's place, its position among the steps and its change, and the place of the largest change."""
         if not (self.golden and self.is_compared):
-            return "", "", self.form, {}
+            return "", "", self.form, ""
         if not self.differences:
             same = self.golden.digest == self._value.digest
-            return "", "", "the same value" if same else "differs only in what is not compared", {}
-        origin, difference = self.origin, self.origin.difference
-        landmarks = {place_of(one.difference.path): "the first outside tolerance" for one in self.failures[:1]}
-        # A text or a shape that must be equal has no size.
-        superlative = "the largest" if self.ratio < math.inf else "the worst"
-        landmarks.setdefault(place_of(self.largest.difference.path), superlative)
-        landmarks.pop(place := place_of(difference.path), None)
-        words = movement_text(difference, origin) if isinstance(difference, ArrayDifference) else None
-        return place, self.steps.position if self.steps else "", words or next(leaf_lines(origin, {})), landmarks
+            return "", "", "the same value" if same else "differs only in what is not compared", ""
+        place, largest = (place_of(one.difference.path) for one in (self.origin, self.largest))
+        return place, self.steps.position if self.steps else "", movement_line(self.origin), largest
 
     @property
     def headline(self) -> str:
@@ -320,24 +259,8 @@ class Finding:
         self, inputs: Mapping[str, Value] | None = None, verbosity: int = 0, *, in_test: bool = False
     ) -> list[str]:
         """Describe the leaves that fail, or those that moved if none does. `verbosity` is that of pytest."""
-        if self.steps:
-            lines = [
-                *self.steps.first_lines(inputs or {}, verbosity),
-                *self.steps.other_lines("also wrong: " if in_test else "also changed: ", verbosity),
-                self.steps.matching_text(),
-            ]
-        else:
-            lines = [*leaves_lines(self.failures or self.differences, inputs or {}, verbosity), self.layers]
-            if self.failures:
-                lines.append(matching_text(self._states))
-                if self.origin.difference.passed:
-                    name = path_text(self.origin.difference.path)
-                    lines.insert(0, f"{name} is the first to move: {leaf_line(self.origin)}")
-        if labels := new_labels_text(self.failures):
-            advice = "if an earlier release recorded the golden, `snapshot update` records what is new"
-            lines += labels, advice if in_test else ""
-        if self.golden and self.actual:
-            lines += error_lines(self.golden, self.actual)
+        assert self.golden
+        lines = difference_lines(self.golden, self.actual, self.differences, inputs or {}, verbosity, in_test=in_test)
         return [line for line in (*lines, *self.setup) if line]
 
     @cached_property
@@ -354,12 +277,7 @@ class Finding:
     @cached_property
     def layers(self) -> str:
         """The runs of changed and unchanged layers, if several leaves of a value differ."""
-        return layers_text(self._states) if self._differences[1:] and not self.steps else ""
-
-    @cached_property
-    def _states(self) -> dict[str, str]:
-        passed = {one.difference.path: one.difference.passed for one in self._differences}
-        return leaf_states(self.golden, self.actual, passed) if self.golden and self.actual else {}
+        return layers_text(self.golden, self.actual, self.differences) if self.golden and self.actual else ""
 
 
 def compared(
@@ -402,7 +320,7 @@ def kind_of(old: object | None, new: object | None) -> Kind:
     return "added" if old is None else "removed" if new is None else "changed"
 
 
-def changed_leaf(leaf: Explained) -> ChangedLeaf:
+def _changed_leaf(leaf: Explained) -> ChangedLeaf:
     difference = leaf.difference
     path, passed = difference.path, difference.passed
     if isinstance(difference, ArrayDifference):
@@ -414,4 +332,10 @@ def changed_leaf(leaf: Explained) -> ChangedLeaf:
 
 
 def _largest(leaves: Sequence[Explained]) -> Explained:
-    return max(leaves, key=lambda leaf: (not leaf.difference.passed, changed_leaf(leaf).ratio))
+    return max(leaves, key=lambda leaf: (not leaf.difference.passed, _changed_leaf(leaf).ratio))
+
+
+def _telling(leaves: Sequence[Explained]) -> Explained:
+    """Return the first leaf if its diagnosis is specific, and else the largest, so that noise hides nothing worse."""
+    clue = leaves[0].clue
+    return leaves[0] if clue and clue.kind != "rounded" else _largest(leaves)

@@ -11,7 +11,7 @@ from snapshot.compare.differences import ArrayDifference, Choice, Divergence, St
 from snapshot.compare.explain import Explained
 from snapshot.compare.measure import rounded_up
 from snapshot.compare.suspicious import Suspicion
-from snapshot.report.arrays import array_line, array_lines
+from snapshot.report.arrays import array_line, array_lines, movement_text
 from snapshot.text import counted, first_few, quoted, shared_start, visible
 from snapshot.values.describe import form_of
 from snapshot.values.paths import label_in, plain_path
@@ -55,6 +55,12 @@ def leaf_line(shown: Explained, known_source: str = "") -> str:
     if isinstance(difference, TextDifference) and _is_short(difference) and not _is_short_label(difference):
         return f"{line}: {_both_texts(difference)}"
     return line + (f"; looks like: {diagnosis_text(shown.clue)}" if shown.clue else "")
+
+
+def movement_line(shown: Explained) -> str:
+    """Say in one line what changed, whatever its tolerance."""
+    difference = shown.difference
+    return movement_text(difference, shown) if isinstance(difference, ArrayDifference) else next(leaf_lines(shown, {}))
 
 
 def source_of(shown: Explained) -> str:
@@ -140,9 +146,7 @@ def _text_lines(difference: TextDifference, *, is_verbose: bool = False) -> Iter
     start = max(0, shared - _CONTEXT)
     was, now = (text[max(0, golden.rfind("\n", 0, shared) - _CONTEXT) :].split("\n") for text in (golden, actual))
     is_one_line = max(len(was), len(now)) < 3 or shared - golden.rfind("\n", 0, shared) > 2 * _CONTEXT
-    if is_one_line and not difference.of_bytes and (edit := list(_one_edit_lines(golden, actual, shared))):
-        yield from edit
-    elif is_one_line:
+    if is_one_line:
         for sign, text in (("- golden", golden), ("+ actual", actual)):
             yield f"  {sign} {'...' if start else ''}{quoted(text[start:], 4 * _CONTEXT)}"
     else:
@@ -157,18 +161,6 @@ def _text_lines(difference: TextDifference, *, is_verbose: bool = False) -> Iter
     if (pair := golden[shared : shared + 1] + actual[shared : shared + 1]) and not pair.isascii():
         code = "0x{:02X}" if difference.of_bytes else "U+{:04X}"
         yield f"  there: {' against '.join(code.format(ord(character)) for character in pair)}"
-
-
-def _one_edit_lines(golden: str, actual: str, shared: int) -> Iterator[str]:
-    """Describe words that were inserted or removed in one place, if that is all and the two sides would not show it."""
-    short, long = sorted((golden, actual), key=len)
-    start = short.rfind(" ", 0, shared) + 1  # The new words may begin with the same letters as those after them.
-    stop = start + len(long) - len(short)
-    words, rest = long[start:stop], short[start:]
-    if len(rest) > _CONTEXT and long[stop:] == rest and words.endswith(" ") and words.strip():
-        sign, verb = ("+", "inserted") if long is actual else ("-", "removed")
-        yield f"  {sign} {quoted(words, 4 * _CONTEXT)}"
-        yield f"  {counted(len(words.split()), 'word')} {verb} before {quoted(rest, _CONTEXT)}; the rest is the same"
 
 
 def _divergence_lines(divergence: Divergence) -> Iterator[str]:
@@ -223,10 +215,7 @@ def _kind_text(diagnosis: Diagnosis) -> str:
     amount = diagnosis.amount
     match diagnosis.kind:
         case "transposed":
-            moved = [axis for place, axis in enumerate(diagnosis.axes) if axis != place]
-            if len(moved) > 2:
-                return f"transposed, to the order of axes {diagnosis.axes}"
-            return f"transposed, axes {moved[1]} and {moved[0]} swapped"
+            return f"transposed, to the order of axes {diagnosis.axes}"
         case "reshaped":
             return "reshaped, the same numbers in the same order"
         case "permuted":
@@ -250,8 +239,7 @@ def _kind_text(diagnosis: Diagnosis) -> str:
             counts = ("NaN", diagnosis.nans), ("infinity", diagnosis.infinities)
             return " and ".join(f"new {name} in {counted(count, 'element')}" for name, count in counts if count)
         case "noise":
-            like = f", as much as inputs in {diagnosis.precision} would give" if diagnosis.precision else ""
-            return f"noise everywhere, about {amount.real:.1g} of the numbers' size{like}"
+            return f"noise everywhere, about {amount.real:.1g} of the numbers' size"
         case "confined" | "concentrated":
             return ""
 
@@ -263,13 +251,13 @@ def _number(number: complex, digits: int) -> str:
 
 
 def _region_text(region: Region) -> str:
+    """Name one row, column or tail of a vector or a matrix. Any other region is written as an index."""
     shape = region.shape
-    if len(region.spans) > 1:
+    if len(shape) > 2 or len(region.spans) > 1:
         spans = (region.spans.get(axis) for axis in range(len(shape)))
         return f"[{', '.join(':' if not s else str(s[0]) if s[0] == s[1] else f'{s[0]}:' for s in spans)}]"
     ((axis, (low, high)),) = region.spans.items()
-    noun = "element" if len(shape) == 1 else {1: "column", 2: "row"}.get(len(shape) - axis)
+    noun = "element" if len(shape) == 1 else ("row", "column")[axis]
     if low < high:
-        return f"the tail, the last {high - low + 1:,} {f'{noun}s' if noun else f'indices of axis {axis}'}"
-    place = f"{noun} {low}" if noun else f"index {low} of axis {axis}"
-    return f"the last {noun} ({place})" if noun and high == shape[axis] - 1 else place
+        return f"the tail, the last {high - low + 1:,} {noun}s"
+    return f"the last {noun} ({noun} {low})" if high == shape[axis] - 1 else f"{noun} {low}"

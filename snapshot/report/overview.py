@@ -88,16 +88,6 @@ class Group(list[Finding]):
         name = self[0].key.name
         return name if all(one.key.name == name for one in self) else re.sub(r"\d+", "*", name)
 
-    def spread_text(self) -> str:
-        """Say what they differ in, like "30 parameters, 2 dtypes"."""
-        counts = {
-            "parameters": len({one.key.test for one in self}),
-            "names": len({one.key.name for one in self}),
-            "dtypes": len({one.dtype for one in self}),
-            "kinds of hardware": len({one.place.hardware for one in self}),
-        }
-        return ", ".join(f"{count:,} {noun}" for noun, count in counts.items() if count > 1)
-
     def least_text(self) -> str:
         """Return the size of the smallest, if it reads otherwise than that of the largest."""
         least = self[-1].size_text()

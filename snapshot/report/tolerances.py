@@ -172,13 +172,15 @@ def rounding_text(rounding: Rounding) -> str:
 
 
 def times_text(ratio: float) -> str:
-    """Return a multiple like "0.03x", "1.4x", "2,500x" or "4 billion x"."""
-    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
-        if ratio >= size:
-            return f"{ratio / size:.0f} {word} x" if ratio < 1e15 else "over 1,000 trillion x"
-    if ratio >= 1000:
-        return f"{float(f'{ratio:.2g}'):,.0f}x"
-    return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2g}x"
+    """Return a multiple like "0.03x", "1.4x" or "2,500x"."""
+    return f"{float(f'{ratio:.2g}'):,.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2g}x"
+
+
+def ratio_text(ratio: float) -> str:
+    """Say how far a failure is outside its tolerance, like "50x tolerance". A huge multiple would say nothing."""
+    if not 1 < ratio < math.inf:
+        return "outside tolerance"
+    return f"{times_text(max(ratio, 1.1))} tolerance" if ratio < 100_000 else "far outside tolerance"
 
 
 def options_text(options: Options) -> str:

@@ -38,7 +38,7 @@ def shuffled(array):
 
 
 BUGS = {
-    "transposed, axes 0 and 1 swapped": lambda x: x.T,
+    "transposed, to the order of axes (1, 0)": lambda x: x.T,
     "permuted, the same numbers in another order": shuffled,
     "shifted by one along axis 1, towards the end": lambda x: np.roll(x, 1, axis=1),
     "shifted by one along axis 0, towards the start": lambda x: put(np.roll(x, -1, axis=0), -1, 0),
@@ -76,7 +76,7 @@ def test_each_kind_is_named(expected, shape, dtype):
     assert found == expected
 
 
-@pytest.mark.parametrize("expected", [name for name in BUGS if name.startswith(("tr", "pe", "sh", "sc", "of", "co"))])
+@pytest.mark.parametrize("expected", [name for name in BUGS if name.startswith(("tr", "sh", "sc", "of", "co"))])
 def test_a_kind_shows_through_harmless_noise(expected):
     x = normal(SMALL)
     assert looks(x, BUGS[expected](x * (1 + 2e-7 * other(x)))) == expected
@@ -104,10 +104,10 @@ def test_noise(shape):
     assert looks(x, x * (1 + 1e-2 * other(x))).startswith("noise everywhere")
 
 
-def test_a_product_of_rounded_inputs_is_noise_of_that_size():
+def test_a_product_of_rounded_inputs_is_noise():
     a, b = normal((32, 256)), normal((256, 32), seed=1)
     low_a, low_b = (x.astype(ml_dtypes.bfloat16).astype(np.float32) for x in (a, b))
-    assert looks(a @ b, low_a @ low_b).endswith("as much as inputs in bfloat16 would give")
+    assert looks(a @ b, low_a @ low_b) == "noise everywhere, about 0.002 of the numbers' size"
 
 
 def test_a_factor_near_one_keeps_its_digits():
@@ -119,7 +119,7 @@ def test_a_factor_near_one_keeps_its_digits():
 def test_a_swapped_shape_with_the_same_numbers_is_transposed(shape):
     x = normal(shape)
     assert "another shape" in report(x, x.T)
-    assert looks(x, x.T) == looks(x, x.T * np.float32(1 + 2e-7)) == "transposed, axes 0 and 1 swapped"
+    assert looks(x, x.T) == looks(x, x.T * np.float32(1 + 2e-7)) == "transposed, to the order of axes (1, 0)"
     assert looks(x, other(x).T) is None
 
 
@@ -129,14 +129,14 @@ def test_other_orders_of_axes():
     assert looks(x, x.reshape(6, 20)) == "reshaped, the same numbers in the same order"
     assert looks(x[0, 0], x[0, 0].reshape(5, 4)) == "reshaped, the same numbers in the same order"
     heads = normal((2, 4, 4, 3))
-    assert looks(heads, heads.swapaxes(1, 2)) == "transposed, axes 1 and 2 swapped"
+    assert looks(heads, heads.swapaxes(1, 2)) == "transposed, to the order of axes (0, 2, 1, 3)"
 
 
 def test_regions_of_more_axes():
     x = normal((4, 6, 10))
-    assert looks(x, put(x, 2, other(x)[2])) == "confined to index 2 of axis 0"
+    assert looks(x, put(x, 2, other(x)[2])) == "confined to [2, :, :]"
     assert looks(x, put(x, (1, 3), 5)) == "confined to [1, 3, :]"
-    assert looks(x, put(x, np.s_[..., -1], 5)) == "confined to the last column (column 9)"
+    assert looks(x, put(x, np.s_[..., -1], 5)) == "confined to [:, :, 9]"
 
 
 def test_a_wrong_tail_shows_through_a_softmax():

@@ -19,8 +19,8 @@ from support.repository import commit, start
 from support.values import golden, save, stored, value
 
 
-def back(obj, **options):
-    return plain(nodes_of(stored(obj).leaves)[""], **options)
+def back(obj):
+    return plain(nodes_of(stored(obj).leaves)[""])
 
 
 def test_python_values_come_back_equal_and_in_order():
@@ -56,10 +56,12 @@ def test_every_kind_of_value_loads_and_keeps_what_is_compared(family):
     base, changed, _ = FAMILIES[family](np.random.default_rng(0))
     for one in changed.values():
         for obj in one if isinstance(one, Pair) else [one]:
-            back(obj, libraries=False)
-            back(obj)
+            root = nodes_of(value(obj).leaves)[""]
+            plain(root, libraries=False)
+            plain(root)
+    loaded = back(base)
     if family in ("xarray", "scipy"):
-        assert value(back(base)).digest == value(base).digest
+        assert value(loaded).digest == value(base).digest
 
 
 def test_a_frame_comes_back_as_a_frame_or_as_its_columns(monkeypatch):

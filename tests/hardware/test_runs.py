@@ -6,7 +6,7 @@ import pytest
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
 from snapshot.hardware.cpu import cpu_id
-from support import fake_gpu
+from support import commands, fake_gpu
 from support.fake_gpu import B200, H100, H200, MI300
 
 TWO_CHECKS = """
@@ -26,7 +26,7 @@ def gpu_project(project):
 
 
 def recorded(project):
-    return sorted((golden["hardware"], golden["name"]) for golden in project.listed())
+    return sorted((hardware, name) for _, _, name, _, hardware in commands.recorded(project))
 
 
 def test_newer_hardware_borrows_and_records_only_what_fails(gpu_project):

@@ -13,6 +13,7 @@ from snapshot.report import failures
 from snapshot.report.finding import Finding
 from snapshot.report.overview import groups_of
 from snapshot.store.model import Key
+from snapshot.values.steps import RESULT, Step, placed, trace_of
 from support.diffs import CPU, H100, diff, record
 from support.values import report, value
 
@@ -31,7 +32,7 @@ def test_a_diff_shows_the_lines_of_the_failure(project):
     record(project, CPU, out=was)
     record(project, H100, out=now)
     _, *lines = failures.differs(HEADING, CPU, finding(was, now)).lines
-    assert lines[0].startswith("  moved is the first to move") and len(lines) > 10
+    assert lines[0].startswith("  scaled: 128 of 128 elements") and len(lines) > 10
     assert "\n".join(lines) in diff(project, "--across", CPU, H100).stdout
 
 
@@ -55,6 +56,20 @@ def test_leaves_checks_and_goldens_are_alike_by_one_rule(first, second, are_alik
     assert checks.count("more like it") == len(groups_of(findings)) == (1 if are_alike else 2)
 
 
+@pytest.mark.parametrize("as_trace", [False, True])
+def test_the_hint_of_a_failure_never_comes_from_a_leaf_that_is_within_tolerance(as_trace):
+    def made(*arrays):
+        named = dict(zip(("same", "noisy", "wrong", RESULT), (*arrays, 0), strict=True))
+        return (
+            trace_of([placed(Step(name), value(x).leaves) for name, x in named.items()]) if as_trace else value(named)
+        )
+
+    old, new = made(X, X, X), made(X, X * (1 + 1e-13), X + 0.5)
+    found = Finding(old, new, compare(old, new, Policy()).differences)
+    assert found.differences[0].difference.passed and found.differences[0].clue.kind == "scaled"
+    assert found.hint_text() == "looks like: offset by 0.5" + ", at wrong" * as_trace
+
+
 def test_the_message_of_an_update_measures_and_diagnoses_nothing():
     with mock.patch.multiple("snapshot.compare.explain", measure=None, diagnose=None):
         message = failures.differs(HEADING, H100, finding(X, 2 * X), in_detail=False)
@@ -69,6 +84,6 @@ def test_a_detached_finding_has_its_words_and_holds_no_array(with_details):
     del doubled
     gc.collect()
     assert held() is None
-    assert (found.size_text(), found.max_error) == ("far outside tolerance, off by 100%", np.abs(X).max())
+    assert (found.size_text(), found.max_error) == ("far outside tolerance", np.abs(X).max())
     assert found.summary_text().startswith("b: 128 of 128 elements moved") and found.rank
     assert found.hint_text() == ("looks like: scaled by 2" if with_details else "")

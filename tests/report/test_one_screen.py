@@ -21,8 +21,8 @@ def message(was, now, verbosity=0, **options):
     ).splitlines()
 
 
-@pytest.mark.parametrize("first_change", [1e-2, 1e-6])
-def test_a_stack_of_blocks_leads_with_the_first_that_changed(first_change):
+@pytest.mark.parametrize("first_change", [1e-2, 1e-6], ids=["outside", "still within"])
+def test_a_stack_of_blocks_leads_with_the_first_that_fails_and_names_the_first_that_changed(first_change):
     rng = np.random.default_rng(0)
     was = {f"block{n}": rng.normal(size=(4, 16)).astype(np.float32) for n in range(128)}
     now = {
@@ -30,8 +30,8 @@ def test_a_stack_of_blocks_leads_with_the_first_that_changed(first_change):
         for n, (name, block) in enumerate(was.items())
     }
     lines = message(was, now)
-    assert len(lines) <= 20 and lines[0].endswith("differs from its golden on cpu, first at block7")
-    assert lines[1].startswith("  block7: " if first_change == 1e-2 else "  block7 is the first to move: ")
+    assert len(lines) <= 20 and lines[0].endswith("differs from its golden on cpu")
+    assert lines[1].startswith("  block7: ") == (first_change == 1e-2)
     assert any(line.startswith("  in order: block0 to block6 unchanged; block7 to ") for line in lines)
 
 
@@ -39,14 +39,13 @@ def test_a_loss_curve_names_the_step_where_it_departs():
     steps = np.arange(60)
     was = np.exp(-steps / 20)
     lines = message(was, was + np.maximum(steps - 23, 0) * 1e-3)
-    assert lines[0].endswith(", first at index 24") and lines[2] == "  it matches until it departs at index 24"
-    assert lines[4].split()[0] == "[24]"
+    assert lines[2] == "  it matches until it departs at index 24"
 
 
-def test_a_series_that_creeps_out_of_its_tolerance_names_both_places():
+def test_a_series_that_creeps_out_of_its_tolerance_departs_where_it_leaves_it():
     was = np.ones(60)
     found = report(was, was + np.maximum(np.arange(60) - 23, 0) * 1e-3, atol=0.0035, rtol=0)
-    assert "departs at index 27; within tolerance, it first moves at index 24" in found
+    assert "departs at index 27" in found
 
 
 def gradients(factor):
@@ -71,7 +70,7 @@ def test_gradients_show_the_hint_and_the_boundary():
     assert len(lines) <= 20 and not any("noise" in line for line in lines)
     clue, rest, runs, count = lines[-6:-2]
     assert clue.startswith('  3 leaves, from ["h.7.fc.weight"] to ["h.7.out.weight"]')
-    assert clue.endswith("each looks like: scaled by 1.05") and rest.startswith("  20 leaves, from")
+    assert clue.endswith("looks like: scaled by 1.05") and rest.startswith("  20 leaves, from")
     assert (runs, count) == ("  in order: h.0 to h.7 changed; h.8 to h.11 unchanged", "  the other 12 leaves match")
 
 
@@ -97,29 +96,6 @@ def test_no_failing_leaf_is_left_out_of_the_counts():
 def test_a_leaf_that_is_gone_or_ignored_does_not_count_as_matching():
     was = {"a": 1.0, "b": {"c": 1.0, "d": 1.0}, "e": 1.0, "seconds": 1.0}
     assert "  the other leaf matches" in message(was, {"a": 2.0, "e": 1.0, "seconds": 2.0}, ignore=["seconds"])
-
-
-@pytest.mark.parametrize("channels_first", [False, True])
-def test_a_picture_is_described_by_pixels_and_channels(channels_first):
-    def picture(column):
-        rows, columns = np.indices((96, 128))
-        pixels = np.zeros((96, 128, 3), np.uint8)
-        pixels[(rows - 40) ** 2 + (columns - column) ** 2 <= 100, 2] = 255
-        return pixels.transpose(2, 0, 1) if channels_first else pixels
-
-    found = report(picture(30), picture(80))
-    assert "634 of 12,288 pixels changed, in rows 30 to 50 and columns 20 to 90, in the blue channel" in found
-    assert "permuted" not in found and "confined" not in found
-
-
-@pytest.mark.parametrize("at", [0, 200])
-def test_inserted_words_are_one_insertion(at):
-    words, new = [f"word{n}" for n in range(400)], "words that were not there before today"
-    was, now = " ".join(words), " ".join([*words[:at], new, *words[at:]])
-    for found, sign, verb in ((report(was, now), "+", "inserted"), (report(now, was), "-", "removed")):
-        _, edit, place = found.splitlines()
-        assert edit == f'  {sign} "{new} "' and place.startswith(f'  7 words {verb} before "word{at} ')
-    assert "the rest is the same" not in report(was, now + "!")
 
 
 @pytest.mark.parametrize(("count", "is_flagged"), [(1, False), (50, False), (95, True), (100, True)])

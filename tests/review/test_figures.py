@@ -1,5 +1,6 @@
 import base64
 import io
+import re
 import tracemalloc
 
 import numpy as np
@@ -17,7 +18,7 @@ require("PIL")
 from PIL import Image  # noqa: E402
 
 from snapshot.report.page.figures import figures_of  # noqa: E402
-from snapshot.report.page.images import GREYS, NOT_FINITE, SHADES  # noqa: E402
+from snapshot.report.page.images import GREYS, NOT_FINITE, SHADES, Picture, picture_of  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -97,7 +98,6 @@ def test_a_loss_curve_is_two_lines_with_its_departure_marked():
     assert len(golden) == 60 and np.flatnonzero(golden[:, 1] != actual[:, 1])[0] == 24
     assert (difference[:24, 1] == 100).all() and difference[-1, 1] == 0
     assert figure.departure == (round(100 * 24 / 59, 2), "departs at index 24")
-    assert figure.readout[59] == "59: golden 1, actual 1.36, difference 0.36"
 
 
 def test_a_long_series_keeps_its_spike_and_breaks_at_nan():
@@ -108,6 +108,25 @@ def test_a_long_series_keeps_its_spike_and_breaks_at_nan():
     before, after = map(points, figure.lines["actual"].split("M")[1:])
     assert before[:, 0].max() < 100 < 150 <= after[:, 0].min() and figure.not_finite
     assert after[after[:, 1] == 0, 0].tolist() == [753]
+
+
+@pytest.mark.parametrize(
+    ("shape", "fill", "expected"),
+    [
+        ((96, 128, 3), -2.0, Picture(1, 96, 128, 3)),
+        ((5, 3, 32, 48), 0.5, Picture(5, 32, 48, 3, True)),
+        ((4, 32, 48), 0.5, Picture(1, 32, 48, 4, True)),
+        ((28, 28), np.uint8(7), Picture(1, 28, 28, 1)),
+        ((28, 28), -0.5, None),
+        ((1, 4, 16, 16), 1 / 16, None),
+        ((3, 20, 768), 0.5, None),
+        ((1000, 3), 0.5, None),
+        ((32, 32, 3), 1j, None),
+        ((0, 32, 32, 3), 0.5, None),
+    ],
+)
+def test_which_arrays_are_pictures(shape, fill, expected):
+    assert picture_of(value(np.full(shape, fill)).leaves[0]) == expected
 
 
 def disc(column):
@@ -139,9 +158,8 @@ def test_a_batch_shows_the_pictures_that_changed_and_a_large_picture_keeps_one_p
     assert (golden == 200).all() and np.argwhere(error < GREYS).tolist() == [[366, 683]]
 
 
-def test_a_picture_of_another_size_is_drawn_beside_its_golden():
-    (figure,) = figures(disc(50), disc(50)[:, :100])
-    assert [one.shape for one in pixels(figure)] == [(96, 128, 3), (96, 100, 3)]
+def test_a_picture_of_another_size_is_drawn_after_its_golden():
+    assert [pixels(figure)[0].shape for figure in figures(disc(50), disc(50)[:, :100])] == [(96, 128, 3), (96, 100, 3)]
 
 
 def blocks(bug):
@@ -151,7 +169,6 @@ def blocks(bug):
 
 def test_a_stack_has_a_bar_for_each_layer_in_its_own_order_and_its_first_changed_layer_is_drawn():
     steps, first, largest = figures(blocks(0), blocks(1e-3))
-    assert [text.split(":")[0] for text in steps.readout] == list(blocks(0))
     assert (steps.bars["identical"].count("M"), steps.bars["outside"].count("M")) == (7, 121)
     assert (steps.origin.label, first.place, largest.place) == ("first: block7", "block7", "block127")
     heights = [float(bar.split("v-")[1].split("h")[0]) for bar in steps.bars["outside"].split("M")[1:]]
@@ -160,20 +177,16 @@ def test_a_stack_has_a_bar_for_each_layer_in_its_own_order_and_its_first_changed
 
 def test_a_layer_that_is_gone_is_not_drawn_as_identical():
     was = {name: {"weight": array} for name, array in blocks(0).items()}
-    steps = figures(was, {name: layer for name, layer in was.items() if name != "block3"} | {"block9": {"weight": 0}})[
-        0
-    ]
-    assert [text.split(":")[0] for text in steps.readout if "identical" not in text] == [
-        "block3.weight",
-        "block9.weight",
-    ]
+    now = {name: layer for name, layer in was.items() if name != "block3"} | {"block9": {"weight": 0}}
+    bars = figures(was, now)[0].bars
+    assert re.findall(r"M(\d+)", bars["other"]) == ["3", "9"] and bars["identical"].count("M") == 126
 
 
 def test_only_identical_layers_are_drawn_as_identical():
     old, new = value(blocks(0)), value(blocks(1e-3))
     first_only = compare(old, new, Policy()).differences[:1]
     bars = figures_of(Finding(old, new, first_only))[0].bars
-    assert {state: path.count("M") for state, path in bars.items()} == {"identical": 7, "outside": 1, "unmeasured": 120}
+    assert {state: path.count("M") for state, path in bars.items()} == {"identical": 7, "outside": 1, "ignored": 120}
 
 
 def test_a_table_lists_its_changed_cells_by_label():
@@ -185,11 +198,9 @@ def test_a_table_lists_its_changed_cells_by_label():
         return pd.DataFrame(columns, pd.Index(["cat", "dog"], name="animal"))
 
     (figure,) = figures(frame(0.25, 3), frame(0.75, None))
-    assert (figure.caption, figure.heads) == ("2 changed cells", ("animal", "column", "golden", "actual", "difference"))
+    assert (figure.caption, figure.heads) == ("2 changed cells", ("column", "animal", "golden", "actual", "difference"))
     rows = [(*row.labels, *row.cells) for row in figure.rows]
-    assert rows == [('"cat"', "count", "3", "null", ""), ('"dog"', "score", "0.25", "0.75", "+0.5")]
-    (figure,) = added(frame(0.25, None))
-    assert figure.rows[0][:2] == (('"cat"',), ("0.5", "null"))
+    assert rows == [("count", '"cat"', "3", "null", ""), ("score", '"dog"', "0.25", "0.75", "+0.5")]
 
 
 def test_single_numbers_are_listed():
@@ -197,25 +208,16 @@ def test_single_numbers_are_listed():
     assert [row[:2] for row in figure.rows] == [(("loss",), ("1.5", "1.25", "-0.25")), (("hits",), ("3", "4", "+1"))]
 
 
-def test_listed_floats_have_the_digits_that_show_their_difference():
-    (figure,) = figures([1 / 3, 1 / 3, 1.0], [2 / 3, 1 / 3 + 1e-8, np.nextafter(1.0, 2)])
-    texts = [("0.333333", "0.666667"), ("0.33333333333", "0.33333334333"), ("1.0", "1.0000000000000002")]
-    assert [row.cells[:2] for row in figure.rows] == texts
-
-
 def test_an_added_golden_is_drawn():
-    curve, picture, text = added({"loss": np.linspace(3, 1, 60), "plot": disc(50), "story": "Once"})
+    curve, picture = added({"loss": np.linspace(3, 1, 60), "plot": disc(50), "story": "Once"})
     assert list(curve.lines) == ["actual"] and not curve.difference
-    assert (pixels(picture)[0] == disc(50)).all() and text.runs == (("same", "Once"),)
-    steps, *_ = added(blocks(0) | {"block5": np.full((3, 4), np.nan)})
-    assert steps.bars["nan"].startswith("M5.") and steps.bars["actual"].count("M") == 127
+    assert (pixels(picture)[0] == disc(50)).all()
 
 
-def test_texts_differ_token_by_token():
+def test_generations_differ_word_by_word():
     was = Generation("The cat sat down.", tokens=[1, 2, 3, 4])
-    words, ids = figures({"g": was}, {"g": Generation("The cart sat down!", tokens=[1, 9, 3, 4])})
+    (words,) = figures({"g": was}, {"g": Generation("The cart sat down!", tokens=[1, 9, 3, 4])})
     assert words.runs[:4] == (("same", "The"), ("gone", " cat"), ("new", " cart"), ("same", " sat down"))
-    assert ids.runs == (("same", "1"), ("gone", " 2"), ("new", " 9"), ("same", " 3 4"))
 
 
 @pytest.mark.parametrize(("length", "ending"), [(400, ""), (4000, " The end")])

@@ -214,11 +214,10 @@ def only(page, name):
     return row
 
 
-def test_filters_count_what_they_would_show_and_live_in_the_address(visit, mixed):
+def test_filters_live_in_the_address(visit, mixed):
     page = visit(mixed)
     page.click(f"#by-hardware [value={H100}]")
-    assert page.locator("#dtype option").all_text_contents() == ["any dtype", "float32 (2)", "int64 (0)", "text (0)"]
-    assert page.locator("#hardware option").all_text_contents()[1:] == [f"{CPU} (3)", f"{H100} (2)"]
+    assert shown(page) == ["broken", "noise"]
     page.fill("#search", "noi")
     page.reload()
     assert page.url.endswith(f"#search=noi&hardware={H100}") and shown(page) == ["noise"]
@@ -237,7 +236,7 @@ def test_search_finds_hardware_and_leaves_and_a_group_speaks_for_what_is_shown(v
     assert page.locator(".members > :visible").count() == 5
     page.get_by_text("Show 26 more").press("Enter")
     assert page.locator(".members > :visible").count() == 31 and page.locator(".members :focus").count() == 1
-    assert "off by 100%" in group.locator(".size").inner_text()
+    assert "far outside tolerance" in group.locator(".size").inner_text()
     for words, names in [("layers.77.", ["stack"]), ("layers.3.", []), ("h100", ["alike0"]), ("alike17", ["alike17"])]:
         page.fill("#search", words)
         assert shown(page) == names
@@ -274,16 +273,6 @@ def test_a_picture_keeps_its_proportions_and_slides_and_blinks(visit, drawn):
     for time, seen in [(0, [True, False]), (900, [False, True])]:
         page.evaluate("time => document.getAnimations().forEach(one => { one.pause(); one.currentTime = time })", time)
         assert discs() == seen
-
-
-def test_a_chart_is_read_by_keyboard_from_where_the_change_began(visit, drawn):
-    page = visit(drawn)
-    for name, first, before in [("loss", "24: golden", "23: golden"), ("stack", "layers.7.", 'output"]: identical')]:
-        chart = only(page, name).locator(".chart")
-        chart.focus()
-        assert first in chart.locator(".readout").inner_text()
-        page.keyboard.press("ArrowLeft")
-        assert before in chart.locator(".readout").inner_text()
 
 
 def test_at_390_pixels_nothing_is_clipped_and_no_number_breaks(visit, drawn):

@@ -18,9 +18,14 @@ def noise_passes_and_bugs_fail(project, tests):
     project.update()
     passed = re.search(r"(\d+) passed(, \d+ warnings?)? in ", project.pytest(NOISE=1).expect(0).output)[1]
     output = project.pytest("-rN", NOISE=1, BUG=1).expect(1, f" {passed} failed").output
-    parts = re.split(r"^_+ (test_\S+) _+$", output, flags=re.MULTILINE)
-    failures = dict(zip(parts[1::2], parts[2::2], strict=True))
+    failures = failures_in(output)
     assert len(failures) == int(passed), output
     for message in failures.values():
         assert "differs at" in message and "Error" not in message and "not repeatable" not in message, message
     return failures
+
+
+def failures_in(output):
+    """Return the text of each failure in the output of `pytest -rN`, by the test's name."""
+    parts = re.split(r"^_+ (test_\S+) _+$", output, flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))

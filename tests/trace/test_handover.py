@@ -1,5 +1,7 @@
 """Handing on a golden changes nothing about the program but the numbers, and those only while it runs."""
 
+import pytest
+
 from support.twins import noise_passes_and_bugs_fail
 
 
@@ -124,7 +126,8 @@ def test_a_run_leaves_no_golden_in_its_inputs(project):
     )
 
 
-def test_a_tuple_of_any_class_is_handed_on(project):
+@pytest.mark.parametrize("kinds", ["list(KINDS)[:-1]", pytest.param("['long_list']", marks=pytest.mark.slow)])
+def test_a_tuple_of_any_class_is_handed_on(project, kinds):
     noise_passes_and_bugs_fail(
         project,
         """
@@ -147,7 +150,7 @@ def test_a_tuple_of_any_class_is_handed_on(project):
             "long_list": lambda x, y: [collections.namedtuple("Point", "x y")(x, y)] * 1000,
         }
 
-        @pytest.mark.parametrize("kind", KINDS)
+        @pytest.mark.parametrize("kind", CHOSEN)
         def test_it(snapshot, kind):
             given, golden = KINDS[kind](*(X * FACTOR)[1:3]), KINDS[kind](*X[1:3])
             def run():
@@ -155,7 +158,7 @@ def test_a_tuple_of_any_class_is_handed_on(project):
                 assert type(handed) is type(given)
                 assert BUG or (handed, getattr(handed, "__dict__", 0)) == (golden, getattr(golden, "__dict__", 0))
             snapshot.trace(run)
-        """,
+        """.replace("CHOSEN", kinds),
     )
 
 

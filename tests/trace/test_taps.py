@@ -10,6 +10,7 @@ from support.commands import command
 from support.diffs import diff, records
 from support.pending import zipped
 from support.repository import commit, start
+from support.twins import failures_in
 
 A, B = "cuda-sm80-a100", "cuda-sm90-h100"
 # The logistic map is chaotic: one rounding error grows to the size of the values within 100 steps.
@@ -29,9 +30,10 @@ CHAOS = """
         snapshot.trace(lambda: run(snapshot, snapshot.tap), name="orbit")
 """
 STEPS = """
-    def test_it(snapshot):
+    @pytest.mark.parametrize("case", range({cases}))
+    def test_it(snapshot, case):
         def run():
-            for name in os.environ.get("STEPS", "a b c d").split():
+            for name in os.environ["STEPS"].split(",")[case].split() if "STEPS" in os.environ else "abcd":
                 given = np.full(3 + name.endswith("+"), 1.0 + name.endswith("!"))
                 assert snapshot.tap(given, name.rstrip("+!")) is given
                 assert (given == 1.0 + (name.endswith("!") and runs != [])).all()
@@ -81,32 +83,33 @@ def test_diff_leads_with_the_first_changed_step_in_every_format(chaos):
     assert "<state#7>: float64 (50,)" in chaos.files()[f"test_it/{A}.txt"].decode()
 
 
-@pytest.mark.parametrize("path", ["state", "state#120", "state#12*"])
-def test_a_rule_selects_steps(chaos, path):
-    chaos.configure(f'[[tool.snapshot.tolerance]]\npath = "{path}"\nrtol = 1e-5')
-    chaos.pytest(BUG_AT=120, hardware=A).expect(0)
-    chaos.pytest(BUG_AT=30, hardware=A).expect(0 if path == "state" else 1)
+def test_a_rule_selects_steps(chaos):
+    for path in ("state", "state#120", "state#12*"):
+        chaos.configure(f'[[tool.snapshot.tolerance]]\npath = "{path}"\nrtol = 1e-5')
+        chaos.pytest(BUG_AT=120, hardware=A).expect(0)
+        chaos.pytest(BUG_AT=30, hardware=A).expect(0 if path == "state" else 1)
 
 
-@pytest.mark.parametrize(
-    ("steps", "lines"),
-    [
-        ("a c d", ["at b, step 2 of 4", "missing: the golden has this step", "the other 3 steps match"]),
-        ("a b c", ["at d, step 4 of 4", "missing"]),
-        ("a b x c d", ["at x, a new step", "extra: it ran", "the other 4 steps match"]),
-        ("a b b c d", ["at b#2, a new step"]),
-        ("a c b d", ["at b, step 2 of 4", "out of order: it ran after c", "the other 3 steps match"]),
-        ("d a b c", ["at a, step 1 of 4", "out of order: it ran after d", "the other 3 steps match"]),
-        (
-            "a b+ c d!",
-            ["at b, step 2 of 4", "another shape", "also wrong: d: 3 of 3 elements", "the other 2 steps match"],
-        ),
-    ],
-)
-def test_a_step_that_does_not_fit_fails_by_name_and_is_not_replaced(project, steps, lines):
-    project.test(STEPS)
+def test_a_step_that_does_not_fit_fails_by_name_and_is_not_replaced(project):
+    cases = {
+        "a c d": ["at b, step 2 of 4", "missing: the golden has this step", "the other 3 steps match"],
+        "a b c": ["at d, step 4 of 4", "missing"],
+        "a b x c d": ["at x, a new step", "extra: it ran", "the other 4 steps match"],
+        "a b b c d": ["at b#2, a new step"],
+        "a c b d": ["at b, step 2 of 4", "out of order: it ran after c", "the other 3 steps match"],
+        "d a b c": ["at a, step 1 of 4", "out of order: it ran after d", "the other 3 steps match"],
+        "a b+ c d!": [
+            "at b, step 2 of 4",
+            "another shape",
+            "also wrong: d: 3 of 3 elements",
+            "the other 2 steps match",
+        ],
+    }
+    project.test(STEPS.format(cases=len(cases)))
     project.update()
-    project.pytest(STEPS=steps).expect(1, *lines, "to accept")
+    found = failures_in(project.pytest("-rN", STEPS=",".join(cases)).expect(1).output)
+    for lines, failure in zip(cases.values(), found.values(), strict=True):
+        assert all(line in failure for line in (*lines, "to accept")), failure
 
 
 def test_tap_returns_the_golden_in_the_same_types(project):
@@ -276,6 +279,7 @@ def test_a_damaged_step_is_named_and_nothing_is_recorded(chaos):
     assert chaos.pending() == []
 
 
+@pytest.mark.slow
 def test_xdist_writes_the_same_bytes(chaos):
     files = chaos.files()
     chaos.update(BUG_AT=3, hardware=A)
@@ -300,6 +304,7 @@ def test_calibrate_measures_single_steps_and_flaky_runs(chaos):
     chaos.snapshot("flaky", hardware=A).expect(0)
 
 
+@pytest.mark.slow
 def test_flaky_reads_steps_that_are_too_large_to_keep_in_memory(project):
     project.test("""
         def test_it(snapshot):
@@ -318,7 +323,7 @@ def test_a_large_trace_of_taps_says_so(project):
 
 
 def test_a_step_that_is_known_to_diverge_does_not_hide_where_a_bug_is(project):
-    project.test(STEPS)
+    project.test(STEPS.format(cases=1))
     project.update()
     project.configure('[[tool.snapshot.known]]\npath = "b"\nreason = "it rounds differently"')
     project.pytest(STEPS="a b! c d").expect(0, "1 xfailed")

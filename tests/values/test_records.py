@@ -11,6 +11,7 @@ from snapshot import load
 from snapshot.compare.explain import explain
 from snapshot.report.details import new_labels_text
 from snapshot.store.listing import value_lines
+from support.commands import command, recorded
 from support.optional import require
 from support.values import passes, report, stored, value, verdict
 
@@ -81,16 +82,16 @@ def test_they_are_loaded_exported_and_imported_as_mappings(project):
     require("safetensors")
     project.test(RECORDS + "    def test_it(snapshot): snapshot.check(Result(Fit(1.5, 2.5), 3), name='out')")
     project.update()
-    before = project.listed()
+    before = recorded(project)
     assert load("test_it.py::test_it", root=project.root) == {"fit": {"slope": 1.5, "error": 2.5}, "x": 3}
     for suffix in ("json", "npz", "safetensors"):
-        project.snapshot("show", "test_it", "out", "--output", f"out.{suffix}").expect(0)
+        command(project, "show", "test_it", "out", "--output", f"out.{suffix}").expect(0)
     assert list(np.load(project.root / "out.npz")) == ["fit.slope", "fit.error", "x"]
     project.write("list.json", json.dumps({"fit": [1.5, 2.5], "x": 3}))
     for file in ("out.json", "list.json"):
         project.update(CLASS="Err").expect(0, "1 changed")
         project.snapshot("import", file, "test_it.py::test_it", "--force").expect(0)
-        assert project.listed() == before
+        assert recorded(project) == before
 
 
 def test_a_trace_hands_goldens_on_into_records_and_keeps_names_but_no_class(project):

@@ -2,32 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence, StructureDifference, TextDifference
-from snapshot.compare.shapes import Picture, is_series, is_sparse, picture_of
-from snapshot.report.finding import Finding, changed_leaf
+from snapshot.compare.explain import is_series, is_sparse
+from snapshot.report.finding import Finding
 from snapshot.report.leaves import place_of
-from snapshot.report.page.charts import Series, Steps, errors_figure, series_figure, sizes_figure
-from snapshot.report.page.images import Panels, heatmap_figure, picture_figures
+from snapshot.report.page.charts import Series, Steps, errors_figure, series_figure
+from snapshot.report.page.images import Panels, Picture, heatmap_figure, picture_figures, picture_of
 from snapshot.report.page.plotting import Subject
-from snapshot.report.page.tables import (
-    Cells,
-    Words,
-    changed_cells,
-    numbers_preview,
-    table_preview,
-    text_preview,
-    words_figure,
-)
+from snapshot.report.page.tables import Cells, Words, changed_cells, words_figure
 from snapshot.values.describe import column_name
 from snapshot.values.paths import label_in
 from snapshot.values.steps import is_trace
-from snapshot.values.tree import Leaf, Node, Value, child, nodes_of
+from snapshot.values.tree import Leaf, Node, Value, nodes_of
 
 Figure: TypeAlias = Series | Steps | Panels | Cells | Words
 
@@ -49,7 +40,7 @@ def figures_of(finding: Finding) -> list[Figure]:
 
 def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figure]:
     differences, leading = finding.differences, (finding.origin, finding.largest)
-    steps = errors_figure(golden, actual, list(map(changed_leaf, differences)), finding.origin.difference.path)
+    steps = errors_figure(golden, actual, finding.leaves, finding.origin.difference.path)
     if steps:
         yield steps
     ranked = sorted(differences, key=lambda one: (*(one is not other for other in leading), one.difference.passed))
@@ -70,7 +61,7 @@ def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figur
         yield changed_cells(columns, "column", place_of(path))
     if listed:
         yield changed_cells(listed, "leaf")
-    texts = (figure for one in ranked for figure in _text_figures(golden, actual, one.difference))
+    texts = (figure for one in ranked for figure in _text_figures(one.difference))
     yield from islice(texts, _TEXTS)
 
 
@@ -102,18 +93,13 @@ def _array_figures(difference: Difference) -> Iterator[Figure]:
         subject = Subject(place, {"golden": difference.golden, "actual": difference.actual}, difference)
         if difference.labels and difference.labels[0].is_picture:  # These are pixels, whatever their shape suggests.
             shape = difference.golden.shape
-            yield from picture_figures(subject, Picture(1, shape[0], shape[1], math.prod(shape[2:]), 2))
+            yield from picture_figures(subject, Picture(1, shape[0], shape[1], math.prod(shape[2:])))
         else:
             yield from _drawn(subject)
     elif isinstance(difference, StructureDifference):
-        sides = {"golden": difference.golden, "actual": difference.actual}
-        figures = [
-            next(_drawn(Subject(place, {side: one}))) for side, one in sides.items() if one and _can_be_drawn(one)
-        ]
-        if len(maps := [one for one in figures if isinstance(one, Panels)]) == 2:
-            yield replace(maps[0], panels=tuple(one.panels[0]._replace(own=one) for one in maps))
-        else:
-            yield from figures
+        for side, leaf in (("golden", difference.golden), ("actual", difference.actual)):
+            if leaf and _can_be_drawn(leaf):
+                yield next(_drawn(Subject(place, {side: leaf})))
 
 
 def _drawn(subject: Subject) -> Iterator[Figure]:
@@ -125,32 +111,20 @@ def _drawn(subject: Subject) -> Iterator[Figure]:
         yield heatmap_figure(subject)
 
 
-def _text_figures(golden: Value, actual: Value, difference: Difference) -> Iterator[Words]:
+def _text_figures(difference: Difference) -> Iterator[Words]:
     place = place_of(difference.path)
     if isinstance(difference, TextDifference):
         yield words_figure(place, difference.golden, difference.actual)
     elif isinstance(difference, Divergence):
         yield words_figure(place, difference.golden_text, difference.actual_text)
-        path = child(difference.path, "tokens")
-        sides = (next(leaf for leaf in side.leaves if leaf.path == path).array() for side in (golden, actual))
-        was, now = (" ".join(map(str, side.tolist())) for side in sides)
-        yield words_figure(place, was, now, of_ids=True)
 
 
 def _of_one_side(value: Value, side: str) -> Iterator[Figure]:
-    if steps := sizes_figure(value, side):
-        yield steps
-    nodes = list(nodes_of(value.leaves)[""].walk())
-    yield from map(table_preview, islice((node for node in nodes if node.leaf.kind == "table"), _TABLES))
-    leaves = [
+    """Draw the first arrays of a value that has nothing to be compared with. Its details show the start of the rest."""
+    leaves = (
         node.leaf
-        for node in nodes
+        for node in nodes_of(value.leaves)[""].walk()
         if not (label_in(node.leaf.path) or _column_of(node) or (node.parent and node.parent.leaf.kind in _NOT_DRAWN))
-    ]
-    arrays = list(filter(_can_be_drawn, leaves))
-    for leaf in [*arrays[:1], *arrays[1:][-1:]] if steps else arrays[:_ARRAYS]:
+    )
+    for leaf in islice(filter(_can_be_drawn, leaves), _ARRAYS):
         yield from _drawn(Subject(place_of(leaf.path), {side: leaf}))
-    if len(leaves) > 1 and (numbers := [leaf for leaf in leaves if leaf.is_numeric and 0 < leaf.length <= _LISTED]):
-        yield numbers_preview(numbers, side)
-    texts = (node.leaf for node in nodes if node.leaf.kind == "text" and "@" not in node.leaf.path.rpartition(".")[2])
-    yield from (text_preview(place_of(leaf.path), leaf.text()) for leaf in islice(texts, _TEXTS))

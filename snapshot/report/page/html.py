@@ -65,7 +65,7 @@ class Page:
             "dtype": {name: name for name in sorted({visible(finding.dtype) for finding in listed})},
             "change": {state: words for state, words in states.items() if state in present},
         }
-        script = _source("page.js") + _source("figures.js")
+        script = _source("page.js")
         return self._templates.get_template("page.html").render(
             sides=report.sides,
             findings=report.findings,

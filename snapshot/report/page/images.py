@@ -3,15 +3,15 @@
 import base64
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from snapshot.compare.shapes import Picture, changed_pixels
 from snapshot.report.page.plotting import Subject, errors_of, labels_for, shares
+from snapshot.values.dtypes import REALS
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
@@ -26,6 +26,17 @@ RAMPS = {
 }
 
 
+_ROWS, _COLUMNS = 64, 96
+_BARS = 24
+_LEAST_EXPONENT, _EXPONENTS = -1073, 2098  # The range of exponents that np.frexp gives for a float64.
+_MASK_FROM, _MASK_GAP = 9000.0, 1000.0
+_SIDE = 1024  # A larger picture is reduced by a whole factor.
+_BAND = 1 << 17  # About this many pixels are read at a time.
+_OF_A_BATCH = 3
+_SHORTEST_SIDE, _WIDEST_ASPECT = 16, 8
+_CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
+
+
 class Scale(NamedTuple):
     ramp: str  # One of RAMPS, or empty if there are only words.
     ends: tuple[str, ...]
@@ -35,7 +46,6 @@ class Panel(NamedTuple):
     name: str
     address: str  # A data URL.
     scale: Scale | None = None
-    own: "Panels | None" = None  # Set if the sides differ in shape: the figure of this side alone.
 
 
 class Bar(NamedTuple):
@@ -88,12 +98,6 @@ def _error_panel(errors: Array, behind: Array | None = None) -> Panel:
     shades = np.where(errors == 0, unchanged, _shades_of(errors, 0, worst))
     scale = Scale("error", ("above 0", *labels_for([worst]))) if worst else Scale("", ("only NaN or infinity",))
     return Panel("difference", _address_of(shades, "error"), scale)
-
-
-_ROWS, _COLUMNS = 64, 96
-_BARS = 24
-_LEAST_EXPONENT, _EXPONENTS = -1073, 2098  # The range of exponents that np.frexp gives for a float64.
-_MASK_FROM, _MASK_GAP = 9000.0, 1000.0
 
 
 def heatmap_figure(subject: Subject) -> Panels:
@@ -164,23 +168,59 @@ def _bars(counts: Array) -> tuple[Bar, ...]:
     return tuple(Bar(low, high, *pair) for low, high, pair in zip(edges, edges[1:], sums, strict=False))
 
 
-_SIDE = 1024  # A larger picture is reduced by a whole factor.
-_BAND = 1 << 17  # About this many pixels are read at a time.
-_OF_A_BATCH = 3
+class Picture(NamedTuple):
+    """How an array holds one picture, or a batch of them."""
+
+    batch: int
+    height: int
+    width: int
+    channels: int
+    channels_first: bool = False
+
+
+def picture_of(leaf: Leaf) -> Picture | None:
+    """Return how a leaf holds pictures: (H, W), (H, W, C) or (C, H, W), the last two also behind a batch axis."""
+    shape, rank = leaf.shape, len(leaf.shape)
+    if not (leaf.kind in REALS or leaf.kind in ("uint8", "uint16")) or not 2 <= rank <= 4 or not leaf.length:
+        return None
+    batch = math.prod(shape[:-3])
+    if rank == 2:
+        picture = Picture(1, shape[0], shape[1], 1)
+    elif shape[-1] in _CHANNELS:
+        picture = Picture(batch, shape[-3], shape[-2], shape[-1])
+    elif shape[-3] in _CHANNELS:
+        picture = Picture(batch, shape[-2], shape[-1], shape[-3], channels_first=True)
+    else:
+        return None
+    short, long = sorted((picture.height, picture.width))
+    if short < _SHORTEST_SIDE or long > _WIDEST_ASPECT * short:
+        return None
+    is_colour = picture.channels == 3 or (picture.channels == 4 and not picture.channels_first)
+    return picture if is_colour or _holds_intensities(leaf) else None
+
+
+def _holds_intensities(leaf: Leaf) -> bool:
+    """Tell a picture from a matrix or from four heads of attention, which have the same shapes."""
+    if leaf.kind not in REALS:
+        return True
+    found = statistics_of(leaf)
+    if not found or found.low is None or found.high is None or found.mean is None:
+        return False
+    # Probabilities over a side of a picture's length have a smaller mean.
+    return found.low >= 0 and found.high <= 1 and found.mean > 1.1 / _SHORTEST_SIDE
 
 
 def picture_figures(subject: Subject, picture: Picture) -> Iterator[Panels]:
     """Yield a figure for each of the first pictures of a batch, or for the first that changed."""
-    pixels = changed_pixels(subject.difference) if subject.difference and picture.batch > 1 else None
-    numbers = pixels.pictures if pixels else range(picture.batch)
+    numbers = _changed_pictures(subject, picture) if subject.difference else range(picture.batch)
     low, high = _range(subject)
     step = -(-max(picture.height, picture.width) // _SIDE)
     for number in numbers[:_OF_A_BATCH]:
-        notes = [{1: "grey", 3: "RGB", 4: "RGBA"}[picture.channels], f"from {' to '.join(labels_for([low, high]))}"]
+        notes = [_CHANNELS[picture.channels], f"from {' to '.join(labels_for([low, high]))}"]
         notes += [f"reduced {step} times"] * (step > 1)
         if picture.batch > 1:
             notes.append(f"picture [{number}]")
-            notes += [f"{len(numbers):,} of {picture.batch:,} changed"] * bool(pixels)
+            notes += [f"{len(numbers):,} of {picture.batch:,} changed"] * bool(subject.difference)
         sides, errors = _reduced(subject, picture, number, step)
         tones = [shares(side, low, high) for side in sides]
         panels = [Panel(name, _address(side, one)) for name, side, one in zip(subject.sides, sides, tones, strict=True)]
@@ -190,6 +230,16 @@ def picture_figures(subject: Subject, picture: Picture) -> Iterator[Panels]:
         yield Panels(
             subject.place, subject.leaf.shape, ", ".join(notes), aspect, tuple(panels), True, picture.width < 300
         )
+
+
+def _changed_pictures(subject: Subject, picture: Picture) -> Sequence[int]:
+    """Return the pictures of a batch that are outside the tolerance, or those that moved if none is."""
+    moved, outside = np.zeros((2, picture.batch), bool)
+    for positions, _, judged in subject.blocks():
+        assert judged
+        numbers = positions[judged.at] // (subject.leaf.length // picture.batch)
+        moved[numbers] = outside[numbers[judged.outside]] = True
+    return [int(number) for number in np.flatnonzero(outside if outside.any() else moved)]
 
 
 def _range(subject: Subject) -> tuple[float, float]:

@@ -45,22 +45,12 @@ const rows = all(".change").map((element) => ({
 function filter() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
   const chosen = Object.fromEntries(FACETS.map((facet) => [facet, byId(facet).value]));
-  // Each option counts the rows that it would show, given all the other filters.
-  const counts = new Map();
   let shown = 0;
   for (const row of rows) {
     const isFound = words.every((word) => row.text.includes(word) || row.leaves.includes(word));
-    const missed = FACETS.filter((facet) => chosen[facet] && !row[facet].includes(chosen[facet]));
-    for (const facet of isFound ? FACETS : []) {
-      if (missed.some((other) => other !== facet)) continue;
-      for (const key of row[facet].map((value) => `${facet} ${value}`)) counts.set(key, (counts.get(key) ?? 0) + 1);
-    }
-    const fits = isFound && !missed.length;
+    const fits = isFound && FACETS.every((facet) => !chosen[facet] || row[facet].includes(chosen[facet]));
     if (row.element.hidden === fits) row.element.hidden = !fits;
     shown += fits;
-  }
-  for (const option of all("option[data-words]")) {
-    option.text = `${option.dataset.words} (${count(counts.get(`${option.parentNode.id} ${option.value}`) ?? 0)})`;
   }
   all(".group").forEach(sumUp);
   const findings = all("#changes > details:not([hidden])");
@@ -123,6 +113,27 @@ function toggleAll() {
   focused?.focus({ preventScroll: true });
   focused?.scrollIntoView({ block: "nearest" });
 }
+
+// A figure shows its golden and its actual in one of these ways.
+const VIEWS = ["sides", "slider", "blink"];
+
+function setView(figure, view) {
+  figure.dataset.view = view;
+  for (const button of all(".views button", figure)) button.setAttribute("aria-pressed", button.value === view);
+}
+
+function nextView(row) {
+  const figures = row ? all(".change[open]:not([hidden]) .views", row).map((views) => views.closest("figure")) : [];
+  const view = VIEWS[(VIEWS.indexOf(figures[0]?.dataset.view) + 1) % VIEWS.length];
+  for (const figure of figures) setView(figure, view);
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches(".views button")) setView(target.closest("figure"), target.value);
+});
+document.addEventListener("input", ({ target }) => {
+  if (target.type === "range") target.closest("figure").style.setProperty("--split", `${target.value}%`);
+});
 
 const anywhere = { Escape: clear };
 const inSearch = { ...anywhere, Enter: () => step(1) };

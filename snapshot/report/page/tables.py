@@ -1,29 +1,26 @@
-"""Show the cells of a table, the words of a text and the tokens of a generation beside the golden's."""
+"""Show the cells of a table and the words of a text beside the golden's."""
 
 import difflib
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
-from typing import Any, Literal, NamedTuple, TypeAlias
+from itertools import groupby
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference
-from snapshot.report.leaves import place_of
 from snapshot.text import counted, cut, shared_start, visible
-from snapshot.values.describe import Labels, cells_of, column_name, element_text, form_of, row_labels
-from snapshot.values.tree import Leaf, Node
+from snapshot.values.describe import Labels, element_text
 
-_ROWS, _PREVIEW_ROWS, _PREVIEW_COLUMNS = 16, 8, 12
+_ROWS = 16
 _WIDTH = 60
 
 
 class Row(NamedTuple):
     labels: tuple[str, ...]
     cells: tuple[str, ...]
-    state: str = ""  # "within" or "outside", for a cell that changed.
+    state: str  # "within" or "outside".
 
 
 @dataclass(frozen=True)
@@ -54,12 +51,9 @@ def changed_cells(columns: Sequence[tuple[str, ArrayDifference]], head: str, pla
     names = list(dict.fromkeys(name for cell in shown for name in cell.labels))
     has_names = any(cell.column for cell in shown)
 
-    def arranged(column: str, labels: Sequence[str]) -> tuple[str, ...]:
-        return (*labels, *[column] * has_names) if is_table else (*[column] * has_names, *labels)
-
     rows = tuple(
         Row(
-            tuple(map(_shown, arranged(cell.column, [cell.labels.get(name, "") for name in names]))),
+            tuple(map(_shown, [*[cell.column] * has_names, *(cell.labels.get(name, "") for name in names)])),
             tuple(map(_shown, cell.texts)),
             "outside" if cell.is_outside else "within",
         )
@@ -68,7 +62,7 @@ def changed_cells(columns: Sequence[tuple[str, ArrayDifference]], head: str, pla
     count = max(sum(total.values()), len(found))
     caption = counted(count, f"changed {'cell' if is_table else 'element'}")
     caption += f", of which {len(rows)} are shown" if len(rows) < count else ""
-    heads = *arranged(head, names), "golden", "actual", "difference"
+    heads = *[head] * has_names, *names, "golden", "actual", "difference"
     return Cells(f"{visible(place)}: {caption}" if place else caption, heads, rows)
 
 
@@ -92,24 +86,9 @@ def _cells(column: str, difference: ArrayDifference) -> tuple[list[_Cell], int]:
                 is_number = leaf.is_numeric and old.startswith(element_text(leaf.kind, was[at]))
                 is_number = is_number and new.startswith(element_text(leaf.kind, now[at]))
                 moved = now[at].item() - was[at].item() if is_number else np.nan
-                if is_number and was.dtype.char in "fd":
-                    old, new = _shortened(old, new, (was[at], now[at]))
                 texts = old, new, "" if moved != moved else f"{moved:+.3g}"
                 cells.append(_Cell(column, start + at, _labels(sides[0], index), texts, is_outside))
     return cells, count
-
-
-def _shortened(old: str, new: str, numbers: tuple[Any, Any]) -> tuple[str, str]:
-    """Cut two floats, each perhaps followed by a unit, to six digits, or to as many as show their difference."""
-    size = max(map(abs, numbers)) / abs(numbers[1] - numbers[0])
-    digits = max(6, 3 + math.ceil(math.log10(size))) if 0 < size < 1e12 else None
-    first, second = (
-        re.sub(r"^\S+", repr(float(f"{number:.{digits}g}")), text)
-        if digits and len(text.split()[0]) > digits + 2
-        else text
-        for text, number in zip((old, new), numbers, strict=True)
-    )
-    return first, second
 
 
 def _text(kind: str, element: object, labels: Labels | None, index: tuple[int, ...]) -> str:
@@ -122,56 +101,24 @@ def _labels(labels: Labels | None, index: tuple[int, ...]) -> dict[str, str]:
     return (labels.at(index) if labels else {}) or ({"index": str(list(position))} if position else {})
 
 
-def table_preview(table: Node) -> Cells:
-    """List the first rows of a table that has nothing to be compared with."""
-    index = row_labels(table)
-    columns = [(column_name(node), cells_of(node)) for node in table.items()[:_PREVIEW_COLUMNS]]
-    rows = tuple(
-        Row(
-            tuple(_shown(cells(row)) for _, cells in index),
-            tuple(_shown(cells(row)) if cells else "..." for _, cells in columns),
-        )
-        for row in range(min(table.leaf.shape[0], _PREVIEW_ROWS))
-    )
-    place, is_cut = place_of(table.leaf.path), (len(rows), len(columns)) != table.leaf.shape
-    caption = f"{f'{visible(place)}: ' if place else ''}{'the start of ' * is_cut}{form_of(table.leaf)}"
-    return Cells(caption, tuple(_shown(name) for name, _ in (*index, *columns)), rows)
-
-
-def numbers_preview(leaves: Sequence[Leaf], side: str) -> Cells:
-    """List single numbers and very short arrays that have nothing to be compared with."""
-
-    def text(leaf: Leaf) -> str:
-        return ", ".join(element_text(leaf.kind, element) for element in leaf.array().flat)
-
-    rows = tuple(Row((_shown(place_of(leaf.path)),), (visible(text(leaf)),)) for leaf in islice(leaves, _ROWS))
-    return Cells(f"the first {_ROWS} of {len(leaves):,}" if leaves[_ROWS:] else "", ("", side), rows)
-
-
 WordRun: TypeAlias = tuple[Literal["same", "gone", "new"], str]
 
 # How many characters are shown before the first difference and after the last.
 _CONTEXT = 200
 _WINDOW = 500  # The most words that are compared, because difflib is quadratic.
 _LONGEST = 4000  # The most characters that these may have.
-# It splits much as a tokenizer does. A store holds token ids, but no vocabulary to spell them with.
 _WORD = re.compile(r" ?\w+| ?\S|\s")
 
 
 @dataclass(frozen=True)
 class Words:
     place: str
-    of_ids: bool  # Whether it shows a generation's token ids rather than the words of a text.
     runs: tuple[WordRun, ...]
     cut_before: bool
     cut_after: bool
 
 
-def text_preview(place: str, text: str) -> Words:
-    return Words(place, False, (("same", text[:_LONGEST]),), False, len(text) > _LONGEST)
-
-
-def words_figure(place: str, golden: str, actual: str, *, of_ids: bool = False) -> Words:
+def words_figure(place: str, golden: str, actual: str) -> Words:
     shared = len(shared_start(golden, actual))
     ending = len(shared_start(golden[shared:][::-1], actual[shared:][::-1]))
     start = max(0, shared - _CONTEXT)
@@ -181,7 +128,7 @@ def words_figure(place: str, golden: str, actual: str, *, of_ids: bool = False) 
     is_cut = any(len("".join(words)) < len(text) for words, text in zip(sides, (was, now), strict=True))
     runs = list(_runs(*sides, is_cut=is_cut))
     merged = tuple((side, "".join(text for _, text in same)) for side, same in groupby(runs, key=lambda run: run[0]))
-    return Words(place, of_ids, merged, start > 0, is_cut or ending > _CONTEXT)
+    return Words(place, merged, start > 0, is_cut or ending > _CONTEXT)
 
 
 def _runs(was: Sequence[str], now: Sequence[str], *, is_cut: bool) -> Iterator[WordRun]:
