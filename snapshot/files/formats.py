@@ -1,15 +1,20 @@
-"""The file formats that values are read from and written to. A file's suffix names its format."""
+"""Read and write values in the format that a file's suffix names, and bring two files' floats to the same dtypes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from snapshot.errors import SnapshotError
 from snapshot.files import readers, tables, writers
+from snapshot.files.plain import array_of, dtype_of
 from snapshot.store.reader import LFS_POINTER
+from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS
 from snapshot.values.flatten import flatten
-from snapshot.values.tree import Value
+from snapshot.values.stored_form import kind_of
+from snapshot.values.tree import Value, leaf_of, value_of
 
 _DISTRIBUTIONS = {"PIL": "pillow", "yaml": "pyyaml"}  # Those whose name is not that of their module.
 
@@ -85,3 +90,44 @@ def _explained(heading: str) -> Iterator[None]:
         raise SnapshotError(f"{heading}: byte {error.start:,} is not UTF-8; save it in that encoding") from None
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise SnapshotError(f"{heading}: {str(error) or type(error).__name__}") from None
+
+
+def in_floats_of(other: Value, written: Value) -> Value:
+    """Give numbers that were written as text the other file's float dtypes, since text has none: 1 may be a float."""
+    kinds = _float_kinds(other)
+    leaves = list(written.leaves)
+    for at, leaf in enumerate(leaves):
+        if leaf.kind in ("int64", "float64") and (kind := kinds.get(leaf.path, leaf.kind)) != leaf.kind:
+            numbers = array_of(leaf)
+            if leaf.kind == "int64" and np.any((numbers > readers.LARGEST_EXACT) | (numbers < -readers.LARGEST_EXACT)):
+                continue
+            with np.errstate(all="ignore"):
+                floats = numbers.astype(dtype_of(kind))
+            if np.array_equal(np.isfinite(floats), np.isfinite(numbers)):
+                leaves[at] = leaf_of(leaf.path, kind, floats)
+    return value_of(leaves)
+
+
+def common_floats(first: Value, second: Value) -> dict[str, str]:
+    """Return, for each path where the two have floats of different dtypes, a dtype that holds both exactly."""
+    others, common = _float_kinds(second), {}
+    for path, kind in _float_kinds(first).items():
+        if (other := others.get(path, kind)) != kind and (kind in COMPLEX_PARTS) == (other in COMPLEX_PARTS):
+            both = (np.promote_types(dtype_of(one), np.float32) for one in (kind, other))
+            common[path] = kind_of(np.promote_types(*both)) or kind
+    return common
+
+
+def widened(value: Value, kinds: Mapping[str, str]) -> Value:
+    return value_of(
+        [
+            leaf
+            if (kind := kinds.get(leaf.path, leaf.kind)) == leaf.kind
+            else leaf_of(leaf.path, kind, array_of(leaf).astype(dtype_of(kind)))
+            for leaf in value.leaves
+        ]
+    )
+
+
+def _float_kinds(value: Value) -> dict[str, str]:
+    return {leaf.path: leaf.kind for leaf in value.leaves if leaf.kind in FLOATS}

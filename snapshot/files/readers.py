@@ -9,6 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,13 +17,14 @@ import h5py
 import numpy as np
 
 from snapshot.errors import SnapshotError
-from snapshot.files.floats import with_float_lists
 from snapshot.files.plain import dtype_of
 from snapshot.values.adapters.datasets import with_hdf5_attrs
 from snapshot.values.flatten import convert, flatten
 from snapshot.values.paths import key_path
 from snapshot.values.stored_form import BYTE, Array, to_stored_form
-from snapshot.values.tree import BLOCK, MAX_BYTES, Leaf, Value, digest_of, value_of
+from snapshot.values.tree import BLOCK, MAX_BYTES, MAX_DEPTH, Leaf, Value, digest_of, value_of
+
+LARGEST_EXACT = 2**53  # Beyond this, a float64 does not tell an integer from its neighbours.
 
 # These cards of a FITS header say how the data is laid out, or hold no value.
 _FITS_LAYOUT = re.compile(r"SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|[PG]COUNT|BSCALE|BZERO|CHECKSUM|DATASUM|")
@@ -59,7 +61,7 @@ def read_npz(path: Path) -> dict[str, Array]:
 
 
 def read_json(path: Path) -> object:
-    return with_float_lists(json.loads(path.read_bytes(), object_pairs_hook=_unique))
+    return _with_float_lists(json.loads(path.read_bytes(), object_pairs_hook=_unique))
 
 
 def read_yaml(path: Path) -> object:
@@ -73,7 +75,7 @@ def read_yaml(path: Path) -> object:
                 _unique([(key.value, None) for key in keys if key.tag == tag])
             return node
 
-    return with_float_lists(yaml.load(path.read_bytes(), Loader))
+    return _with_float_lists(yaml.load(path.read_bytes(), Loader))
 
 
 def read_text(path: Path) -> str:
@@ -161,6 +163,38 @@ def _unique(items: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(items)) < len(items):
         raise ValueError(f"it has the key {Counter(key for key, _ in items).most_common(1)[0][0]!r} twice")
     return found
+
+
+def _with_float_lists(parsed: object) -> object:
+    """Turn the integers of each list of numbers that holds a float into floats, in place. A matrix is one list."""
+    waiting, seen = [parsed], set()  # YAML's aliases can put one list in many places, and into itself.
+    while waiting:
+        obj = waiting.pop()
+        if not isinstance(obj, list | dict) or id(obj) in seen:
+            continue
+        seen.add(id(obj))
+        if isinstance(obj, dict):
+            waiting += obj.values()
+            continue
+        rows = _innermost_rows(obj)
+        types = set(map(type, chain.from_iterable(rows)))
+        if not types <= {int, float}:
+            waiting += obj
+        elif len(types) > 1 and all(type(one) is float or abs(one) <= LARGEST_EXACT for row in rows for one in row):
+            for row in rows:
+                row[:] = map(float, row)
+    return parsed
+
+
+def _innermost_rows(items: list[Any]) -> list[list[Any]]:
+    """Return the rows of nested lists, as far down as they are rectangular."""
+    rows = [items]
+    for _ in range(MAX_DEPTH):
+        inner = {id(one): one for row in rows for one in row} if items and type(items[0]) is list else {}
+        if not inner or not all(type(one) is list and len(one) == len(items[0]) for one in inner.values()):
+            break
+        rows, items = list(inner.values()), items[0]
+    return rows
 
 
 class _File:

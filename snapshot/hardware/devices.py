@@ -12,9 +12,8 @@ from importlib.util import find_spec
 from typing import NamedTuple, TypeVar
 
 from snapshot.errors import OptionError, unknown
-from snapshot.hardware.cpu import cpu_id
 from snapshot.hardware.ids import ANY, BACKENDS, backend_of, parse_id, plain_id
-from snapshot.hardware.probes import PROBES, loaded_probes
+from snapshot.hardware.probes import PROBES, cpu_id, loaded_probes
 
 _MOST_SEPARATIONS = 8
 

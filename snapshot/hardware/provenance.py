@@ -12,10 +12,9 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-from snapshot.hardware.cpu import cores, cpu_name
 from snapshot.hardware.devices import Hardware
 from snapshot.hardware.ids import backend_of
-from snapshot.hardware.probes import loaded_probes
+from snapshot.hardware.probes import cores, cpu_name, loaded_probes
 
 Provenance = Mapping[str, str]
 

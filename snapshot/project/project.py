@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 from snapshot.compare.options import OptionSet, recorded_set
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.errors import OptionError, StoreError
-from snapshot.hardware.cpu import cpu_id
 from snapshot.hardware.ids import ANY, backend_of, lookup_order
+from snapshot.hardware.probes import cpu_id
 from snapshot.project.config import Config
 from snapshot.store.model import Key, Place, Recorded, all_stores, folder_of, hardware_in, store_path
 from snapshot.store.reader import Store, open_store

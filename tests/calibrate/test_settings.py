@@ -1,9 +1,9 @@
 import pytest
 
 from snapshot.commands.calibrate.settings import kernel_sets, thread_counts
-from snapshot.hardware.cpu import x86_level
 from snapshot.hardware.devices import Hardware
 from snapshot.hardware.ids import X86_LEVELS
+from snapshot.hardware.probes import x86_level
 from snapshot.hardware.provenance import provenance
 
 NEWEST = dict.fromkeys(["X86_V3", "X86_V4", "AVX512_SPR"], True)

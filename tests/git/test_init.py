@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from snapshot.hardware.cpu import x86_level
+from snapshot.hardware.probes import x86_level
 from support.branches import LISTING, STORE, record
 from support.commands import command
 from support.optional import require, require_program

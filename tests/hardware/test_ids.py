@@ -1,9 +1,9 @@
 import pytest
 
 from snapshot import SnapshotError
-from snapshot.hardware.cpu import x86_level
 from snapshot.hardware.devices import parse_device
 from snapshot.hardware.ids import cuda_id, lookup_order, named_id, parse_id, rocm_id
+from snapshot.hardware.probes import x86_level
 
 GPUS = ["cuda-sm100-b200", "cuda-sm120-rtx5090", "cuda-sm80-a100", "cuda-sm89-l4", "cuda-sm90-h100", "cuda-sm90-h200"]
 CPUS = ["cpu-arm64", "cpu-x86_64-amx", "cpu-x86_64-avx2", "cpu-x86_64-avx512", "cpu-x86_64-sse4"]

@@ -5,7 +5,7 @@ import platform
 import pytest
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
-from snapshot.hardware.cpu import cpu_id
+from snapshot.hardware.probes import cpu_id
 from support import commands, fake_gpu
 from support.fake_gpu import B200, H100, H200, MI300
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module, metadata
 
 from snapshot.errors import OptionError
-from snapshot.hardware.cpu import cores, cpu_id
 from snapshot.hardware.ids import X86_LEVELS
+from snapshot.hardware.probes import cores, cpu_id
 
 Variables = dict[str, dict[str, str]]  # The variables of each run, by the run's name.
 

@@ -13,8 +13,7 @@ from snapshot.compare.options import OptionSet, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError
-from snapshot.files.floats import common_floats, in_floats_of, widened
-from snapshot.files.formats import WITHOUT_DTYPES, read_value
+from snapshot.files.formats import WITHOUT_DTYPES, common_floats, in_floats_of, read_value, widened
 from snapshot.git.repository import ProjectAtCommit, Revision, find_repository, warn_if_ignored
 from snapshot.hardware.ids import parse_id
 from snapshot.output import warn
