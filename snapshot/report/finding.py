@@ -190,14 +190,14 @@ class Finding:
         if self.passed:
             return None
         path = re.sub(r"^(<[^>@]*)@\w+", r"\1", self.origin.difference.path)  # A step's path may name its precision.
-        return path, likeness(self.failures[0]), likeness(_telling(ends_and_middle(self.failures)[0]))
+        return path, likeness(self.failures[0]), likeness(_leaf_for_hint(ends_and_middle(self.failures)[0]))
 
     @cached_property
     def hint(self) -> tuple[str, str] | None:
         """What the change looks like, and in which leaf if that is not its origin."""
         if not self.differences:
             return None
-        leaf = _telling(self.failures or self.differences)
+        leaf = _leaf_for_hint(self.failures or self.differences)
         place = "" if leaf is self.origin else place_of(leaf.difference.path)
         if leaf.is_near_tie:
             return "a near tie, which noise can flip", place
@@ -335,7 +335,7 @@ def _largest(leaves: Sequence[Explained]) -> Explained:
     return max(leaves, key=lambda leaf: (not leaf.difference.passed, _changed_leaf(leaf).ratio))
 
 
-def _telling(leaves: Sequence[Explained]) -> Explained:
+def _leaf_for_hint(leaves: Sequence[Explained]) -> Explained:
     """Return the first leaf if its diagnosis is specific, and else the largest, so that noise hides nothing worse."""
     clue = leaves[0].clue
     return leaves[0] if clue and clue.kind != "rounded" else _largest(leaves)

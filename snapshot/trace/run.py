@@ -98,10 +98,10 @@ class TraceRun:
             if self._is_over:  # A thread has outlived the run.
                 return obj
             try:
-                value, device, origins = flatten_step(obj, self._ignoring(name), role)
+                value, device, origins, tensors = flatten_step(obj, self._ignoring(name), role)
                 if role == "tap":
                     _require_replaceable(obj, value, origins)
-                precision = precision_of(origin.obj for origin in origins.values())
+                precision = precision_of(tensors)
                 self._precision = coarser(self._precision, precision)
                 goldens = self._take(name, value, device, precision)
                 goldens = {path: golden for path, golden in goldens.items() if path in origins}

@@ -16,10 +16,11 @@ from snapshot.errors import UnsupportedValueError
 from snapshot.text import encode, first_few, to_json
 from snapshot.values.attributes import Tensor, is_array_like, unknown_attributes, with_usual_labels
 from snapshot.values.converters import BASIC, converter_advice, converter_for, type_name
+from snapshot.values.dtypes import FLOATS
 from snapshot.values.frameworks import Adapter, Bits, Unreadable, adapter_for
 from snapshot.values.generation import Generation
 from snapshot.values.kinds import Composite, Texts, Unordered, packed, parts, wrapped
-from snapshot.values.origins import NUMBER, Origin, items_of
+from snapshot.values.origins import NUMBER, Origin, items_of, nested_in
 from snapshot.values.paths import PartKey, key_path, label_in, owner_path, unsupported
 from snapshot.values.records import (
     as_table,
@@ -62,6 +63,7 @@ class Flattened(NamedTuple):
     device: str | None
     # The user's objects by path, as far as they can be rebuilt. That of the whole is at "". A result has none.
     origins: Mapping[str, Origin]
+    tensors: Sequence[object] = ()  # The frameworks' tensors in it, also those that are ignored. A result has none.
 
 
 class UnderCompiler(Exception):
@@ -87,11 +89,11 @@ def flatten_step(obj: object, is_ignored: IsIgnored | None, role: Role) -> Flatt
         return Flattened(*flatten(obj), {"": Origin(obj, "", {})})
     collector = _Collector(is_ignored, role)
     if role != "result":
-        collector.note_origin(obj, "")
+        collector.note_origin(obj, "", is_ignored=bool(is_left_out))
     stored = _of_output(obj) if role == "output" else obj
     collector.visit(None if is_left_out else stored, "", 0)
     value = collector.value()
-    return Flattened(value, collector.device, collector.origins_of(value))
+    return Flattened(value, collector.device, collector.origins_of(value), collector.tensors)
 
 
 def is_opaque(obj: object) -> bool:
@@ -124,10 +126,11 @@ class _Collector:
 
     def __init__(self, is_ignored: IsIgnored | None, role: Role | None) -> None:
         self.device: str | None = None
+        self.tensors: list[object] = []
         self._is_ignored = is_ignored
         self._role = role
         self._origins: dict[str, Origin] = {}
-        self._converted: set[str] = set()  # The paths of the origins that a converter stood in for.
+        self._converted: dict[str, str] = {}  # For each origin that a converter stood in for, the class it converted.
         self._found: list[tuple[str, str, tuple[int, ...], Array | None]] = []
         self._orders: dict[str, tuple[int, ...]] = {}
         self._leaves = self._bytes = self._packed = 0
@@ -150,12 +153,22 @@ class _Collector:
         for leaf in value.leaves if self._converted else ():
             origin = self._origins[leaf.path] if leaf.path in self._converted and leaf.kind not in CONTAINERS else None
             if origin and origin.takes_numbers and not _holds(origin.obj, leaf):
+                if self._role == "tap" and leaf.kind in FLOATS:
+                    raise unsupported(
+                        leaf.path,
+                        f"the converter for {self._converted[leaf.path]} returns other numbers than the object holds, "
+                        "so tap cannot put the golden's into it; tap the object's own arrays",
+                    )
                 del self._origins[leaf.path]
         return self._origins
 
-    def note_origin(self, obj: object, path: str) -> Origin:
-        if (adapter := adapter_for(obj)) and (compiler := adapter.compiler(obj)):
-            raise UnderCompiler(compiler)
+    def note_origin(self, obj: object, path: str, *, is_ignored: bool) -> Origin:
+        """What is ignored is not visited, but the tensors inside it still show a compiler or autocast."""
+        for one in nested_in(obj) if is_ignored else (obj,):
+            if adapter := adapter_for(one):
+                if compiler := adapter.compiler(one):
+                    raise UnderCompiler(compiler)
+                self.tensors.append(one)
         origin = self._origins[path] = Origin(obj, path, {})
         return origin
 
@@ -206,7 +219,7 @@ class _Collector:
             self.visit(_calling(_sorted, obj.items, path), path, depth)
         elif (converted := convert(obj, path)) is not obj:
             if path in self._origins and converter_for(cast(type, type(obj))):
-                self._converted.add(path)
+                self._converted[path] = type(obj).__name__
             # This counts as a level, since converters may go round in a circle.
             self.visit(converted, path, depth + (not isinstance(converted, Composite)))
         else:
@@ -239,12 +252,13 @@ class _Collector:
         own_items = (origin and items_of(origin.obj)) or {}
         is_output = self._role == "output" and origin and not _is_numbers(origin.obj)
         for inner, key, obj in children:
+            is_left_out = bool(is_ignored and is_ignored(inner))
             if origin and key in own_items:
-                origin.children[key] = self.note_origin(own_items[key], inner)
+                origin.children[key] = self.note_origin(own_items[key], inner, is_ignored=is_left_out)
                 if path in self._converted and own_items[key] is not obj:
-                    self._converted.add(inner)
+                    self._converted[inner] = self._converted[path]
                 obj = _of_output(obj) if is_output else obj
-            self.visit(None if is_ignored and is_ignored(inner) else obj, inner, depth + 1)
+            self.visit(None if is_left_out else obj, inner, depth + 1)
         if len(self._found) == before:  # An empty container counts as a leaf.
             self._add(*self._found.pop())
 
@@ -398,12 +412,18 @@ def _is_numbers(obj: object) -> bool:
 
 
 def _holds(obj: Any, leaf: Leaf) -> bool:
-    """Whether an array, a tensor, a number or a list of them holds the very data of the leaf."""
+    """Whether an array, a tensor, a number or a list holds the leaf's numbers, perhaps narrower or in another shape."""
     adapter = adapter_for(obj)
     try:
-        return flatten(Tensor(adapter, obj) if adapter else np.asarray(obj))[0].leaves[0].content == leaf.content
+        own = flatten(Tensor(adapter, obj) if adapter else np.asarray(obj))[0].leaves[0]
     except (TypeError, ValueError):  # It holds something else.
         return False
+    if own.content == leaf.content:
+        return True
+    return (own.is_numeric and leaf.is_numeric and own.length == leaf.length) and all(
+        np.can_cast(held.dtype, stored.dtype) and np.array_equal(held, stored, equal_nan=True)
+        for held, stored in zip(own.numbers(), leaf.numbers(), strict=True)
+    )
 
 
 def _sorted(items: Iterable[object]) -> list[object]:

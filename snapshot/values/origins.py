@@ -2,7 +2,8 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -37,8 +38,11 @@ class Origin(NamedTuple):
 
     def rebuild(self, numbers_at: Callable[[str], Array | None], editor: Editor) -> object:
         """Return the object with other numbers in each leaf for whose path `numbers_at` has some."""
-        if (numbers := numbers_at(self.path)) is not None:
-            return _with_numbers(self.obj, numbers, editor)
+        if self.takes_numbers and (numbers := numbers_at(self.path)) is not None:
+            # A converter may have reshaped them. A random key or a packed tensor has more numbers than its shape says.
+            shape = tuple(np.shape(self.obj))
+            fitting = numbers.reshape(shape) if math.prod(shape) == numbers.size else numbers
+            return _with_numbers(self.obj, fitting, editor)
         items = [(key, child.obj, child.rebuild(numbers_at, editor)) for key, child in self.children.items()]
         return _with_items(self.obj, items, editor)
 
@@ -56,6 +60,16 @@ def items_of(obj: Any) -> dict[Any, object] | None:
     if adapter_for(obj):  # torch's TransformerEncoder makes a nested tensor of a padded batch.
         return dict(enumerate(obj.unbind())) if getattr(obj, "is_nested", False) else None
     return dataclass_fields(obj) if dataclasses.is_dataclass(obj) and not isinstance(obj, type) else None
+
+
+def nested_in(obj: object) -> Iterator[object]:
+    """Yield an object and its items at any depth, each once, so that it may even hold itself."""
+    waiting, seen = [obj], {}
+    while waiting:
+        if id(one := waiting.pop()) not in seen:
+            seen[id(one)] = one  # Holding it keeps its id from being given to another.
+            yield one
+            waiting += (items_of(one) or {}).values()
 
 
 def get_item(container: Any, key: Any) -> object:

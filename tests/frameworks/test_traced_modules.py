@@ -161,3 +161,29 @@ def test_autocast_counts_on_the_device_of_the_step_alone(project):
     project.update(ERROR=0)
     project.pytest("-rp", ERROR=2e-4).expect(1, "4 failed, 2 passed", "::test_it[cpu-cpu]", "::test_it[mps-mps]")
     project.pytest(ERROR=0.05).expect(1, "6 failed")
+
+
+def test_an_ignored_step_still_shows_autocast_and_a_transformation(project):
+    project.test("""
+        import torch
+        from torch import nn
+
+        model, x = nn.Sequential(nn.Identity()), torch.ones(3)
+        model[0].forward = lambda x: ([2 * x],)
+
+        @pytest.mark.parametrize("ignore", ["0", "0[0]"])
+        def test_autocast(snapshot, ignore):
+            with torch.autocast("cpu", torch.bfloat16):
+                snapshot.trace(lambda: model(x)[0][0], model, ignore=ignore)
+
+        @pytest.mark.parametrize("ignore", ["0", "0[0]"])
+        def test_vmap(snapshot, ignore):
+            snapshot.trace(lambda: torch.func.vmap(model)(x), model, ignore=ignore)
+
+        def test_what_is_ignored_may_hold_itself(snapshot):
+            circle = [x]
+            circle.append(circle)
+            snapshot.trace(lambda: snapshot.tap(circle, "circle")[0], ignore="circle")
+    """)
+    project.snapshot("update", hardware="cpu-any").expect(1, "2 failed, 3 passed", "where a trace cannot see")
+    assert project.files()["test_it/cpu-any.txt"].decode().count("<result@bfloat16>") == 2

@@ -174,19 +174,22 @@ def test_only_numbers_that_a_converter_left_as_they_were_are_handed_on(project):
         class Signal(np.ndarray):
             pass
 
-        converter(State)(lambda state: {"x": state.x * SCALE})
-        converter(Signal)(lambda signal: np.asarray(signal) * SCALE)
+        converter(State)(lambda state: {"x": CONVERT(state.x)})
+        converter(Signal)(lambda signal: CONVERT(np.asarray(signal)))
 
+        @pytest.mark.parametrize("convert", [WAYS])
         @pytest.mark.parametrize("wrap", [State, lambda x: x.view(Signal)], ids=["container", "array"])
-        def test_it(snapshot, wrap):
+        def test_it(snapshot, wrap, convert):
+            globals()["CONVERT"] = convert
             def run():
                 snapshot.tap(wrap(x := X * FACTOR), "x")
                 assert BUG or (x == X).all()
             snapshot.trace(run)
     """
-    noise_passes_and_bugs_fail(project, classes.replace("SCALE", "1"))
-    project.test("        X, FACTOR = np.ones(3), 1" + classes.replace("SCALE", "2"))
-    project.pytest().expect(1, "2 failed", "golden's numbers into this State at x;", "into this Signal;")
+    lossless = "np.copy, np.ndarray.tolist, np.float64, lambda x: x.reshape(2, -1)"
+    noise_passes_and_bugs_fail(project, classes.replace("WAYS", lossless))
+    project.test("        X, FACTOR = np.arange(3.0), 1" + classes.replace("WAYS", "np.negative, np.flip, np.float32"))
+    project.pytest().expect(1, "6 failed", "at x: the converter for State returns other", "converter for Signal")
 
 
 def test_an_error_leaves_no_golden_either(project):
