@@ -36,7 +36,7 @@ def leaf_lines(shown: Explained, inputs: Mapping[str, Value], verbosity: int = 0
     """Describe the difference of one leaf. The first line sums it up."""
     match difference := shown.difference:
         case StructureDifference():
-            yield structure_text(difference)
+            yield _structure_text(difference)
         case TextDifference() if _is_short_label(difference):
             yield _both_texts(difference)
         case TextDifference():
@@ -86,7 +86,7 @@ def suspicion_text(suspicion: Suspicion) -> str:
     return _SIGNS[suspicion.sign] + place + (f" and {suspicion.others:,} more" if suspicion.others else "")
 
 
-def structure_text(difference: StructureDifference) -> str:
+def _structure_text(difference: StructureDifference) -> str:
     golden, actual = difference.golden, difference.actual
     step, inner = split_step(difference.path)
     if difference.after:

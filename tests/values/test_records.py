@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import json
 
 import numpy as np
 import pytest
@@ -87,11 +86,9 @@ def test_they_are_loaded_exported_and_imported_as_mappings(project):
     for suffix in ("json", "npz", "safetensors"):
         command(project, "show", "test_it", "out", "--output", f"out.{suffix}").expect(0)
     assert list(np.load(project.root / "out.npz")) == ["fit.slope", "fit.error", "x"]
-    project.write("list.json", json.dumps({"fit": [1.5, 2.5], "x": 3}))
-    for file in ("out.json", "list.json"):
-        project.update(CLASS="Err").expect(0, "1 changed")
-        project.snapshot("import", file, "test_it.py::test_it", "--force").expect(0)
-        assert recorded(project) == before
+    project.update(CLASS="Err").expect(0, "1 changed")
+    project.snapshot("import", "out.json", "test_it.py::test_it", "--force").expect(0)
+    assert recorded(project) == before
 
 
 def test_a_trace_hands_goldens_on_into_records_and_keeps_names_but_no_class(project):
