@@ -2,9 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import click
@@ -13,11 +13,11 @@ from snapshot.commands.options import find_config
 from snapshot.errors import OptionError, StoreError
 from snapshot.output import say
 from snapshot.project.config import Config
-from snapshot.project.node_ids import is_under, paths_meant, split_node
+from snapshot.project.node_ids import FiledId, filed_ids, is_under, parameter_words, paths_meant, split_node
 from snapshot.store.files import clear_unfinished, locked, remove_goldens, saving
 from snapshot.store.listing import full_title
 from snapshot.store.model import Golden, Key, Place, all_stores, folder_of, is_inner_path, store_path
-from snapshot.store.pending import Pending, drop, read_pending, write_pending
+from snapshot.store.pending import Pending, drop, pending_files, read_pending_file, write_pending
 from snapshot.store.reader import Store, open_store
 from snapshot.store.tolerances import move_tolerances, read_tolerances, tolerances_path
 from snapshot.text import counted, visible
@@ -29,6 +29,7 @@ class _Rename:
     old_test: str  # A class, a function or a test with its parameters. Empty means every test.
     new_path: str
     new_test: str
+    is_exact: bool = False  # OLD was typed with parameters, so the other cases of its function stay.
 
     def file(self, file: str) -> str | None:
         """Return the new path of a test file, or None if the rename does not affect it."""
@@ -46,7 +47,7 @@ class _Rename:
             return test
         if self.old_test in (test, visible(test)):
             return self.new_test
-        if "[" in self.new_test or not is_under(test, self.old_test):
+        if self.is_exact or "[" in self.new_test or not is_under(test, self.old_test):
             return None
         if (
             self.old_path == self.new_path
@@ -68,11 +69,11 @@ class _Source:
     digests: dict[Key, str | None]  # Indexed by the new key.
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Plan:
     rename: _Rename
-    sources: list[_Source]
-    pending: list[Pending]  # All pending values, whether they move or not.
+    sources: list[_Source] = field(default_factory=list)
+    pending: list[Pending] = field(default_factory=list)  # All pending values under the old or the new name.
 
     @property
     def moved_pending(self) -> list[Pending]:
@@ -86,8 +87,7 @@ class _Plan:
 def command(old: str, new: str) -> None:
     """Follow a renamed folder, file, class or test, on all hardware.
 
-    OLD and NEW are node ids as `snapshot list` shows them, without device and dtype, since a test moves with all of
-    those. No golden is overwritten.
+    OLD and NEW are pytest's node ids. A test moves with all its devices and dtypes. No golden is overwritten.
 
     \b
     Examples:
@@ -106,6 +106,9 @@ def command(old: str, new: str) -> None:
         say(visible(f"{plan.rename.new_path} does not exist; until it does, `snapshot prune` finds them unused"))
 
 
+# Reading OLD and NEW
+
+
 def _read_arguments(config: Config, old: str, new: str) -> _Plan:
     """Return the plan for the first reading of OLD that has goldens or pending values."""
     (old_path, old_test), (new_path, new_test) = split_node(old), split_node(new)
@@ -113,13 +116,54 @@ def _read_arguments(config: Config, old: str, new: str) -> _Plan:
     for base, path in olds.items():
         # Prefer the reading of NEW that exists, and then the one from the same folder as OLD.
         new_path = max(news.items(), key=lambda one: ((config.root / one[1]).exists(), one[0] == base))[1]
-        plan = _plan(config, _Rename(path, old_test, new_path, new_test or old_test))
-        if plan.sources or plan.moved_pending:
-            _refuse_mistakes(plan.rename)
-            return plan
+        typed = _Rename(path, old_test, new_path, new_test or old_test)
+        if reading := _reading_with_goldens(config, typed):
+            rename = _with_filed_ids(typed, reading)
+            _refuse_mistakes(rename)
+            return _plan(config, rename)
     raise OptionError(
-        f"no golden is filed under {old}; write OLD and NEW as `snapshot list` shows ids, without device and dtype"
+        f"no golden is filed under {old}; `snapshot list` shows the ids. "
+        "A test with id= in its golden marker is filed under that id"
     )
+
+
+def _reading_with_goldens(config: Config, typed: _Rename) -> FiledId | None:
+    """Return the id that the goldens of OLD are filed under."""
+    found = defaultdict(list)
+    for reading in filed_ids(typed.old_test):
+        trial = replace(typed, old_test=reading.test, is_exact=bool(parameter_words(typed.old_test)))
+        plan = _plan(config, trial)
+        keys = [key for source in plan.sources for key in source.keys] + [one.golden.key for one in plan.moved_pending]
+        if keys:
+            # In an id like test_p[long-float32], prefer to leave out the word that is the goldens' own dtype.
+            found[reading.dtype not in (None, *(key.dtype for key in keys)), len(reading.left_out)].append(reading)
+    if not found:
+        return None
+    _only_id(typed.old_test, best := found[min(found)])
+    return best[-1]
+
+
+def _with_filed_ids(rename: _Rename, old: FiledId) -> _Rename:
+    """Turn a rename between node ids as pytest prints them into one between the ids that goldens are filed under."""
+    old_words, new_words = parameter_words(rename.old_test), parameter_words(rename.new_test)
+    readings = filed_ids(rename.new_test)
+    if len(old_words) == len(new_words):  # The device and the dtype stand where they stood.
+        readings = [new for new in readings if new.left_out <= old.left_out]
+    else:  # A word that was a plain parameter stays one.
+        plain = set(parameter_words(old.test))
+        readings = [new for new in readings if plain.isdisjoint(new_words[at] for at in new.left_out)]
+    most = max(len(new.left_out) for new in readings)
+    new_test = _only_id(rename.new_test, (new for new in readings if len(new.left_out) == most))
+    return replace(rename, old_test=old.test, new_test=new_test, is_exact=bool(old_words))
+
+
+def _only_id(typed: str, readings: Iterable[FiledId]) -> str:
+    """Return the test id that all the readings give, and refuse to guess if they give several."""
+    first, *others = sorted({reading.test for reading in readings})
+    if others:
+        choices = " or ".join([first, *others])
+        raise OptionError(f"{typed} may stand for {choices}; write the one that you mean, without device and dtype")
+    return first
 
 
 def _paths(config: Config, given: str) -> dict[Path, str]:
@@ -131,22 +175,30 @@ def _paths(config: Config, given: str) -> dict[Path, str]:
 
 def _refuse_mistakes(rename: _Rename) -> None:
     if (rename.old_path, rename.old_test) == (rename.new_path, rename.new_test):
-        raise OptionError("OLD and NEW name the same goldens")
+        raise OptionError("OLD and NEW name the same goldens; device and dtype are no part of a golden's id")
     if rename.old_path.endswith(".py") != rename.new_path.endswith(".py") or (rename.new_test and not rename.old_test):
         raise OptionError("give OLD and NEW in the same form, like tests/test_a.py::test_old tests/test_a.py::test_new")
 
 
+# Planning and moving
+
+
 def _plan(config: Config, rename: _Rename) -> _Plan:
     """Work out what a move would do, without changing any file."""
-    # An unreadable pending file cannot be accepted under either name.
-    return _Plan(rename, list(_sources(config.goldens, rename)), read_pending(config.pending, skip_unreadable=True))
+    folders = [folder_of(path).as_posix() for path in (rename.old_path, rename.new_path)]
+    plan = _Plan(rename, list(_sources(config.goldens, rename, folders)))
+    for path in pending_files(config.pending):
+        if any(f"/{folder}/" in f"/{path.relative_to(config.pending).as_posix()}" for folder in folders):
+            with suppress(StoreError):  # An unreadable file cannot be accepted under either name.
+                plan.pending += read_pending_file(path)
+    return plan
 
 
-def _sources(goldens: Path, rename: _Rename) -> Iterator[_Source]:
-    folders = [goldens / folder_of(path) for path in (rename.old_path, rename.new_path)]
+def _sources(goldens: Path, rename: _Rename, folders: list[str]) -> Iterator[_Source]:
     for path in all_stores(goldens):
         file = f"{path.parent.relative_to(goldens).as_posix()}.py"
-        if path.parent not in folders and not rename.file(file) and not file.startswith(f"{rename.new_path}/"):
+        is_near = any(path.parent == goldens / folder for folder in folders)
+        if not is_near and not rename.file(file) and not file.startswith(f"{rename.new_path}/"):
             continue
         with Store.open(path, path.relative_to(goldens.parent).as_posix()) as store:
             if (new_file := rename.file(store.place.file)) is None:

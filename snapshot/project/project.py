@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple, Self
 
 from snapshot.compare.options import OptionSet, recorded_set
@@ -14,7 +14,7 @@ from snapshot.errors import OptionError, StoreError
 from snapshot.hardware.ids import ANY, backend_of, lookup_order
 from snapshot.hardware.probes import cpu_id
 from snapshot.project.config import Config
-from snapshot.store.model import Key, Place, Recorded, all_stores, folder_of, hardware_in, store_path
+from snapshot.store.model import Key, Place, Recorded, all_stores, folder_of, hardware_in
 from snapshot.store.reader import Store, open_store
 from snapshot.store.tolerances import Entry, read_tolerances, tolerances_origin, tolerances_path
 from snapshot.values.statistics import widest
@@ -114,14 +114,6 @@ class Project:
     def open(self, place: Place) -> Store:
         """Open a store afresh. The caller closes it."""
         return self.open_path(folder_of(place.file) / f"{place.hardware}.h5")
-
-    def keys_in(self, path: Path) -> tuple[Place, list[Key]]:
-        """Return the place and the keys of any store. One that is open already is not read again."""
-        for stores in self._files.values():
-            if (store := stores.opened.get(path.stem)) and store_path(self.config.goldens, store.place) == path:
-                return store.place, store.keys()
-        with open_store(self.config.goldens, path) as store:
-            return store.place, store.keys()
 
     # These three read the working tree. A subclass overrides them to read the stores of a commit.
 

@@ -14,8 +14,6 @@ from snapshot.store.model import Golden, Key, Place, store_path, stored_name
 from snapshot.store.reader import open_store
 from snapshot.store.writer import write_store
 
-LFS_HINT_BYTES = 50 << 20
-
 _TEMPORARY_NAME = re.compile(r"\.([a-z0-9_-]+(\+[a-z0-9_.+]+)?\.(h5|txt)|tolerances\.toml)\.tmp")
 
 

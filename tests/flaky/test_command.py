@@ -37,7 +37,7 @@ def test_it_names_a_planted_polluter_among_30_tests_and_changes_nothing(project)
     result = project.snapshot("flaky", "..", cwd="goldens")
 
     result.expect(1, "order-dependent: test_it.py::test_a[23] drawn\n", "3 of 3 elements")
-    result.expect(1, "it changes after test_it.py::test_a[11], which leaves numpy's global generator changed")
+    result.expect(1, "it passes only after test_it.py::test_a[11], which leaves numpy's global generator changed")
     result.expect(1, "30 tests in ", "29 goldens stable, 0 nondeterministic, 1 order-dependent")
     assert result.stderr == ""
     assert [project.files(folder) for folder in folders] == before
@@ -61,8 +61,9 @@ def test_noise_is_judged_by_the_tolerance_of_its_test(project):
     project.update(hardware="cuda-sm80-a100")
 
     borrowing = project.snapshot("flaky", hardware="cuda-sm90-h100")
-    borrowing.expect(1, r"nondeterministic: test_it.py::test_a wild\x1b[2J")
-    borrowing.expect(1, "3 goldens stable, 1 nondeterministic, 0 order-dependent")
+    borrowing.expect(1, r"nondeterministic: test_it.py::test_a wild\x1b[2J", "moved within atol=2 (")
+    borrowing.expect(1, "stable, but not bit for bit: test_it.py::test_a by_call")
+    borrowing.expect(1, "3 goldens stable (2 not bit for bit), 1 nondeterministic, 0 order-dependent")
     project.snapshot("flaky", hardware="cuda-sm80-a100").expect(1, "nondeterministic: test_it.py::test_a by_rule")
 
 
@@ -76,7 +77,7 @@ def test_calibrated_noise_is_within_tolerance(project):
     project.snapshot("flaky").expect(1, "1 nondeterministic")
     project.snapshot("calibrate", "--env", "AGAIN=1").expect(0)
 
-    project.snapshot("flaky").expect(0, "1 golden stable")
+    project.snapshot("flaky").expect(0, "1 golden stable (1 not bit for bit)", "tolerances.toml")
 
 
 def test_a_test_that_needs_another_despite_options_that_spread_shuffle_and_stop(project):
@@ -97,11 +98,11 @@ def test_a_test_that_needs_another_despite_options_that_spread_shuffle_and_stop(
     result = project.snapshot("flaky", "--shuffles=0")
 
     result.expect(1, "order-dependent: test_it.py::test_needs\n", "it failed without that: KeyError: 'PREPARED'")
-    result.expect(1, "it changes after test_it.py::test_prepares, which leaves the environment changed")
+    result.expect(1, "it passes only after test_it.py::test_prepares, which leaves the environment changed")
     result.expect(1, "1 golden stable, 0 nondeterministic, 1 order-dependent")
 
 
-def test_running_alone_finds_polluters_on_both_sides(project):
+def test_polluters_on_both_sides_are_not_missed(project):
     project.test("""
         @pytest.fixture(scope="module", autouse=True)
         def for_all():
@@ -113,7 +114,7 @@ def test_running_alone_finds_polluters_on_both_sides(project):
         def test_after(): np.seterr(over="ignore")
     """)
 
-    result = project.snapshot("flaky", "--shuffles=0", "--alone")
+    result = project.snapshot("flaky", "--shuffles=0")
 
     result.expect(1, "it changes after test_it.py::test_before", "numpy's error handling")
     result.expect(1, "1 golden stable, 0 nondeterministic, 1 order-dependent")

@@ -13,15 +13,17 @@ def node(number):
 
 
 def search(size, special, shuffles=3, alone=False, golden=None):
-    """`special` has the tests that do something, by number."""
+    """`special` has the tests that do something, by number. Restoring knows only of the state called "watched"."""
     tests = {node(number): special.get(number, lambda _: 0) for number in range(size)}
 
-    def runner(order, _):
+    def runner(order, restoring, _):
         state, results = {}, {}
         for name in order:
             result = tests[name](state)
             status = "missing" if golden is None else "passed" if result == golden else "differs"
             results[name] = Result(order, "passed", {Subject(name, "out"): Checked((status,), value(result))})
+            if restoring:
+                state.pop("watched", None)
         return results
 
     return study(tuple(tests), runner, shuffles=shuffles, alone=alone)
@@ -45,7 +47,7 @@ def reads(key, otherwise=0):
 def test_the_runs_of_a_stable_suite_do_not_grow_with_it():
     found = search(500, {})
 
-    assert (found.flakes, found.runs) == ((), 6)
+    assert (found.flakes, found.inexact, found.runs) == ((), (), 7)
 
 
 def test_a_polluter_is_named_wherever_it_and_its_victim_stand():
@@ -80,10 +82,20 @@ def test_shuffles_get_past_a_test_that_cleans_up():
     assert culprits(search(3, special, shuffles=10)) == {2: [0]}
 
 
-def test_running_alone_finds_a_victim_among_polluters_that_no_shuffle_escapes():
-    special = dict.fromkeys(range(30), sets("x")) | {15: reads("x")}
+@pytest.mark.parametrize(("key", "alone"), [("watched", False), ("unknown", True)])
+def test_a_victim_among_polluters_that_no_shuffle_escapes(key, alone):
+    special = dict.fromkeys(range(30), sets(key)) | {15: reads(key)}
 
-    assert culprits(search(30, special, alone=True)) == {15: [0]}
+    assert culprits(search(30, special, alone=alone)) == {15: [0]}
+
+
+def test_what_only_restoring_changes_is_no_finding():
+    def loads_once(state):
+        if "loaded" not in state:
+            state.update(loaded=1, watched=1)
+        return state.get("watched")
+
+    assert search(5, {1: loads_once, 3: loads_once}).flakes == ()
 
 
 def test_a_seed_that_steadies_random_tests_is_named_and_not_the_tests_between():
@@ -107,7 +119,7 @@ def test_many_random_tests_need_no_run_each():
     found = search(100, dict.fromkeys(range(50), lambda _: entropy.random()))
 
     assert culprits(found) == {number: [] for number in range(50)}
-    assert found.runs == 8
+    assert found.runs == 9
 
 
 @pytest.mark.parametrize("chance", [0.1, 0.5])
@@ -117,14 +129,22 @@ def test_chance_is_not_blamed_on_another_test(chance):
     found = [culprits(search(8, {5: lambda _: entropy.random() < chance})) for _ in range(100)]
 
     assert all(one in ({}, {5: []}) for one in found)
-    assert found.count({5: []}) > 100 * (1 - (1 - chance) ** 6 - chance**6) - 15
+    assert found.count({5: []}) > 100 * (1 - (1 - chance) ** 7 - chance**7) - 15
 
 
 def test_a_move_within_tolerance_is_a_finding_only_if_it_changes_the_verdict():
     special = {0: sets("x", 1 + 1e-15), 1: reads("x", 1.0)}
 
-    assert search(3, special).flakes == ()
+    found = search(3, special)
+
+    assert (found.flakes, [one.subject.node for one in found.inexact]) == ((), [node(1)])
     assert culprits(search(3, special, golden=1.0)) == {1: [0]}
+
+
+def test_moves_to_both_sides_of_the_result_alone_are_reported():
+    found = search(3, {0: sets("watched", 1 + 2e-14), 1: reads("watched", 1.0), 2: sets("watched", 1 - 2e-14)})
+
+    assert (found.flakes, [one.subject.node for one in found.inexact]) == ((), [node(1)])
 
 
 def test_a_shuffle_depends_only_on_its_seed_and_keeps_files_together():

@@ -11,7 +11,7 @@ from snapshot.values.statistics import Deviation
 from support.commands import command, recorded
 from support.values import golden, save
 
-HARDWARE = ["cpu-arm64", "rocm-gfx942"]
+HARDWARE = ["cpu-arm64", "cpu-x86_64-avx2", "cuda-sm90-h100", "mps-m2", "rocm-gfx942"]
 TESTS = ["test_add", "test_add[1]", "test_add[a::b]", "test_addmm", "TestOps::test_add", "TestOps::test_mul[2]"]
 A, B = "tests/test_a.py", "tests/test_b.py"
 
@@ -58,11 +58,12 @@ def before(project):
         (f"{A}::TestOps", f"{A}::TestOps::In", {test: (A, test.replace("Ops", "Ops::In")) for test in TESTS[4:]}),
         (f"{A}::test_add[1]", f"{A}::test_add[one]", {"test_add[1]": (A, "test_add[one]")}),
         (f"{A}::test_add[a::b]", f"{A}::test_add[../x]", {"test_add[a::b]": (A, "test_add[../x]")}),
+        (f"{A}::test_add[cuda-bf16-1]", f"{A}::test_add[cuda-bf16-2]", {"test_add[1]": (A, "test_add[2]")}),
         (f"{A}::test_add", f"{A}::test_add[0]", {"test_add": (A, "test_add[0]")}),
     ],
 )
 def test_goldens_follow_on_all_hardware(project, before, old, new, changes):
-    command(project, "move", old, new).expect(0, f"moved {2 * len(changes)} goldens", ", ".join(HARDWARE))
+    command(project, "move", old, new).expect(0, f"moved {5 * len(changes)} goldens", ", ".join(HARDWARE))
     assert recorded(project) == renamed(before, {(A, test): there for test, there in changes.items()})
     command(project, "verify").expect(0)
 
@@ -88,7 +89,7 @@ def test_paths_start_from_the_current_folder_or_the_root(project, before, old, n
         (A, B, "would overwrite tests/test_b.py::test_addmm out [float32] on rocm-gfx942"),
         (f"{A}::test_ad", f"{A}::test_new", "no golden is filed under"),
         (A, A, "the same goldens"),
-        (f"{A}::test_add[cuda-bf16-1]", f"{A}::test_add[cuda-bf16-2]", "without device and dtype"),
+        (f"{A}::test_add[float32]", f"{A}::test_add[float16]", "the same goldens"),
         (f"{A}::test_add", "test_new", "in the same form"),
         (A, f"{B}::test_new", "in the same form"),
         (A, "tests/unit", "in the same form"),
@@ -139,11 +140,11 @@ def test_a_folder_named_like_the_file_stays(project, before):
 def test_pending_values_follow(project, before):
     def leave(file, test, node, replaces):
         value = Pending(
-            Place(file, HARDWARE[1]), golden("new", test=test, dtype="float32"), f"{file}::{node}", replaces
+            Place(file, HARDWARE[2]), golden("new", test=test, dtype="float32"), f"{file}::{node}", replaces
         )
         write_pending(project.root / "goldens-pending", [value])
 
-    leave(A, "test_add[1]", "test_add[cuda-1]", before[A, "test_add[1]", "out", "float32", HARDWARE[1]])
+    leave(A, "test_add[1]", "test_add[cuda-1]", before[A, "test_add[1]", "out", "float32", HARDWARE[2]])
     leave(A, "test_other", "test_other", None)
     leave(B, "test_sum", "test_sum", None)  # of the run that found its golden missing
     command(project, "move", f"{A}::test_add", f"{B}::test_sum").expect(0)
@@ -159,14 +160,12 @@ class Killed(BaseException):
 def test_stopped_at_any_step_it_loses_nothing_and_can_be_finished(project, monkeypatch, new):
     """From the step on, no file is renamed or deleted, so nothing can tidy up: as after a kill."""
     old = A if new == B else f"{A}::test_add"
-    record(project, A, TESTS[:4])
-    calibrate(project, A, "test_add")
-    goldens, digests, results = project.root / "goldens", set(recorded(project).values()), []
-    untouched = shutil.copytree(goldens, project.root / "untouched")
+    results = []
     for step in count():
-        shutil.rmtree(goldens)
-        shutil.copytree(untouched, goldens)
-        steps = count()
+        shutil.rmtree(project.root / "goldens", ignore_errors=True)
+        record(project, A, TESTS, HARDWARE[:2])
+        calibrate(project, A, "test_add")
+        digests, steps = set(recorded(project).values()), count()
 
         def stopping(original, steps=steps, step=step):
             def change(*arguments, **options):
@@ -191,9 +190,42 @@ def test_stopped_at_any_step_it_loses_nothing_and_can_be_finished(project, monke
     assert calibrated(project) == [("test_b" if B in new else "test_a", "test_add" if new == B else "test_sum")]
 
 
-def test_a_parameter_that_looks_like_a_dtype_moves_that_test_alone_with_every_dtype(project):
+def test_a_plain_parameter_that_looks_like_a_dtype_moves_that_test_alone(project):
+    project.test("""
+        @pytest.mark.parametrize("dtype", ["float32"])
+        @pytest.mark.parametrize("size", ["long", "short", "tiny"])
+        def test_p(snapshot, size, dtype):
+            snapshot.check(size)
+    """)
+    project.update()
+    command(project, "move", "test_it.py::test_p[long-float32]", "test_it.py::test_p[huge-float32]").expect(
+        0, "moved 1 golden "
+    )
+    assert {key[1] for key in recorded(project)} == {"test_p[huge]", "test_p[short]", "test_p[tiny]"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "filed"),
+    [
+        ("test_p[tiny-float32]", "test_p[half-float64]", "test_p[half]"),
+        ("test_p[long-float32]", "test_z[long]", "test_z[long]"),
+        ("test_d[float32]", "test_z[float32-cpu]", "test_z"),
+    ],
+)
+def test_the_new_id_loses_only_its_device_and_dtype(project, old, new, filed):
+    record(project, A, ["test_p[tiny]", "test_p[long]", "test_d"], HARDWARE[:1])
+    command(project, "move", f"{A}::{old}", f"{A}::{new}").expect(0, f"moved 1 golden to {A}::{filed} on")
+    assert filed in {key[1] for key in recorded(project)}
+
+
+def test_an_id_that_may_stand_for_two_tests_is_refused_and_the_filed_id_moves_every_dtype(project):
     dtypes = ["float32", "float16"]
     goldens = [golden(1.0, test=f"test_cast[{source}]", dtype=dtype) for source in dtypes for dtype in dtypes]
     save(project.root / "goldens", goldens, Place(A, HARDWARE[0]))
+    files = project.files()
+    command(project, "move", f"{A}::test_cast[float32-float16]", f"{A}::test_z[float32-float16]").expect(
+        2, "test_cast[float16] or test_cast[float32]"
+    )
+    assert project.files() == files
     command(project, "move", f"{A}::test_cast[float32]", f"{A}::test_z[float32]").expect(0, "moved 2 goldens")
     assert {key[1] for key in recorded(project)} == {"test_cast[float16]", "test_z[float32]"}

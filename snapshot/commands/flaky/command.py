@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,11 @@ from snapshot.project.project import Project
 from snapshot.report.finding import Finding
 from snapshot.runs.observe import Observation, observed
 from snapshot.store.pending import Pending
-from snapshot.text import command_line, counted, some, visible
+from snapshot.text import command_line, counted, visible
+
+_IN_FULL = 20  # Later flakes get only their cause.
+_DETAIL_LINES = 10
+_NAMED = 4
 
 
 @click.command("flaky", context_settings=PASS_ON)
@@ -58,17 +63,17 @@ class _OrderedRuns:
         self._step = step
         self._values: dict[tuple[Subject, str], Pending] = {}  # By subject and digest.
         step("collecting")
-        done, (collected, *_) = self._start(None)
+        done, (collected, *_) = self._start(None, restoring=False)
         if done.code or not collected["tests"]:
             raise done.error("found no tests" if done.code in (0, 5) else "could not collect the tests")
         self.tests: Order = tuple(collected["tests"])
         self.project = stack.enter_context(Project(load_config(Path(collected["root"]))))
 
-    def run(self, order: Order, purpose: str) -> dict[str, Result]:
+    def run(self, order: Order, restoring: bool, purpose: str) -> dict[str, Result]:
         self._step(purpose)
         results: dict[str, Result] = {}
         while order:  # This repeats only if a test ends its process.
-            done, (collected, *tests) = self._start(order)
+            done, (collected, *tests) = self._start(order, restoring=restoring)
             values = self._deduplicated(done.values)
             for test in tests:
                 checks = self._checks(test, values)
@@ -79,11 +84,11 @@ class _OrderedRuns:
             order = tuple(node for node in order if node not in results)
         return results
 
-    def _start(self, order: Order | None) -> tuple[Observation, list[Any]]:
+    def _start(self, order: Order | None, *, restoring: bool) -> tuple[Observation, list[Any]]:
         """Run pytest with a plan for pytest_plugin.py, and return the lines of its log too."""
         with tempfile.TemporaryDirectory(prefix="snapshot-flaky-") as scratch:
             plan, log = Path(scratch, "plan.json"), Path(scratch, "plan.log")
-            plan.write_text(json.dumps(order), "ascii")
+            plan.write_text(json.dumps({"order": order, "restoring": restoring}), "ascii")
             log.touch()
             arguments = ["-p", "snapshot.commands.flaky.pytest_plugin", f"--goldens-plan={plan}", *self._arguments]
             done = self._stack.enter_context(observed(arguments))
@@ -118,13 +123,23 @@ class _OrderedRuns:
     def _policy(self, value: Pending) -> Policy:
         """Return the test's policy. If it has no golden yet, assume one recorded on this setup."""
         found = self.project.recorded(value.place, value.golden.key)
-        return self.project.recorded_policy(value.recorded, found or value.recorded, value.node, any_golden=True)
+        policy = self.project.recorded_policy(value.recorded, found or value.recorded, value.node)
+        # A calibrated bound is looked up by the recorded leaf, which may differ from the leaves of both runs.
+        leaves = {leaf.path: leaf for leaf in found.golden.value.leaves} if found else {}
+        bound_of = policy.calibration
+        return replace(policy, calibration=lambda leaf: bound_of(leaves.get(leaf.path, leaf)) if bound_of else None)
 
 
 def _lines(study: Study, root: Path) -> Iterator[str]:
-    for flake in study.flakes:
+    for number, flake in enumerate(study.flakes):
         yield visible(f"{_kind(flake)}: {_subject(flake.subject)}")
-        yield from (f"  {visible(line)}" for line in (_cause(flake), *_evidence(flake), _next_step(flake, root)))
+        lines = [_cause(flake)]
+        if number < _IN_FULL:
+            lines += [*_evidence(flake), _next_step(flake, root)]
+        yield from (f"  {visible(line)}" for line in lines)
+    for flake in study.inexact[:_IN_FULL]:
+        yield visible(f"stable, but not bit for bit: {_subject(flake.subject)}")
+        yield f"  {_finding(flake).headline}"
     for node in study.unjudged:
         yield visible(f"not judged: {node} {_outcome(study.results[node], 'in every run')}")
     yield _summary(study)
@@ -142,26 +157,46 @@ def _cause(flake: Flake) -> str:
     if not flake.culprits:
         return "it varies from run to run, and no other test accounts for that"
     if flake.effect == "imports":
-        return f"it changes when {some([*dict.fromkeys(map(file_of, flake.culprits))])} is imported"
-    what = "it is random alone, and repeats only" if flake.effect == "steadies" else "it changes"
+        return f"it changes when {_joined([*dict.fromkeys(map(file_of, flake.culprits))])} is imported"
+    if flake.effect == "steadies":
+        what = "it is random alone, and repeats only"
+    elif _passes(flake.subject, flake.second) and not _passes(flake.subject, flake.first):
+        what = "it passes only"
+    else:
+        what = "it changes"
     leaves = "leaves" if len(flake.culprits) == 1 else "leave"
-    state = f", which {leaves} {some(flake.changed)} changed" if flake.changed else ""
-    return f"{what} after {some(flake.culprits)}{state}"
+    state = f", which {leaves} {_joined(flake.changed)} changed" if flake.changed else ""
+    return f"{what} after {_joined(flake.culprits)}{state}"
+
+
+def _passes(subject: Subject, result: Result) -> bool:
+    checked = result.checks.get(subject)
+    return result.outcome == "passed" and (checked is None or set(checked.statuses) == {"passed"})
 
 
 def _evidence(flake: Flake) -> Iterator[str]:
-    """Say how the two runs differ: in their outcomes, in their values, or else in how their checks ended."""
     subject, results = flake.subject, (flake.first, flake.second)
     sides = ("without that", "with it") if flake.culprits else ("in one run", "in another")
     if flake.first.outcome != flake.second.outcome:
         yield from (f"it {_outcome(result, side)}" for result, side in zip(results, sides, strict=True))
-    elif failures := verdict_between(subject, *results).failures:
-        first, second = (result.checks[subject].value for result in results)
-        yield Finding(first, second, failures).headline
+    elif not verdict_between(subject, *results).passed:
+        yield f"{sides[0]} (shown as the golden) and {sides[1]}:"
+        yield from (f"  {line}" for line in _finding(flake).lines()[:_DETAIL_LINES])
     else:
-        for result, side in zip(results, sides, strict=True):
-            statuses = result.checks[subject].statuses if subject in result.checks else ["not made"]
-            yield f"the check {side}: {', '.join(statuses)}"
+        yield from (f"{side}: {_uses(subject, result)}" for result, side in zip(results, sides, strict=True))
+
+
+def _finding(flake: Flake) -> Finding:
+    """Return how the second run's value differs from that of the first. Both must have one."""
+    first, second = (result.checks[flake.subject].value for result in (flake.first, flake.second))
+    return Finding(first, second, verdict_between(flake.subject, flake.first, flake.second).differences)
+
+
+def _uses(subject: Subject, result: Result) -> str:
+    if subject not in result.checks:
+        return "it is not checked"
+    words = ["matches" if status == "passed" else "does not match" for status in result.checks[subject].statuses]
+    return f"it {', then '.join(words)} its golden"
 
 
 def _outcome(result: Result, when: str) -> str:
@@ -177,6 +212,12 @@ def _next_step(flake: Flake, root: Path) -> str:
     return f"to see it: {command_line('pytest', *here)}"
 
 
+def _joined(names: Sequence[str]) -> str:
+    if len(names) > _NAMED:
+        return f"{', '.join(names[:_NAMED])} and {len(names) - _NAMED:,} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def _summary(study: Study) -> str:
     found = {flake.subject for flake in study.flakes}
     rest = [
@@ -188,7 +229,7 @@ def _summary(study: Study) -> str:
     stable = sum(checked.value is not None for checked in rest)
     kinds = Counter(map(_kind, study.flakes))
     parts = [
-        f"{counted(stable, 'golden')} stable",
+        f"{counted(stable, 'golden')} stable" + (f" ({len(study.inexact):,} not bit for bit)" if study.inexact else ""),
         *(f"{kinds[kind]:,} {kind}" for kind in ("nondeterministic", "order-dependent")),
         *([f"{len(rest) - stable:,} not compared"] if len(rest) > stable else []),
     ]

@@ -1,19 +1,18 @@
 """Loaded with -p by `snapshot flaky`: run the tests of a plan in its order, and log what each did.
 
-The plan is a JSON list of node ids, or null to list the tests and run none. The log lies beside it. Its first line
-names the collected tests, and each test adds a line as it ends, so that the log shows which test ended the process.
+The plan is JSON, with `order` (null to list the tests and run none) and `restoring` (whether to restore global state
+after each test). The log lies beside it. Its first line names the collected tests, and each test adds a line as it
+ends, so that the log shows which test ended the process.
 """
 
 import json
-import sys
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
-import numpy.random  # numpy imports this lazily, but its state must be read before the first test.
 import pytest
 
+from snapshot.commands.flaky import global_state
 from snapshot.project.node_ids import file_of
 from snapshot.runs.items import node_of, root_of
 from snapshot.runs.outcome import outcome_of
@@ -30,24 +29,6 @@ _OVERRIDDEN = {
 }
 _WORST_FIRST = ("failed", "xfailed", "skipped", "passed")
 
-_RESEEDED = ("Python's global generator", "numpy's global generator")  # pytest-randomly reseeds these for each test.
-# The global state that a test may leave changed: its module, and a function that reads it as something comparable.
-_GLOBAL_STATE: dict[str, tuple[str, Callable[[Any], object]]] = {
-    _RESEEDED[0]: ("random", lambda random: random.getstate()),
-    _RESEEDED[1]: ("numpy.random", lambda random: [numpy.asarray(part).tolist() for part in random.get_state()]),
-    "numpy's error handling": ("numpy", lambda numpy: numpy.geterr()),
-    "the environment": ("os", lambda os: {**os.environ, "PYTEST_CURRENT_TEST": ""}),
-    "the working directory": ("os", lambda os: os.getcwd()),
-    "torch's global generator": ("torch", lambda torch: torch.get_rng_state().numpy().tobytes()),
-    "torch's default dtype": ("torch", lambda torch: torch.get_default_dtype()),
-    "torch's thread count": ("torch", lambda torch: torch.get_num_threads()),
-    "torch's gradient mode": ("torch", lambda torch: torch.is_grad_enabled()),
-    "torch's matmul precision": ("torch", lambda torch: torch.get_float32_matmul_precision()),
-    "torch's deterministic algorithms": ("torch", lambda torch: torch.are_deterministic_algorithms_enabled()),
-    "jax's 64-bit mode": ("jax", lambda jax: jax.config.jax_enable_x64),
-    "jax's matmul precision": ("jax", lambda jax: jax.config.jax_default_matmul_precision),
-}
-
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--goldens-plan", type=Path, help="the plan of one run of `snapshot flaky`")
@@ -57,22 +38,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     options, path = vars(config.option), config.option.goldens_plan
     options |= {name: setting for name, setting in _OVERRIDDEN.items() if name in options}
-    order = json.loads(path.read_bytes())
-    if order is None:
+    plan = json.loads(path.read_bytes())
+    if plan["order"] is None:
         options |= {"collectonly": True}
     else:
         # Import only the planned tests' files, as when a user names these tests, since an import can change state too.
-        files = dict.fromkeys(file_of(node) for node in order)
+        files = dict.fromkeys(file_of(node) for node in plan["order"])
         config.args = [str(root_of(config) / file) for file in files]
         options |= {"collectonly": False, "pyargs": False, "continue_on_collection_errors": True}
-    config.pluginmanager.register(_PlannedRun(order, path.with_suffix(".log")))
+    config.pluginmanager.register(_PlannedRun(plan["order"], plan["restoring"], path.with_suffix(".log")))
 
 
 class _PlannedRun:
-    def __init__(self, order: list[str] | None, log: Path) -> None:
+    def __init__(self, order: list[str] | None, restoring: bool, log: Path) -> None:
         self._order = order
+        self._restoring = restoring
         self._log = log
         self._reports: list[pytest.TestReport] = []
+        self._clean: global_state.State = {}  # The state that the running test should leave behind.
+        # For each fixture, the earlier values of the state that it changed.
+        self._before_fixture: dict[object, global_state.State] = {}
 
     def _write(self, **entry: Any) -> None:
         with self._log.open("a", encoding="ascii") as log:
@@ -88,11 +73,14 @@ class _PlannedRun:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._reports, before = [], global_state()
+        self._reports, self._clean = [], global_state.read()
+        before = dict(self._clean)
         result = yield
-        changed = [name for name, now in global_state().items() if before.get(name, now) != now]
+        changed = list(global_state.changes_since(before))
         if getattr(item.config.option, "randomly_reset_seed", False):
-            changed = [name for name in changed if name not in _RESEEDED]
+            changed = [name for name in changed if name not in global_state.RESEEDED]
+        if self._restoring:
+            global_state.restore(self._clean)
         worst = min(self._reports, key=lambda report: _WORST_FIRST.index(_outcome_name(report)), default=None)
         uses = [use for report in self._reports if (outcome := outcome_of(report)) for use in outcome.uses]
         self._write(
@@ -107,15 +95,20 @@ class _PlannedRun:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
+        """Keep the state that a fixture sets for many tests from being restored while the fixture lives."""
+        if not self._restoring or fixturedef.scope == "function":
+            return (yield)
+        before = global_state.read()
+        result = yield
+        changes = global_state.changes_since(before)
+        self._before_fixture[fixturedef] = {name: before[name] for name in changes}
+        self._clean |= changes
+        return result
 
-def global_state() -> dict[str, object]:
-    """Return the state of those modules that have been imported."""
-    state = {}
-    for name, (module, read) in _GLOBAL_STATE.items():
-        if module in sys.modules:
-            with suppress(Exception):  # A test may have mocked it, or deleted the working directory.
-                state[name] = read(sys.modules[module])
-    return state
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        self._clean |= self._before_fixture.pop(fixturedef, {})
 
 
 def _outcome_name(report: pytest.TestReport) -> str:

@@ -1,7 +1,7 @@
 """The search of `snapshot flaky`: run the tests in a few orders, then explain each result that varied."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal, NamedTuple
@@ -68,6 +68,7 @@ class Flake:
 class Study:
     results: Mapping[str, Result]  # One result for each test, in the order of collection.
     flakes: tuple[Flake, ...]
+    inexact: tuple[Flake, ...]  # Values that varied, but within their tolerance.
     runs: int
 
     @property
@@ -96,7 +97,8 @@ def _differ(subject: Subject, first: Result, second: Result) -> bool:
     )
 
 
-Runner = Callable[[Order, str], Mapping[str, Result]]  # Takes an order, and the run's purpose in words.
+# Takes an order, whether to restore global state after each test, and the run's purpose in words.
+Runner = Callable[[Order, bool, str], Mapping[str, Result]]
 
 # How many runs with and without a culprit it takes to name it. A coin toss passes them once in 128 times.
 _REPEATS = 4
@@ -107,24 +109,39 @@ def study(tests: Order, runner: Runner, *, shuffles: int, alone: bool) -> Study:
     """Run the tests in several orders, and find the cause of each result that varies."""
     search = _Search(tests, runner)
     results = search.run_orders(shuffles, alone)
-    suspects = [subject for node in tests for subject in _varying(node, results[node])]
+    suspects = [subject for node in tests for subject, _ in _varying(node, results[node], _differ)]
     found = search.find_nondeterministic(suspects)
     for subject in suspects:
         if subject not in found and (flake := search.explain(subject, results[subject.node])):
             found[subject] = flake
             if flake.culprits:
                 found |= search.confirm(flake, [other for other in suspects if other not in found])
+    # A suspect without a flake is close to its result when run alone, though its runs may not be close to each other.
+    cleared = {subject.node: [search.alone(subject.node)] for subject in suspects if subject not in found}
+    inexact = [
+        Flake(subject, *pair)
+        for node in tests
+        for subject, pair in _varying(node, cleared.get(node, []) + results[node], _is_inexact)
+        if subject.name and subject not in found
+    ]
     flakes = tuple(found[subject] for subject in suspects if subject in found)
-    return Study({node: results[node][0] for node in tests}, flakes, search.runs)
+    return Study({node: results[node][0] for node in tests}, flakes, tuple(inexact), search.runs)
 
 
-def _varying(node: str, results: Sequence[Result]) -> list[Subject]:
-    """Return the subjects of a test that vary. If its outcome varies, that is the only one."""
+def _is_inexact(subject: Subject, first: Result, second: Result) -> bool:
+    verdict = verdict_between(subject, first, second)
+    return bool(verdict.differences) and verdict.passed
+
+
+def _varying(
+    node: str, results: Sequence[Result], varies: Callable[[Subject, Result, Result], bool]
+) -> Iterator[tuple[Subject, tuple[Result, Result]]]:
+    """Yield each subject of a test that varies, with two results that show it. If its outcome varies, only that."""
     first, *rest = results
-    if any(result.outcome != first.outcome for result in rest):
-        return [Subject(node)]
-    subjects = dict.fromkeys(subject for result in results for subject in result.checks)
-    return [subject for subject in subjects if any(_differ(subject, first, result) for result in rest)]
+    subjects = list(dict.fromkeys(subject for result in results for subject in result.checks))
+    for subject in subjects if all(result.outcome == first.outcome for result in rest) else [Subject(node)]:
+        if other := next((result for result in rest if varies(subject, first, result)), None):
+            yield subject, (first, other)
 
 
 def shuffled(tests: Order, seed: int) -> Order:
@@ -159,17 +176,20 @@ class _Search:
     def __init__(self, tests: Order, runner: Runner) -> None:
         self._tests = tests
         self._runner = runner
-        self._done: dict[Order, list[Mapping[str, Result]]] = defaultdict(list)
+        self._done: dict[tuple[Order, bool], list[Mapping[str, Result]]] = defaultdict(list)
         self._purpose = ""
         self.runs = 0
 
-    def _run(self, order: Order, nth: int = 0) -> Mapping[str, Result]:
+    def _run(self, order: Order, nth: int = 0, *, restoring: bool = False) -> Mapping[str, Result]:
         """Return the results of the nth run of an order, running it only if that has not been done yet."""
-        done = self._done[order]
+        done = self._done[order, restoring]
         while len(done) <= nth:
-            done.append(self._runner(order, self._purpose))
+            done.append(self._runner(order, restoring, self._purpose))
             self.runs += 1
         return done[nth]
+
+    def alone(self, node: str, nth: int = 0) -> Result:
+        return self._run((node,), nth)[node]
 
     def run_orders(self, shuffles: int, alone: bool) -> dict[str, list[Result]]:
         """Run the tests in several orders, and return each test's results.
@@ -182,16 +202,16 @@ class _Search:
         for node in tests:
             groups[node if alone else file_of(node)].append(node)
         plan = [
-            ("in order", tests, 0),
-            ("in order, again", tests, 1),
-            ("in reverse", tests[::-1], 0),
-            *((f"shuffle {seed + 1} of {shuffles}", shuffled(tests, seed), 0) for seed in range(shuffles)),
-            *((f"{name} alone", tuple(group), 0) for name, group in groups.items()),
+            ("in order", tests, 0, False),
+            ("in order, again", tests, 1, False),
+            ("in reverse", tests[::-1], 0, False),
+            *((f"shuffle {seed + 1} of {shuffles}", shuffled(tests, seed), 0, False) for seed in range(shuffles)),
+            *((f"{name} alone", tuple(group), 0, len(group) > 1) for name, group in groups.items()),
         ]
         results: dict[str, list[Result]] = defaultdict(list)
-        for purpose, order, nth in plan:
+        for purpose, order, nth, restoring in plan:
             self._purpose = purpose
-            for node, result in self._run(order, nth).items():
+            for node, result in self._run(order, nth, restoring=restoring).items():
                 results[node].append(result)
         return results
 
@@ -210,10 +230,10 @@ class _Search:
         return found
 
     def explain(self, subject: Subject, results: Sequence[Result]) -> Flake | None:
-        """Find out why a subject varies. Return None if no run differs from the test run alone."""
+        """Find out why a subject varies. Return None if no ordinary run differs from the test run alone."""
         node = subject.node
         self._purpose = f"bisecting for {node}"
-        alone, again = self._run((node,))[node], self._run((node,), 1)[node]
+        alone, again = self.alone(node), self.alone(node, 1)
         is_random = _differ(subject, alone, again)
         seen = results[0] if is_random else next((one for one in results if _differ(subject, alone, one)), None)
         if seen is None:
@@ -236,13 +256,22 @@ class _Search:
         unexplained = Flake(subject, alone, again if is_random else seen)
         # The run that first showed the difference must not count as proof that it can be repeated.
         if not candidates or not reproduces(candidates, nth=1 if arranged(candidates) == seen.order else 0):
-            return unexplained
+            return None if self._comes_from_restoring(subject, alone, seen) else unexplained
         culprits = _bisected(candidates, reproduces)
         flake = replace(unexplained, culprits=culprits, effect="steadies" if is_random else "changes")
         is_elsewhere = file_of(node) not in map(file_of, culprits)
         if is_elsewhere and not is_random and _differ(subject, alone, self._run((node, *culprits))[node]):
             flake = replace(flake, effect="imports")
         return self.confirm(flake, [subject]).get(subject, unexplained)
+
+    def _comes_from_restoring(self, subject: Subject, alone: Result, seen: Result) -> bool:
+        """Return whether the difference is caused only by restoring global state.
+
+        Restoring undoes what a cached loader set once for all tests, which no ordinary run does.
+        """
+        if not any(run[subject.node] is seen for run in self._done[seen.order, True]):
+            return False
+        return _differ(subject, alone, self._run(seen.order, 1, restoring=True)[subject.node])
 
     def confirm(self, known: Flake, suspects: Sequence[Subject]) -> dict[Subject, Flake]:
         """Return the suspects on which the same culprits have the same effect. They share one set of runs."""
@@ -252,7 +281,7 @@ class _Search:
         group = tuple(dict.fromkeys(one.node for one in suspects))
         joined = group + culprits if known.effect == "imports" else culprits + group
         # Earlier runs must agree too. But they are why the culprits were picked, so they do not count as repeats.
-        without, with_ = self._done[group], self._done[joined]
+        without, with_ = self._done[group, False], self._done[joined, False]
 
         def fits(subject: Subject) -> bool:
             clean, polluted = ([run[subject.node] for run in runs] for runs in (without, with_))
