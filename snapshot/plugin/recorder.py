@@ -82,6 +82,8 @@ class Recorder:
                 # The test may catch this and go on, and must then not record a value that was never fully checked.
                 self.add_problem(problems.unfinished(check, value))
                 raise
+            finally:
+                self.run.project.release()
 
     def add(self, check: Check, value: Value, result: Result) -> None:
         owner = result.found.owner if result.found else None

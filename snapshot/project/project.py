@@ -58,6 +58,12 @@ class Project:
         while self._files:
             self._close_oldest()
 
+    def release(self) -> None:
+        """Leave nothing open in HDF5, where the user's own code would see it."""
+        for stores in self._files.values():
+            for store in stores.opened.values():
+                store.release()
+
     # Goldens
 
     def find(self, place: Place, key: Key) -> Store | None:

@@ -58,10 +58,11 @@ def _traits(golden: GoldenDigest) -> list[Hashable]:
     function = without_parameters(test)
     parameters = test.removeprefix(function)
     kept = {
-        "file": (test, name),
-        "class": (function.rpartition("::")[2], parameters, name),
-        "check": (golden.place.file, test),
-        "function": (parameters, name),
-        "parameter": (name,),
+        "file": (test, name, dtype),
+        "class": (function.rpartition("::")[2], parameters, name, dtype),
+        "check": (golden.place.file, test, dtype),
+        "function": (parameters, name, dtype),
+        "parameter": (name, dtype),
+        "everything": (),
     }
-    return [(golden.digest, dtype, renamed, parts) for renamed, parts in kept.items()]
+    return [(golden.digest, renamed, parts) for renamed, parts in kept.items()]

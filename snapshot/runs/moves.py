@@ -28,7 +28,7 @@ class MoveFinder:
         if digest not in self._by_digest(place.hardware):
             return None
         new = GoldenDigest(place, key, digest)
-        old = self._gone(place.hardware, digest).origin_of(new)
+        old = self._gone(place.hardware, digest, key.name, key.dtype).origin_of(new)
         return old and self._widest_move(old, new)
 
     def _read_stores(self, hardware: str) -> dict[str, list[GoldenDigest]]:
@@ -42,8 +42,10 @@ class MoveFinder:
                         found[digest].append(GoldenDigest(store.place, key, digest))
         return found
 
-    def _find_gone(self, hardware: str, digest: str) -> GoneGoldens:
-        return GoneGoldens(filter(self._has_no_test, self._by_digest(hardware)[digest]))
+    def _find_gone(self, hardware: str, digest: str, name: str, dtype: str) -> GoneGoldens:
+        """A move changes neither the name of a check nor its dtype."""
+        equal = (one for one in self._by_digest(hardware)[digest] if (one.key.name, one.key.dtype) == (name, dtype))
+        return GoneGoldens(filter(self._has_no_test, equal))
 
     def _has_no_test(self, golden: GoldenDigest) -> bool:
         if self._is_absent(golden.place.file):

@@ -12,9 +12,9 @@ import os
 import threading
 import weakref
 import zlib
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
@@ -28,6 +28,7 @@ from snapshot.values.stored_form import Array
 MAX_RATIO = 1032  # No gzip stream unpacks to more than this many times its size.
 
 _MAX_CHUNK = 32 << 20  # In bytes. h5repack chooses chunks of up to this size.
+_RECENT_BYTES, _RECENT_COUNT = 8 << 20, 1024
 
 
 class MendableError(ValueError):
@@ -55,15 +56,20 @@ class Hdf5File:
         self._stamp = _stamp(stream) if path else None
         self._stream = stream
         self._handle: _Handle | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._datasets: dict[tuple[str, str], Dataset] = {}
         self._bytes_left = MAX_RATIO * self.size  # Datasets could otherwise share their chunks, at any cost in time.
 
-    def close(self) -> None:
+    def release(self) -> None:
+        """Close the file in HDF5 until the next read, since a test may count or close all files that HDF5 has open."""
         with self._lock:
             if self._handle:
                 self._handle.close()
                 self._handle = None
+
+    def close(self) -> None:
+        with self._lock:
+            self.release()
             self._stream.close()
 
     def attribute(self, name: str) -> int | bytes | None:
@@ -86,7 +92,8 @@ class Hdf5File:
     def opened(self) -> Iterator["_Handle"]:
         with self._lock:
             if not self._stream.closed:
-                self._handle = self._handle or _Handle(self._stream)
+                if not (self._handle and self._handle.file.valid):
+                    self._handle = _Handle(self._stream)
                 yield self._handle
                 return
         # Nothing may stay open here, since Windows could then neither replace nor delete the file.
@@ -127,11 +134,11 @@ class Dataset:
         if start < stop:
             first, end = self.layout.piece_around(start)
             if stop <= end:
-                return _recent_piece(self, first, end)[start - first : stop - first]
+                return _RECENT.piece(self, first, end)[start - first : stop - first]
         block, at = np.empty(stop - start, self.layout.dtype), start
         while at < stop:
             first, end = self.layout.piece_around(at)
-            block[at - start : end - start] = _recent_piece(self, first, end)[at - first : stop - first]
+            block[at - start : end - start] = _RECENT.piece(self, first, end)[at - first : stop - first]
             at = end
         return block
 
@@ -147,9 +154,27 @@ class Dataset:
         return piece
 
 
-# A call of HDF5 costs more than comparing a small array, and one piece holds many rows of a stack. All files share this
-# cache, so that it stays small however many there are.
-_recent_piece = lru_cache(maxsize=8)(Dataset.read_piece)
+class _RecentPieces:
+    """A call of HDF5 costs more than comparing a small array, and one piece holds many rows of a stack."""
+
+    def __init__(self) -> None:
+        self._pieces: OrderedDict[tuple[Dataset, int], Array] = OrderedDict()  # The most recently used comes last.
+        self._nbytes = 0
+        self._lock = threading.Lock()
+
+    def piece(self, dataset: Dataset, start: int, stop: int) -> Array:
+        with self._lock:
+            if (key := (dataset, start)) in self._pieces:
+                self._pieces.move_to_end(key)
+                return self._pieces[key]
+            piece = self._pieces[key] = dataset.read_piece(start, stop)
+            self._nbytes += piece.nbytes
+            while self._nbytes > _RECENT_BYTES or len(self._pieces) > _RECENT_COUNT:
+                self._nbytes -= self._pieces.popitem(last=False)[1].nbytes
+            return piece
+
+
+_RECENT = _RecentPieces()  # All files share it, so that it stays small however many there are.
 
 
 class _OpenDataset(NamedTuple):
@@ -165,9 +190,9 @@ class _Handle:
     def __init__(self, stream: IO[bytes]) -> None:
         access = file_access(stream)
         access.set_cache(0, 1, _MAX_CHUNK, 0)  # A dataset keeps one unpacked chunk, since it may hold many pieces.
-        file = h5f.open(b"store", h5f.ACC_RDONLY, access)
+        self.file = file = h5f.open(b"store", h5f.ACC_RDONLY, access)
         # HDF5 would crash if it had to close a Python stream after Python has ended.
-        self.close = weakref.finalize(self, file.close)
+        self.close = weakref.finalize(self, lambda: file.valid and file.close())
         self._group = h5g.open(file, b"/")
         if not h5a.exists(self._group, b"format_version") and self._group.get_num_objs() == 1:
             # `h5copy -s /` puts the whole store into a group.

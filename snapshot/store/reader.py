@@ -55,6 +55,7 @@ class Store:
         try:
             self._check_signature(stream)
             self._read_index()
+            self.release()
         except BaseException as error:
             self.close()
             if isinstance(error, _READ_ERRORS):
@@ -81,6 +82,10 @@ class Store:
 
     def close(self) -> None:
         self._file.close()
+
+    def release(self) -> None:
+        """Leave nothing open in HDF5. The store can still be read, and keeps its file if that is replaced."""
+        self._file.release()
 
     def __contains__(self, key: Key) -> bool:
         return key in self._rows

@@ -18,8 +18,13 @@ def test_a_file_a_class_a_test_or_a_check_may_be_renamed(new):
     assert find_renames([filed("test_a[1]")], [new]) == {new: filed("test_a[1]")}
 
 
-@pytest.mark.parametrize("other", [{"digest": "other"}, {"dtype": "float16"}, {"hardware": "any"}, {"name": "x"}])
-def test_another_value_dtype_or_hardware_is_no_rename_and_nor_is_a_new_test_with_a_new_name(other):
+@pytest.mark.parametrize("new", [filed("test_b", "x"), filed("test_a", dtype="float16")])
+def test_the_whole_key_may_change(new):
+    assert find_renames([filed("test_a")], [new]) == {new: filed("test_a")}
+
+
+@pytest.mark.parametrize("other", [{"digest": "other"}, {"hardware": "any"}])
+def test_another_value_or_hardware_is_no_rename(other):
     assert find_renames([filed("test_a")], [filed("test_b", **other)]) == {}
 
 

@@ -220,3 +220,28 @@ def test_a_check_in_a_child_process_is_refused(project):
     """)
     result = project.pytest()
     assert result.code == 1 and "a check in a child process cannot fail the test" in result.output
+
+
+def test_a_test_that_counts_or_closes_the_open_files_of_hdf5_meets_no_store(project):
+    project.test("""
+        import h5py
+
+        def drifted(size):
+            return np.linspace(1, 2, size) * float(os.environ.get("FACTOR", 1))
+
+        def test_it(snapshot):
+            for size in (5, 6):
+                snapshot.check(drifted(size))
+                assert h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE) == []
+
+            def run():
+                for size in (7, 8):
+                    snapshot.tap(drifted(size), f"step{size}")
+                    for file in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):
+                        h5py.File(file).close()
+
+            snapshot.trace(run)
+    """)
+    project.update()
+    project.pytest(FACTOR=1 + 1e-14).expect(0, "3 passed")
+    assert "damaged" not in project.pytest(FACTOR=2).expect(1, "scaled by 2").output

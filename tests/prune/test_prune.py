@@ -12,9 +12,9 @@ from support.values import golden, save
 HERE, NEAR, FAR = "cpu-x86_64-avx2", "cpu-x86_64-avx512", "cuda-sm90-h100"
 
 
-def record(project, file, keys, hardware=(HERE, NEAR, FAR)):
-    """Each key is like "test name" or "test name dtype", and each value is 1."""
-    goldens = [golden(1, **dict(zip(("test", "name", "dtype"), key.split(), strict=False))) for key in keys]
+def record(project, file, keys, hardware=(HERE, NEAR, FAR), value=1):
+    """Each key is like "test name" or "test name dtype"."""
+    goldens = [golden(value, **dict(zip(("test", "name", "dtype"), key.split(), strict=False))) for key in keys]
     for one in hardware:
         save(project.root / "goldens", goldens, Place(file, one))
 
@@ -428,11 +428,11 @@ TOLERANCES = f"""
 """
 
 
-@pytest.mark.parametrize("file", ["test_it.py", "test_renamed.py"])
-def test_a_rename_that_the_run_shows_is_not_pruned(project, file):
+@pytest.mark.parametrize(("file", "name"), [("test_it.py", "out"), ("test_renamed.py", "out"), ("test_it.py", "new")])
+def test_a_rename_that_the_run_shows_is_not_pruned(project, file, name):
     record(project, "test_it.py", ["test_old out", "test_on_gpus_only out"])
-    record(project, "test_deleted.py", ["test_deleted other"])
-    project.test("def test_new(snapshot): snapshot.check(1, name='out')", file)
+    record(project, "test_deleted.py", ["test_deleted other"], value=2)
+    project.test(f"def test_new(snapshot): snapshot.check(1, name={name!r})", file)
     project.snapshot("prune", "--yes", hardware=HERE).expect(
         1, f"kept those of test_it.py, since {file}::test_new lacks a golden", "deleted 3 unused"
     )
