@@ -14,15 +14,16 @@ _AT_EACH_END = 128
 
 def likeness(leaf: Explained) -> Hashable:
     """Return what two leaves share if they changed in the same way. Their names, dtypes and sizes may differ."""
-    difference = leaf.difference
-    if difference.passed:
-        return "passed", leaf.is_array
-    if clue := leaf.clue:
-        amount = clue.amount - 1 if clue.kind == "scaled" else clue.amount
-        return clue.kind, f"{amount.real:.2g}", clue.precision
-    match difference:
+    return leaf.difference.passed, _way_of(leaf)
+
+
+def _way_of(leaf: Explained) -> Hashable:
+    if found := leaf.diagnosis:
+        amount = {"scaled": found.amount - 1, "noise": 0}.get(found.kind, found.amount)
+        return found.kind, f"{amount.real:.2g}", found.precision
+    match difference := leaf.difference:
         case ArrayDifference():
-            return "moved"
+            return "moved in most elements" if 2 * leaf.measured.differing > leaf.measured.total else "moved in a few"
         case TextDifference():
             return _first_words(difference.golden, difference.actual)
         case Divergence():
@@ -47,11 +48,9 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def ends_and_middle(leaves: Sequence[T]) -> tuple[list[T], list[T]]:
-    """Split a value's leaves into those that are worth examining, and the rest.
+def too_many_to_examine(leaves: Sequence[T]) -> Sequence[T]:
+    """Return the middle of very many leaves.
 
-    Examining a leaf takes time. So of very many, only the first and the last are examined: a cause lies where a
-    change begins or, in gradients, where it ends.
+    Examining a leaf takes time, and a cause lies where a change begins or, in gradients, where it ends.
     """
-    first, rest = leaves[:_AT_EACH_END], leaves[_AT_EACH_END:]
-    return [*first, *rest[-_AT_EACH_END:]], list(rest[:-_AT_EACH_END])
+    return leaves[_AT_EACH_END:-_AT_EACH_END]

@@ -43,7 +43,7 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
         yield from rms_lines(difference.tolerance, measured)
     if difference.rounding:
         yield rounding_text(difference.rounding)
-    if measured.outside and shown.departure:
+    if (measured.outside or difference.passed) and shown.departure:
         yield f"it matches until it departs at {index_text(difference, shown.departure)}"
     input_leaves = {name: _input_leaf(one, difference) for name, one in inputs.items()}
     yield from (f"  {line}" for line in _element_table(difference, measured.worst, input_leaves))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from snapshot.compare.differences import StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
-from snapshot.report.alike import ends_and_middle, grouped, likeness
+from snapshot.report.alike import grouped, likeness, too_many_to_examine
 from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text, source_of
 from snapshot.text import counted, first_few, quoted, visible
 from snapshot.values.steps import Step, is_trace, split_step, step_of, steps_of
@@ -22,29 +22,32 @@ _COLLECTIONS = ("mapping", "ordered", "sequence", "record", "table", "dataset")
 _UP_TO_A_NUMBER = r".*?(?<![A-Za-z0-9])\d+(?![A-Za-z0-9])\]?"
 
 
-def difference_lines(
-    golden: Value,
-    actual: Value | None,
-    leaves: Sequence[Explained],
-    inputs: Mapping[str, Value],
-    verbosity: int,
-    *,
-    in_test: bool,
+def failure_lines(
+    golden: Value, actual: Value | None, leaves: Sequence[Explained], inputs: Mapping[str, Value], verbosity: int
 ) -> Iterator[str]:
-    """Describe the leaves that fail, or those that moved if none does, and then the others. Some lines may be empty."""
-    failures = [one for one in leaves if not one.difference.passed]
+    """Describe the leaves that fail, and only count those that pass. Some lines may be empty."""
     if steps := by_step(golden, actual, leaves):
-        yield from steps.first_lines(inputs, verbosity)
-        yield from steps.other_lines("also wrong: " if in_test else "also changed: ", verbosity)
-        yield steps.matching_text()
+        yield from steps.lines("also wrong: ", inputs, verbosity)
     else:
-        yield from leaves_lines(failures or leaves, inputs, verbosity)
-        if actual:
-            yield layers_text(golden, actual, leaves)
-            yield _matching_text(_leaf_states(golden, actual, leaves)) if failures else ""
-    if labels := new_labels_text(failures):
-        yield labels
-        yield "if an earlier release recorded the golden, `snapshot update` records what is new" if in_test else ""
+        yield from leaves_lines([one for one in leaves if not one.difference.passed] or leaves, inputs, verbosity)
+    yield from _closing_lines(golden, actual, leaves)
+
+
+def diff_lines(golden: Value, actual: Value, leaves: Sequence[Explained]) -> Iterator[str]:
+    """Describe every leaf that differs, since a tolerance may have been loosened to cover it."""
+    if steps := by_step(golden, actual, leaves):
+        yield from steps.lines("also changed: ", {}, 0)
+    else:
+        yield from leaves_lines(sorted(leaves, key=lambda one: one.difference.passed), {}, 0)
+    yield from _closing_lines(golden, actual, leaves)
+
+
+def _closing_lines(golden: Value, actual: Value | None, leaves: Sequence[Explained]) -> Iterator[str]:
+    failures = [one for one in leaves if not one.difference.passed]
+    if actual and not (is_trace(golden) and is_trace(actual)):
+        yield layers_text(golden, actual, leaves)
+        yield _matching_text(_leaf_states(golden, actual, leaves)) if failures else ""
+    yield new_labels_text(failures)
     if actual:
         yield from _error_lines(golden, actual)
 
@@ -106,13 +109,17 @@ class Steps:
         """Where the change began, like "h.3, step 5 of 9"."""
         return f"{'the result' if self.first == self._recorded[-1] else visible(self.first.title)}, {self.position}"
 
+    def lines(self, prefix: str, inputs: Mapping[str, Value], verbosity: int) -> list[str]:
+        """`prefix` heads the line of each step after the first."""
+        return [*self.first_lines(inputs, verbosity), *self._other_lines(prefix, verbosity), self._matching_text()]
+
     def first_lines(self, inputs: Mapping[str, Value], verbosity: int = 0) -> Iterator[str]:
         yield from leaves_lines(self._leaves[self.first], inputs, verbosity)
         if self._index:
             own = "" if self.first == self._recorded[-1] else "in this step, or "
             yield visible(f"the cause is {own}in the code that ran since {self._recorded[self._index - 1].title}")
 
-    def other_lines(self, prefix: str, verbosity: int) -> Iterator[str]:
+    def _other_lines(self, prefix: str, verbosity: int) -> Iterator[str]:
         """Describe the later steps. The calls of one name share a line, unless the verbosity is raised."""
         others = list(self._leaves)[1:]
         if verbosity > 1:
@@ -129,7 +136,7 @@ class Steps:
         inner = f": {name}" if (name := _name_of(leaf)) else ""
         return _Entry(visible(calls[0].title) + later + inner, leaf, len(calls))
 
-    def matching_text(self) -> str:
+    def _matching_text(self) -> str:
         count = sum(step not in self._leaves for step in self._recorded[:-1])
         other = "" if self.first == self._recorded[-1] else "other "
         if count == 1:
@@ -150,7 +157,8 @@ class _Folded:
         self._groups = [[entry] for entry in entries]
         self._rest: list[_Entry] = []
         if len(entries) > _ROOM and verbosity <= 0:
-            middle = ends_and_middle([entry for entry in entries if entry.leaf.is_array])[1]
+            arrays = grouped((one for one in entries if one.leaf.is_array), lambda one: one.leaf.difference.passed)
+            middle = [entry for alike in arrays for entry in too_many_to_examine(alike)]
             unexamined = {entry.leaf for entry in middle}
             groups = grouped((one for one in entries if one.leaf not in unexamined), lambda one: likeness(one.leaf))
             groups.sort(key=_rank)

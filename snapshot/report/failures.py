@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from snapshot.report.alike import grouped
-from snapshot.report.details import indented
+from snapshot.report.details import indented, new_labels_text
 from snapshot.report.finding import Finding
 from snapshot.store.model import Key
 from snapshot.text import command_line, counted, quoted, visible
@@ -111,9 +111,11 @@ def differs(
     words = f"{how} on {heading.hardware}" + ("" if owner == heading.hardware else f" (borrowed from {owner})")
     if not in_detail:
         return heading.message(words, owner)
-    lines = [*finding.lines(inputs, heading.verbosity, in_test=True), *notes]
+    lines = finding.lines(inputs, heading.verbosity)
+    if new_labels_text(finding.failures):
+        lines.append("if an earlier release recorded the golden, `snapshot update` records what is new")
     has_more = heading.verbosity < 2 and len(finding.failures) > 1
-    message = heading.message(words, (heading.line, finding.likeness), lines)
+    message = heading.message(words, (heading.line, finding.likeness), [*lines, *notes])
     return message._replace(summary=finding.headline, has_more=has_more)
 
 

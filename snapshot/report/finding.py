@@ -12,8 +12,8 @@ from snapshot.compare.explain import Explained, explain
 from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
-from snapshot.report.alike import ends_and_middle, likeness
-from snapshot.report.details import Steps, by_step, difference_lines, layers_text
+from snapshot.report.alike import likeness
+from snapshot.report.details import Steps, by_step, diff_lines, failure_lines, layers_text
 from snapshot.report.goldens import golden_record, provenance_lines, recorded_options_text
 from snapshot.report.leaves import diagnosis_text, leaf_line, movement_line, place_of, suspicion_text
 from snapshot.report.tolerances import ratio_text
@@ -187,10 +187,11 @@ class Finding:
     @cached_property
     def likeness(self) -> Hashable:
         """It is equal for findings that began at the same leaf and changed in the same way, whatever their size."""
-        if self.passed:
+        if not self.differences:
             return None
         path = re.sub(r"^(<[^>@]*)@\w+", r"\1", self.origin.difference.path)  # A step's path may name its precision.
-        return path, likeness(self.failures[0]), likeness(_leaf_for_hint(ends_and_middle(self.failures)[0]))
+        leaves = self.failures or self.differences
+        return path, likeness(leaves[0]), likeness(_leaf_for_hint(leaves))
 
     @cached_property
     def hint(self) -> tuple[str, str] | None:
@@ -227,14 +228,13 @@ class Finding:
         looks_like, place = self.hint or ("", "")
         return looks_like and f"looks like: {text(looks_like)}" + (f", at {code(place)}" if place else "")
 
-    def summary_text(self, code: Markup = visible, text: Markup = visible) -> str:
+    def summary_text(self, code: Markup = visible, text: Markup = visible, *, with_words: bool = True) -> str:
         """Say where the change began, and what else changed. `code` formats the places, and `text` other words."""
         place, position, words, largest = self._summary
         more = len(self.leaves[1:])
         where = ", ".join(filter(None, [place and code(place), position]))
-        summary = (f"{'first at ' if more else ''}{where}: " if where else "") + text(words)
-        if more:
-            summary += f"; {counted(more, 'more difference')}"
+        start = ": ".join(filter(None, [where and "first at " * bool(more) + where, text(words) * with_words]))
+        summary = "; ".join(filter(None, [start, counted(more, "more difference") * bool(more)]))
         return summary + (f", the largest at {code(largest)}" if largest not in ("", place) else "")
 
     @cached_property
@@ -255,20 +255,18 @@ class Finding:
         place = visible(place_of(leaf.difference.path))
         return f"{place}: {leaf_line(leaf)}" if place else leaf_line(leaf)
 
-    def lines(
-        self, inputs: Mapping[str, Value] | None = None, verbosity: int = 0, *, in_test: bool = False
-    ) -> list[str]:
-        """Describe the leaves that fail, or those that moved if none does. `verbosity` is that of pytest."""
+    def lines(self, inputs: Mapping[str, Value] | None = None, verbosity: int = 0) -> list[str]:
+        """Describe the leaves that fail. `verbosity` is that of pytest."""
         assert self.golden
-        lines = difference_lines(self.golden, self.actual, self.differences, inputs or {}, verbosity, in_test=in_test)
-        return [line for line in (*lines, *self.setup) if line]
+        return list(filter(None, failure_lines(self.golden, self.actual, self.differences, inputs or {}, verbosity)))
 
     @cached_property
     def details(self) -> list[str]:
-        """The summary and the lines, for a report. A value that has nothing to be compared with shows its start."""
-        if self.is_compared:
-            summary, lines = self.summary_text(), self.lines()
-            lines = lines if summary in lines else [summary, *lines]
+        """Describe every difference, for a report. A value that has nothing to be compared with shows its start."""
+        if self.golden and self.actual:
+            # The line of a leaf has its name and its figures, so the summary adds only where to look among several.
+            lead = self.summary_text(with_words=not self.differences) if len(self.leaves) != 1 or self.steps else ""
+            lines = list(filter(None, [lead, *diff_lines(self.golden, self.actual, self.differences), *self.setup]))
         else:
             lines = list(islice(value_lines(self._value), _PREVIEW_LINES + 1))
             lines[_PREVIEW_LINES:] = ["... and more"] * (len(lines) > _PREVIEW_LINES)

@@ -1,9 +1,11 @@
 """Lay out a report as Markdown for a comment or a job summary on GitHub."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from snapshot.project.node_ids import without_parameters
 from snapshot.report.finding import Finding
 from snapshot.report.overview import (
     Group,
@@ -21,7 +23,7 @@ from snapshot.text import counted, cut, listed, some, visible
 # GitHub allows 65,536 characters. These limits are in bytes, and leave room for the closing lines and a bot's text.
 _BYTES, _TABLE_BYTES = 62_000, 36_000
 _DETAIL_LINES, _WIDTH = 40, 200
-_ROWS, _MEMBERS, _HARDWARE_ROWS = 100, 10, 20
+_ROWS, _ROWS_OF_A_TEST, _MEMBERS, _HARDWARE_ROWS = 100, 10, 10, 20
 # Matches text that neither Markdown nor GitHub treats specially.
 _PLAIN = re.compile(r"(?!.*gh-\d)(?:[a-z0-9 ,;%()+='-]|[.:] |(?<=\d)[._]\d)*", re.ASCII | re.IGNORECASE)
 # The characters to escape. Markdown is still parsed inside an inline tag, but not inside a block of HTML.
@@ -35,12 +37,24 @@ def report_lines(report: Report) -> Iterator[str]:
     if not report.findings:
         yield f"### Goldens: no changes\n\nComparing {_code(sides.old)} with {_code(sides.new)}{sides.scope}."
         return
-    groups = groups_of(report.findings)
+    groups = _with_room_for_each_test(groups_of(report.findings))
     rows = _fitting((_row(group, sides) for group in groups[:_ROWS]), _TABLE_BYTES)
     top = "\n".join([*_head(report), "", "| golden | hardware | change | what moved |", "| --- " * 4 + "|", *rows, ""])
     blocks = _fitting((_details_block(group, sides) for group in groups[: len(rows)]), _BYTES - len(top.encode()))
     yield from (top, *blocks)
     yield from _left_out(sides, [one for group in groups[len(rows) :] for one in group], len(rows) - len(blocks))
+
+
+def _with_room_for_each_test(groups: Iterable[Group]) -> list[Group]:
+    """Move all but the first rows of a test behind those of the other tests. A suspicious row keeps its place."""
+    seen: Counter[tuple[str, str]] = Counter()
+    first: list[Group] = []
+    later: list[Group] = []
+    for group in groups:
+        test = group[0].place.file, without_parameters(group[0].key.test)
+        seen[test] += 1
+        (first if seen[test] <= _ROWS_OF_A_TEST or group[0].flags else later).append(group)
+    return first + later
 
 
 def _fitting(lines: Iterable[str], room: int) -> list[str]:

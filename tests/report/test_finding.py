@@ -33,7 +33,10 @@ def test_a_diff_shows_the_lines_of_the_failure(project):
     record(project, H100, out=now)
     _, *lines = failures.differs(HEADING, CPU, finding(was, now)).lines
     assert lines[0].startswith("  scaled: 128 of 128 elements") and len(lines) > 10
-    assert "\n".join(lines) in diff(project, "--across", CPU, H100).stdout
+    _, *shown = diff(project, "--across", CPU, H100).stdout.split("\n\n")[1].splitlines()
+    lead, moved = (line for line in shown if line not in lines)
+    assert [line for line in shown if line in lines] == lines
+    assert lead.startswith("  first at scaled; 3 more") and moved.startswith("  moved: 128 of 128 elements")
 
 
 @pytest.mark.parametrize(

@@ -68,9 +68,10 @@ def gradients(factor):
 def test_gradients_show_the_hint_and_the_boundary():
     lines = message(gradients(1), gradients(1.05))
     assert len(lines) <= 20 and not any("noise" in line for line in lines)
-    clue, rest, runs, count = lines[-6:-2]
+    clue, *rest, runs, count = lines[-7:-2]
     assert clue.startswith('  3 leaves, from ["h.7.fc.weight"] to ["h.7.out.weight"]')
-    assert clue.endswith("looks like: scaled by 1.05") and rest.startswith("  20 leaves, from")
+    assert clue.endswith("looks like: scaled by 1.05")
+    assert [line.split(",")[0] for line in rest] == ["  13 leaves", "  7 leaves"]
     assert (runs, count) == ("  in order: h.0 to h.7 changed; h.8 to h.11 unchanged", "  the other 12 leaves match")
 
 

@@ -35,7 +35,7 @@ def test_a_stack_leads_with_its_first_changed_layer(project):
     was = {f"block{n}": X for n in range(24)}
     change(project, was, {name: X * (1 + (n >= 7) * 1e-3 * 4 ** (n - 7)) for n, name in enumerate(was)})
     for lead in leads(project):
-        assert lead.startswith("first at block7: ") and "the largest at block23" in lead
+        assert lead.startswith("first at block7") and "the largest at block23" in lead
     (found,) = records(project)
     assert [leaf["path"] for leaf in found["leaves"]] == list(was)[7:]
     assert found["leaves"][-1]["max_error"] == found["max_error"]
@@ -44,7 +44,7 @@ def test_a_stack_leads_with_its_first_changed_layer(project):
 def test_noise_from_the_start_does_not_lead(project):
     noisy = np.nextafter(X, 9)
     change(project, {"c": X, "b": X, "a": X, "gone": 1}, {"c": noisy, "b": 2 * X, "a": 3 * X, "new": 1})
-    assert all(lead.startswith("first at b: ") for lead in leads(project))
+    assert all(lead.startswith(("first at b: ", "first at b; ")) for lead in leads(project))
     leaves = [(leaf["path"], leaf["change"], leaf["within_tolerance"]) for leaf in records(project)[0]["leaves"]]
     changed = [("c", "changed", True), ("b", "changed", False), ("a", "changed", False)]
     assert leaves == [*changed, ("gone", "removed", False), ("new", "added", False)]
@@ -53,7 +53,10 @@ def test_noise_from_the_start_does_not_lead(project):
 def test_a_curve_leads_with_its_departure(project):
     was = np.linspace(3, 1, 60)
     change(project, was, was + 0.01 * np.maximum(0, np.arange(60) - 23))
-    assert all(lead.startswith("departs at index 24; 36 of 60") for lead in leads(project))
+    assert leads(project)[1].startswith("departs at index 24; 36 of 60")
+    assert diff(project).stdout.splitlines()[4] == "  it matches until it departs at index 24"
+    record(project, out=was + 1e-15 * (np.arange(60) > 23))
+    assert all(text in diff(project).stdout for text in ("moved within", "departs at index 24"))
 
 
 def record_matrix(project, hardware, factor_of, dtypes=("float64",), count=60):
@@ -143,3 +146,55 @@ def test_what_has_no_size_is_not_said_to_move_and_counts_as_the_largest(project)
 def test_a_series_does_not_depart_just_after_a_leading_zero(project):
     change(project, np.arange(9.0), 2 * np.arange(9.0))
     assert "departs" not in diff(project).stdout
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+@pytest.mark.parametrize("others", [0, 300])
+def test_a_leaf_that_moved_within_tolerance_is_shown_beside_those_that_fail(project, form, others):
+    was = {"a": X, "tiny": X, **{f"w{n}": X for n in range(others)}}
+    np.savez(project.root / "a", **was | {"tiny": X / 1000})
+    np.savez(project.root / "b", **dict.fromkeys(was, X + 5) | {"tiny": -X / 1000})
+    shown = diff(project, "a.npz", "b.npz", "--atol=1", f"--format={form}").stdout
+    assert re.search(r"tiny: 128 of 128 elements \(100%\) moved within .*looks like: sign flipped", shown)
+
+
+def change_cases(project, was, cases):
+    for values in ([was] * len(cases), cases):
+        goldens = [golden(one, "out", f"test_it[{n}]") for n, one in enumerate(values)]
+        save(project.root / "goldens", goldens, Place("test_it.py", CPU))
+        if values is not cases:
+            commit(start(project))
+
+
+def test_a_row_is_grouped_by_the_leaf_that_it_names(project):
+    was = {f"w{n}": X for n in range(300)}
+    noisy = dict.fromkeys(was, X + 1e-6 * np.random.default_rng(1).normal(size=X.shape))
+    change_cases(project, was, [noisy, noisy | {"w150": -X}, noisy | {"w150": 3 * X}])
+    scaled, flipped, noise = sorted(rows(project), reverse=True)
+    assert "scaled by 3, at `w150`" in scaled and "sign flipped, at `w150`" in flipped and "w150" not in noise
+
+
+@pytest.mark.parametrize(("shape", "size"), [((20, 30), 1e-6), ((20, 30), 1e-14), ((9,), 1e-6)])
+def test_one_wrong_element_is_not_grouped_with_noise(project, shape, size):
+    was, *noises = np.random.default_rng(1).normal(size=(3, *shape))
+    wrong = was.copy()
+    wrong.flat[4] += size
+    change_cases(project, was, [was + size * noises[0], was + 2 * size * noises[1], wrong])
+    noise, local = sorted(rows(project))
+    assert "**2 alike**" in noise and "test_it[2]" in local and "noise" not in local
+
+
+@pytest.mark.parametrize("now", [{"a": 2 * X, "b": X}, {"a": 2 * X, "b": X[1:]}])
+def test_the_details_count_the_elements_of_a_leaf_once(project, now):
+    change(project, {"a": X, "b": X}, now)
+    assert diff(project).stdout.count("128 of 128") == 1
+    assert diff(project, "--format=html").stdout.split('<div class="lines">')[1].count("128 of 128") == 1
+
+
+def test_a_test_with_many_rows_leaves_room_for_the_others(project):
+    for factor in (0, 1):
+        many = [golden(f"word{n * factor}", "out", f"test_many[{n}]") for n in range(1, 150)]
+        save(project.root / "goldens", [*many, golden(X + factor, "out", "test_one")], Place("test_it.py", CPU))
+        if not factor:
+            commit(start(project))
+    assert len(shown := rows(project)) == 100 and "test_one" in shown[10]
