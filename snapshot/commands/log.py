@@ -17,7 +17,7 @@ from snapshot.project.node_ids import file_of, paths_meant
 from snapshot.project.project import Project
 from snapshot.project.renames import GoldenDigest, find_renames
 from snapshot.project.selection import Selection
-from snapshot.report.finding import Finding, compared
+from snapshot.report.change import Change, compared
 from snapshot.report.goldens import golden_record, json_array
 from snapshot.store.listing import full_title
 from snapshot.store.model import Golden, Key, Place, Recorded, folder_of
@@ -112,8 +112,9 @@ class _Step(NamedTuple):
     """One change of a golden's value."""
 
     commit: _Commit
-    own: Finding
-    total: Finding  # From before this commit to the latest value.
+    own: Change
+    total: Change  # From before this commit to the latest value.
+    is_leap: bool
 
 
 @dataclass
@@ -140,10 +141,8 @@ class _History:
     def _creep(self) -> list[_Step]:
         """Return the longest run of latest steps that were each small, and are outside the tolerance together."""
         length, largest, all_passed = 0, 0.0, True
-        for count, (_, step, total) in enumerate(self.steps, 1):
-            if not step.max_error or not total.max_error:  # A new shape or text is no small step.
-                break
-            if not step.passed and (step.share or 0) >= _LEAP:
+        for count, (_, step, total, is_leap) in enumerate(self.steps, 1):
+            if is_leap or not step.max_error or not total.max_error:  # A new shape or text is no small step.
                 break
             largest, all_passed = max(largest, step.max_error), all_passed and step.passed
             if count > 1 and not total.passed and (all_passed or total.max_error >= _CREEP * largest):
@@ -151,8 +150,8 @@ class _History:
         return self.steps[:length]
 
 
-def _distance(finding: Finding) -> str:
-    return f"{finding.summary_text()} ({finding.size_text()})"
+def _distance(change: Change) -> str:
+    return f"{change.summary.text()} ({change.size_text()})"
 
 
 class _Walk:
@@ -219,10 +218,9 @@ class _Walk:
 
     def _measure(self, history: _History, commit: _Commit, before: Recorded, after: Recorded) -> None:
         policy_of = self._project.recorded_policy
-        step = total = compared(policy_of, after.place, before.golden, after.golden).detach()
-        if history.steps:
-            total = compared(policy_of, history.place, before.golden, history.latest).detach()
-        history.steps.append(_Step(commit, step, total))
+        step, finding = compared(policy_of, after.place, before.golden, after.golden)
+        total = compared(policy_of, history.place, before.golden, history.latest)[0] if history.steps else step
+        history.steps.append(_Step(commit, step, total, not step.passed and (finding.share or 0) >= _LEAP))
         history.events.append(_Event(commit, golden_record(*after), _distance(step)))
 
     def _changes(

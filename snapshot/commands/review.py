@@ -18,8 +18,8 @@ from snapshot.errors import OptionError
 from snapshot.output import progress, say, warn
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
-from snapshot.report.finding import Finding
-from snapshot.report.formats import finding_lines
+from snapshot.report.change import Change
+from snapshot.report.formats import change_lines
 from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, pending_files, read_pending
 from snapshot.text import counted
@@ -98,15 +98,15 @@ def command(sources: tuple[Path, ...], keywords: tuple[str, ...], hardware: tupl
     with ExitStack() as stack:
         given = values_in(sources, stack) if sources else []
         values = {_shown(value): value for value in selection.among(given or read_pending(config.pending))}
-        findings = []
+        changes = []
         with progress(len(values)) as step:
-            for finding in pending_findings(project, values.values(), list(values.values())):
-                step(f"comparing {finding.place.file}")
-                findings.append(finding.detach(with_details=True))
+            for change, finding in pending_findings(project, values.values(), list(values.values())):
+                step(f"comparing {change.place.file}")
+                changes.append(change.with_details(finding))
         decisions: dict[_Shown, str] = {}
         interrupted = False
         try:
-            _ask(sorted(findings, key=lambda finding: finding.rank), decisions)
+            _ask(sorted(changes, key=lambda change: change.rank), decisions)
         except (KeyboardInterrupt, EOFError, OSError):  # An OSError means that the terminal has gone.
             interrupted = True
         raise SystemExit(max(_apply(project, decisions, force, given), int(interrupted)))
@@ -138,17 +138,17 @@ def _apply(project: Project, decisions: dict[_Shown, str], force: bool, given: l
     return max(result.exit_code, min(gone, 1))
 
 
-def _ask(findings: Sequence[Finding], decisions: dict[_Shown, str]) -> None:
-    """Ask about each finding and fill in `decisions`. No lock or file is held meanwhile, so tests can run."""
+def _ask(changes: Sequence[Change], decisions: dict[_Shown, str]) -> None:
+    """Ask about each change and fill in `decisions`. No lock or file is held meanwhile, so tests can run."""
     prompt = ", ".join(f"[{click.style(key, bold=True)}]{word[1:]}" for key, word in _CHOICES.items())
     with _key_presses() as keys:
-        for number, finding in enumerate(findings, 1):
-            head, *lines = finding_lines(finding)
-            click.secho(f"\n{number:,} of {len(findings):,}: {head}", bold=True, fg="red" if finding.flags else None)
+        for number, change in enumerate(changes, 1):
+            head, *lines = change_lines(change)
+            click.secho(f"\n{number:,} of {len(changes):,}: {head}", bold=True, fg="red" if change.flags else None)
             click.echo("\n".join([*lines, f"{prompt}? "]), nl=False)
             choice = next((_CHOICES[key.lower()] for key in keys if key.lower() in _CHOICES), "quit")
             if choice in ("accept", "reject"):
-                decisions[finding.place, finding.key, finding.digest] = choice
+                decisions[change.place, change.key, change.digest] = choice
             click.echo(choice)
             if choice == "quit":
                 return

@@ -39,7 +39,7 @@ class Explained:
         return isinstance(self.difference, ArrayDifference)
 
     @property
-    def clue(self) -> Diagnosis | None:
+    def specific_diagnosis(self) -> Diagnosis | None:
         """Its diagnosis, if that says more than that it is noise."""
         return self.diagnosis if self.diagnosis and self.diagnosis.kind != "noise" else None
 

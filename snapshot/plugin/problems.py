@@ -119,7 +119,8 @@ def _inputs(check: Check) -> dict[str, Value]:
 
 
 def _notes(found: Found, value: Value, finding: Finding, modules: Modules | None) -> Iterator[str]:
-    check, recorded, step = found.check, found.golden.provenance, finding.first_step
+    check, recorded = found.check, found.golden.provenance
+    step = finding.steps.first.name if finding.steps else ""
     if step and modules and modules.has_untraced_parts(step):
         yield failures.look_inside(step)
     yield from provenance_lines(recorded, found.provenance_now)

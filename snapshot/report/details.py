@@ -45,7 +45,7 @@ def diff_lines(golden: Value, actual: Value, leaves: Sequence[Explained]) -> Ite
 def _closing_lines(golden: Value, actual: Value | None, leaves: Sequence[Explained]) -> Iterator[str]:
     failures = [one for one in leaves if not one.difference.passed]
     if actual and not (is_trace(golden) and is_trace(actual)):
-        yield layers_text(golden, actual, leaves)
+        yield layer_runs_text(golden, actual, leaves)
         yield _matching_text(_leaf_states(golden, actual, leaves)) if failures else ""
     yield new_labels_text(failures)
     if actual:
@@ -63,7 +63,9 @@ def leaves_lines(leaves: Sequence[Explained], inputs: Mapping[str, Value], verbo
     source = ""
     for leaf in in_full:
         first, *rest = leaf_lines(leaf, inputs, verbosity)
-        if leaf.diagnosis and (leaf.clue or not others.has_clue):  # Beside another leaf's clue, "noise" would mislead.
+        if leaf.diagnosis and (
+            leaf.specific_diagnosis or not others.has_specific_diagnosis
+        ):  # Beside something specific, "noise" misleads.
             rest.append(f"looks like: {diagnosis_text(leaf.diagnosis)}")
         yield from (f"{name}: {first}", *indented(rest)) if (name := _name_of(leaf)) else (first, *rest)
         source = source_of(leaf) or source
@@ -151,7 +153,7 @@ class _Entry(NamedTuple):
 
 
 class _Folded:
-    """A line for each entry or, if they are too many, for each group of alike ones. Clues come before mere noise."""
+    """A line for each entry or, if they are too many, for each group of alike ones. Noise comes after the others."""
 
     def __init__(self, entries: Sequence[_Entry], verbosity: int) -> None:
         self._groups = [[entry] for entry in entries]
@@ -165,8 +167,8 @@ class _Folded:
             self._groups, self._rest = groups[:_ROOM], [entry for group in (*groups[_ROOM:], middle) for entry in group]
 
     @property
-    def has_clue(self) -> bool:
-        return any(group[0].leaf.clue for group in self._groups if not group[0].leaf.difference.passed)
+    def has_specific_diagnosis(self) -> bool:
+        return any(group[0].leaf.specific_diagnosis for group in self._groups if not group[0].leaf.difference.passed)
 
     def lines(self, nouns: tuple[str, str], prefix: str = "", known_source: str = "") -> Iterator[str]:
         """`nouns` are a singular and its plural. `known_source` is the source of a tolerance that was shown above."""
@@ -178,7 +180,7 @@ class _Folded:
 
 def _rank(group: list[_Entry]) -> tuple[bool, bool, int]:
     leaf = group[0].leaf
-    return leaf.difference.passed, leaf.is_array and not leaf.clue, -len(group)
+    return leaf.difference.passed, leaf.is_array and not leaf.specific_diagnosis, -len(group)
 
 
 def _group_line(group: list[_Entry], plural: str, known_source: str) -> str:
@@ -212,7 +214,7 @@ def _members(node: Node) -> Iterator[Node]:
         yield node
 
 
-def layers_text(golden: Value, actual: Value, differing: Sequence[Explained]) -> str:
+def layer_runs_text(golden: Value, actual: Value, differing: Sequence[Explained]) -> str:
     """Return text like "in order: h.0 to h.7 changed; h.8 unchanged". A layer is in the worst state of its leaves."""
     if len(differing) < 2 or is_trace(golden):
         return ""

@@ -54,7 +54,7 @@ def leaf_line(shown: Explained, known_source: str = "") -> str:
     line = line or next(leaf_lines(shown, {}))
     if isinstance(difference, TextDifference) and _is_short(difference) and not _is_short_label(difference):
         return f"{line}: {_both_texts(difference)}"
-    return line + (f"; looks like: {diagnosis_text(shown.clue)}" if shown.clue else "")
+    return line + (f"; looks like: {diagnosis_text(shown.specific_diagnosis)}" if shown.specific_diagnosis else "")
 
 
 def movement_line(shown: Explained) -> str:

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from snapshot.project.node_ids import without_parameters
+from snapshot.report.change import Change
 from snapshot.report.finding import Finding
 from snapshot.report.overview import (
     Group,
@@ -31,13 +33,18 @@ _INLINE = r"[^\w ,()=+%/-]|(?<![^\W_])_|_(?![^\W_])"
 _IN_BLOCKS = r"[&<>`|@#]|(?<=\])\("
 
 
+def prepare(report: Report, change: Change, finding: Finding) -> Change:
+    """Only the first change of each group is shown in full."""
+    change = replace(change, likeness=finding.likeness)
+    return change.with_details(finding) if report.would_lead(change) else change
+
+
 def report_lines(report: Report) -> Iterator[str]:
-    """Each finding must have joined its group, and the first of each group needs its details."""
     sides = report.sides
-    if not report.findings:
+    if not report.changes:
         yield f"### Goldens: no changes\n\nComparing {_code(sides.old)} with {_code(sides.new)}{sides.scope}."
         return
-    groups = _with_room_for_each_test(groups_of(report.findings))
+    groups = _with_room_for_each_test(groups_of(report.changes))
     rows = _fitting((_row(group, sides) for group in groups[:_ROWS]), _TABLE_BYTES)
     top = "\n".join([*_head(report), "", "| golden | hardware | change | what moved |", "| --- " * 4 + "|", *rows, ""])
     blocks = _fitting((_details_block(group, sides) for group in groups[: len(rows)]), _BYTES - len(top.encode()))
@@ -68,11 +75,11 @@ def _fitting(lines: Iterable[str], room: int) -> list[str]:
 
 
 def _head(report: Report) -> Iterator[str]:
-    findings, sides = report.findings, report.sides
-    yield f"### Goldens: {_text(sides.counts_text(findings))}\n"
-    states = states_text(findings)
+    changes, sides = report.changes, report.sides
+    yield f"### Goldens: {_text(sides.counts_text(changes))}\n"
+    states = states_text(changes)
     yield f"{f'**{states}.** ' if states else ''}Comparing {sides.text(_code)}."
-    table = {} if sides.labels else hardware_table(findings)
+    table = {} if sides.labels else hardware_table(changes)
     if len(table) > 1:
         headings = ["hardware", *next(iter(table.values()))]
         yield f"\n| {' | '.join(headings)} |\n{'| --- ' * len(headings)}|"
@@ -80,12 +87,12 @@ def _head(report: Report) -> Iterator[str]:
             yield f"| {_code(hardware)} | {' | '.join(f'{count:,}' if count else '' for count in counts.values())} |"
         if len(table) > _HARDWARE_ROWS:
             yield f"| and {len(table) - _HARDWARE_ROWS:,} more |"
-    if behind := not_updated_texts(findings, _code):
+    if behind := not_updated_texts(changes, _code):
         yield f"\n**Not updated:** {some(behind)}"
 
 
 def _row(group: Group, sides: Sides) -> str:
-    """The figures of a row are those of its first finding."""
+    """The figures of a row are those of its first change."""
     first, dtypes = group[0], some(sorted({one.dtype for one in group}))
     golden = [_code(f"{first.place.file}::{group.test}".removesuffix("::")), _code(f"{group.name} [{dtypes}]".lstrip())]
     if len(group) > 1:
@@ -93,11 +100,11 @@ def _row(group: Group, sides: Sides) -> str:
     hardware = [some(list(map(_code, hardware_of(group))), "<br>")]
     if behind := not_updated(group):
         hardware.append(f"not updated on {some(list(map(_code, behind)))}")
-    change = [_text(sides.label(first.kind)), first.size_text(), group.least_text()]
+    size = [_text(sides.label(first.kind)), first.size_text(), group.least_text()]
     moved = [f"**suspicious:** {_text(first.flags_text())}"] if first.flags else []
-    moved += first.summary_text(_code, _text), first.hint_text(_code, _text)
-    moved += map(_text, [first.layers, *group.remarks(lambda one: one.notes)])
-    return f"| {' | '.join('<br>'.join(filter(None, cell)) for cell in (golden, hardware, change, moved))} |"
+    moved += first.summary.text(_code, _text), first.diagnosis_text(_code, _text)
+    moved += map(_text, [first.layer_runs, *group.remarks(lambda one: one.notes)])
+    return f"| {' | '.join('<br>'.join(filter(None, cell)) for cell in (golden, hardware, size, moved))} |"
 
 
 def _details_block(group: Group, sides: Sides) -> str:
@@ -114,12 +121,12 @@ def _details_block(group: Group, sides: Sides) -> str:
     return f"<details><summary>{summary}</summary>\n\n<pre>{body}</pre>\n\n</details>\n"
 
 
-def _member_line(finding: Finding) -> str:
-    key, size = finding.key, finding.size_text() or finding.form
-    return visible(f"  {key.test} {key.name} [{finding.dtype}] on {finding.place.hardware}: {size}")
+def _member_line(change: Change) -> str:
+    key, size = change.key, change.size_text() or change.summary.words
+    return visible(f"  {key.test} {key.name} [{change.dtype}] on {change.place.hardware}: {size}")
 
 
-def _left_out(sides: Sides, rest: Sequence[Finding], bare_rows: int) -> Iterator[str]:
+def _left_out(sides: Sides, rest: Sequence[Change], bare_rows: int) -> Iterator[str]:
     parts = []
     if rest:
         totals = filter(None, [sides.counts_text(rest), states_text(rest)])

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -10,9 +11,10 @@ import pytest
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.report import failures
+from snapshot.report.change import change_of
 from snapshot.report.finding import Finding
 from snapshot.report.overview import groups_of
-from snapshot.store.model import Key
+from snapshot.store.model import Key, Place
 from snapshot.values.steps import RESULT, Step, placed, trace_of
 from support.diffs import CPU, H100, diff, record
 from support.values import report, value
@@ -24,6 +26,10 @@ HEADING = failures.Heading("test_it.py:1", Key("test_it", "out", ""), CPU, "floa
 def finding(was, now):
     old, new = value(was), value(now)
     return Finding(old, new, compare(old, new, Policy()).differences)
+
+
+def change(found):
+    return replace(change_of(Place("test_it.py", CPU), HEADING.key, found), likeness=found.likeness)
 
 
 def test_a_diff_shows_the_lines_of_the_failure(project):
@@ -56,11 +62,11 @@ def test_leaves_checks_and_goldens_are_alike_by_one_rule(first, second, are_alik
     assert leaves.count(" leaves, from ") == (1 if are_alike else 2)
     findings = [finding(*pair) for pair in pairs]
     checks = failures.failure_text([failures.differs(HEADING, CPU, one) for one in findings], "test_it", None)
-    assert checks.count("more like it") == len(groups_of(findings)) == (1 if are_alike else 2)
+    assert checks.count("more like it") == len(groups_of(map(change, findings))) == (1 if are_alike else 2)
 
 
 @pytest.mark.parametrize("as_trace", [False, True])
-def test_the_hint_of_a_failure_never_comes_from_a_leaf_that_is_within_tolerance(as_trace):
+def test_the_diagnosis_of_a_failure_never_comes_from_a_leaf_that_is_within_tolerance(as_trace):
     def made(*arrays):
         named = dict(zip(("same", "noisy", "wrong", RESULT), (*arrays, 0), strict=True))
         return (
@@ -69,8 +75,8 @@ def test_the_hint_of_a_failure_never_comes_from_a_leaf_that_is_within_tolerance(
 
     old, new = made(X, X, X), made(X, X * (1 + 1e-13), X + 0.5)
     found = Finding(old, new, compare(old, new, Policy()).differences)
-    assert found.differences[0].difference.passed and found.differences[0].clue.kind == "scaled"
-    assert found.hint_text() == "looks like: offset by 0.5" + ", at wrong" * as_trace
+    assert found.differences[0].difference.passed and found.differences[0].diagnosis.kind == "scaled"
+    assert change(found).with_details(found).diagnosis_text() == "looks like: offset by 0.5" + ", at wrong" * as_trace
 
 
 def test_the_message_of_an_update_measures_and_diagnoses_nothing():
@@ -80,13 +86,14 @@ def test_the_message_of_an_update_measures_and_diagnoses_nothing():
 
 
 @pytest.mark.parametrize("with_details", [False, True])
-def test_a_detached_finding_has_its_words_and_holds_no_array(with_details):
+def test_a_change_has_its_words_and_holds_no_array(with_details):
     doubled = 2 * X
     held = weakref.ref(doubled)
-    found = finding({"a": X, "b": X}, {"a": X, "b": doubled}).detach(with_details=with_details)
-    del doubled
+    live = finding({"a": X, "b": X}, {"a": X, "b": doubled})
+    found = change(live).with_details(live) if with_details else change(live)
+    del doubled, live
     gc.collect()
     assert held() is None
     assert (found.size_text(), found.max_error) == ("far outside tolerance", np.abs(X).max())
-    assert found.summary_text().startswith("b: 128 of 128 elements moved") and found.rank
-    assert found.hint_text() == ("looks like: scaled by 2" if with_details else "")
+    assert found.summary.text().startswith("b: 128 of 128 elements moved") and found.rank
+    assert found.diagnosis_text() == ("looks like: scaled by 2" if with_details else "")

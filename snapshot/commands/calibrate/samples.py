@@ -183,7 +183,7 @@ class _GoldenSamples:
         for sample in self._samples:
             measurement = self._meter.measure(sample.value, sample.policy) if sample.differs else Measurement()
             if measurement.refused:
-                detail = Finding(self._value, sample.value, measurement.refused).summary_text()
+                detail = Finding(self._value, sample.value, measurement.refused).summary.text()
                 self.exclusions.append(Exclusion(self.golden, "refused", sample.source, detail))
                 is_spoiled |= sample.origin is Origin.REPEAT or sample in self._baseline
             else:

@@ -19,6 +19,7 @@ from snapshot.hardware.ids import parse_id
 from snapshot.output import warn
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
+from snapshot.report.change import Change, Compared, change_of
 from snapshot.report.finding import Finding
 from snapshot.report.formats import FORMATS, write_report
 from snapshot.report.overview import Sides
@@ -93,7 +94,7 @@ def command(
             raise OptionError("--output is one of the files to compare; name another")
         sides = Sides(str(paths[0]), str(paths[1]), {"changed": "different", "removed": "removed", "added": "added"})
         found = write_report(sides, _file_findings(paths[0], paths[1], tolerance, dtype), form, output)
-        raise SystemExit(1 if exit_code and not all(finding.passed for finding in found) else 0)
+        raise SystemExit(1 if exit_code and not all(change.passed for change in found) else 0)
     if any(given is not None for given in (dtype, *tolerance.values())):
         raise click.UsageError(
             "--rtol, --atol, --ulps and --dtype go with two files; a golden has its test's tolerance"
@@ -124,7 +125,7 @@ def command(
     raise SystemExit(1 if exit_code and found else 0)
 
 
-def _file_findings(first: Path, second: Path, tolerance: Mapping[str, object], dtype: str | None) -> list[Finding]:
+def _file_findings(first: Path, second: Path, tolerance: Mapping[str, object], dtype: str | None) -> list[Compared]:
     """Return how `second` differs from `first`, or nothing if they hold the same value."""
     key = Key("", "", dtype_name(dtype) if dtype else "")
     policy = Policy(
@@ -142,10 +143,11 @@ def _file_findings(first: Path, second: Path, tolerance: Mapping[str, object], d
             warn("the files hold floats of different dtypes; to compare their numbers, give the coarser one as --dtype")
     if before.digest == after.digest:
         return []
-    return [Finding(before, after, compare(before, after, policy).differences, place=Place(str(second), ""), key=key)]
+    finding = Finding(before, after, compare(before, after, policy).differences)
+    return [(change_of(Place(str(second), ""), key, finding), finding)]
 
 
-def _pending(project: Project, values: list[Pending], selection: Selection) -> tuple[Sides, Iterator[Finding]]:
+def _pending(project: Project, values: list[Pending], selection: Selection) -> tuple[Sides, Iterator[Compared]]:
     """Values that are there twice count once, and those that equal their own golden are no change."""
     chosen = {
         (value.place, value.golden.key, value.golden.value.digest): value
@@ -154,12 +156,16 @@ def _pending(project: Project, values: list[Pending], selection: Selection) -> t
     }
     findings = pending_findings(project, chosen.values(), values)
     sides = Sides("the goldens", "the pending values", scope="" if values else ": nothing is pending")
-    return sides, (one for one in findings if one.kind == "added" or (one.golden and one.golden.digest != one.digest))
+    return sides, (one for one in findings if _is_new(*one))
+
+
+def _is_new(change: Change, finding: Finding) -> bool:
+    return change.kind == "added" or bool(finding.golden and finding.golden.digest != change.digest)
 
 
 def _revisions(
     project: Project, base: str | None, head: str | None, selection: Selection
-) -> tuple[Sides, Iterator[Finding]]:
+) -> tuple[Sides, Iterator[Compared]]:
     """Without `base`, the old side is HEAD. Without `head`, the new side is the working tree."""
     goldens = project.config.goldens
     repository = find_repository(goldens, "--pending and --across work without one")

@@ -6,6 +6,7 @@ A finding that is yielded here can be read only until the next is asked for, sin
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import PurePosixPath
 
@@ -16,7 +17,8 @@ from snapshot.git.repository import GitError, Revision, differing_keys
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
 from snapshot.report.alike import grouped
-from snapshot.report.finding import Finding, compared, kind_of
+from snapshot.report.change import Compared, compared
+from snapshot.report.finding import kind_of
 from snapshot.store.model import Golden, Key, Place, Recorded
 from snapshot.store.pending import Code, Pending
 from snapshot.store.reader import Store
@@ -27,7 +29,7 @@ _OTHER_CODE = "it was made from other code than is checked out, so `snapshot acc
 _ALSO_PENDING = "another value is pending for the same golden"
 
 
-def revision_findings(project: Project, revision: Revision, selection: Selection) -> Iterator[Finding]:
+def revision_findings(project: Project, revision: Revision, selection: Selection) -> Iterator[Compared]:
     others = _OtherHardware(project, revision.hardware)
     for folder, changed in revision.changed.items():
         if any(map(selection.takes_hardware, changed)):
@@ -35,7 +37,7 @@ def revision_findings(project: Project, revision: Revision, selection: Selection
                 yield from _in_folder(project, revision, folder, selection, others, stack)
 
 
-def pending_findings(project: Project, chosen: Iterable[Pending], among: list[Pending]) -> Iterator[Finding]:
+def pending_findings(project: Project, chosen: Iterable[Pending], among: list[Pending]) -> Iterator[Compared]:
     """Compare the chosen values with their goldens. `among` holds all values that wait, whether chosen or not."""
     waiting: dict[tuple[str, Key], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for value in among:
@@ -62,7 +64,7 @@ def pending_findings(project: Project, chosen: Iterable[Pending], among: list[Pe
                 yield others.finding(value.place, new.key, new, stores, after, notes, value.node)
 
 
-def across_findings(project: Project, first: str, second: str, selection: Selection) -> Iterator[Finding]:
+def across_findings(project: Project, first: str, second: str, selection: Selection) -> Iterator[Compared]:
     """Compare only what each hardware recorded itself, since a borrowed golden says nothing about the borrower."""
     folders: dict[PurePosixPath, dict[str, PurePosixPath]] = defaultdict(dict)
     for path in project.store_paths():
@@ -86,7 +88,7 @@ def across_findings(project: Project, first: str, second: str, selection: Select
 
 def _in_folder(
     project: Project, revision: Revision, folder: str, selection: Selection, others: "_OtherHardware", stack: ExitStack
-) -> Iterator[Finding]:
+) -> Iterator[Compared]:
     before: dict[str, Store] = {}
     after: dict[str, Store] = {}
     unreadable = []
@@ -161,7 +163,7 @@ class _OtherHardware:
         after: Mapping[str, str],
         notes: Sequence[str],
         node: str | None = None,
-    ) -> Finding:
+    ) -> Compared:
         """Compare `new` with the golden that its hardware had or borrowed, and say what that means for the others.
 
         `stores` are those of its test file before the change, and `after` has the digests of the key after it.
@@ -179,16 +181,9 @@ class _OtherHardware:
                     self._project, Recorded(stores[owner].place, old), Recorded(place, new), stayed, node
                 )
                 behind = [other.place.hardware for other in left]
-        return compared(
-            partial(self._project.recorded_policy, node=node),
-            place,
-            old,
-            new,
-            owner=owner,
-            kind=kind_of(before.get(hardware), new),
-            notes=[*self._borrowing(hardware, had, has), *notes],
-            not_updated=behind,
-        )
+        change, finding = compared(partial(self._project.recorded_policy, node=node), place, old, new, owner=owner)
+        notes = [*self._borrowing(hardware, had, has), *notes]
+        return replace(change, kind=kind_of(before.get(hardware), new), notes=notes, not_updated=behind), finding
 
     def _find_lender(self, hardware: str, holders: frozenset[str]) -> str | None:
         return next(iter(self._project.order(hardware, holders)), None)

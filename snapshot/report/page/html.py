@@ -5,6 +5,7 @@ import hashlib
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from itertools import groupby
@@ -13,7 +14,8 @@ import jinja2
 from markupsafe import Markup, escape
 
 from snapshot.report import overview
-from snapshot.report.finding import KINDS, Finding
+from snapshot.report.change import KINDS, Change, Rank
+from snapshot.report.finding import Finding
 from snapshot.report.leaves import place_of
 from snapshot.report.overview import Report
 from snapshot.report.page.figures import figures_of
@@ -22,7 +24,7 @@ from snapshot.report.page.plotting import labels_for
 from snapshot.text import counted, visible, visible_lines
 
 _LISTED = 10_000
-_SHOWN_IN_FULL = 2_500  # These findings get details and figures, and so does the first of each group.
+_SHOWN_IN_FULL = 2_500  # These changes get details and figures, and so does the first of each group.
 _DRAWN_BYTES = 32 << 20
 _OPEN = 3  # How many groups are open at first.
 
@@ -30,47 +32,48 @@ _OPEN = 3  # How many groups are open at first.
 class Page:
     def __init__(self) -> None:
         self._templates = _templates()
-        self._figures: dict[Finding, str] = {}  # As HTML.
+        self._figures: dict[Rank, str] = {}  # As HTML. No two changes have the same rank.
         self._size = 0
 
-    def prepare(self, report: Report, finding: Finding) -> bool:
-        """Draw a finding while it can be read, if it may come to be shown in full. Return whether it may."""
-        if report.position(finding) >= (_LISTED if report.join_group(finding) else _SHOWN_IN_FULL):
-            return False
+    def prepare(self, report: Report, change: Change, finding: Finding) -> Change:
+        """Draw a finding while it can be read, if its change may come to be shown in full."""
+        change = replace(change, likeness=finding.likeness)
+        if report.position(change) >= (_LISTED if report.would_lead(change) else _SHOWN_IN_FULL):
+            return change
         if self._size > 2 * _DRAWN_BYTES:
             self._drop_figures(report)
         figures = self._templates.get_template("figures.html").render(figures=figures_of(finding))
-        self._figures[finding] = figures.strip()
+        self._figures[change.rank] = figures.strip()
         self._size += len(figures)
-        return True
+        return change.with_details(finding)
 
     def _drop_figures(self, report: Report) -> None:
-        """Keep the figures that fit a page, those of each group's first finding before any other."""
-        leaders = {group[0] for group in overview.groups_of(report.findings)}
+        """Keep the figures that fit a page, those of each group's first change before any other."""
+        leaders = {group[0].rank for group in overview.groups_of(report.changes)}
         self._size = 0
-        for finding in sorted(filter(self._figures.get, report.findings), key=lambda one: one not in leaders):
+        for rank in sorted(filter(self._figures.get, self._figures), key=lambda one: (one not in leaders, one)):
             if self._size < _DRAWN_BYTES:
-                self._size += len(self._figures[finding])
+                self._size += len(self._figures[rank])
             else:
-                del self._figures[finding]
+                del self._figures[rank]
 
     def render(self, report: Report) -> str:
         self._drop_figures(report)
-        listed = report.findings[:_LISTED]
-        present = {state for finding in listed for state in (finding.kind, *overview.states_of(finding))}
+        listed = report.changes[:_LISTED]
+        present = {state for change in listed for state in (change.kind, *overview.states_of(change))}
         states = {str(kind): report.sides.label(kind) for kind in KINDS} | overview.STATES
         states["behind"] = "not updated elsewhere"
         filters = {
             "hardware": {name: name for name in overview.hardware_of(listed)},
-            "dtype": {name: name for name in sorted({visible(finding.dtype) for finding in listed})},
+            "dtype": {name: name for name in sorted({visible(change.dtype) for change in listed})},
             "change": {state: words for state, words in states.items() if state in present},
         }
         script = _source("page.js")
         return self._templates.get_template("page.html").render(
             sides=report.sides,
-            findings=report.findings,
+            changes=report.changes,
             groups=overview.groups_of(listed),
-            left_out=report.findings[_LISTED:],
+            left_out=report.changes[_LISTED:],
             figures=self._figures,
             filters=filters,
             leaf_lists={names: number for number, names in enumerate(dict.fromkeys(map(_leaf_names, listed)))},
@@ -100,8 +103,8 @@ def _source(name: str) -> str:
     return files("snapshot.report.page").joinpath(name).read_text("utf-8")
 
 
-def _leaf_names(finding: Finding) -> tuple[str, ...]:
-    return tuple(place_of(leaf.path) for leaf in finding.leaves)
+def _leaf_names(change: Change) -> tuple[str, ...]:
+    return tuple(place_of(leaf.path) for leaf in change.leaves)
 
 
 def _prose(text: str) -> Markup:
