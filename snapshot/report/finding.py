@@ -108,25 +108,21 @@ class Finding:
         return (self.failures or self.differences)[0]
 
     @property
-    def _diagnosed(self) -> Explained:
-        """The first leaf if its diagnosis is specific, and else the largest, so that noise hides nothing worse."""
-        found = self._first.specific_diagnosis
-        return self._first if found and found.kind != "rounded" else self.largest
-
-    @property
     def likeness(self) -> Hashable:
         """It is equal for findings that began at the same leaf and changed in the same way, whatever their size."""
         if not self.differences:
             return None
         path = re.sub(r"^(<[^>@]*)@\w+", r"\1", self.origin.difference.path)  # A step's path may name its precision.
-        return path, likeness(self._first), likeness(self._diagnosed)
+        return path, likeness(self._first), likeness(self.largest)
 
     @property
     def diagnosis(self) -> tuple[str, str] | None:
         """What the change looks like, and in which leaf if that is not its origin."""
         if not self.differences:
             return None
-        leaf = self._diagnosed
+        # Unless the first leaf shows something specific, the largest is taken, so that noise hides nothing worse.
+        first = self._first.specific_diagnosis
+        leaf = self._first if first and first.kind != "rounded" else self.largest
         place = "" if leaf is self.origin else place_of(leaf.difference.path)
         if leaf.is_near_tie:
             return "a near tie, which noise can flip", place

@@ -174,6 +174,11 @@ def test_a_row_is_grouped_by_the_leaf_that_it_names(project):
     assert "scaled by 3, at `w150`" in scaled and "sign flipped, at `w150`" in flipped and "w150" not in noise
 
 
+def test_a_shared_first_change_does_not_hide_a_larger_one(project):
+    change_cases(project, {"a": X, "b": X}, [{"a": 1.01 * X, "b": b} for b in (X, -X, X[1:])])
+    assert len(rows(project)) == 3
+
+
 @pytest.mark.parametrize(("shape", "size"), [((20, 30), 1e-6), ((20, 30), 1e-14), ((9,), 1e-6)])
 def test_one_wrong_element_is_not_grouped_with_noise(project, shape, size):
     was, *noises = np.random.default_rng(1).normal(size=(3, *shape))
