@@ -121,7 +121,7 @@ def step_text(difference: ArrayDifference, measured: Measured) -> str:
     assert tolerance.step and overall and tolerance.rms is not None
     parts = [not_finite_text(measured)] if measured.not_finite else []
     if difference.motion:
-        parts.append(_motion_text(difference.motion, tolerance))
+        parts.append(motion_text(difference.motion, tolerance))
     is_too_large = overall.ratio > 1 and overall.rms > tolerance.rms
     # The RMS leaves out errors that are not finite, which may be all of them.
     if is_too_large or not (difference.motion or measured.is_capped or (measured.outside and not overall.rms)):
@@ -136,7 +136,7 @@ def step_text(difference: ArrayDifference, measured: Measured) -> str:
     return visible(f"{'; '.join(parts)} ({_source_text(tolerance)})")
 
 
-def _motion_text(motion: Motion, tolerance: Tolerance) -> str:
+def motion_text(motion: Motion, tolerance: Tolerance) -> str:
     """Return what is wrong with a step's calls, like "state moves 0% as far as its golden"."""
     calls = f" over {motion.calls:,} calls" if motion.calls > 1 else ""
     if motion.factor:

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from snapshot.commands.calibrate.noise import Measurement, NoiseMeter
+from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.measure import rounded_up
 from snapshot.compare.tolerance import Policy
 from snapshot.errors import StoreError
@@ -14,6 +15,7 @@ from snapshot.hardware.ids import backend_of
 from snapshot.project.project import Project
 from snapshot.report.alike import grouped
 from snapshot.report.finding import Finding
+from snapshot.report.tolerances import motion_text
 from snapshot.store.listing import full_title
 from snapshot.store.model import Key, Place, Recorded, store_path
 from snapshot.store.pending import Pending
@@ -183,7 +185,7 @@ class _GoldenSamples:
         for sample in self._samples:
             measurement = self._meter.measure(sample.value, sample.policy) if sample.differs else Measurement()
             if measurement.refused:
-                detail = Finding(self._value, sample.value, measurement.refused).summary.text()
+                detail = _refusal_text(Finding(self._value, sample.value, measurement.refused))
                 self.exclusions.append(Exclusion(self.golden, "refused", sample.source, detail))
                 is_spoiled |= sample.origin is Origin.REPEAT or sample in self._baseline
             else:
@@ -285,3 +287,11 @@ class _GoldenSamples:
 def _are_equal(samples: Iterable[Sample]) -> bool:
     """Return whether there are samples, and all have the same value."""
     return len({sample.value.digest for sample in samples}) == 1
+
+
+def _refusal_text(finding: Finding) -> str:
+    """A step that fails on its motion may be close to its golden in each call, so that is what is said of it."""
+    first = finding.origin.difference
+    if isinstance(first, ArrayDifference) and first.motion:
+        return motion_text(first.motion, first.tolerance)
+    return finding.summary.text()
