@@ -20,7 +20,6 @@ _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-
 _LOGPROB_ATOL = {"float16": 0.02, "bfloat16": 0.1}
 _LOGPROB_ATOL_FULL = 1e-3
 
-WHOLE = "whole numbers count as ids, and are exact"
 ANY_ERROR = sys.float_info.max  # The atol of a tolerance that bounds only the RMS error.
 
 
@@ -145,7 +144,7 @@ class Policy:
         dtype = held if is_double and not is_stated else coarser(held, named)
         if len(sides) > 1 and FLOATS[dtype].eps <= FLOATS["bfloat16"].eps and are_whole(sides):
             one_ulp = FLOATS[held if held in (named, self.traced_dtype) else golden.kind].eps
-            return Tolerance(WHOLE, one_ulp, is_for_ids=True, **shared)
+            return Tolerance("whole numbers count as ids, and are exact", one_ulp, is_for_ids=True, **shared)
         scale = scale_of(golden, held)
         if place := step_of(golden.path):
             source = f"the default for a trace in {dtype}"

@@ -86,10 +86,10 @@ class Census:
             # Residue has either sign. A number that was just negated is no sign of it.
             is_negative = (golden.real < 0) | ((actual.real < 0) & (np.abs(actual + golden) > sizes / 8))
             self.has_negatives = self.has_negatives or bool((is_negative & are_no_masks(sizes, errors)).any())
-            self.noise_of_huge = max(self.noise_of_huge, float((errors * (sizes > _REACH * tolerance.scale)).max()))
-            self.noise_of_large = max(self.noise_of_large, float((errors * (sizes >= tolerance.scale)).max()))
+            self.noise_of_huge = max(self.noise_of_huge, largest(errors * (sizes > _REACH * tolerance.scale)))
+            self.noise_of_large = max(self.noise_of_large, largest(errors * (sizes >= tolerance.scale)))
             noise = _beyond_rounding(tolerance, sizes, errors) * (errors <= least_swamping(tolerance, sizes))
-            self.noise_of_all = max(self.noise_of_all, float(noise.max()))
+            self.noise_of_all = max(self.noise_of_all, largest(noise))
             self.moved += int(np.count_nonzero(errors))
             self.path += float(np.abs(np.diff(sizes[sizes > 0])).sum())
         self.counts = counts.cumsum()  # How many numbers lie between zero and each power of two.

@@ -182,8 +182,12 @@ class _GoldenSamples:
     def _without_refused(self) -> dict[Sample, Measurement]:
         """Measure each sample, and exclude those with a difference that cannot be noise."""
         usable, is_spoiled = {}, False
+        measurements: dict[tuple[str, str, bool], Measurement] = {}  # Many runs give the same value.
         for sample in self._samples:
-            measurement = self._meter.measure(sample.value, sample.policy) if sample.differs else Measurement()
+            if (alike := (sample.value.digest, sample.hardware, sample.same_setup)) not in measurements:
+                found = self._meter.measure(sample.value, sample.policy) if sample.differs else Measurement()
+                measurements[alike] = found
+            measurement = measurements[alike]
             if measurement.refused:
                 detail = _refusal_text(Finding(self._value, sample.value, measurement.refused))
                 self.exclusions.append(Exclusion(self.golden, "refused", sample.source, detail))
