@@ -2,7 +2,9 @@
 
 import os
 import re
+import select
 import signal
+import socket
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -37,6 +39,8 @@ else:
     import termios
     import tty
 
+    _ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
     @contextmanager
     def _key_presses() -> Iterator[Iterator[str]]:
         """Yield the keys pressed until Ctrl-D or until the terminal closes. SIGHUP and SIGTERM act like Ctrl-C.
@@ -45,23 +49,42 @@ else:
         """
         terminal = sys.stdin.fileno()
         settings = termios.tcgetattr(terminal)
-        handlers = {one: signal.signal(one, signal.default_int_handler) for one in (signal.SIGHUP, signal.SIGTERM)}
-        tty.setcbreak(terminal, termios.TCSANOW)
-        try:
-            yield _read(terminal)
-        finally:
-            # Ignore SIGHUP from here on: a closing terminal sends several, and the decisions are not saved yet.
-            for one, handler in (handlers | {signal.SIGHUP: signal.SIG_IGN}).items():
-                signal.signal(one, handler)
-            with suppress(termios.error):
-                termios.tcsetattr(terminal, termios.TCSAFLUSH, settings)
+        with _signal_numbers() as signals:
+            tty.setcbreak(terminal, termios.TCSANOW)
+            try:
+                yield _read(terminal, signals)
+            finally:
+                with suppress(termios.error):
+                    termios.tcsetattr(terminal, termios.TCSAFLUSH, settings)
 
-    def _read(terminal: int) -> Iterator[str]:
-        while typed := os.read(terminal, 4096):
+    @contextmanager
+    def _signal_numbers() -> Iterator[socket.socket]:
+        """Yield a socket that receives the number of each ending signal, which then does nothing else.
+
+        A handler that raises would not do. It cannot run while the main thread waits for a key, and a signal does not
+        interrupt that wait if it comes just before, or goes to another thread.
+        """
+        receiver, sender = socket.socketpair()
+        with receiver, sender:
+            sender.setblocking(False)
+            wakeup = signal.set_wakeup_fd(sender.fileno())
+            handlers = {one: signal.signal(one, lambda *_: None) for one in _ENDING}
+            try:
+                yield receiver
+            finally:
+                # Ignore SIGHUP from here on: a closing terminal sends several, and the decisions are not saved yet.
+                for one, handler in (handlers | {signal.SIGHUP: signal.SIG_IGN}).items():
+                    signal.signal(one, handler)
+                signal.set_wakeup_fd(wakeup)
+
+    def _read(terminal: int, signals: socket.socket) -> Iterator[str]:
+        while signals not in select.select([terminal, signals], [], [])[0]:
+            typed = os.read(terminal, 4096)
             keys, end, _ = _SEQUENCE.sub(b"", typed).partition(b"\x04")
             yield from keys.decode("ascii", "ignore")
-            if end:
+            if end or not typed:
                 return
+        raise KeyboardInterrupt
 
 
 _CHOICES = {"a": "accept", "r": "reject", "s": "skip", "q": "quit"}

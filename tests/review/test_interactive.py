@@ -1,4 +1,5 @@
 import math
+import signal
 
 import pytest
 from filelock import FileLock
@@ -55,6 +56,24 @@ def test_decisions_outlive_any_end_and_wait_for_it(project, pending, end):
             terminal.finish().expect(0 if end in ("q", "\x04") else 1, "accepted 1 golden", "1 still pending")
     assert by_name(project) == {"a": 400.0, "b": 1.0, "c": 1.0}
     assert waiting(project) == ["c"]
+
+
+# The system may hand a signal to any thread, such as one of BLAS. Here only another thread can take it.
+ON_ANOTHER_THREAD = """
+import threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_that_does_not_interrupt_the_wait_for_a_key_still_ends_it(project, pending, name):
+    with Terminal(project, "review", prelude=ON_ANOTHER_THREAD) as terminal:
+        terminal.question()
+        terminal.press("a")
+        terminal.question()
+        terminal.process.send_signal(getattr(signal, name))
+        terminal.finish().expect(1, "accepted 1 golden", "2 still pending")
 
 
 def test_a_run_meanwhile_is_not_blocked_and_a_value_that_was_not_shown_is_not_accepted(project, pending):

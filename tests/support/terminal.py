@@ -17,17 +17,18 @@ _START = """
 import os, signal
 os.login_tty(os.dup(0))
 signal.signal(signal.SIGINT, signal.default_int_handler)
+{prelude}
 from snapshot.cli.main import main
 main()
 """
 
 
 class Terminal:
-    def __init__(self, project, *arguments):
+    def __init__(self, project, *arguments, prelude=""):
         self._master, slave = os.openpty()
         self._before = termios.tcgetattr(self._master)
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _START, *arguments],
+            [sys.executable, "-c", _START.format(prelude=prelude), *arguments],
             cwd=project.root,
             env=project.environment(),
             stdin=slave,
