@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from snapshot.compare.diagnosis import Diagnosis, diagnose
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence
@@ -12,14 +13,38 @@ from snapshot.values.tree import Leaf
 _SHORTEST_SERIES = 5
 
 
+class Terms(NamedTuple):
+    """What a message calls the two sides of its comparison, such as "base" and "branch"."""
+
+    old: str = "golden"
+    new: str = "actual"
+    article: str = "the "  # A proper name has none.
+    are_peers: bool = False  # Whether neither side came before the other, as with two kinds of hardware.
+
+    @property
+    def the_old(self) -> str:
+        return self.article + self.old
+
+    @property
+    def the_new(self) -> str:
+        return self.article + self.new
+
+    def both(self, verb: str, was: str, now: str) -> str:
+        """Return text like "the golden has 1, the actual 2"."""
+        return f"{self.the_old} {verb} {was}, {self.the_new} {now}"
+
+
+OF_A_CHECK = Terms()
+
+
 class Explained:
     """A difference with its details.
 
     Each detail reads the arrays again on first use, so they must still be readable.
     """
 
-    def __init__(self, difference: Difference) -> None:
-        self.difference = difference
+    def __init__(self, difference: Difference, terms: Terms = OF_A_CHECK) -> None:
+        self.difference, self.terms = difference, terms
 
     @cached_property
     def measured(self) -> Measured:
@@ -58,8 +83,8 @@ class Explained:
         return departure_of(difference) if (self.measured.outside or self.measured.differing) > 1 else None
 
 
-def explain(differences: Iterable[Difference]) -> list[Explained]:
-    return list(map(Explained, differences))
+def explain(differences: Iterable[Difference], terms: Terms = OF_A_CHECK) -> list[Explained]:
+    return [Explained(difference, terms) for difference in differences]
 
 
 def is_series(leaf: Leaf) -> bool:

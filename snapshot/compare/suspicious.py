@@ -26,6 +26,7 @@ class Suspicion(NamedTuple):
     path: str  # The path of the first leaf that shows the sign.
     sign: Sign
     others: int = 0  # How many other leaves show it.
+    side: str = ""  # Which of two peers shows it. It is empty if the new side of a change does.
 
 
 def suspicions(old: Value | None, new: Value) -> list[Suspicion]:

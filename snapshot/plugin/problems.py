@@ -81,7 +81,7 @@ def never_compared(line: str) -> Problem:
 
 
 def refused(text: str) -> Problem:
-    return Problem(failures.Message((text,), likeness=text))
+    return Problem(failures.refused(text))
 
 
 def large_and_used_twice(check: Check) -> str:

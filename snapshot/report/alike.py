@@ -1,26 +1,63 @@
 """Say which differences are alike, and group them. Leaves, steps, checks and goldens are all grouped by this."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from snapshot.compare.diagnosis import Diagnosis
 from snapshot.compare.differences import ArrayDifference, Divergence, StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
 from snapshot.text import shared_start
+from snapshot.values.statistics import statistics_of
 
 T = TypeVar("T")
 
 _AT_EACH_END = 128
+_GAP = 10  # Changes are not alike if one is this many times as large as the other, and none lies between them.
 
 
-def likeness(leaf: Explained) -> Hashable:
-    """Return what two leaves share if they changed in the same way. Their names, dtypes and sizes may differ."""
-    return leaf.difference.passed, _way_of(leaf)
+class Likeness(NamedTuple):
+    """How something changed. `alike` says what makes two of these alike."""
+
+    way: Hashable  # What the change looks like, whatever its size.
+    amounts: tuple[Hashable, ...] = ()  # Such as its factor. One cause often gives all its cases the same.
+    size: float = math.inf  # It is infinite for a change that has none.
+    diagnosis: Diagnosis | None = None
+
+    @property
+    def key(self) -> Hashable:
+        """Changes that share this are always alike."""
+        return self.way, self.amounts, self.size
+
+
+def likeness(leaf: Explained) -> Likeness:
+    """Return how a leaf changed. Its name, dtype and shape play no part."""
+    found = leaf.diagnosis
+    amount = rounded_amount(found) if found and found.kind in ("scaled", "offset") else None
+    size = math.inf if leaf.difference.passed else abs(amount or 0) or _relative_error(leaf) or math.inf
+    return Likeness((leaf.difference.passed, _way_of(leaf)), (amount,), _rounded(size), found)
+
+
+def _relative_error(leaf: Explained) -> float | None:
+    """Return the largest error as a share of the typical size of the golden's numbers."""
+    statistics = statistics_of(leaf.difference.golden) if isinstance(leaf.difference, ArrayDifference) else None
+    return (leaf.measured.max_error or 0) / statistics.scale if statistics and statistics.scale else None
+
+
+def rounded_amount(diagnosis: Diagnosis) -> float:
+    """Return an offset, or how far a factor is from 1, to the digits that noise leaves alone."""
+    return _rounded(diagnosis.amount.real - (diagnosis.kind == "scaled"))
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.2g}")
 
 
 def _way_of(leaf: Explained) -> Hashable:
     if found := leaf.diagnosis:
-        amount = {"scaled": found.amount - 1, "noise": 0}.get(found.kind, found.amount)
-        return found.kind, f"{amount.real:.2g}", found.precision
+        direction = found.amount if found.kind == "shifted" else None
+        return found.kind, direction, found.precision, found.region and tuple(found.region.spans)
     match difference := leaf.difference:
         case ArrayDifference():
             return "moved in most elements" if 2 * leaf.measured.differing > leaf.measured.total else "moved in a few"
@@ -38,6 +75,31 @@ def _first_words(golden: str, actual: str) -> Hashable:
     """Return the rest of the word at which each text leaves the other."""
     shared = len(shared_start(golden, actual))
     return tuple(tuple(text[shared : shared + 40].split()[:1]) for text in (golden, actual))
+
+
+def alike(items: Sequence[T], likeness_of: Callable[[T], Likeness]) -> list[list[T]]:
+    """Gather the items that changed in one way, whatever their size, but let no second cause hide among them.
+
+    So if most have the very same amount, the others stand apart. So do those that are far smaller than the rest.
+    The groups, and the items in each, keep the order in which they come.
+    """
+    found = list(map(likeness_of, items))
+
+    def split(group: list[int]) -> list[list[int]]:
+        for amounts in zip(*(found[at].amounts for at in group), strict=True):
+            ((usual, count),) = Counter(amounts).most_common(1)
+            if len(group) / 2 < count < len(group):
+                most = {at for at, amount in zip(group, amounts, strict=True) if amount == usual}
+                return split(sorted(most)) + split([at for at in group if at not in most])
+        parts: list[list[int]] = []
+        for at in sorted(group, key=lambda at: found[at].size):
+            if not parts or found[at].size > _GAP * found[parts[-1][-1]].size:
+                parts.append([])
+            parts[-1].append(at)
+        return parts
+
+    groups = [part for group in grouped(range(len(items)), lambda at: found[at].way) for part in split(group)]
+    return [[items[at] for at in group] for group in sorted(map(sorted, groups))]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference
-from snapshot.compare.explain import Explained, is_sparse
+from snapshot.compare.explain import Explained, Terms, is_sparse
 from snapshot.compare.measure import Element, Measured
 from snapshot.report.tolerances import (
     evidence_lines,
@@ -31,7 +31,7 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
     """Describe it in full, with its worst elements beside their inputs."""
     measured = shown.measured
     if difference.tolerance.step:
-        yield step_text(difference, measured)
+        yield step_text(difference, measured, shown.terms)
         yield from evidence_lines(difference, measured)
         if not measured.outside:  # No single element stands out.
             return
@@ -46,7 +46,7 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
     if (measured.outside or difference.passed) and shown.departure:
         yield f"it matches until it departs at {index_text(difference, shown.departure)}"
     input_leaves = {name: _input_leaf(one, difference) for name, one in inputs.items()}
-    yield from (f"  {line}" for line in _element_table(difference, measured.worst, input_leaves))
+    yield from (f"  {line}" for line in _element_table(difference, measured.worst, input_leaves, shown.terms))
     for name, leaf in input_leaves.items():
         if leaf is None:
             yield f"input {visible(name)}: {_brief(inputs[name].leaves[0])}"
@@ -62,11 +62,11 @@ def array_line(difference: ArrayDifference, shown: Explained, known_source: str 
     """Say in one line how it stands against its tolerance. One from `known_source` is not spelled out again."""
     measured = shown.measured
     if difference.tolerance.step:
-        return step_text(difference, measured)
+        return step_text(difference, measured, shown.terms)
     bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)
     if not difference.golden.shape and measured.worst:
         verdict = f", {'within' if difference.passed else 'outside'} {bound}" if difference.golden.is_numeric else ""
-        return _worst_text(difference, measured.worst[0]) + verdict
+        return _worst_text(difference, measured.worst[0], shown.terms) + verdict
     line = _count_line(difference, measured, bound)
     if measured.outside and shown.departure:
         line += f", first at {index_text(difference, shown.departure)}"
@@ -74,7 +74,7 @@ def array_line(difference: ArrayDifference, shown: Explained, known_source: str 
         line += f", by up to {measured.max_error:.3g}"
     is_labelled = measured.worst and difference.labels and difference.labels[0].at(measured.worst[0].index)
     if measured.worst and (is_labelled or measured.max_error is None):
-        line += f"; {_worst_text(difference, measured.worst[0])}"
+        line += f"; {_worst_text(difference, measured.worst[0], shown.terms)}"
     return line
 
 
@@ -83,7 +83,7 @@ def movement_text(difference: ArrayDifference, shown: Explained) -> str:
     measured, leaf = shown.measured, difference.golden
     if not leaf.shape and leaf.is_numeric and measured.worst:
         was, now = (element_text(leaf.kind, side) for side in (measured.worst[0].golden, measured.worst[0].actual))
-        return f"moved from {was} to {now}"
+        return shown.terms.both("has", was, now) if shown.terms.are_peers else f"moved from {was} to {now}"
     amount = "" if measured.max_error is None else f" by up to {measured.max_error:.3g}"
     if measured.not_finite:
         amount += f", {measured.not_finite:,} to or from NaN or infinity"
@@ -143,7 +143,7 @@ def index_text(difference: ArrayDifference, index: int) -> str:
 
 
 def _element_table(
-    difference: ArrayDifference, elements: Sequence[Element], inputs: Mapping[str, Leaf | None]
+    difference: ArrayDifference, elements: Sequence[Element], inputs: Mapping[str, Leaf | None], terms: Terms
 ) -> list[str]:
     was, now = difference.labels or (None, None)
     named = [was.at(element.index) if was else {} for element in elements]
@@ -160,21 +160,20 @@ def _element_table(
             for name, leaf in inputs.items()
             if leaf
         ),
-        side("golden", was, (golden for golden, _ in sides)),
-        side("actual", now, (actual for _, actual in sides)),
+        side(terms.old, was, (golden for golden, _ in sides)),
+        side(terms.new, now, (actual for _, actual in sides)),
         ["abs", *("" if element.error is None else f"{element.error:.3g}" for element in elements)],
         ["ulps", *("" if element.ulps is None else _ulps_text(element.ulps) for element in elements)],
     ]
     return table([column for column in columns if any(column[1:])])
 
 
-def _worst_text(difference: ArrayDifference, element: Element) -> str:
+def _worst_text(difference: ArrayDifference, element: Element, terms: Terms) -> str:
     """Return one row of the table as words, like 'at [0] (fruit "fig") the golden has 0, the actual null'."""
     was = difference.labels[0] if difference.labels else None
     labels = ", ".join(f"{name} {text[:_TEXT_SHOWN]}" for name, text in (was.at(element.index) if was else {}).items())
     place = f"at {list(was.position(element.index) if was else element.index)} " + (f"({labels}) " if labels else "")
-    golden, actual = _sides(difference, element)
-    return f"{place if element.index else ''}the golden has {golden}, the actual {actual}"
+    return (place if element.index else "") + terms.both("has", *_sides(difference, element))
 
 
 def _sides(difference: ArrayDifference, element: Element) -> tuple[str, str]:

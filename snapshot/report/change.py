@@ -1,16 +1,18 @@
 """A Change is one entry of a report or a log. It holds no array, so its stores may be closed."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from snapshot.compare.explain import OF_A_CHECK, Terms
 from snapshot.compare.suspicious import Suspicion, suspicions
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
+from snapshot.report.alike import Likeness
 from snapshot.report.finding import ChangedLeaf, Finding, Kind, Markup, Summary, kind_of
-from snapshot.report.goldens import golden_record, provenance_lines, recorded_options_text
+from snapshot.report.goldens import golden_record, setup_lines
 from snapshot.report.leaves import suspicion_text
 from snapshot.report.tolerances import ratio_text
 from snapshot.store.model import Golden, Key, Place, Recorded
@@ -21,6 +23,7 @@ KINDS: tuple[Kind, ...] = ("changed", "removed", "added")
 Rank = tuple[bool, float, float, int, str, Key, str, str]
 
 _WIDTH = 500
+_UNEXAMINED = Likeness(None)
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,10 @@ class Change:
     setup: Sequence[str] = ()  # What differs in how the two were made.
     notes: Sequence[str] = ()  # What the change means for other hardware and other goldens.
     not_updated: Sequence[str] = ()  # Other hardware whose own golden for this key did not change.
+    peer: str = ""  # The other hardware, if two are compared and both have the golden.
+    node: str = ""  # Only a pending value knows the node id of its test.
     # The others cost far more, so a change has them only if its format shows them.
-    likeness: Hashable = None
+    likeness: Likeness = _UNEXAMINED
     details: Sequence[str] = ()
     diagnosis: tuple[str, str] | None = None
     layer_runs: str = ""
@@ -56,6 +61,11 @@ class Change:
     @property
     def digest(self) -> str:
         return self.record["digest"]
+
+    @property
+    def hardware(self) -> list[str]:
+        """Whose goldens it is about. Files that are compared on their own have no hardware."""
+        return list(filter(None, [self.peer, self.place.hardware]))
 
     @property
     def title(self) -> str:
@@ -111,6 +121,9 @@ def change_of(place: Place, key: Key, finding: Finding) -> Change:
     record = golden_record(place, Golden(key, finding.value))
     shape = str(root.shape or "scalar") if root.is_numeric else form_of(root)
     flags = suspicions(golden, actual) if actual else []
+    if (terms := finding.terms).are_peers:  # Either of them may be the one that is wrong.
+        of_old = [flag._replace(side=terms.old) for flag in suspicions(actual, golden)] if golden else []
+        flags = [*of_old, *(flag._replace(side=terms.new) for flag in flags)]
     return Change(place, key, record, shape, bool(golden and actual), finding.leaves, flags, finding.summary)
 
 
@@ -121,17 +134,16 @@ def compared(
     new: Golden | None,
     *,
     owner: str | None = None,
+    terms: Terms = OF_A_CHECK,
 ) -> Compared:
     """Compare two goldens under `policy_of(new, old)`. Pass `owner` if `old` belongs to other hardware."""
     golden = new or old
     assert golden
-    finding = Finding(old.value if old else None, new.value if new else None)
+    finding = Finding(old.value if old else None, new.value if new else None, terms=terms)
     setup: list[str] = []
     if old and new:
         policy = policy_of(Recorded(place, new), Recorded(place._replace(hardware=owner or place.hardware), old))
-        finding = Finding(old.value, new.value, compare(old.value, new.value, policy).differences)
-        setup += provenance_lines(old.provenance, new.provenance)
-        if old.options != new.options:  # The change is measured with the new options.
-            was, now = (recorded_options_text(side) or "none" for side in (old, new))
-            setup.append(f"the test's options were {was}, now {now}")
-    return replace(change_of(place, golden.key, finding), kind=kind_of(old, new), setup=setup), finding
+        finding = Finding(old.value, new.value, compare(old.value, new.value, policy).differences, terms)
+        setup += setup_lines(old, new, terms)
+    peer = terms.old if terms.are_peers and old and new else ""
+    return replace(change_of(place, golden.key, finding), kind=kind_of(old, new), setup=setup, peer=peer), finding

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from snapshot.compare.differences import StructureDifference, TextDifference
-from snapshot.compare.explain import Explained
-from snapshot.report.alike import grouped, likeness, too_many_to_examine
-from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text, source_of
+from snapshot.compare.explain import Explained, Terms
+from snapshot.report.alike import alike, grouped, likeness, too_many_to_examine
+from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text, range_text, source_of
 from snapshot.text import counted, first_few, quoted, visible
 from snapshot.values.steps import Step, is_trace, split_step, step_of, steps_of
 from snapshot.values.tree import Node, Value, nodes_of
@@ -48,8 +48,8 @@ def _closing_lines(golden: Value, actual: Value | None, leaves: Sequence[Explain
         yield layer_runs_text(golden, actual, leaves)
         yield _matching_text(_leaf_states(golden, actual, leaves)) if failures else ""
     yield new_labels_text(failures)
-    if actual:
-        yield from _error_lines(golden, actual)
+    if actual and leaves:
+        yield from _error_lines(golden, actual, leaves[0].terms)
 
 
 def leaves_lines(leaves: Sequence[Explained], inputs: Mapping[str, Value], verbosity: int) -> Iterator[str]:
@@ -160,9 +160,9 @@ class _Folded:
         self._rest: list[_Entry] = []
         if len(entries) > _ROOM and verbosity <= 0:
             arrays = grouped((one for one in entries if one.leaf.is_array), lambda one: one.leaf.difference.passed)
-            middle = [entry for alike in arrays for entry in too_many_to_examine(alike)]
+            middle = [entry for part in arrays for entry in too_many_to_examine(part)]
             unexamined = {entry.leaf for entry in middle}
-            groups = grouped((one for one in entries if one.leaf not in unexamined), lambda one: likeness(one.leaf))
+            groups = alike([one for one in entries if one.leaf not in unexamined], lambda one: likeness(one.leaf))
             groups.sort(key=_rank)
             self._groups, self._rest = groups[:_ROOM], [entry for group in (*groups[_ROOM:], middle) for entry in group]
 
@@ -189,7 +189,10 @@ def _group_line(group: list[_Entry], plural: str, known_source: str) -> str:
     if len(group) == 1:
         return f"{first.name}: {line}"
     count = sum(entry.size for entry in group)
-    return f"{count:,} {plural}, from {first.name} to {last.name}, of which the first: {line}"
+    span = ", ".join(
+        filter(None, [f"from {first.name} to {last.name}", range_text(one.leaf.diagnosis for one in group)])
+    )
+    return f"{count:,} {plural}, {span}, of which the first: {line}"
 
 
 def _leaf_states(golden: Value, actual: Value, differing: Sequence[Explained]) -> dict[str, str]:
@@ -260,12 +263,12 @@ def new_labels_text(failures: Sequence[Explained]) -> str:
         numbers = "not all of the numbers could be compared"
     else:
         numbers = "the numbers match"
-    return visible(f"{numbers}; the golden lacks {first_few(gained, _LABELS_SHOWN)}")
+    return visible(f"{numbers}; {failures[0].terms.the_old} lacks {first_few(gained, _LABELS_SHOWN)}")
 
 
-def _error_lines(golden: Value, actual: Value) -> Iterator[str]:
+def _error_lines(golden: Value, actual: Value, terms: Terms) -> Iterator[str]:
     """Describe the exception if only one of the two sides raised one."""
-    for name, value, other in (("golden", golden, actual), ("actual", actual, golden)):
+    for name, value, other in ((terms.the_old, golden, actual), (terms.the_new, actual, golden)):
         if value.leaves[0].kind == "error" != other.leaves[0].kind:
             texts = {leaf.path: leaf.text() for leaf in value.leaves if leaf.kind == "text"}
-            yield f"the {name} raised {visible(texts.get('type', ''))}: {quoted(texts.get('message', ''), 400)}"
+            yield f"{name} raised {visible(texts.get('type', ''))}: {quoted(texts.get('message', ''), 400)}"

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from snapshot.report.alike import grouped
+from snapshot.report.alike import Likeness, alike
 from snapshot.report.details import indented, new_labels_text
 from snapshot.report.finding import Finding
+from snapshot.report.leaves import range_text
 from snapshot.store.model import Key
 from snapshot.text import command_line, counted, quoted, visible
 from snapshot.values.tree import Value
@@ -21,7 +22,7 @@ class Message(NamedTuple):
     """One problem of a test. It is plain data, since the test may change its value after the check."""
 
     lines: tuple[str, ...]
-    likeness: Hashable  # Messages that share this may share a line.
+    likeness: Likeness  # Messages that are alike may share a line.
     name: str = ""  # The check's.
     summary: str = ""  # What follows the first line when there is no room for the others.
     has_more: bool = False  # Whether a higher verbosity would say more.
@@ -39,9 +40,9 @@ class Heading(NamedTuple):
     label: str  # The value's own dtype.
     verbosity: int = 0  # That of pytest.
 
-    def message(self, words: str, likeness: Hashable, details: Sequence[str] = ()) -> Message:
+    def message(self, words: str, way: Hashable, details: Sequence[str] = ()) -> Message:
         check = visible(f"{self.line}: {self.key.name} [{self.key.dtype or self.label}]")
-        return Message((f"{check} {words}", *indented(details)), likeness, visible(self.key.name))
+        return Message((f"{check} {words}", *indented(details)), Likeness(way), visible(self.key.name))
 
 
 def failure_text(
@@ -75,23 +76,24 @@ def _shortened(messages: Sequence[Message]) -> list[str]:
     lines = list(first.lines)
     if len(lines) > room:
         lines[room - 1 :] = [f"  and {len(lines) - room + 1:,} more lines"]
-    told, untold = {first.likeness}, []
-    for one in rest:
-        if one.likeness not in told and len(lines) + len(one.lines) <= room:
+    leading, untold = {group[0] for group in alike(range(len(messages)), lambda at: messages[at].likeness)}, []
+    for at, one in enumerate(rest, 1):
+        if at in leading and len(lines) + len(one.lines) <= room:
             lines += one.lines
-            told.add(one.likeness)
         else:
             untold.append(one)
     return [*lines, *_brief_lines(untold, folds)]
 
 
 def _brief_lines(messages: Sequence[Message], folds: bool) -> Iterator[str]:
-    groups = grouped(messages, lambda one: one.likeness) if folds else [[one] for one in messages]
+    groups = alike(messages, lambda one: one.likeness) if folds else [[one] for one in messages]
     room = _BRIEF_ROOM - (len(groups) > _BRIEF_ROOM)
     for first, *others in groups[:room]:
         line = first.lines[0] + (f": {first.summary}" if first.summary else "")
         if others:
             line += f"; and {len(others):,} more like it" + (f", up to {others[-1].name}" if others[-1].name else "")
+        if span := range_text(one.likeness.diagnosis for one in (first, *others)):
+            line += f", {span}"
         yield line
     if left := sum(map(len, groups[room:])):
         yield f"and {counted(left, 'more check')}"
@@ -115,8 +117,9 @@ def differs(
     if new_labels_text(finding.failures):
         lines.append("if an earlier release recorded the golden, `snapshot update` records what is new")
     has_more = heading.verbosity < 2 and len(finding.failures) > 1
-    message = heading.message(words, (heading.line, finding.likeness), [*lines, *notes])
-    return message._replace(summary=finding.headline, has_more=has_more)
+    message = heading.message(words, None, [*lines, *notes])
+    likeness = finding.likeness._replace(way=(heading.line, finding.likeness.way))
+    return message._replace(likeness=likeness, summary=finding.headline, has_more=has_more)
 
 
 def look_inside(step: str) -> str:
@@ -180,8 +183,12 @@ def unfinished(heading: Heading) -> Message:
 
 
 def never_compared(line: str) -> Message:
-    text = f"{visible(line)}: this snapshot(...) was never compared with a value; use snapshot.check(value, ...)"
-    return Message((text,), text)
+    advice = "use snapshot.check(value, ...)"
+    return refused(f"{visible(line)}: this snapshot(...) was never compared with a value; {advice}")
+
+
+def refused(text: str) -> Message:
+    return Message((text,), Likeness(text))
 
 
 def large_and_used_twice(name: str) -> str:

@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
-from snapshot.compare.explain import Explained, explain
-from snapshot.report.alike import likeness
+from snapshot.compare.explain import OF_A_CHECK, Explained, Terms, explain
+from snapshot.report.alike import Likeness, likeness
 from snapshot.report.details import Steps, by_step, diff_lines, failure_lines, layer_runs_text
 from snapshot.report.leaves import diagnosis_text, leaf_line, movement_line, place_of
 from snapshot.store.listing import value_lines
@@ -57,12 +57,18 @@ class Finding:
     they must still be readable.
     """
 
-    def __init__(self, golden: Value | None, actual: Value | None, differences: Iterable[Difference] = ()) -> None:
+    def __init__(
+        self,
+        golden: Value | None,
+        actual: Value | None,
+        differences: Iterable[Difference] = (),
+        terms: Terms = OF_A_CHECK,
+    ) -> None:
         """`differences` come in the value's own order. A trace in a test may have them without an `actual`."""
         value = actual or golden
         assert value
-        self.golden, self.actual, self.value = golden, actual, value
-        self.differences = explain(differences)
+        self.golden, self.actual, self.value, self.terms = golden, actual, value, terms
+        self.differences = explain(differences, terms)
         self.failures = [one for one in self.differences if not one.difference.passed]
 
     # Where the change began.
@@ -108,21 +114,29 @@ class Finding:
         return (self.failures or self.differences)[0]
 
     @property
-    def likeness(self) -> Hashable:
-        """It is equal for findings that began at the same leaf and changed in the same way, whatever their size."""
+    def _telling(self) -> Explained:
+        """The first leaf if it shows something specific, or else the largest, so that noise hides nothing worse."""
+        first = self._first.specific_diagnosis
+        return self._first if first and first.kind != "rounded" else self.largest
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        """Findings are alike if they began at the same leaf, the same leaves fail, and those changed alike."""
         if not self.differences:
-            return None
-        path = re.sub(r"^(<[^>@]*)@\w+", r"\1", self.origin.difference.path)  # A step's path may name its precision.
-        return path, likeness(self._first), likeness(self.largest)
+            return Likeness(None)
+        origin = re.sub(r"^(<[^>@]*)@\w+", r"\1", self.origin.difference.path)  # A step's path may name its precision.
+        # The number of layers or items may differ from case to case.
+        failing = frozenset(re.sub(r"\d+", "", place_of(one.difference.path)) for one in self.failures)
+        first, largest = likeness(self._first), likeness(self.largest)
+        amounts = *first.amounts, *largest.amounts, len(self.failures)
+        return Likeness((origin, failing, first.way, largest.way), amounts, largest.size, self._telling.diagnosis)
 
     @property
     def diagnosis(self) -> tuple[str, str] | None:
         """What the change looks like, and in which leaf if that is not its origin."""
         if not self.differences:
             return None
-        # Unless the first leaf shows something specific, the largest is taken, so that noise hides nothing worse.
-        first = self._first.specific_diagnosis
-        leaf = self._first if first and first.kind != "rounded" else self.largest
+        leaf = self._telling
         place = "" if leaf is self.origin else place_of(leaf.difference.path)
         if leaf.is_near_tie:
             return "a near tie, which noise can flip", place

@@ -2,7 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -11,16 +13,27 @@ from snapshot.errors import SnapshotError
 from snapshot.output import progress, say
 from snapshot.report import markdown
 from snapshot.report.change import Change, Compared
-from snapshot.report.finding import Finding
 from snapshot.report.goldens import json_array
-from snapshot.report.overview import Prepare, Report, Sides, hardware_of, not_updated_texts, states_text
+from snapshot.report.leaves import range_text
+from snapshot.report.overview import (
+    Group,
+    Prepare,
+    Report,
+    Sides,
+    groups_of,
+    hardware_of,
+    leaders_in_full,
+    not_updated_texts,
+    states_text,
+)
 from snapshot.store.files import writing
-from snapshot.text import Styled, counted, visible
+from snapshot.text import Styled, counted, cut, first_few, visible
 
 FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".json": "json"}
 
 _UNNAMED = Sides("", "")
-_SHOWN_IN_FULL = 50  # How many changes a text shows in full. The others get one line each.
+_ROOM = 72  # The lines that the findings of a text share, which with its totals make two screens.
+_NAME_WIDTH, _NAMED = 60, 3
 
 
 def write_report(sides: Sides, found: Iterable[Compared], form: str | None, output: Path | None) -> list[Change]:
@@ -44,11 +57,11 @@ def write_report(sides: Sides, found: Iterable[Compared], form: str | None, outp
 def _format(name: str) -> tuple[Prepare, Callable[[Report], Iterable[str]]]:
     """Return a format's function that prepares each change, and the one that yields its lines."""
     if name == "text":
-        return _prepare_for_text, _text_lines
+        return leaders_in_full, _text_lines
     if name == "markdown":
-        return markdown.prepare, markdown.report_lines
+        return leaders_in_full, markdown.report_lines
     if name == "json":
-        return lambda _report, change, _finding: change, lambda report: [json_array(map(_record, report.changes))]
+        return lambda _report, change, _finding: change, _json_lines
     try:
         from snapshot.report.page.html import Page  # noqa: PLC0415
     except ModuleNotFoundError as error:
@@ -67,10 +80,6 @@ def _with_progress(found: Iterable[Compared]) -> Iterator[Compared]:
             yield change, finding
 
 
-def _prepare_for_text(report: Report, change: Change, finding: Finding) -> Change:
-    return change.with_details(finding) if report.position(change) < _SHOWN_IN_FULL else change
-
-
 def _text_lines(report: Report) -> Iterator[str]:
     """The totals come last, so that they stay in view in a terminal."""
     changes, sides = report.changes, report.sides
@@ -78,20 +87,48 @@ def _text_lines(report: Report) -> Iterator[str]:
         yield visible(f"no changes between {sides.old} and {sides.new}{sides.scope}")
         return
     yield f"comparing {sides.text()}"
-    for change in changes[:_SHOWN_IN_FULL]:
-        yield from ("", *change_lines(change, sides))
-    if brief := changes[_SHOWN_IN_FULL:]:
-        yield f"\n{counted(len(brief), 'more change')}; select with -k to see one in full"
-        for change in brief:
-            flags = [f"suspicious: {change.flags_text()}"] if change.flags else []
-            yield "; ".join([_heading(change, sides), *flags, *change.remarks()])
+    yield from _findings_lines(groups_of(changes), sides)
     totals = "; ".join(filter(None, [sides.counts_text(changes), states_text(changes)]))
     yield from ("", Styled(f"{counted(len(changes), 'golden')}: {totals}", "heading"))
     for hardware in () if sides.labels else hardware_of(changes):
         yield f"  {hardware}: {sides.counts_text(one for one in changes if one.place.hardware == hardware)}"
     if behind := not_updated_texts(changes):
         yield f"not updated: {', '.join(behind)}"
-        yield "  run the tests there, and accept the goldens-pending that they leave"
+    yield from (f"{step.purpose}: {step.command}" for step in sides.next_steps(changes))
+
+
+def _findings_lines(groups: Sequence[Group], sides: Sides) -> Iterator[str]:
+    """Every finding is listed. The first is in full, and so are those after it for as long as there is room."""
+    full = [["", *_group_lines(group, sides, group[0].details)] for group in groups]
+    brief = [list(_group_lines(group, sides, [_brief_text(group[0])])) for group in groups]
+    room, count = _ROOM - sum(map(len, brief)), 0
+    while count < len(groups) and ((room := room - len(full[count]) + len(brief[count])) >= 0 or not count):
+        yield from full[count]
+        count += 1
+    if brief[count:]:
+        yield f"\n{counted(len(groups) - count, 'more finding')}; select with -k to see one in full"
+        yield from chain.from_iterable(brief[count:])
+
+
+def _brief_text(change: Change) -> str:
+    return "; ".join(filter(None, [change.summary.text(), change.diagnosis_text()]))
+
+
+def _group_lines(group: Group, sides: Sides, details: Sequence[str]) -> Iterator[str]:
+    first, *others = group
+    yield from change_lines(replace(first, details=details, notes=group.remarks(), not_updated=()), sides)
+    if others:
+        names = [cut(_what_differs(one, first), _NAME_WIDTH) for one in others]
+        yield f"  and {len(others):,} alike: {first_few(names, _NAMED)}"
+        span = range_text(one.likeness.diagnosis for one in group)
+        if together := "; ".join(filter(None, [span, group.least_text()])):
+            yield f"  among them: {together}"
+
+
+def _what_differs(change: Change, first: Change) -> str:
+    """Name a change by what tells it from the first of its group."""
+    own, others = ((one.key.test, one.key.name, f"[{one.dtype}]", one.place.hardware) for one in (change, first))
+    return visible(" ".join(part for part, other in zip(own, others, strict=True) if part != other)) or "another value"
 
 
 def change_lines(change: Change, sides: Sides = _UNNAMED) -> Iterator[str]:
@@ -107,8 +144,13 @@ def _heading(change: Change, sides: Sides) -> str:
     return f"{sides.label(change.kind)} {change.title}{where}" + (f": {size}" if (size := change.size_text()) else "")
 
 
-def _record(change: Change) -> dict[str, object]:
+def _json_lines(report: Report) -> Iterator[str]:
+    yield json_array(_record(change, report.sides) for change in report.changes)
+
+
+def _record(change: Change, sides: Sides) -> dict[str, object]:
     """Return the JSON object for one change. Other programs rely on these keys."""
+    step = sides.step_for(change) or next(iter(sides.for_all), None)
     return {
         **change.record,
         "change": change.kind,
@@ -120,6 +162,8 @@ def _record(change: Change) -> dict[str, object]:
             {"path": path, "change": kind, "within_tolerance": passed, "max_error": _finite(error)}
             for path, kind, passed, _, error in change.leaves
         ],
+        "sides": [sides.old, sides.new],
+        "next": step.command if step else None,
     }
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from snapshot.compare.explain import Terms
 from snapshot.hardware.provenance import Provenance, differences
 from snapshot.store.model import Golden, Place
 from snapshot.text import visible
@@ -25,6 +26,19 @@ def provenance_lines(recorded: Provenance, now: Provenance) -> Iterator[str]:
             yield visible(f"recorded without {name}, now {is_now}")
         else:
             yield visible(f"recorded with {name} {was}, now {is_now or 'without'}")
+
+
+def setup_lines(old: Golden, new: Golden, terms: Terms) -> Iterator[str]:
+    """Say what differs in how two goldens were made."""
+    if "imported" in old.provenance or "imported" in new.provenance:
+        if old.provenance != new.provenance:
+            yield terms.both("was", provenance_text(old.provenance), provenance_text(new.provenance))
+    else:
+        for name, was, now in differences(old.provenance, new.provenance):
+            yield visible(f"{name}: {terms.both('has', was or 'none', now or 'none')}")
+    if old.options != new.options:  # The change is measured with the new options.
+        was, now = (recorded_options_text(side) or "none" for side in (old, new))
+        yield f"the test's options: {terms.both('has', was, now)}"
 
 
 def tf32_lines(sides: Iterable[tuple[str, Provenance]]) -> Iterator[str]:

@@ -3,14 +3,15 @@
 import difflib
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from snapshot.compare.diagnosis import Diagnosis, Region
 from snapshot.compare.differences import ArrayDifference, Choice, Divergence, StructureDifference, TextDifference
-from snapshot.compare.explain import Explained
+from snapshot.compare.explain import Explained, Terms
 from snapshot.compare.measure import rounded_up
 from snapshot.compare.suspicious import Suspicion
+from snapshot.report.alike import rounded_amount
 from snapshot.report.arrays import array_line, array_lines, movement_text
 from snapshot.text import counted, first_few, quoted, shared_start, visible
 from snapshot.values.describe import form_of
@@ -23,12 +24,12 @@ _SHORT_TEXT = 80
 _CONTEXT = 60  # In characters.
 _DIFF_LINES = 20
 _DIFF_WINDOW = 200  # Only this many lines from the first difference on are compared, since difflib is quadratic.
-_SIGNS = {
-    "empty": "the text is now empty",
-    "repeats": "the text now repeats itself",
-    "nan": "there are new NaN",
-    "infinite": "there are new infinite values",
-    "constant": "the numbers are now constant",
+_SIGNS = {  # For a change, and for one of two peers.
+    "empty": ("the text is now empty", "the text is empty"),
+    "repeats": ("the text now repeats itself", "the text repeats itself"),
+    "nan": ("there are new NaN", "there are more NaN"),
+    "infinite": ("there are new infinite values", "there are more infinite values"),
+    "constant": ("the numbers are now constant", "the numbers are constant"),
 }
 
 
@@ -36,13 +37,13 @@ def leaf_lines(shown: Explained, inputs: Mapping[str, Value], verbosity: int = 0
     """Describe the difference of one leaf. The first line sums it up."""
     match difference := shown.difference:
         case StructureDifference():
-            yield _structure_text(difference)
+            yield _structure_text(difference, shown.terms)
         case TextDifference() if _is_short_label(difference):
-            yield _both_texts(difference)
+            yield _both_texts(difference, shown.terms)
         case TextDifference():
-            yield from _text_lines(difference, is_verbose=verbosity > 0)
+            yield from _text_lines(difference, shown.terms, is_verbose=verbosity > 0)
         case Divergence():
-            yield from _divergence_lines(difference)
+            yield from _divergence_lines(difference, shown.terms)
         case ArrayDifference():
             yield from array_lines(difference, shown, inputs)
 
@@ -53,7 +54,7 @@ def leaf_line(shown: Explained, known_source: str = "") -> str:
     line = array_line(difference, shown, known_source) if isinstance(difference, ArrayDifference) else None
     line = line or next(leaf_lines(shown, {}))
     if isinstance(difference, TextDifference) and _is_short(difference) and not _is_short_label(difference):
-        return f"{line}: {_both_texts(difference)}"
+        return f"{line}: {_both_texts(difference, shown.terms)}"
     return line + (f"; looks like: {diagnosis_text(shown.specific_diagnosis)}" if shown.specific_diagnosis else "")
 
 
@@ -83,23 +84,25 @@ def place_of(path: str) -> str:
 
 def suspicion_text(suspicion: Suspicion) -> str:
     place = f" in {path_text(suspicion.path)}" if plain_path(suspicion.path) else ""
-    return _SIGNS[suspicion.sign] + place + (f" and {suspicion.others:,} more" if suspicion.others else "")
+    of_a_change, of_a_peer = _SIGNS[suspicion.sign]
+    sign = f"on {suspicion.side} {of_a_peer}" if suspicion.side else of_a_change
+    return sign + place + (f" and {suspicion.others:,} more" if suspicion.others else "")
 
 
-def _structure_text(difference: StructureDifference) -> str:
+def _structure_text(difference: StructureDifference, terms: Terms) -> str:
     golden, actual = difference.golden, difference.actual
     step, inner = split_step(difference.path)
     if difference.after:
-        return visible(f"out of order: it ran after {difference.after.title}, and in the golden it runs before")
+        return visible(f"out of order: it ran after {difference.after.title}, and in {terms.the_old} it runs before")
     if step and not inner and not actual:
-        return "missing: the golden has this step, and it did not run"
+        return f"missing: {terms.the_old} has this step, and it did not run"
     if step and not inner and not golden:
-        return "extra: it ran, and the golden has no such step"
+        return f"extra: it ran, and {terms.the_old} has no such step"
     if golden and difference.order:
-        return _order_text("order of columns" if golden.kind == "table" else "order", *difference.order)
+        return _order_text("order of columns" if golden.kind == "table" else "order", *difference.order, terms)
     if golden and actual:
         if difference.gained and difference.forms:
-            return f"new labels: the golden is {difference.forms[0]}, the actual {difference.forms[1]}"
+            return f"new labels: {terms.both('is', *difference.forms)}"
         if golden.kind == actual.kind:
             what = "length" if golden.kind == "sequence" else "shape"
         elif {golden.kind, actual.kind} & (CONTAINERS | {"text", "bytes"}):
@@ -107,21 +110,21 @@ def _structure_text(difference: StructureDifference) -> str:
         else:
             what = "dtype" if golden.shape == actual.shape else "dtype and shape"
         was, now = difference.forms or (form_of(golden), form_of(actual))
-        return f"another {what}: the golden is {was}, the actual {now}"
+        return f"another {what}: {terms.both('is', was, now)}"
     if golden:
-        return f"gone: the golden has {_label_or_form(golden)} here"
+        return f"gone: {terms.the_old} has {_label_or_form(golden)} here"
     assert actual
-    return f"new: the golden has nothing here, the actual {_label_or_form(actual)}"
+    return f"new: {terms.both('has', 'nothing here', _label_or_form(actual))}"
 
 
 def _label_or_form(leaf: Leaf) -> str:
     return quoted(leaf.text(), _SHORT_TEXT) if leaf.kind == "text" and label_in(leaf.path) else form_of(leaf)
 
 
-def _order_text(what: str, was: Sequence[str], now: Sequence[str]) -> str:
+def _order_text(what: str, was: Sequence[str], now: Sequence[str], terms: Terms) -> str:
     first = next((at for at, (old, new) in enumerate(zip(was, now, strict=True)) if old != new), 0)
     golden, actual = ("..., " * bool(first) + first_few(keys[first:], _KEYS_SHOWN) for keys in (was, now))
-    return f"another {what}: the golden has {golden}; the actual {actual}"
+    return f"another {what}: {terms.the_old} has {golden}; {terms.the_new} {actual}"
 
 
 def _is_short_label(difference: TextDifference) -> bool:
@@ -134,11 +137,11 @@ def _is_short(difference: TextDifference) -> bool:
     return max(len(difference.golden), len(difference.actual)) <= _SHORT_TEXT
 
 
-def _both_texts(difference: TextDifference) -> str:
-    return f"the golden has {quoted(difference.golden)}, the actual {quoted(difference.actual)}"
+def _both_texts(difference: TextDifference, terms: Terms) -> str:
+    return terms.both("has", quoted(difference.golden), quoted(difference.actual))
 
 
-def _text_lines(difference: TextDifference, *, is_verbose: bool = False) -> Iterator[str]:
+def _text_lines(difference: TextDifference, terms: Terms, *, is_verbose: bool = False) -> Iterator[str]:
     golden, actual = difference.golden, difference.actual
     shared = len(shared_start(golden, actual))
     what = "bytes differ from byte" if difference.of_bytes else "text differs from character"
@@ -147,12 +150,15 @@ def _text_lines(difference: TextDifference, *, is_verbose: bool = False) -> Iter
     was, now = (text[max(0, golden.rfind("\n", 0, shared) - _CONTEXT) :].split("\n") for text in (golden, actual))
     is_one_line = max(len(was), len(now)) < 3 or shared - golden.rfind("\n", 0, shared) > 2 * _CONTEXT
     if is_one_line:
-        for sign, text in (("- golden", golden), ("+ actual", actual)):
-            yield f"  {sign} {'...' if start else ''}{quoted(text[start:], 4 * _CONTEXT)}"
+        width = max(len(terms.old), len(terms.new))
+        for sign, name, text in (("-", terms.old, golden), ("+", terms.new, actual)):
+            yield f"  {sign} {name:{width}} {'...' if start else ''}{quoted(text[start:], 4 * _CONTEXT)}"
     else:
         while len(was) > 2 < len(now) and was[-2:] == now[-2:]:  # Many equal lines confuse difflib.
             del was[-1], now[-1]
         lines = list(islice(difflib.unified_diff(was[:_DIFF_WINDOW], now[:_DIFF_WINDOW], n=1), 3, None))
+        if terms.are_peers:  # Their order says nothing.
+            yield f"  - is {terms.old}, and + is {terms.new}"
         room = len(lines) if is_verbose else _DIFF_LINES
         for line in lines[:room]:
             yield "  ..." if line.startswith("@") else f"  {line[0]} {quoted(line[1:], 4 * _CONTEXT)}"
@@ -163,17 +169,18 @@ def _text_lines(difference: TextDifference, *, is_verbose: bool = False) -> Iter
         yield f"  there: {' against '.join(code.format(ord(character)) for character in pair)}"
 
 
-def _divergence_lines(divergence: Divergence) -> Iterator[str]:
+def _divergence_lines(divergence: Divergence, terms: Terms) -> Iterator[str]:
     shared = _shared_words(divergence.golden_text, divergence.actual_text)
     kind = "sampled generation" if divergence.sampled else "generation"
     yield f"the {kind} diverges at token {divergence.step}, after {counted(divergence.step, 'shared token')}"
-    yield f"  shared  {'...' if len(shared) > 2 * _CONTEXT else ''}{quoted(shared[-2 * _CONTEXT :])}"
+    width = max(map(len, ("shared", terms.old, terms.new)))
+    yield f"  {'shared':{width}}  {'...' if len(shared) > 2 * _CONTEXT else ''}{quoted(shared[-2 * _CONTEXT :])}"
     sides = (
-        ("golden", divergence.golden_text, divergence.golden, divergence.actual),
-        ("actual", divergence.actual_text, divergence.actual, divergence.golden),
+        (terms.old, divergence.golden_text, divergence.golden, divergence.actual),
+        (terms.new, divergence.actual_text, divergence.actual, divergence.golden),
     )
     for name, text, choice, other in sides:
-        yield f"  {name}  {quoted(text[len(shared) :], 2 * _CONTEXT)}  {_choice_text(choice, other)}"
+        yield f"  {name:{width}}  {quoted(text[len(shared) :], 2 * _CONTEXT)}  {_choice_text(choice, other)}"
     if divergence.passed:
         yield f"a near tie, within near_tie={divergence.near_tie}"
     elif divergence.is_near_tie and divergence.moved_before:
@@ -200,8 +207,17 @@ def _choice_text(choice: Choice, other: Choice) -> str:
     if choice.token is None:
         return "(ends here)"
     if choice.margin is None:
-        return f"(token {choice.token})"
-    return f"(token {choice.token}; margin {choice.margin:.3g} from its best to token {other.token})"
+        return f"(id {choice.token})"
+    return f"(id {choice.token}; margin {choice.margin:.3g} from its best to id {other.token})"
+
+
+def range_text(diagnoses: Iterable[Diagnosis | None]) -> str:
+    """Return text like "scaled by 1.05 to 2.5" for alike changes. It is empty unless their amounts differ."""
+    found = [one for one in diagnoses if one and one.kind in ("scaled", "offset")]
+    if len({rounded_amount(one) for one in found}) < 2:
+        return ""
+    found.sort(key=lambda one: one.amount.real)
+    return f"{found[0].kind} by {_amount_text(found[0])} to {_amount_text(found[-1])}"
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
@@ -222,11 +238,8 @@ def _kind_text(diagnosis: Diagnosis) -> str:
             return "permuted, the same numbers in another order"
         case "shifted":
             return f"shifted by one along axis {diagnosis.axes[0]}, towards the {'end' if amount == 1 else 'start'}"
-        case "scaled":
-            # A factor near 1 needs the digits that tell it from 1.
-            return f"scaled by {_number(amount, 4 - min(0, math.ceil(math.log10(abs(amount - 1) or 1))))}"
-        case "offset":
-            return f"offset by {_number(amount, 4)}"
+        case "scaled" | "offset":
+            return f"{diagnosis.kind} by {_amount_text(diagnosis)}"
         case "negated":
             return "sign flipped" + (" in some elements" if diagnosis.partly else "")
         case "conjugated":
@@ -244,7 +257,10 @@ def _kind_text(diagnosis: Diagnosis) -> str:
             return ""
 
 
-def _number(number: complex, digits: int) -> str:
+def _amount_text(diagnosis: Diagnosis) -> str:
+    number, digits = diagnosis.amount, 4
+    if diagnosis.kind == "scaled":  # A factor near 1 needs the digits that tell it from 1.
+        digits -= min(0, math.ceil(math.log10(abs(number - 1) or 1)))
     if abs(number.imag) <= abs(number) * 10.0**-digits:
         return f"{number.real:.{digits}g}"
     return f"{number:.{digits}g}"

@@ -3,12 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 from snapshot.project.node_ids import without_parameters
 from snapshot.report.change import Change
-from snapshot.report.finding import Finding
 from snapshot.report.overview import (
     Group,
     Report,
@@ -24,7 +22,7 @@ from snapshot.text import counted, cut, listed, some, visible
 
 # GitHub allows 65,536 characters. These limits are in bytes, and leave room for the closing lines and a bot's text.
 _BYTES, _TABLE_BYTES = 62_000, 36_000
-_DETAIL_LINES, _WIDTH = 40, 200
+_DETAIL_LINES, _WIDTH, _COMMAND = 40, 200, 1_000
 _ROWS, _ROWS_OF_A_TEST, _MEMBERS, _HARDWARE_ROWS = 100, 10, 10, 20
 # Matches text that neither Markdown nor GitHub treats specially.
 _PLAIN = re.compile(r"(?!.*gh-\d)(?:[a-z0-9 ,;%()+='-]|[.:] |(?<=\d)[._]\d)*", re.ASCII | re.IGNORECASE)
@@ -33,23 +31,20 @@ _INLINE = r"[^\w ,()=+%/-]|(?<![^\W_])_|_(?![^\W_])"
 _IN_BLOCKS = r"[&<>`|@#]|(?<=\])\("
 
 
-def prepare(report: Report, change: Change, finding: Finding) -> Change:
-    """Only the first change of each group is shown in full."""
-    change = replace(change, likeness=finding.likeness)
-    return change.with_details(finding) if report.would_lead(change) else change
-
-
 def report_lines(report: Report) -> Iterator[str]:
     sides = report.sides
     if not report.changes:
-        yield f"### Goldens: no changes\n\nComparing {_code(sides.old)} with {_code(sides.new)}{sides.scope}."
+        yield f"### {sides.title}: no changes\n\nComparing {_code(sides.old)} with {_code(sides.new)}{sides.scope}."
         return
     groups = _with_room_for_each_test(groups_of(report.changes))
     rows = _fitting((_row(group, sides) for group in groups[:_ROWS]), _TABLE_BYTES)
     top = "\n".join([*_head(report), "", "| golden | hardware | change | what moved |", "| --- " * 4 + "|", *rows, ""])
-    blocks = _fitting((_details_block(group, sides) for group in groups[: len(rows)]), _BYTES - len(top.encode()))
+    steps = [f"- {step.purpose}: {_code(step.command, _COMMAND)}" for step in sides.next_steps(report.changes)]
+    room = _BYTES - len("".join([top, *steps]).encode())
+    blocks = _fitting((_details_block(group, sides) for group in groups[: len(rows)]), room)
     yield from (top, *blocks)
     yield from _left_out(sides, [one for group in groups[len(rows) :] for one in group], len(rows) - len(blocks))
+    yield from steps
 
 
 def _with_room_for_each_test(groups: Iterable[Group]) -> list[Group]:
@@ -76,7 +71,7 @@ def _fitting(lines: Iterable[str], room: int) -> list[str]:
 
 def _head(report: Report) -> Iterator[str]:
     changes, sides = report.changes, report.sides
-    yield f"### Goldens: {_text(sides.counts_text(changes))}\n"
+    yield f"### {sides.title}: {_text(sides.counts_text(changes))}\n"
     states = states_text(changes)
     yield f"{f'**{states}.** ' if states else ''}Comparing {sides.text(_code)}."
     table = {} if sides.labels else hardware_table(changes)
@@ -93,7 +88,7 @@ def _head(report: Report) -> Iterator[str]:
 
 def _row(group: Group, sides: Sides) -> str:
     """The figures of a row are those of its first change."""
-    first, dtypes = group[0], some(sorted({one.dtype for one in group}))
+    first, dtypes = group.lead, some(sorted({one.dtype for one in group}))
     golden = [_code(f"{first.place.file}::{group.test}".removesuffix("::")), _code(f"{group.name} [{dtypes}]".lstrip())]
     if len(group) > 1:
         golden.append(f"**{len(group):,} alike**")
@@ -114,7 +109,7 @@ def _details_block(group: Group, sides: Sides) -> str:
         lines[_DETAIL_LINES:] = [f"... {counted(len(lines) - _DETAIL_LINES, 'more line')} left out"]
     if others:
         lines += "", "alike:", *listed(list(map(_member_line, others)), _MEMBERS)
-    where = f" on {first.place.hardware}" if first.place.hardware else ""
+    where = f" on {' and '.join(first.hardware)}" if first.hardware else ""
     title = _escaped(cut(first.title + where, _WIDTH), _IN_BLOCKS)
     summary = f"{sides.label(first.kind)} <code>{title}</code>" + (f" and {len(others):,} alike" if others else "")
     body = "\n".join(_escaped(cut(line, _WIDTH), _IN_BLOCKS) for line in lines)
@@ -123,7 +118,7 @@ def _details_block(group: Group, sides: Sides) -> str:
 
 def _member_line(change: Change) -> str:
     key, size = change.key, change.size_text() or change.summary.words
-    return visible(f"  {key.test} {key.name} [{change.dtype}] on {change.place.hardware}: {size}")
+    return visible(f"  {key.test} {key.name} [{change.dtype}] on {' and '.join(change.hardware)}: {size}")
 
 
 def _left_out(sides: Sides, rest: Sequence[Change], bare_rows: int) -> Iterator[str]:
@@ -134,7 +129,7 @@ def _left_out(sides: Sides, rest: Sequence[Change], bare_rows: int) -> Iterator[
     if bare_rows:
         parts.append(f"the details of the last {counted(bare_rows, 'row')}")
     if parts:
-        yield f"**Left out** to fit a comment: {' and '.join(parts)}. `snapshot diff` with `--format text` lists all."
+        yield f"**Left out** to fit a comment: {' and '.join(parts)}. `--format html` lists more.\n"
 
 
 def _text(text: str) -> str:
@@ -142,9 +137,9 @@ def _text(text: str) -> str:
     return cut(text, 2 * _WIDTH) if _PLAIN.fullmatch(text) else _code(text)
 
 
-def _code(text: str) -> str:
+def _code(text: str, width: int = _WIDTH) -> str:
     """Format text as code, where GitHub makes no mentions or links. Escape whatever would end the span or the cell."""
-    text = cut(visible(text), _WIDTH)
+    text = cut(visible(text), width)
     if not re.search(r"[<>`|@\\]", text):
         return f"`{text}`"
     # The <wbr> after @ stops GitHub from turning an e-mail address into a link.

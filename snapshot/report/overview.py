@@ -8,12 +8,14 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
+from snapshot.compare.explain import OF_A_CHECK, Terms
 from snapshot.project.node_ids import without_parameters
 from snapshot.project.renames import GoldenDigest, find_renames
-from snapshot.report.alike import grouped
+from snapshot.report.alike import Likeness, alike
 from snapshot.report.change import KINDS, Change, Compared, Rank
 from snapshot.report.finding import Finding, Kind, Markup
-from snapshot.text import counted, visible
+from snapshot.report.leaves import range_text
+from snapshot.text import command_line, counted, visible
 
 STATES = {"suspicious": "suspicious", "outside": "outside tolerance", "within": "within tolerance"}
 
@@ -21,16 +23,48 @@ _RANK = attrgetter("rank")
 _REMARKS = 4
 
 
+class NextStep(NamedTuple):
+    purpose: str  # For example "to accept them all".
+    words: Sequence[str]
+
+    @property
+    def command(self) -> str:
+        return command_line(*self.words)
+
+
+FROM_ELSEWHERE = ("snapshot", "accept", "ARTIFACT.zip")
+
+
 class Sides(NamedTuple):
-    """The terms of a comparison. A report calls the old side "golden" and the new side "actual"."""
+    """What a report compares, what it calls the two sides, and what its reader can do next."""
 
     old: str
     new: str
+    terms: Terms = OF_A_CHECK
     labels: Mapping[Kind, str] | None = None  # Words to use where "added", "removed" and "changed" would mislead.
     scope: str = ""  # Appended to the sentence that names the sides.
+    title: str = "Goldens"
+    for_all: Sequence[NextStep] = ()
+    for_one: NextStep | None = None  # Its command lacks the selection.
 
     def text(self, code: Markup = visible) -> str:
-        return f"{code(self.old)} (golden) with {code(self.new)} (actual){self.scope}"
+        def named(side: str, term: str) -> str:
+            return code(side) + ("" if side == term or side.startswith(f"the {term}") else f" ({term})")
+
+        return f"{named(self.old, self.terms.old)} with {named(self.new, self.terms.new)}{self.scope}"
+
+    def step_for(self, change: Change) -> NextStep | None:
+        """Return what to run next for the test of one change."""
+        if not self.for_one:
+            return None
+        test = change.node or f"{change.place.file}::{change.key.test}"
+        return self.for_one._replace(words=[*self.for_one.words, *selection_words([test], change.hardware)])
+
+    def next_steps(self, changes: Sequence[Change]) -> list[NextStep]:
+        """Return what a report of at least one change ends in."""
+        steps = list(self.for_all or filter(None, [self.step_for(changes[0])]))
+        stale = "to update the other hardware, run the tests there and fetch the goldens-pending that they leave"
+        return steps + [NextStep(stale, FROM_ELSEWHERE)] * bool(not_updated(changes))
 
     def label(self, kind: Kind) -> str:
         return self.labels[kind] if self.labels else kind
@@ -41,6 +75,11 @@ class Sides(NamedTuple):
         return ", ".join(f"{counts[kind]:,} {self.label(kind)}" for kind in KINDS if counts[kind])
 
 
+def selection_words(keywords: Iterable[str], hardware: Iterable[str]) -> list[str]:
+    options = [*(("-k", one) for one in keywords), *(("--hardware", one) for one in hardware)]
+    return [word for option in options for word in option]
+
+
 class Report:
     """The changes of one comparison, in the order of their rank."""
 
@@ -48,12 +87,12 @@ class Report:
         """A finding can be read only until the next is produced, so `prepare` is called at once."""
         self.sides = sides
         self.changes: list[Change] = []
-        self._leading: dict[Hashable, Rank] = {}  # The best rank in each group.
+        self._leading: dict[Hashable, Rank] = {}  # The best rank among changes that are sure to be alike.
         for bare, finding in found:
             change = prepare(self, bare, finding)
             insort(self.changes, change, key=_RANK)
             if self.would_lead(change):
-                self._leading[_group_key(change)] = change.rank
+                self._leading[_likeness(change).key] = change.rank
         self.changes = _with_renames(self.changes)
 
     def position(self, change: Change) -> int:
@@ -61,12 +100,18 @@ class Report:
         return bisect(self.changes, change.rank, key=_RANK)
 
     def would_lead(self, change: Change) -> bool:
-        """Return whether a new change ranks before all that are like it so far."""
-        return change.rank <= self._leading.get(_group_key(change), change.rank)
+        """Return whether a new change may come to be the first of its group."""
+        return change.rank <= self._leading.get(_likeness(change).key, change.rank)
 
 
 # Returns the change with all that a format may come to show of its finding, going by the report so far.
 Prepare = Callable[[Report, Change, Finding], Change]
+
+
+def leaders_in_full(report: Report, change: Change, finding: Finding) -> Change:
+    """Prepare a change for a format that shows only the first of each group in full."""
+    change = replace(change, likeness=finding.likeness)
+    return change.with_details(finding) if report.would_lead(change) else change
 
 
 def _with_renames(changes: Sequence[Change]) -> list[Change]:
@@ -95,6 +140,12 @@ class Group(list[Change]):
         name = self[0].key.name
         return name if all(one.key.name == name for one in self) else re.sub(r"\d+", "*", name)
 
+    @property
+    def lead(self) -> Change:
+        """The first change, with the range of all their factors or offsets in the place of its own."""
+        first, span = self[0], range_text(one.likeness.diagnosis for one in self)
+        return replace(first, diagnosis=(span, first.diagnosis[1])) if span and first.diagnosis else first
+
     def least_text(self) -> str:
         """Return the size of the smallest, if it reads otherwise than that of the largest."""
         least = self[-1].size_text()
@@ -108,12 +159,13 @@ class Group(list[Change]):
 
 
 def groups_of(changes: Iterable[Change]) -> list[Group]:
-    return list(map(Group, grouped(changes, _group_key)))
+    return list(map(Group, alike(list(changes), _likeness)))
 
 
-def _group_key(change: Change) -> Hashable:
+def _likeness(change: Change) -> Likeness:
     check = change.place.file, without_parameters(change.key.test), re.sub(r"\d+", "0", change.key.name)
-    return check, change.kind, change.is_compared, *(flag.sign for flag in change.flags), change.likeness
+    flags = tuple((flag.sign, flag.side) for flag in change.flags)
+    return change.likeness._replace(way=(check, change.kind, change.is_compared, flags, change.likeness.way))
 
 
 def states_of(change: Change) -> list[str]:
@@ -129,8 +181,7 @@ def states_text(changes: Iterable[Change]) -> str:
 
 
 def hardware_of(changes: Iterable[Change]) -> list[str]:
-    """Files that are compared on their own have no hardware."""
-    return sorted({change.place.hardware for change in changes} - {""})
+    return sorted({hardware for change in changes for hardware in change.hardware})
 
 
 def hardware_table(changes: Sequence[Change]) -> dict[str, dict[str, int]]:

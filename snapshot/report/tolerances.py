@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from snapshot.compare.defaults import check_default, is_narrow
 from snapshot.compare.differences import LARGEST_MARGIN, RMS_MARGIN, ArrayDifference, Motion, Rounding
+from snapshot.compare.explain import OF_A_CHECK, Terms
 from snapshot.compare.measure import Measured, rounded_up
 from snapshot.compare.options import Options
 from snapshot.compare.slices import Slice
@@ -115,20 +116,20 @@ def not_finite_text(measured: Measured) -> str:
     return f"a NaN or an infinity on one side in {counted(measured.not_finite, 'element')}"
 
 
-def step_text(difference: ArrayDifference, measured: Measured) -> str:
+def step_text(difference: ArrayDifference, measured: Measured, terms: Terms) -> str:
     """Return how a step of a trace stands against its bounds, like "RMS error 1.4 eps, allowed 0.9 (...)"."""
     tolerance, overall = difference.tolerance, measured.overall
     assert tolerance.step and overall and tolerance.rms is not None
     parts = [not_finite_text(measured)] if measured.not_finite else []
     if difference.motion:
-        parts.append(motion_text(difference.motion, tolerance))
+        parts.append(motion_text(difference.motion, tolerance, terms))
     is_too_large = overall.ratio > 1 and overall.rms > tolerance.rms
     # The RMS leaves out errors that are not finite, which may be all of them.
     if is_too_large or not (difference.motion or measured.is_capped or (measured.outside and not overall.rms)):
         parts.append(_error_text("RMS error", overall.rms, tolerance.rms, tolerance))
     if overall.ratio > 1 and not is_too_large:
         if abs(overall.factor) > tolerance.step.factor:
-            parts.append(f"but it is {_factor_text(overall.factor, tolerance.step.factor)}")
+            parts.append(f"but it is {_factor_text(overall.factor, tolerance.step.factor, terms)}")
         else:
             parts.append(f"but it has been rounded to less than {tolerance.precision}")
     if beyond := measured.outside - measured.not_finite:
@@ -136,22 +137,23 @@ def step_text(difference: ArrayDifference, measured: Measured) -> str:
     return visible(f"{'; '.join(parts)} ({_source_text(tolerance)})")
 
 
-def motion_text(motion: Motion, tolerance: Tolerance) -> str:
+def motion_text(motion: Motion, tolerance: Tolerance, terms: Terms = OF_A_CHECK) -> str:
     """Return what is wrong with a step's calls, like "state moves 0% as far as its golden"."""
     calls = f" over {motion.calls:,} calls" if motion.calls > 1 else ""
     if motion.factor:
-        return f"{motion.name} is {_factor_text(motion.factor, motion.allowed, calls)}"
+        return f"{motion.name} is {_factor_text(motion.factor, motion.allowed, terms, calls)}"
     if motion.share is None:
         error = _error_text("mean error", motion.mean, motion.allowed, tolerance)
         return f"{motion.name} errs the same way{calls}: {error}"
     backwards = ", but backwards" if round(100 * motion.share) < 0 else ""
     name = f"an element of {motion.name}" if motion.is_partial else motion.name
-    return f"{name} moves {abs(motion.share):,.0%} as far as its golden{calls}{backwards}"
+    other = "its golden" if terms.old == "golden" else f"that of {terms.the_old}"
+    return f"{name} moves {abs(motion.share):,.0%} as far as {other}{calls}{backwards}"
 
 
-def _factor_text(excess: float, allowed: float, when: str = "") -> str:
+def _factor_text(excess: float, allowed: float, terms: Terms, when: str = "") -> str:
     digits = max(4, 2 - math.floor(math.log10(abs(excess))))
-    return f"{1 + excess:.{digits}g} times the golden{when}, allowed 1 +- {allowed:.2g}"
+    return f"{1 + excess:.{digits}g} times {terms.the_old}{when}, allowed 1 +- {allowed:.2g}"
 
 
 def _error_text(name: str, error: float, allowed: float, tolerance: Tolerance) -> str:

@@ -34,8 +34,8 @@ def test_a_flip_between_close_tokens_fails_and_is_called_a_near_tie():
     assert report(cat(0.0078125), flipped(0.015625)).splitlines() == [
         "the generation diverges at token 2, after 2 shared tokens",
         '  shared  "The cat "',
-        '  golden  "sat down"  (token 3; margin 0.00781 from its best to token 4)',
-        '  actual  "ran off"  (token 4; margin 0.0156 from its best to token 3)',
+        '  golden  "sat down"  (id 3; margin 0.00781 from its best to id 4)',
+        '  actual  "ran off"  (id 4; margin 0.0156 from its best to id 3)',
         "a near tie, which noise can flip; would pass with near_tie=0.016",
     ]
 

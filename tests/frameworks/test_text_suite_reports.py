@@ -35,7 +35,7 @@ def test_a_scaled_layer_that_keeps_the_text_and_a_banned_token_that_changes_it(p
     assert "diverges" not in continuation
     assert "[1] (item 1): the generation diverges at token 1, after 1 shared token" in translation
     assert 'shared  "Fünf "' in translation
-    assert 'golden  "Bücher."  (token 19219; margin 2.94 ' in translation
+    assert 'golden  "Bücher."  (id 19219; margin 2.94 ' in translation
     assert "near tie" not in translation
 
 

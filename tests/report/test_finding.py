@@ -16,7 +16,7 @@ from snapshot.report.finding import Finding
 from snapshot.report.overview import groups_of
 from snapshot.store.model import Key, Place
 from snapshot.values.steps import RESULT, Step, placed, trace_of
-from support.diffs import CPU, H100, diff, record
+from support.diffs import CPU, H100, diff, leave_pending, record
 from support.values import report, value
 
 X = np.random.default_rng(0).normal(size=(8, 16))
@@ -36,13 +36,14 @@ def test_a_diff_shows_the_lines_of_the_failure(project):
     was = {"same": X, "moved": X, "scaled": X, "text": "a cat", "gone": 1}
     now = {"same": X, "moved": np.nextafter(X, 9), "scaled": 2 * X, "text": "a dog"}
     record(project, CPU, out=was)
-    record(project, H100, out=now)
+    leave_pending(project, "out", now, replaces=was)
     _, *lines = failures.differs(HEADING, CPU, finding(was, now)).lines
     assert lines[0].startswith("  scaled: 128 of 128 elements") and len(lines) > 10
-    _, *shown = diff(project, "--across", CPU, H100).stdout.split("\n\n")[1].splitlines()
+    _, *shown = diff(project, "--pending").stdout.replace("pending", "actual").split("\n\n")[1].splitlines()
+    lines, shown = ([" ".join(line.split()) for line in side] for side in (lines, shown))
     lead, moved = (line for line in shown if line not in lines)
     assert [line for line in shown if line in lines] == lines
-    assert lead.startswith("  first at scaled; 3 more") and moved.startswith("  moved: 128 of 128 elements")
+    assert lead.startswith("first at scaled; 3 more") and moved.startswith("moved: 128 of 128 elements")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 
 from snapshot.compare.suspicious import suspicions
 from snapshot.report import failures
+from snapshot.report.alike import Likeness
 from snapshot.report.finding import Finding
 from snapshot.store.model import Key
 from support.optional import require
@@ -109,7 +110,7 @@ def test_no_mix_of_problems_overflows_the_screen():
     rng = np.random.default_rng(0)
     for _ in range(300):
         sizes = rng.integers(1, rng.integers(2, 60), rng.integers(1, 20))
-        problems = [failures.Message(("line",) * size, rng.integers(rng.integers(1, 12))) for size in sizes]
+        problems = [failures.Message(("line",) * size, Likeness(rng.integers(rng.integers(1, 12)))) for size in sizes]
         assert len(failures.failure_text(problems, "test_it", None, [("old", "new")]).splitlines()) <= SCREEN
 
 

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import sys
+from itertools import product
 
 import ml_dtypes
 import numpy as np
@@ -36,6 +37,7 @@ def test_a_run_is_reviewed_as_pending_and_then_against_head(repo):
     (found,) = records(repo)
     added = {"change": "changed", "suspicious": False, "within_tolerance": False, "max_error": 0.5, "not_updated": []}
     leaves = [{"path": "", "change": "changed", "within_tolerance": False, "max_error": 0.5}]
+    added |= {"sides": ["HEAD", "the working tree"], "next": f"snapshot log -k test_it.py::test_it --hardware {CPU}"}
     assert found == repo.listed()[0] | added | {"leaves": leaves}
 
 
@@ -55,12 +57,13 @@ def test_suspicious_changes_come_first_then_the_largest_against_their_tolerance(
 
 
 def test_only_the_first_changes_have_details_whatever_order_they_are_found_in(repo):
-    record(repo, **{f"v{n:03}": X for n in range(120)})
+    names = ["".join(letters) for letters in product("abcd", repeat=2)]
+    record(repo, **dict.fromkeys(names, X))
     commit(repo)
-    record(repo, **{f"v{n:03}": X + 1 + n for n in range(120)})
-    full, brief = diff(repo).expect(0, "120 goldens").stdout.split("70 more changes")
-    assert re.findall(r" v(\d+) ", full + brief) == [f"{n:03}" for n in reversed(range(120))]
-    assert (full.count("largest error"), brief.count("largest error")) == (50, 0)
+    record(repo, **{name: X + 1 + n for n, name in enumerate(names)})
+    full, brief = diff(repo).expect(0, "16 goldens").stdout.split("12 more findings")
+    assert re.findall(r"test_it (\w+) ", full + brief) == names[::-1]
+    assert (full.count("largest error"), brief.count("largest error"), brief.count("offset by")) == (4, 0, 12)
 
 
 @pytest.mark.parametrize("lfs", [False, True])
@@ -201,7 +204,8 @@ def test_pending_needs_no_repository(project):
     diff(project, "--pending", "-k", "absent").expect(0, "no changes", "for the selected goldens only")
     assert project.files("") == before
     leave_pending(project, "moved", 8, H100, 1)
-    assert diff(project, "--pending").stdout.count("another value is pending") == 2
+    assert changes(project, "--pending", "-k", "moved") == [("changed", "moved", H100)] * 2
+    diff(project, "--pending").expect(0, "another value is pending", "and 1 alike")
 
 
 def test_across_needs_no_repository_and_takes_the_rules_of_the_second_hardware(project):

@@ -1,7 +1,6 @@
 """A review leads with where a change began, and shows alike changes as one."""
 
 import re
-from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -108,15 +107,41 @@ def test_the_arrays_that_changed_between_two_files_are_named_in_order(project):
     assert "in order: w0 unchanged; w1 to w5 changed" in diff(project, "a.npz", "b.npz").stdout
 
 
-def test_a_text_report_diagnoses_only_the_changes_that_it_shows_in_full(project, monkeypatch):
-    record_matrix(start(project), CPU, lambda n: 1, count=9)
+@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+def test_cases_that_are_each_scaled_by_another_factor_are_one_finding_with_the_range(project, form):
+    record_matrix(start(project), CPU, lambda n: 1)
     commit(project)
-    record_matrix(project, CPU, lambda n: 2 - n / 10, count=9)
-    diagnosed = mock.Mock(return_value=None)
-    monkeypatch.setattr("snapshot.compare.explain.diagnose", diagnosed)
-    monkeypatch.setattr("snapshot.report.formats._SHOWN_IN_FULL", 1)
-    assert "8 more changes" in diff(project).stdout
-    assert diagnosed.call_count == 1
+    record_matrix(project, CPU, lambda n: 1.05 + n / 40)
+    shown = diff(project, f"--format={form}").stdout
+    assert shown.count("scaled by 1.05 to 2.525") == len(rows(project)) == 1
+    assert form == "html" or len(shown) < 3000
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"a": 1.0001 * X},
+        {"a": X + 0.5},
+        {"a": 1.5 * X + 1e-4 * (X[3, 3] == X)},
+        {"b": X + 1e-6},
+        {"w2": X + 1e-6},
+    ],
+    ids=["a far smaller factor", "an offset", "one wrong element too", "another leaf too", "another layer too"],
+)
+def test_a_smaller_bug_does_not_hide_among_cases_of_many_sizes(project, odd):
+    was = dict.fromkeys(["a", "b", "w1", "w2"], X)
+    cases = [was | {"a": (1.1 + n / 20) * X, "w1": X + 1e-3} for n in range(20)]
+    cases[8] = cases[8] | odd
+    change_cases(project, was, cases)
+    many, one = sorted(rows(project))
+    assert "**19 alike**" in many and "test_it[8]" in one
+
+
+def test_faint_noise_does_not_hide_among_strong_noise(project):
+    noises = np.random.default_rng(1).normal(size=(6, *X.shape))
+    change_cases(project, X, [X + (1e-3 if n else 1e-7) * noise for n, noise in enumerate(noises)])
+    many, one = sorted(rows(project))
+    assert "**5 alike**" in many and "test_it[0]" in one
 
 
 @pytest.mark.parametrize("form", ["text", "markdown"])

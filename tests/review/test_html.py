@@ -117,7 +117,7 @@ def test_the_keyboard_reaches_everything(visit, mixed):
             page.keyboard.press(key)
         return page.locator(":focus").evaluate("one => one.id || one.value || one.querySelector('b').textContent")
 
-    stops = ["theme", CPU, H100, "search", "hardware", "dtype", "change", "clear", "broken"]
+    stops = ["to-next", "theme", CPU, H100, "search", "hardware", "dtype", "change", "clear", "broken"]
     assert [press("Tab") for _ in stops] == stops
     assert [press(key) for key in "jjjjjk"] == ["story", "logits", "noise", "gone", "gone", "noise"]
     pictures = page.locator(".change", has_text="noise").locator("img").first

@@ -80,7 +80,7 @@ def test_users_text_stays_text(project):
     assert not re.search(r"[@#<>`|*$\[]|GH-|example|smile", page.prose)
     assert "<script" not in report and "@name" not in report
     for text in HOSTILE:
-        assert page.code.count(f"test_it[{visible(text)}]") == 2  # in its row and on its fold
+        assert page.code.split("snapshot log")[0].count(f"test_it[{visible(text)}]") == 2  # in its row and on its fold
 
 
 @pytest.mark.parametrize("filler", ["", "<&\U0001f600" * 2000], ids=["many", "large"])

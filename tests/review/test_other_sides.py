@@ -23,7 +23,7 @@ def files(project):
 def test_two_files(files):
     diff(files, "a.npz", "same.npz", "--exit-code").expect(0, "no changes between a.npz and same.npz")
     diff(files, "a.npz", "near.npz", "--exit-code").expect(0, "within tolerance")
-    diff(files, "a.npz", "far.npz").expect(0, "comparing a.npz (golden) with far.npz (actual)", "1.001")
+    diff(files, "a.npz", "far.npz").expect(0, "comparing a.npz (A) with far.npz (B)", "1.001")
     diff(files, "a.npz", "far.npz", "--exit-code").expect(1, "outside tolerance")
     for option in ("--rtol=2e-3", "--atol=3e-3", "--ulps=20000", "--dtype=bf16"):
         diff(files, "a.npz", "far.npz", "--exit-code", option).expect(0, "within tolerance")

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from snapshot.accept.artifacts import values_in
+from snapshot.commands.diff.sides import FILES, of_branch, of_files, of_hardware, of_pending, of_working_tree
 from snapshot.commands.diff.sources import across_findings, pending_findings, revision_findings
 from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
 from snapshot.compare.options import OptionSet, parse_options
@@ -92,8 +93,9 @@ def command(
             )
         if output and output.exists() and any(map(output.samefile, paths)):
             raise OptionError("--output is one of the files to compare; name another")
-        sides = Sides(str(paths[0]), str(paths[1]), {"changed": "different", "removed": "removed", "added": "added"})
-        found = write_report(sides, _file_findings(paths[0], paths[1], tolerance, dtype), form, output)
+        compared = _file_findings(paths[0], paths[1], tolerance, dtype)
+        sides = of_files(paths[0], paths[1], [change for change, _ in compared], dtype)
+        found = write_report(sides, compared, form, output)
         raise SystemExit(1 if exit_code and not all(change.passed for change in found) else 0)
     if any(given is not None for given in (dtype, *tolerance.values())):
         raise click.UsageError(
@@ -106,13 +108,11 @@ def command(
         project = stack.enter_context(Project(config))
         if pending:
             values = values_in(paths, stack) if paths else read_pending(config.pending)
-            sides, findings = _pending(project, values, selection)
+            sides = of_pending(paths, selection)._replace(scope="" if values else ": nothing is pending")
+            findings = _pending(project, values, selection)
         elif across:
-            first, second = map(parse_id, across)
-            sides = Sides(
-                first, second, {"changed": "different", "removed": f"only on {first}", "added": f"only on {second}"}
-            )
-            findings = across_findings(project, first, second, selection)
+            sides = of_hardware(*map(parse_id, across))
+            findings = across_findings(project, sides.terms, selection)
         else:
             sides, findings = _revisions(project, base, head, selection)
         if selection:
@@ -143,20 +143,18 @@ def _file_findings(first: Path, second: Path, tolerance: Mapping[str, object], d
             warn("the files hold floats of different dtypes; to compare their numbers, give the coarser one as --dtype")
     if before.digest == after.digest:
         return []
-    finding = Finding(before, after, compare(before, after, policy).differences)
+    finding = Finding(before, after, compare(before, after, policy).differences, FILES)
     return [(change_of(Place(str(second), ""), key, finding), finding)]
 
 
-def _pending(project: Project, values: list[Pending], selection: Selection) -> tuple[Sides, Iterator[Compared]]:
+def _pending(project: Project, values: list[Pending], selection: Selection) -> Iterator[Compared]:
     """Values that are there twice count once, and those that equal their own golden are no change."""
     chosen = {
         (value.place, value.golden.key, value.golden.value.digest): value
         for value in values
         if selection.takes(value.place, value.golden, value.node)
     }
-    findings = pending_findings(project, chosen.values(), values)
-    sides = Sides("the goldens", "the pending values", scope="" if values else ": nothing is pending")
-    return sides, (one for one in findings if _is_new(*one))
+    return (one for one in pending_findings(project, chosen.values(), values) if _is_new(*one))
 
 
 def _is_new(change: Change, finding: Finding) -> bool:
@@ -174,15 +172,16 @@ def _revisions(
         start = repository.merge_base(base, head)
         if start == at_head.commit.id:  # `head` is an older state of `base`.
             start = repository.commit(base)
-        sides = Sides(f"{base} at {start[:10]}", f"{head} at {at_head.commit.id!s:.10}")
-        return sides, revision_findings(at_head, Revision(repository, goldens, start, at_head.commit), selection)
+        sides = of_branch(f"{base} at {start[:10]}", f"{head} at {at_head.commit.id!s:.10}")
+        revision = Revision(repository, goldens, start, at_head.commit)
+        return sides, revision_findings(at_head, revision, selection, sides.terms)
     if base is None:
         commit = repository.head()
-        old = "HEAD" if commit else "an empty repository"
+        sides = of_working_tree("HEAD" if commit else "an empty repository", goldens)
     else:
         commit = repository.merge_base(base)
-        old = f"{base} at {commit[:10]}"
+        sides = of_branch(f"{base} at {commit[:10]}", "the working tree")
     revision = Revision(repository, goldens, commit)
     if revision.changed:
         warn_if_ignored(repository, goldens)
-    return Sides(old, "the working tree"), revision_findings(project, revision, selection)
+    return sides, revision_findings(project, revision, selection, sides.terms)

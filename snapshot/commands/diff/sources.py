@@ -12,6 +12,8 @@ from pathlib import PurePosixPath
 
 from snapshot.accept.settle import other_codes
 from snapshot.accept.stale import left_behind
+from snapshot.commands.diff.sides import PENDING
+from snapshot.compare.explain import Terms
 from snapshot.errors import OptionError, StoreError, unknown
 from snapshot.git.repository import GitError, Revision, differing_keys
 from snapshot.project.project import Project
@@ -29,8 +31,8 @@ _OTHER_CODE = "it was made from other code than is checked out, so `snapshot acc
 _ALSO_PENDING = "another value is pending for the same golden"
 
 
-def revision_findings(project: Project, revision: Revision, selection: Selection) -> Iterator[Compared]:
-    others = _OtherHardware(project, revision.hardware)
+def revision_findings(project: Project, revision: Revision, selection: Selection, terms: Terms) -> Iterator[Compared]:
+    others = _OtherHardware(project, revision.hardware, terms)
     for folder, changed in revision.changed.items():
         if any(map(selection.takes_hardware, changed)):
             with ExitStack() as stack:
@@ -45,7 +47,7 @@ def pending_findings(project: Project, chosen: Iterable[Pending], among: list[Pe
     other_code: set[Code | None] = set()
     with suppress(GitError):  # It is for accepting to report that.
         other_code.update(other_codes(project, among))
-    others = _OtherHardware(project, (path.stem for path in project.store_paths()))
+    others = _OtherHardware(project, (path.stem for path in project.store_paths()), PENDING)
     for values in grouped(chosen, lambda value: value.place.file):
         with ExitStack() as stack:
             file, unreadable = values[0].place.file, list[str]()
@@ -64,8 +66,9 @@ def pending_findings(project: Project, chosen: Iterable[Pending], among: list[Pe
                 yield others.finding(value.place, new.key, new, stores, after, notes, value.node)
 
 
-def across_findings(project: Project, first: str, second: str, selection: Selection) -> Iterator[Compared]:
+def across_findings(project: Project, terms: Terms, selection: Selection) -> Iterator[Compared]:
     """Compare only what each hardware recorded itself, since a borrowed golden says nothing about the borrower."""
+    first, second = terms.old, terms.new
     folders: dict[PurePosixPath, dict[str, PurePosixPath]] = defaultdict(dict)
     for path in project.store_paths():
         folders[path.parent][path.stem] = path
@@ -83,7 +86,7 @@ def across_findings(project: Project, first: str, second: str, selection: Select
             )
             for place, key, new in _selected_changes(before, after, selection):
                 old = before.golden(key) if before and key in before else None
-                yield compared(project.recorded_policy, place, old, new, owner=first)
+                yield compared(project.recorded_policy, place, old, new, owner=first, terms=terms)
 
 
 def _in_folder(
@@ -148,9 +151,9 @@ def _digests(stores: Mapping[str, Store], key: Key) -> dict[str, str]:
 class _OtherHardware:
     """Works out how a golden's change affects the project's other hardware."""
 
-    def __init__(self, project: Project, known: Iterable[str]) -> None:
+    def __init__(self, project: Project, known: Iterable[str], terms: Terms) -> None:
         """`known` lists all hardware that the project has a store for, since any of it may run any test."""
-        self._project = project
+        self._project, self._terms = project, terms
         self._known = sorted(set(known))
         self._lender = cache(self._find_lender)  # Thousands of goldens share a few sets of hardware.
 
@@ -181,9 +184,11 @@ class _OtherHardware:
                     self._project, Recorded(stores[owner].place, old), Recorded(place, new), stayed, node
                 )
                 behind = [other.place.hardware for other in left]
-        change, finding = compared(partial(self._project.recorded_policy, node=node), place, old, new, owner=owner)
+        policy_of = partial(self._project.recorded_policy, node=node)
+        change, finding = compared(policy_of, place, old, new, owner=owner, terms=self._terms)
         notes = [*self._borrowing(hardware, had, has), *notes]
-        return replace(change, kind=kind_of(before.get(hardware), new), notes=notes, not_updated=behind), finding
+        kind = kind_of(before.get(hardware), new)
+        return replace(change, kind=kind, notes=notes, not_updated=behind, node=node or ""), finding
 
     def _find_lender(self, hardware: str, holders: frozenset[str]) -> str | None:
         return next(iter(self._project.order(hardware, holders)), None)

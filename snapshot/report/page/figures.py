@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +25,7 @@ Figure: TypeAlias = Series | Steps | Panels | Cells | Words
 _ARRAYS, _TEXTS, _TABLES = 3, 4, 3  # The most figures of each kind for one change.
 _LISTED = 4  # An array of up to this many elements is listed, not drawn.
 _LISTED_BY_LABEL = 24  # The same for an array whose elements have labels.
+_SEARCHED = 2_000  # The search finds a change by the labels of this many of its elements.
 _NOT_DRAWN = ("generation", "sparse", "mixed", "masked")  # Their arrays mislead when seen alone.
 
 
@@ -36,6 +37,20 @@ def figures_of(finding: Finding) -> list[Figure]:
         only = actual or golden
         assert only
         return list(_of_one_side(only, "actual" if actual else "golden"))
+
+
+def changed_labels(finding: Finding) -> list[str]:
+    """Return the labels of the rows and coordinates that changed, also those that no figure has room for."""
+    differences = (one.difference for one in finding.differences)
+    labelled = (one for one in differences if isinstance(one, ArrayDifference) and _has_labels(one))
+    return list(dict.fromkeys(islice(chain.from_iterable(map(_labels_in, labelled)), _SEARCHED)))
+
+
+def _labels_in(difference: ArrayDifference) -> Iterator[str]:
+    assert difference.labels
+    for start, _, _, judged in difference.pair.blocks():
+        for index in np.transpose(np.unravel_index(start + judged.at, difference.golden.shape)):
+            yield from difference.labels[0].at(tuple(index.tolist())).values()
 
 
 def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figure]:
@@ -58,9 +73,9 @@ def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figur
     for figures in islice(filter(None, drawn), 1 if is_trace(golden) else 2 if steps else _ARRAYS):
         yield from figures
     for path, columns in islice(tables.items(), _TABLES):
-        yield changed_cells(columns, "column", place_of(path))
+        yield changed_cells(columns, "column", finding.terms, place_of(path))
     if listed:
-        yield changed_cells(listed, "leaf")
+        yield changed_cells(listed, "leaf", finding.terms)
     texts = (figure for one in ranked for figure in _text_figures(one.difference))
     yield from islice(texts, _TEXTS)
 

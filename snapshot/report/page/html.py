@@ -18,7 +18,7 @@ from snapshot.report.change import KINDS, Change, Rank
 from snapshot.report.finding import Finding
 from snapshot.report.leaves import place_of
 from snapshot.report.overview import Report
-from snapshot.report.page.figures import figures_of
+from snapshot.report.page.figures import changed_labels, figures_of
 from snapshot.report.page.images import RAMPS, Bar
 from snapshot.report.page.plotting import labels_for
 from snapshot.text import counted, visible, visible_lines
@@ -26,7 +26,7 @@ from snapshot.text import counted, visible, visible_lines
 _LISTED = 10_000
 _SHOWN_IN_FULL = 2_500  # These changes get details and figures, and so does the first of each group.
 _DRAWN_BYTES = 32 << 20
-_OPEN = 3  # How many groups are open at first.
+_OPEN, _FEW = 3, 6  # How many groups are open at first, if there are few. Of more, only one is.
 
 
 class Page:
@@ -42,7 +42,11 @@ class Page:
             return change
         if self._size > 2 * _DRAWN_BYTES:
             self._drop_figures(report)
-        figures = self._templates.get_template("figures.html").render(figures=figures_of(finding))
+        figures = self._templates.get_template("figures.html").render(
+            figures=figures_of(finding),
+            names={"golden": finding.terms.old, "actual": finding.terms.new},
+            labels=changed_labels(finding),
+        )
         self._figures[change.rank] = figures.strip()
         self._size += len(figures)
         return change.with_details(finding)
@@ -68,11 +72,12 @@ class Page:
             "dtype": {name: name for name in sorted({visible(change.dtype) for change in listed})},
             "change": {state: words for state, words in states.items() if state in present},
         }
-        script = _source("page.js")
+        script, groups = _source("page.js"), overview.groups_of(listed)
         return self._templates.get_template("page.html").render(
             sides=report.sides,
             changes=report.changes,
-            groups=overview.groups_of(listed),
+            groups=groups,
+            open_at_first=_OPEN if len(groups) <= _FEW else 1,
             left_out=report.changes[_LISTED:],
             figures=self._figures,
             filters=filters,
@@ -93,7 +98,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {"visible": visible, "spelled": _spelled, "prose": _prose, "count": "{:,}".format}
     environment.filters["kind"] = lambda figure: type(figure).__name__
-    environment.globals |= {"overview": overview, "counted": counted, "ramps": RAMPS, "open_at_first": _OPEN}
+    environment.globals |= {"overview": overview, "counted": counted, "ramps": RAMPS}
     environment.globals |= {"gauge": _gauge, "outlines": _outlines, "paragraphs": _paragraphs, "leaves": _leaf_names}
     environment.globals |= {"in_html": _in_html, "code": partial(_tagged, "code"), "bold": partial(_tagged, "b")}
     return environment

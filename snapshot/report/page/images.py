@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from snapshot.report.page.plotting import Subject, errors_of, labels_for, shares
+from snapshot.report.page.plotting import Subject, Tick, errors_of, labels_for, shares
 from snapshot.values.dtypes import REALS
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array
@@ -67,6 +67,8 @@ class Panels:
     is_picture: bool = False
     is_magnified: bool = True  # Whether each cell should show as a sharp square.
     bars: tuple[Bar, ...] = ()
+    down: Sequence[Tick] = ()  # The indices of some rows of a heatmap.
+    across: Sequence[Tick] = ()
 
 
 def _palette(stops: tuple[str, ...]) -> bytes:
@@ -103,7 +105,8 @@ def _error_panel(errors: Array, behind: Array | None = None) -> Panel:
 def heatmap_figure(subject: Subject) -> Panels:
     """A cell shows its element that moved most, or on a single side its largest, so no outlier is averaged away."""
     leaf = subject.leaf
-    columns = next((size for size in reversed(leaf.shape) if size > 1), 1)
+    last = max((axis for axis, size in enumerate(leaf.shape) if size > 1), default=0)
+    columns = leaf.shape[last]
     rows = leaf.length // columns
     height, width = min(rows, _ROWS), min(columns, _COLUMNS)
     cells = np.full((len(subject.sides), height * width), np.nan)
@@ -130,7 +133,17 @@ def heatmap_figure(subject: Subject) -> Panels:
         panels.append(_error_panel(largest.reshape(height, width)))
     note = f"as {rows:,} rows of {columns:,}" if sum(size > 1 for size in leaf.shape) > 2 else ""
     aspect = min(max(columns / rows, 1.0), 5.0 if rows == 1 else 2.0)
-    return Panels(subject.place, leaf.shape, note, aspect, tuple(panels), bars=_bars(counts.reshape(-1, 2)))
+    bars, down, across = _bars(counts.reshape(-1, 2)), _indices(leaf.shape[:last]), _indices((columns,))
+    return Panels(subject.place, leaf.shape, note, aspect, tuple(panels), bars=bars, down=down, across=across)
+
+
+def _indices(shape: tuple[int, ...]) -> list[Tick]:
+    """Return a few indices for one side of a heatmap, which runs through these axes."""
+    count = math.prod(shape)
+    return [
+        Tick(round(100 * (at + 0.5) / count, 1), ",".join(map(str, np.unravel_index(at, shape))))
+        for at in sorted({0, count // 2, count - 1} if shape else ())
+    ]
 
 
 def _colour_range(cells: Array, leaf: Leaf) -> tuple[float, float, Scale]:

@@ -33,11 +33,14 @@ function switchTheme() {
 }
 
 const leaves = all("#leaves span").map((names) => names.textContent.toLowerCase());
+// A row's remarks are not searched, since they name other hardware and other goldens.
+const titleOf = (row) => (row.closest(".group") ?? row).querySelector(".name");
+const searched = (row) => [titleOf(row), ...all(".name, .tag, .what, .labels", row)];
 const rows = all(".change").map((element) => ({
   element,
-  text: element.querySelector("summary").textContent.toLowerCase(),
+  text: searched(element).map((part) => part.textContent).join(" ").toLowerCase(),
   leaves: leaves[element.dataset.leaves],
-  hardware: [element.dataset.hardware],
+  hardware: element.dataset.hardware.split(" "),
   dtype: [element.dataset.dtype],
   change: element.dataset.change.split(" "),
 }));
@@ -61,7 +64,10 @@ function filter() {
   byId("nothing").hidden = shown > 0;
 }
 
-// A group speaks for its first member that the filters let through.
+// A group speaks for all its members, or else for the first that the filters let through.
+const PARTS = [".what", ".size"];
+const ofWhole = new Map(all(".group").map((group) => [group, group.firstElementChild.cloneNode(true)]));
+
 function sumUp(group) {
   const [head, { children }, more] = group.children;
   const members = [...children];
@@ -72,32 +78,43 @@ function sumUp(group) {
   more.hidden = shown.length <= MEMBERS;
   more.textContent = `Show ${count(shown.length - MEMBERS)} more`;
   head.querySelector(".count span").textContent = (isWhole ? "" : `${count(shown.length)} of `) + count(members.length);
-  if (!shown.length || shown[0] === leader) return;
+  if (!shown.length) return;
+  const speaker = isWhole ? ofWhole.get(group) : shown[0];
+  for (const part of PARTS) head.querySelector(part).replaceWith(speaker.querySelector(part).cloneNode(true));
+  if (shown[0] === leader) return;
   shown[0].classList.add("leads");
   if (!leader && shown[0] === members[0]) return;
   leader?.classList.remove("leads");
   (leader ?? members[0]).open = false;
   shown[0].open = true;
-  for (const part of [".what", ".size"]) head.querySelector(part).replaceWith(shown[0].querySelector(part).cloneNode(true));
 }
+
+// What lies above this is scrolled away, or hidden by the filters.
+const viewTop = () => parseFloat(getComputedStyle(root).scrollPaddingTop);
 
 function apply() {
   filter();
   writeAddress();
+  if (byId("changes").getBoundingClientRect().top < viewTop()) byId("changes").scrollIntoView();
 }
 
 function clear() {
   form.reset();
-  apply();
-  document.activeElement.scrollIntoView({ block: "nearest" });
+  filter();
+  writeAddress();
+  if (document.activeElement.closest("#changes")) document.activeElement.scrollIntoView({ block: "nearest" });
 }
 
 function step(by) {
   const shown = all("#changes > details, .group[open] .change").filter((row) => row.checkVisibility());
   const from = document.activeElement;
   const isBefore = (row) => row.compareDocumentPosition(from) & Node.DOCUMENT_POSITION_FOLLOWING;
-  const at = shown.findLastIndex(isBefore);
-  const row = shown[at < 0 ? 0 : at + by];
+  const box = from.closest("#changes details:is(.change, .group)")?.getBoundingClientRect();
+  // Unless the row with the focus is in view, go on from the first heading that is.
+  const isAbove = (row) => row.firstElementChild.getBoundingClientRect().top < viewTop() - 8;
+  const isInView = box && box.bottom > viewTop() && box.top < innerHeight;
+  const at = isInView ? shown.findLastIndex(isBefore) + by : shown.findLastIndex(isAbove) + Math.max(by, 0);
+  const row = shown[Math.min(Math.max(at, 0), shown.length - 1)];
   row?.firstElementChild.focus({ preventScroll: true });
   // Bring in as much of a change as fits, and its heading in any case.
   for (const part of row ? [row.matches(".change") && row, row.firstElementChild] : []) {
@@ -153,6 +170,7 @@ byId("theme").addEventListener("click", switchTheme);
 if (form) {
   form.addEventListener("input", apply);
   byId("clear").addEventListener("click", clear);
+  byId("to-next")?.addEventListener("click", () => byId("next").focus());
   byId("by-hardware")?.addEventListener("click", ({ target }) => {
     if (!target.matches("button")) return;
     byId("hardware").value = byId("hardware").value === target.value ? "" : target.value;

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from snapshot.compare.differences import ArrayDifference
+from snapshot.compare.explain import Terms
 from snapshot.text import counted, cut, shared_start, visible
 from snapshot.values.describe import Labels, element_text
 
@@ -38,7 +39,7 @@ class _Cell(NamedTuple):
     is_outside: bool
 
 
-def changed_cells(columns: Sequence[tuple[str, ArrayDifference]], head: str, place: str = "") -> Cells:
+def changed_cells(columns: Sequence[tuple[str, ArrayDifference]], head: str, terms: Terms, place: str = "") -> Cells:
     """List the first cells that changed in some named arrays, those outside their tolerance before any other."""
     found: dict[tuple[str, int], _Cell] = {}
     total: dict[str, int] = {}
@@ -62,7 +63,7 @@ def changed_cells(columns: Sequence[tuple[str, ArrayDifference]], head: str, pla
     count = max(sum(total.values()), len(found))
     caption = counted(count, f"changed {'cell' if is_table else 'element'}")
     caption += f", of which {len(rows)} are shown" if len(rows) < count else ""
-    heads = *[head] * has_names, *names, "golden", "actual", "difference"
+    heads = *[head] * has_names, *names, terms.old, terms.new, "difference"
     return Cells(f"{visible(place)}: {caption}" if place else caption, heads, rows)
 
 

@@ -1,0 +1,64 @@
+"""What each kind of comparison calls its two sides, and which commands its report ends in."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from snapshot.compare.explain import Terms
+from snapshot.compare.measure import rounded_up
+from snapshot.project.selection import Selection
+from snapshot.report.change import Change
+from snapshot.report.finding import Kind
+from snapshot.report.overview import FROM_ELSEWHERE, NextStep, Sides, selection_words
+
+PENDING = Terms("golden", "pending")
+FILES = Terms("A", "B", article="file ")
+
+_HISTORY = NextStep("to see the history of one test", ["snapshot", "log"])
+
+
+def of_branch(base: str, branch: str) -> Sides:
+    return Sides(base, branch, Terms("base", "branch"), for_one=_HISTORY)
+
+
+def of_working_tree(commit: str, goldens: Path) -> Sides:
+    keep = NextStep("to stage all goldens for a commit", ["git", "-C", os.path.relpath(goldens), "add", "."])
+    return Sides(commit, "the working tree", Terms("commit", "working tree"), for_all=[keep], for_one=_HISTORY)
+
+
+def of_pending(artifacts: Sequence[Path], selection: Selection) -> Sides:
+    """The commands take the same values as the report shows."""
+    sources = list(map(str, artifacts))
+    chosen = [*sources, *selection_words(selection.keywords, selection.hardware)]
+    steps = [NextStep("to decide one at a time", ["snapshot", "review", *chosen])]
+    if not artifacts:
+        steps.append(NextStep("to drop them", ["snapshot", "reject", *chosen]))
+        steps.append(NextStep("to accept them from CI, download its artifact", [*FROM_ELSEWHERE, *chosen]))
+    steps.append(NextStep("to accept them all", ["snapshot", "accept", *chosen]))
+    one = NextStep("to accept the values of this test", ["snapshot", "accept", *sources])
+    return Sides(
+        "the goldens", "the pending values", PENDING, title="Waiting to be accepted", for_all=steps, for_one=one
+    )
+
+
+def of_hardware(first: str, second: str) -> Sides:
+    return Sides(
+        first,
+        second,
+        Terms(first, second, article="", are_peers=True),
+        {"changed": "different", "removed": f"only on {first}", "added": f"only on {second}"},
+        for_one=NextStep("to see the numbers and setups of one test", ["snapshot", "show"]),
+    )
+
+
+def of_files(first: Path, second: Path, changes: Sequence[Change], dtype: str | None) -> Sides:
+    """A tolerance is offered only where one can help, which it cannot for a shape, a text or a NaN."""
+    same = ["snapshot", "diff", str(first), str(second), *(["--dtype", dtype] if dtype else [])]
+    steps = [
+        NextStep("to allow errors of this size", [*same, "--atol", f"{rounded_up(change.max_error):g}"])
+        for change in changes
+        if not change.passed and change.max_error and change.ratio < math.inf
+    ]
+    labels: dict[Kind, str] = {"changed": "different", "removed": "removed", "added": "added"}
+    return Sides(str(first), str(second), FILES, labels, title="Files", for_all=steps)
