@@ -13,6 +13,7 @@ from snapshot.compare.verdict import compare
 from snapshot.errors import StoreError
 from snapshot.git.code import Checkout
 from snapshot.git.repository import GitError, OutsideGitError
+from snapshot.git.unseen import WorkingTree
 from snapshot.project.project import Project
 from snapshot.report.leaves import suspicion_text
 from snapshot.store.files import clear_unfinished, locked, saving
@@ -147,11 +148,11 @@ def _put_into_stores(project: Project, values: Iterable[Pending], force: bool) -
     by_place: dict[Place, dict[Key, list[Pending]]] = defaultdict(lambda: defaultdict(list))
     for value in values:
         by_place[value.place][value.golden.key].append(value)
-    result = Acceptance()
+    result, tree = Acceptance(), WorkingTree(project.config.goldens)
     clear_unfinished(project.config.goldens)
     for place, by_key in sorted(by_place.items()):
         try:
-            _put_into_store(project, place, by_key, force, result)
+            _put_into_store(project, tree, place, by_key, force, result)
         except StoreError as error:
             result.errors.append(error)
     result.stale -= {(value.place, value.golden.key) for value in result.settled}
@@ -159,9 +160,10 @@ def _put_into_stores(project: Project, values: Iterable[Pending], force: bool) -
 
 
 def _put_into_store(
-    project: Project, place: Place, by_key: dict[Key, list[Pending]], force: bool, result: Acceptance
+    project: Project, tree: WorkingTree, place: Place, by_key: dict[Key, list[Pending]], force: bool, result: Acceptance
 ) -> None:
     path = store_path(project.config.goldens, place)
+    tree.require_checked_out(path)
     with ExitStack() as old_store:
         current = {}
         if os.path.lexists(path):
@@ -190,6 +192,7 @@ def _put_into_store(
         stale = stale_goldens(project, written)
         project.close()  # Windows does not replace a file that is open.
         if written:
+            tree.require_whole(path, [new.golden.key for new in written])
             merged = current | {new.golden.key: new.golden for new in written}
             with saving(project.config.goldens, place, merged.values()):
                 old_store.close()
@@ -219,9 +222,25 @@ def _decide(
     digest = current.value.digest if current else None
     if not all(agree(project, best, other) for other in others):
         return "conflict"
+    if current and best.golden.value.digest == digest and _is_damaged(current):
+        return "write"
     if force or best.replaces == digest:
         return "already_stored" if _is_recorded(best.golden, current) else "write"
     return "already_stored" if best.golden.value.digest == digest else "changed"
+
+
+def read_every_byte(golden: Golden) -> None:
+    """Raise StoreError if the data does not match its digest."""
+    for leaf in golden.value.leaves:
+        for _ in leaf.source.blocks():
+            pass
+
+
+def _is_damaged(golden: Golden) -> bool:
+    with suppress(StoreError):
+        read_every_byte(golden)
+        return False
+    return True
 
 
 def agree(project: Project, first: Pending, second: Pending) -> bool:

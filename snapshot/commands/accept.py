@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from snapshot.accept.artifacts import values_in
-from snapshot.accept.settle import Choices, settle
+from snapshot.accept.settle import Choices, read_every_byte, settle
 from snapshot.commands.options import find_config, selection_options
 from snapshot.output import say, warn
 from snapshot.project.project import Project
@@ -52,7 +52,5 @@ def command(sources: tuple[Path, ...], keywords: tuple[str, ...], hardware: tupl
 def _verified(values: list[Pending]) -> list[Pending]:
     """Read every byte, which checks it against its digest, so that damage is found before any store is written."""
     for value in values:
-        for leaf in value.golden.value.leaves:
-            for _ in leaf.source.blocks():
-                pass
+        read_every_byte(value.golden)
     return values

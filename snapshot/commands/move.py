@@ -11,6 +11,7 @@ import click
 
 from snapshot.commands.options import find_config
 from snapshot.errors import OptionError, StoreError
+from snapshot.git.unseen import WorkingTree
 from snapshot.output import say
 from snapshot.project.config import Config
 from snapshot.project.node_ids import FiledId, filed_ids, is_under, parameter_words, paths_meant, split_node
@@ -219,6 +220,7 @@ def _carry_out(goldens: Path, pending: Path, plan: _Plan) -> None:
     by_target: dict[Place, list[_Source]] = defaultdict(list)
     for source in plan.sources:
         by_target[source.target].append(source)
+    _refuse_unseen(goldens, plan)
     _refuse_overwriting(goldens, by_target)
     clear_unfinished(goldens)
     # Move the tolerances first: once a golden has moved, a second try could not find its entry.
@@ -252,6 +254,17 @@ def _existing_store(goldens: Path, target: Place, sources: list[_Source]) -> Sto
     return open_store(goldens, path)
 
 
+def _refuse_unseen(goldens: Path, plan: _Plan) -> None:
+    """Raise if the move would leave goldens behind, or write over them, because the working tree does not have them."""
+    tree = WorkingTree(goldens)
+    tree.require_checked_out(*tree.left_out_below(goldens / folder_of(plan.rename.old_path)))
+    for source in plan.sources:
+        tree.require_checked_out(tolerances_path(goldens, source.target.file))
+        changing = source.keys.values() if source.place == source.target else ()  # A killed move may have listed them.
+        tree.require_whole(source.path, changing)
+        tree.require_whole(store_path(goldens, source.target), source.keys.values())
+
+
 def _refuse_overwriting(goldens: Path, by_target: dict[Place, list[_Source]]) -> None:
     """Raise if the move would overwrite a golden. An equal value under the new name is fine, unless it moves too."""
     leaving = {(source.place, key) for sources in by_target.values() for source in sources for key in source.keys}
@@ -260,8 +273,7 @@ def _refuse_overwriting(goldens: Path, by_target: dict[Place, list[_Source]]) ->
         held: dict[Key, str | None] = {}
         if existing := _existing_store(goldens, target, sources):
             with existing:
-                keys = existing.keys()
-                held = {key: existing.digest(key) for key in keys}
+                held |= existing.digests()
         for source in sources:
             for key, digest in source.digests.items():
                 if held.setdefault(key, digest) != digest or (target, key) in leaving:

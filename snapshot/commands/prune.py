@@ -9,6 +9,7 @@ import pytest
 
 from snapshot.commands.options import PASS_ON, exit_code, pytest_arguments
 from snapshot.errors import StoreError
+from snapshot.git.unseen import WorkingTree
 from snapshot.output import say, warn
 from snapshot.project.config import Config, load_config
 from snapshot.project.project import Project
@@ -159,12 +160,17 @@ def _delete(run: _PruningRun, stores: dict[Place, list[Key]]) -> list[StoreError
     """Delete the goldens, and return an error for each store that is left as it was. The caller holds the lock."""
     goldens = run.config.goldens
     now, unchanged, deleted, errors = _stamps(goldens), {}, 0, []
+    tree = WorkingTree(goldens)
     clear_unfinished(goldens)
     for place, keys in stores.items():
-        if now.get(path := store_path(goldens, place)) == run.stamps.get(path):
+        path = store_path(goldens, place)
+        try:
+            if now.get(path) != run.stamps.get(path):  # It may hold goldens of tests that the run never saw.
+                raise StoreError(f"{path} was written while the tests ran; run `snapshot prune` again")
+            tree.require_whole(path, keys)
             unchanged[place] = keys
-        else:  # It may hold goldens of tests that the run never saw.
-            errors.append(StoreError(f"{path} was written while the tests ran; run `snapshot prune` again"))
+        except StoreError as error:
+            errors.append(error)
     # Remove the tolerances first: once a golden is gone, a second try could not find its entry.
     move_tolerances(goldens, {(place, key): None for place, keys in unchanged.items() for key in keys})
     for place, keys in unchanged.items():

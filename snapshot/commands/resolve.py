@@ -19,12 +19,13 @@ from snapshot.git.merge import (
     with_conflict_markers,
 )
 from snapshot.git.repository import find_repository
+from snapshot.git.unseen import WorkingTree
 from snapshot.output import say, warn
 from snapshot.store.files import locked, replacing, saving, writing
-from snapshot.store.listing import is_listing, listing
+from snapshot.store.listing import is_listing, listing, lost_titles
 from snapshot.store.model import Golden, Key, Place, is_store, store_path
 from snapshot.store.reader import Store, open_store
-from snapshot.text import counted, visible
+from snapshot.text import counted, some, visible
 
 _BASE, _OURS, _THEIRS = 1, 2, 3  # The stages of git's index.
 _STAGES = {_BASE: "the common ancestor", _OURS: "ours", _THEIRS: "theirs"}
@@ -68,9 +69,11 @@ class _Resolver:
         self.errors: list[StoreError] = []  # One for each store that was left unchanged.
         self._repository = find_repository(goldens)
         self._goldens = goldens
+        self._tree = WorkingTree(goldens)
         self._side = side
         self._resolved: list[str] = []
         self._conflicts: list[str] = []  # A line for each golden that both sides changed.
+        self._losses: list[str] = []  # A line for each listing that had values which its store lacks.
         self._kept = 0  # The number of goldens kept from the working tree that neither side has.
 
     @property
@@ -115,6 +118,7 @@ class _Resolver:
         yield from (f"resolved {visible(name)}" for name in self._resolved)
         if self._kept:
             yield f"kept {counted(self._kept, 'golden')} accepted since the conflict arose"
+        yield from self._losses
         yield from self._conflicts
         if self.is_undecided:
             yield f"the .txt beside each store shows both sides; {HOW_TO_DECIDE}"
@@ -141,6 +145,7 @@ class _Resolver:
         merge = merge_stores(stages.get(_BASE), stages.get(_OURS), stages.get(_THEIRS))
         sides = [store for stage, store in stages.items() if stage != _BASE]
         path = store_path(self._goldens, place)
+        self._tree.require_checked_out(path)
         with ExitStack() as working:
             # Keep goldens that were accepted during the conflict. The user chose them, and they exist nowhere else.
             newer: dict[Key, Golden] = {}
@@ -172,9 +177,13 @@ class _Resolver:
                 text.unlink(missing_ok=True)
             return True
         with self._repository.open_file(path, name) as store:
-            content = listing(store.place, store.goldens()).encode()
-        if text.is_file() and text.read_bytes().replace(b"\r\n", b"\n") == content:
+            content, digests = listing(store.place, store.goldens()).encode(), store.digests()
+        old = text.read_bytes().replace(b"\r\n", b"\n") if text.is_file() else b""
+        if old == content:
             return False
+        if lost := sorted(lost_titles(old, digests)):
+            lacks = f"{visible(name)} lacks {counted(len(lost), 'value')} that its listing had: {visible(some(lost))}"
+            self._losses.append(f"{lacks}; if you kept only one side's store by mistake, abort and merge again")
         with replacing(text) as out:
             out.write(content)
         return True

@@ -1,6 +1,7 @@
 """`snapshot verify`: check what a test run takes on trust: the data behind each digest, statistics and listings."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,10 +11,11 @@ import click
 
 from snapshot.commands.options import find_config
 from snapshot.errors import StoreError
+from snapshot.git.unseen import WorkingTree
 from snapshot.output import progress, say
 from snapshot.store.files import locked, refuse_links_out, replacing, writing
-from snapshot.store.listing import is_listing_file, listing, title, titles_in
-from snapshot.store.model import all_stores, is_store
+from snapshot.store.listing import is_listing_file, listing, lost_titles, title
+from snapshot.store.model import Key, all_stores, is_store
 from snapshot.store.reader import Store, open_store
 from snapshot.store.tolerances import all_tolerances, read_tolerances
 from snapshot.text import counted, listed, visible
@@ -69,11 +71,11 @@ def verify_store(goldens: Path, path: Path, *, fix: bool) -> Verified:
     """
     try:
         with open_store(goldens, path) as store:
-            keys = store.keys()
+            digests = store.digests()
             if damage := tuple(_damage_findings(store)):
-                return Verified(len(keys) - len(damage), damage)
+                return Verified(len(digests) - len(damage), damage)
             derived = listing(store.place, store.goldens()).encode()
-        return _verify_listing(goldens, path.with_suffix(".txt"), derived, fix)._replace(goldens=len(keys))
+        return _verify_listing(goldens, path.with_suffix(".txt"), derived, digests, fix)._replace(goldens=len(digests))
     except StoreError as error:
         return Verified(findings=(str(error),))
 
@@ -113,15 +115,14 @@ def _statistics_agree(found: Statistics, indexed: Statistics) -> bool:
     return math.isclose(found.mean, indexed.mean, rel_tol=2e-5, abs_tol=1e-12 * largest)
 
 
-def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Verified:
+def _verify_listing(goldens: Path, path: Path, derived: bytes, digests: dict[Key, str], fix: bool) -> Verified:
     name = _name(goldens, path)
     # A listing escapes the carriage returns in its values, so any CR LF was added by the checkout.
     found = _read_start(path, 2 * len(derived) + _EXTRA_BYTES).replace(b"\r\n", b"\n") if path.is_file() else b""
     if found == derived:
         return Verified()
-    # Titles that the store lacks may be the only sign that a merge dropped the other side's goldens.
-    lost = sorted(titles_in(found.decode(errors="replace")) - titles_in(derived.decode()))
-    lists = f"{counted(len(lost), 'value')} that the store lacks, first {lost[0][0]}" if lost else ""
+    lost = lost_titles(found, digests)
+    lists = f"{counted(len(lost), 'value')} that the store lacks, first {min(lost)}" if lost else ""
     if not fix:
         state = "does not match its store" if path.exists() else "is missing"
         advice = f"it lists {lists}. If a merge kept only one side's store, {_MERGE_AGAIN}; else " if lost else ""
@@ -134,9 +135,10 @@ def _verify_listing(goldens: Path, path: Path, derived: bytes, fix: bool) -> Ver
 
 def _verify_strays(goldens: Path, *, fix: bool) -> Iterator[Verified]:
     """Find listings that have no store. Usually git ignored the store, or someone deleted it by hand."""
+    tree = WorkingTree(goldens)
     for path in sorted(goldens.glob("*/**/*.txt")):
         store = path.with_suffix(".h5")
-        if not is_store(store) or store.exists() or store.is_symlink() or not is_listing_file(path):
+        if not is_store(store) or os.path.lexists(store) or not is_listing_file(path) or tree.leaves_out(store):
             continue
         if fix:
             refuse_links_out(path.parent, goldens)

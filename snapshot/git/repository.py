@@ -6,7 +6,7 @@ import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
 from snapshot.errors import SnapshotError, StoreError
 from snapshot.output import warn
@@ -17,6 +17,8 @@ from snapshot.store.reader import LFS_POINTER, Store, open_store
 from snapshot.text import visible
 
 ANY_STORE = "test_any/cpu-any.h5"  # It stands for a store that is yet to be written.
+
+SUBMODULE = "160000"  # The mode that git gives one.
 
 _ADVICE = "use a revision in which it is whole"
 _IF_SHALLOW = "a shallow clone needs `git fetch --unshallow`, or `fetch-depth: 0` in actions/checkout"
@@ -32,6 +34,11 @@ class GitError(SnapshotError):
 
 class OutsideGitError(GitError):
     """There is no repository here, or no git."""
+
+
+class IndexState(NamedTuple):
+    left_out: set[Path]  # The files outside a sparse checkout, and the submodules that are not checked out.
+    unmerged: set[Path]
 
 
 class Repository:
@@ -59,6 +66,17 @@ class Repository:
     def name_of(self, path: Path) -> str:
         """Return git's name for a file or folder in the working tree."""
         return path.resolve().relative_to(self.top).as_posix()
+
+    def index_state(self) -> IndexState:
+        state = IndexState(set(), set())
+        for entry in self.entries("ls-files", "-z", "-t", "--stage"):
+            about, _, name = entry.partition("\t")
+            tag, mode, _, stage = about.split()
+            if stage != "0":
+                state.unmerged.add(self.top / name)
+            elif tag == "S" or (mode == SUBMODULE and not (self.top / name / ".git").exists()):
+                state.left_out.add(self.top / name)
+        return state
 
     def head(self) -> str | None:
         """Return the commit at HEAD, or None before the first commit."""
@@ -237,12 +255,17 @@ class Revision:
         self._goldens = goldens
         self._old = old = CommitStores(repository, goldens, commit)
         self._head = head
+        self._only_in_index: set[PurePosixPath] = set()  # A sparse checkout leaves these out, but has not removed them.
         if head:
             self._present = set(head.blobs)
             touched = [path for path, blob in old.blobs.items() if head.blobs.get(path) != blob]
         else:
             # List the stores on disk, since git would leave out those that are untracked or ignored.
             self._present = {PurePosixPath(path.relative_to(goldens).as_posix()) for path in all_stores(goldens)}
+            left_out = (path for path in repository.index_state().left_out if path.is_relative_to(goldens.resolve()))
+            stores = (store_named(repository.name_of(path), old.top) for path in left_out)
+            self._only_in_index = set(filter(None, stores)) - self._present
+            self._present |= self._only_in_index
             options = "--name-only", "-z", "--no-renames", "--no-ext-diff", "--no-textconv"
             names = repository.entries("diff", *options, commit, "--", old.top) if commit else []
             touched = [path for name in names if (path := store_named(name, old.top))]
@@ -261,6 +284,8 @@ class Revision:
             return None
         if self._head:
             return self._head.open(path)
+        if path in self._only_in_index:
+            return self._repository.open_blob(f":0:{self._old.top}/{path}", f"{self._old.top}/{path} in git's index")
         if is_pointer(self._goldens / path):  # The checkout was made without Git LFS, as in CI.
             return self._repository.open_file(self._goldens / path, f"{self._old.top}/{path}")
         return open_store(self._goldens, self._goldens / path)

@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 import pytest
 
 from snapshot.errors import OptionError, SnapshotError, StoreError
+from snapshot.git.unseen import WorkingTree
 from snapshot.hardware.devices import Device, Machine, started_accelerator
 from snapshot.hardware.ids import ANY, backend_of
 from snapshot.hardware.provenance import is_from_other_device
@@ -164,7 +165,7 @@ def find_unused(evidence: RunEvidence, project: Project) -> UnusedInRun:
                     stores[store.place] = store.keys()
         except StoreError as error:
             found.errors.append(error)
-    run = _FinishedRun(evidence, project)
+    run, tree = _FinishedRun(evidence, project), WorkingTree(root)
     searched = searched_paths(config) if config.args_source == pytest.Config.ArgsSource.ARGS else [config.rootpath]
     for place, keys in stores.items():
         if has_only_node_ids:
@@ -172,6 +173,8 @@ def find_unused(evidence: RunEvidence, project: Project) -> UnusedInRun:
         elif evidence.collected().get(place.file) is not None:
             found.goldens.extend(run.of_collected_file(place, keys))
         elif any((root / place.file).is_relative_to(path) for path in searched) and is_absent(root / place.file):
+            if tree.leaves_out(root / place.file):
+                continue
             lacking = [file for file in evidence.collected() if Place(file, place.hardware) not in stores]
             if new_file := run.file_with_tests(keys, lacking):
                 found.new_files[place.file] = new_file

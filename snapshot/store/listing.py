@@ -4,7 +4,7 @@ It is here, not in `report`, because every write of a store writes it too.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def full_title(place: Place, key: Key) -> str:
 
 def block_lines(golden: Golden, *, whole: bool = False) -> Iterator[str]:
     """Yield the lines of one golden. With `whole`, list every element, however many there are."""
-    yield f"== {title(golden.key)}  {golden.value.digest[:12]}"
+    yield _title_line(golden.key, golden.value.digest)
     yield from (f"  {line}" for line in value_lines(golden.value, whole=whole))
 
 
@@ -72,11 +72,18 @@ def is_listing_file(path: Path) -> bool:
         return is_listing(text.readline(1 << 14))
 
 
-def titles_in(text: str) -> set[tuple[str, str]]:
-    """Return the title and short digest of each golden in a listing, including those between conflict markers."""
-    return {
-        (found[1], found[0].rpartition(" ")[2]) for line in text.splitlines() if (found := TITLE_LINE.fullmatch(line))
-    }
+def lost_titles(text: bytes, digests: Mapping[Key, str]) -> set[str]:
+    """Return the titles of the values that a listing has and its store lacks, given the digests in that store.
+
+    They may be the only sign that a merge dropped the other side's goldens. Those between conflict markers count too.
+    """
+    held = {_title_line(key, digest) for key, digest in digests.items()}
+    lines = set(text.decode(errors="replace").splitlines()) - held
+    return {found[1] for line in lines if (found := TITLE_LINE.fullmatch(line))}
+
+
+def _title_line(key: Key, digest: str) -> str:
+    return f"== {title(key)}  {digest[:12]}"
 
 
 def _node_lines(node: Node, whole: bool, *, in_rows: bool = False) -> Iterator[str]:

@@ -97,6 +97,9 @@ class Store:
         row = self._rows.get(key)
         return None if row is None else self._index.goldens[row][3]
 
+    def digests(self) -> dict[Key, str]:
+        return {Key._make(entry[:3]): entry[3] for entry in self._index.goldens}
+
     def golden(self, key: Key) -> Golden:
         """Return a golden, whose leaves read their data when they are asked for it."""
         row = self._rows[key]

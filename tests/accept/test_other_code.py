@@ -186,7 +186,7 @@ def test_a_value_of_other_code_does_not_keep_the_right_one_out(repo):
     assert list(held(repo).values()) == [2]
 
 
-def test_git_is_asked_once_and_only_for_values_that_stay_pending(repo):
+def test_git_is_asked_once_and_only_by_a_run_that_leaves_values(repo):
     repo.test(
         """
         @pytest.mark.parametrize("n", range(3))
@@ -195,6 +195,7 @@ def test_git_is_asked_once_and_only_for_values_that_stay_pending(repo):
         """
     )
     log = repo.root.with_name("git.log")
+    repo.update()
     repo.update(GIT_TRACE=log)
     repo.pytest(GIT_TRACE=log).expect(0)
     assert not log.exists()

@@ -18,6 +18,7 @@ from snapshot.commands.calibrate.samples import (
 )
 from snapshot.commands.calibrate.settings import other_settings, parse_setting
 from snapshot.commands.options import PASS_ON, find_config, pytest_arguments
+from snapshot.git.unseen import WorkingTree
 from snapshot.output import progress, say
 from snapshot.project.config import Config
 from snapshot.project.project import Project
@@ -107,7 +108,7 @@ def _write(
     config: Config, samples: list[Sample], failed: Mapping[str, str]
 ) -> tuple[list[Calibration], dict[str, int]]:
     """Calibrate each test file. Also return the number of entries of each tolerances.toml that has changed."""
-    results, written = [], {}
+    results, written, tree = [], {}, WorkingTree(config.goldens)
     with locked(config.pending):
         for of_file in grouped(samples, lambda one: one.file):
             file = of_file[0].file
@@ -115,6 +116,7 @@ def _write(
             old = read_tolerances(config.goldens, path)
             results.append(result := calibrated(file, of_file, old, failed))
             if set(result.entries) != set(old):
+                tree.require_checked_out(path)
                 write_tolerances(config.goldens, path, result.entries)
                 written[tolerances_origin(config.goldens, path)] = len(result.entries)
     return results, written
