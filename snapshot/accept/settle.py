@@ -115,11 +115,16 @@ class Choices(NamedTuple):
     waiting: Sequence[Pending] = ()
 
 
-def settle(project: Project, choose: Callable[[], Choices], *, force: bool = False) -> tuple[Acceptance, Choices]:
-    """Apply the choices that `choose` returns. It runs under the project's lock, so what it reads stays current."""
+def settle(
+    project: Project, choose: Callable[[], Choices], *, force: bool = False, is_fresh: bool = False
+) -> tuple[Acceptance, Choices]:
+    """Apply the choices that `choose` returns. It runs under the project's lock, so what it reads stays current.
+
+    `is_fresh` says that this very run made the values, so their code is not checked.
+    """
     with locked(project.config.pending):
         choices = choose()
-        other_code = {} if force else other_codes(project, choices.accepted)
+        other_code = {} if force or is_fresh else other_codes(project, choices.accepted)
         accepted = [value for value in choices.accepted if value.code not in other_code]
         result = _put_into_stores(project, accepted, force) if accepted else Acceptance()
         result.refused += [

@@ -5,12 +5,10 @@ same time cannot clear them.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from snapshot.accept.settle import Choices, pending_title, settle
 from snapshot.errors import SnapshotError
-from snapshot.git.code import running_code
 from snapshot.project.project import Project
 from snapshot.runs.outcome import Outcome
 from snapshot.store.model import Key, Place
@@ -26,24 +24,19 @@ def finish_update(project: Project, outcomes: Sequence[Outcome], *, stopped: boo
         files = [Path(file) for outcome in outcomes for file in outcome.files]
         values = [value for file in files for value in read_pending_file(file, trust_statistics=True)]
         if stopped:
-            _leave_pending(project, values)
+            copy_pending(project.config.pending, values)
             return [], [f"interrupted, so nothing is accepted: {counted(len(values), 'value')} pending"]
         values, problems = _without_shared_keys(values, outcomes)
         if not values:
             return ["no golden changed"], problems
-        result, _ = settle(project, lambda: Choices(accepted=values))
+        result, _ = settle(project, lambda: Choices(accepted=values), is_fresh=True)
         lines += result.lines()
         problems += result.problems()
         settled = set(map(id, result.settled))
-        _leave_pending(project, [value for value in values if id(value) not in settled])
+        copy_pending(project.config.pending, [value for value in values if id(value) not in settled])
     except SnapshotError as error:
         problems.append(str(error))
     return lines, problems
-
-
-def _leave_pending(project: Project, values: list[Pending]) -> None:
-    code = running_code(project.config) if values else None
-    copy_pending(project.config.pending, [replace(value, code=code) for value in values])
 
 
 def _without_shared_keys(values: list[Pending], outcomes: Sequence[Outcome]) -> tuple[list[Pending], list[str]]:

@@ -12,7 +12,7 @@ import pytest
 from snapshot.compare.paths import path_matches, selects
 from snapshot.compare.tolerance import Policy
 from snapshot.errors import SnapshotError
-from snapshot.git.code import running_code
+from snapshot.git.code import RunningCode
 from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY
 from snapshot.plugin.mode import Mode
@@ -23,7 +23,7 @@ from snapshot.runs.collected import CollectedTests
 from snapshot.runs.items import declared_device, file_of_item, node_of
 from snapshot.runs.moves import MoveFinder
 from snapshot.store.model import Key
-from snapshot.store.pending import Code, Leftovers, Pending, write_pending
+from snapshot.store.pending import Leftovers, Pending, write_pending
 from snapshot.text import matches
 from snapshot.values.tree import Value
 
@@ -63,8 +63,9 @@ class Run:
 
     def write_pending(self, values: Sequence[Pending]) -> Path:
         """Write one test's values for one hardware."""
-        if self.mode.destination == self.config.pending:  # Values in any other folder never outlast this code.
-            values = [replace(value, code=self._code) for value in values]
+        if not self.mode.observes:  # An update may leave them pending too, and only this process knows its imports.
+            code = self._code.now()
+            values = [replace(value, code=code) for value in values]
         path = write_pending(self.mode.destination, values)
         self._leftovers_of(values[0].place.file)[0].add(path)
         return path
@@ -84,8 +85,8 @@ class Run:
             leftovers.clear(node, hardware)
 
     @cached_property
-    def _code(self) -> Code | None:
-        return running_code(self.config)
+    def _code(self) -> RunningCode:
+        return RunningCode(self.config)
 
     def _leftovers_of(self, file: str) -> list[Leftovers]:
         """Return a test file's pending files in the run's destination, and then in the project's pending folder."""

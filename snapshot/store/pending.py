@@ -36,7 +36,9 @@ class Code(NamedTuple):
     # HEAD comes last. If that was a pull request's merge, its head comes first.
     commits: Annotated[tuple[Commit, ...], msgspec.Meta(min_length=1, max_length=2)]
     changes: tuple[tuple[str, _GitId | None], ...]  # Each uncommitted file, with git's id of it, or None if it is gone.
-    untracked: tuple[str, ...]  # The files and folders that git neither tracked nor ignored.
+    untracked: tuple[str, ...]  # A digest of the name of each file and folder that git neither tracked nor ignored.
+    checkout: Digest | None = None  # It tells the working tree of the run from any other.
+    imported: tuple[tuple[Digest, _GitId], ...] = ()  # The name's digest and git's id of each untracked, imported file.
 
 
 class _Metadata(msgspec.Struct):
@@ -129,7 +131,8 @@ def read_pending_file(path: Path, origin: str | None = None, *, trust_statistics
     code = None
     if metadata.code is not msgspec.UNSET:
         try:
-            code = msgspec.convert([metadata.code[field] for field in Code._fields], Code)
+            fields = Code._field_defaults | metadata.code
+            code = msgspec.convert([fields[name] for name in Code._fields], Code)
         except (msgspec.ValidationError, TypeError, KeyError):
             raise store.damaged("what it says of the code that made it is malformed") from None
     for golden, digest in replaced:

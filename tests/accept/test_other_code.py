@@ -1,14 +1,17 @@
 """A pending value is accepted only onto the code that made it."""
 
 import os
+import shutil
+import sys
 from dataclasses import replace
 
 import pytest
 
-from snapshot.git.code import Checkout, running_code
+from snapshot.git.code import Checkout, RunningCode
 from snapshot.project.config import Config
 from snapshot.store.pending import Code, Commit, Pending, write_pending
 from support.commands import command
+from support.optional import require
 from support.pending import held
 from support.repository import commit, start
 from support.scratch import Scratch
@@ -27,7 +30,7 @@ def repo(project, monkeypatch):
 
 
 def code_of(project):
-    return running_code(Config(project.root))
+    return RunningCode(Config(project.root)).now()
 
 
 def differing(project, code):
@@ -201,3 +204,81 @@ def test_git_is_asked_once_and_only_by_a_run_that_leaves_values(repo):
     assert not log.exists()
     repo.pytest(GIT_TRACE=log, X=1).expect(1, "3 values pending")
     assert log.read_text().count("git diff-index") == 1
+
+
+# The second test is the first to import the helper, after the run has asked git about its code.
+WITH_HELPER = """
+    def test_first(snapshot):
+        snapshot.check(0, name="out")
+
+    def test_it(snapshot):
+        from lib import private_helper
+        snapshot.check(private_helper.X, name="out")
+"""
+HELPER = "lib/private_helper.py"
+
+
+@pytest.fixture(params=["untracked", "ignored"])
+def with_helper(repo, request):
+    repo.test(WITH_HELPER)
+    repo.write(".gitignore", "lib/" if request.param == "ignored" else "")
+    commit(repo)
+    repo.write(HELPER, "X = 1")
+    return repo
+
+
+def test_a_value_of_untracked_code_is_refused_once_that_has_changed_or_is_gone(with_helper):
+    with_helper.write("not_imported.py", "")
+    with_helper.pytest().expect(1)
+    with_helper.write("not_imported.py", "Y = 2")
+    with_helper.write(HELPER, "X = 2")
+    command(with_helper, "accept").expect(1, "1 added", f"other code, which differs in {HELPER};")
+    (with_helper.root / HELPER).unlink()
+    command(with_helper, "accept").expect(1, "differs in an untracked file that is gone")
+    with_helper.write(HELPER, "X = 1")
+    with_helper.git("add", "-f", HELPER).expect(0)
+    commit(with_helper)
+    command(with_helper, "accept").expect(0, "1 added")
+
+
+def test_code_that_a_job_generated_need_not_be_here_but_a_source_that_is_here_must_match(with_helper):
+    job = shallow_clone(with_helper, "main")
+    job.write(HELPER, "X = 2")
+    job.pytest().expect(1)
+    artifact = job.root / "goldens-pending"
+    if with_helper.git("check-ignore", HELPER).code:
+        command(with_helper, "accept", artifact).expect(1, f"differs in {HELPER}")
+        shutil.rmtree(with_helper.root / "lib")
+    command(with_helper, "accept", artifact).expect(0)
+    assert sorted(held(with_helper).values()) == [0, 2]
+
+
+@pytest.mark.parametrize("arguments", [["--pending"], []], ids=["left pending", "refused"])
+def test_what_the_workers_of_xdist_imported_counts(with_helper, arguments):
+    require("xdist")
+    with_helper.plugins = ["xdist"]
+    obstacle = with_helper.write("goldens", "a file where the folder should be")
+    with_helper.snapshot("update", "-n2", *arguments).expect(0 if arguments else 1)
+    obstacle.unlink()
+    with_helper.write(HELPER, "X = 2")
+    command(with_helper, "accept", "-k", "not first").expect(1, f"differs in {HELPER}")
+
+
+def test_an_environment_and_other_repositories_inside_the_project_are_not_its_code(repo, monkeypatch):
+    monkeypatch.setattr(sys, "prefix", str(repo.root / "env"))
+    commit(start(Scratch(repo.root / "inner")))
+    names = ["env/bin/pytest", "env/lib/os.py", ".tox/lib/site-packages/a.py", "inner/b.py", "model.py"]
+    files = [str(repo.root / name if name == "model.py" else repo.write(name, "")) for name in names]
+    checkout = Checkout(Config(repo.root))
+    assert checkout.untracked_among([*files, __file__, str(repo.root / "absent.py")]) == {}
+    assert len(checkout.untracked_among([*files, str(repo.write("environment.py", ""))])) == 1
+
+
+def test_a_pending_file_holds_no_name_that_git_lacks_and_no_path(with_helper):
+    with_helper.write("private_notes.txt", "")
+    with_helper.write("private_folder/data.bin", "")
+    with_helper.pytest().expect(1, "2 values pending")
+    assert any(value.code.imported for value in with_helper.pending())
+    for name, data in with_helper.files("goldens-pending").items():
+        assert b"private" not in data + name.encode()
+        assert os.fsencode(with_helper.root.parent.name) not in data
