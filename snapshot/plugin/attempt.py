@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import pytest
 from _pytest.skipping import Xfail, evaluate_xfail_marks
 
+from snapshot.accept.settle import agree
 from snapshot.errors import StoreError
 from snapshot.plugin.model import Problem
 from snapshot.plugin.problems import failure_text, known_divergence
@@ -17,8 +20,10 @@ from snapshot.runs.outcome import Outcome, UnusedGolden, Use
 from snapshot.runs.unused import left_unused
 from snapshot.store.listing import full_title
 from snapshot.store.model import Place
-from snapshot.store.pending import Pending
+from snapshot.store.pending import Pending, read_pending_file
 from snapshot.text import first_few, visible
+
+_TRIES_DISAGREE = "it was retried, and its tries do not agree"
 
 
 class Mismatch(pytest.fail.Exception, AssertionError):  # type: ignore[name-defined,misc]
@@ -33,12 +38,15 @@ class Mismatch(pytest.fail.Exception, AssertionError):  # type: ignore[name-defi
 class Attempt:
     """One run of one test. A test that is retried has several. The hooks call the public methods in their order."""
 
-    def __init__(self, run: Run, item: pytest.Item, *, is_retry: bool, earlier: Sequence[Use]) -> None:
-        """`earlier` has the checks that differed in the tries before this one."""
+    def __init__(
+        self, run: Run, item: pytest.Item, *, is_retry: bool, earlier: Sequence[Use], left: Sequence[str]
+    ) -> None:
+        """`earlier` has the checks that differed in the tries before this one, and `left` their pending files."""
         self.recorder = Recorder(run, item)
         self._run = run
         self._item = item
         self._earlier = earlier
+        self._left = left
         self._problems: list[Problem] = []
         self._unreported: list[Problem] = []  # Those that no report has shown yet.
         self._raised: BaseException | None = None  # The last error that this class raised.
@@ -47,8 +55,8 @@ class Attempt:
         self._uses_searched: int | None = None  # How many checks it had made when `_unused` was worked out.
         self._was_cut_short = item.config.getoption("setuponly", False)
         self._other_failure: str | None = None  # The first thing that went wrong apart from the checks.
-        if is_retry:
-            self._other_failure = "it was retried"
+        if is_retry and not left:
+            self._other_failure = _TRIES_DISAGREE
         elif self._was_cut_short:
             self._other_failure = "it was not run"
 
@@ -99,7 +107,8 @@ class Attempt:
         recorder, test = self.recorder, self.recorder.test
         if any(report.outcome not in (first, "passed") for report, first in self._reports):
             self._note_other_failure("another plugin failed it")
-        is_complete = not self._refusal() and not recorder.skipped_a_part
+        self._compare_with_first_try(has_ended=True)
+        is_complete = not self._left and not self._refusal() and not recorder.skipped_a_part
         values, files, errors = self._values_to_record(), [], []
         size_notes = [
             f"the trace {full_title(one.check.home, one.check.key)} {one.size_advice}"
@@ -107,9 +116,12 @@ class Attempt:
             if one.size_advice and not self._refusal()
         ]
         try:
-            self._run.clear_leftovers(self._item, {use.hardware for use in recorder.uses})
-            errors += self._why_values_are_lost()
-            files = [str(self._run.write_pending(group)) for group in _by_place(values)]
+            if self._left and values:
+                files = list(self._left)  # The first try's values stay, so that every later try is compared with them.
+            else:
+                self._run.clear_leftovers(self._item, {use.hardware for use in recorder.uses})
+                errors += self._why_values_are_lost()
+                files = [str(self._run.write_pending(group)) for group in _by_place(values)]
         except StoreError as error:
             errors.append(str(error))
         finally:
@@ -149,6 +161,18 @@ class Attempt:
             return []
         return [value for one in self.recorder.candidates if (value := one.pending())]
 
+    def _compare_with_first_try(self, *, has_ended: bool) -> None:
+        """A retry may record only if it has the names of the first try, and would pass against that one's values."""
+        if not self._left or self._refusal():
+            return
+        now = {(value.place, value.golden.key): value for value in self._values_to_record()}
+        with self._run.lock, suppress(StoreError):  # Another run may have cleared the files.
+            first = {(one.place, one.golden.key): one for file in self._left for one in read_pending_file(Path(file))}
+            has_same_names = now.keys() == first.keys() if has_ended else now.keys() <= first.keys()
+            if has_same_names and all(agree(self._run.project, first[name], now[name]) for name in now):
+                return
+        self._note_other_failure(_TRIES_DISAGREE)
+
     def _why_values_are_lost(self) -> list[str]:
         """Return the reasons that the summary must give, since no failure may have."""
         if refusal := self._refusal():
@@ -162,6 +186,7 @@ class Attempt:
         if not self._take_new_problems():
             return
         self._note_xfail_marker()
+        self._compare_with_first_try(has_ended=False)
         if not self._run.mode.mismatch_passes or self._refusal():
             self._raise(Mismatch(self._failure_text(self._unreported)))
 

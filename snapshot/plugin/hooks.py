@@ -43,6 +43,7 @@ _ATTEMPT: "pytest.StashKey[Attempt]" = pytest.StashKey()
 _IS_CALLING = pytest.StashKey[bool]()  # Set during the call. True if the attempt began there, without the fixture.
 _HAS_RUN = pytest.StashKey[bool]()
 _MISMATCHES = pytest.StashKey[list[Use]]()  # Those of the tries so far, which a retry must check again.
+_LEFT = pytest.StashKey[list[str]]()  # The pending files that the last try left.
 
 
 def _session(config: pytest.Config) -> "Session":
@@ -137,7 +138,8 @@ def _start_attempt(item: pytest.Item) -> None:
     # Some plugins retry without a report of the teardown; pytest-rerunfailures also does after a crashed worker.
     is_retry = _HAS_RUN in item.stash or _ATTEMPT in item.stash or getattr(item, "execution_count", 1) > 1
     earlier = item.stash[_ATTEMPT].mismatches() if _ATTEMPT in item.stash else item.stash.get(_MISMATCHES, [])
-    item.stash[_ATTEMPT] = _session(item.config).new_attempt(item, is_retry=is_retry, earlier=earlier)
+    left = [] if _ATTEMPT in item.stash else item.stash.get(_LEFT, [])
+    item.stash[_ATTEMPT] = _session(item.config).new_attempt(item, is_retry=is_retry, earlier=earlier, left=left)
 
 
 def _follow_if_it_has_goldens(item: pytest.Item) -> bool:
@@ -200,7 +202,8 @@ def pytest_runtest_makereport(
         if attempt:
             del item.stash[_ATTEMPT]
             item.stash[_MISMATCHES] = attempt.mismatches()
-            attach_outcome(report, attempt.finish())
+            attach_outcome(report, outcome := attempt.finish())
+            item.stash[_LEFT] = outcome.files
         elif (_HAS_RUN in item.stash and _SESSION in item.config.stash) or _file_has(item, "pending"):
             # The test was skipped, or has stopped using the fixture, so what it left earlier is out of date.
             _session(item.config).clear_leftovers(item)

@@ -24,8 +24,8 @@ class Session:
         self._run = Run(config.stash[CONFIG], config.stash[MODE], config.stash[COLLECTED])
         config.add_cleanup(self._run.project.close)
 
-    def new_attempt(self, item: pytest.Item, *, is_retry: bool, earlier: Sequence[Use]) -> Attempt:
-        return Attempt(self._run, item, is_retry=is_retry, earlier=earlier)
+    def new_attempt(self, item: pytest.Item, *, is_retry: bool, earlier: Sequence[Use], left: Sequence[str]) -> Attempt:
+        return Attempt(self._run, item, is_retry=is_retry, earlier=earlier, left=left)
 
     def new_snapshot(self, item: pytest.Item, attempt: Attempt) -> Snapshot:
         return Snapshot(attempt.recorder, item)

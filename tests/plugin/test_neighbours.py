@@ -98,7 +98,7 @@ def test_a_crashed_worker_loses_only_its_running_test(project):
     assert recorded_tests(project) == {"test_n[0]", "test_n[2]"}
 
 
-def test_a_retry_neither_passes_on_its_first_try_nor_leaves_anything(project):
+def test_a_retry_does_not_pass_on_the_values_of_its_first_try(project):
     project.plugins = ["rerunfailures"]
     project.test("""
         def test_missing(snapshot):
@@ -115,9 +115,8 @@ def test_a_retry_neither_passes_on_its_first_try_nor_leaves_anything(project):
         def test_setup_fails_later(once, snapshot):
             snapshot.check(1)
     """)
-    result = project.pytest("--reruns=1").expect(1, "2 failed", "1 error", "3 rerun", "it was retried")
-    assert "pending:" not in result.output
-    assert not pending_tests(project)
+    project.pytest("--reruns=1").expect(1, "2 failed", "1 error", "3 rerun", "it was retried", "1 value pending")
+    assert pending_tests(project) == {"test_missing"}
     project.snapshot("update", "--reruns=1").expect(1, "1 failed, 2 passed")
     assert recorded_tests(project) == {"test_missing", "test_setup_fails_later"}
 

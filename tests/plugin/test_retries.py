@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from support.commands import command
 from support.optional import require
+from support.pending import held
 
 TESTS = """
     from collections import Counter
@@ -59,6 +61,41 @@ def test_no_retry_hides_a_mismatch(retrying):
 
 def test_a_retry_that_matches_or_follows_no_mismatch_is_green(retrying):
     run(retrying, GREEN).expect(0)
+
+
+# The numbers that each of three tries checks. The golden is 0, and None is a crash after a check of 5.
+AGREEING = {"equal": [[5], [5], [5]], "noisy": [[5], [5.08], [4.92]]}
+DISAGREEING = {
+    "second": [[5], [6], [5]],
+    "last": [[5], [5], [6]],
+    "creeping": [[5], [5.08], [5.16]],
+    "fewer": [[5, 5], [5, 5], [5]],
+    "more": [[5], [5], [5, 5]],
+    "crashed": [None, [5], [5]],
+    "matched": [[5], [0], [5]],
+}
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_retried_test_leaves_its_values_only_if_all_tries_agree(retrying, workers):
+    require("xdist")
+    retrying.test(f"""
+        TRIES = {AGREEING | DISAGREEING}
+
+        @pytest.mark.flaky({3 if "flaky" in retrying.plugins else 2})
+        @pytest.mark.parametrize("case", TRIES)
+        def test_it(snapshot, case):
+            numbers = TRIES[case].pop(0) if "RETRY" in os.environ else [0]
+            for number in numbers or [5]:
+                snapshot.check(float(number), atol=0.1)
+            assert numbers
+    """)
+    retrying.plugins.append("xdist")
+    retrying.update()
+    retrying.pytest("-n", workers, RETRY=1).expect(1, "8 failed", "2 values pending", "its tries do not agree")
+    command(retrying, "accept").expect(0, "0 added, 2 changed")
+    changed = {test: number for (_, test, _), number in held(retrying).items() if number}
+    assert changed == {f"test_it[{case}]": 5 for case in AGREEING}
 
 
 def test_a_rule_that_a_retried_test_matches_is_not_called_idle(project):
