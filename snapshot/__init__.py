@@ -8,6 +8,8 @@ PYTEST_DONT_REWRITE: the command imports this package before it starts pytest.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from snapshot.tapping import tap
+
 if TYPE_CHECKING:
     from snapshot.errors import SnapshotError
     from snapshot.loading import load
@@ -16,9 +18,9 @@ if TYPE_CHECKING:
     from snapshot.values.converters import converter
     from snapshot.values.generation import Generation
 
-__all__ = ["Generation", "Snapshot", "SnapshotError", "converter", "load", "matrix"]
+__all__ = ["Generation", "Snapshot", "SnapshotError", "converter", "load", "matrix", "tap"]
 
-# Every pytest run and every command imports this package, so the names load on first use.
+# Every pytest run and every command imports this package, so the other names load on first use.
 _MODULE_OF = {
     "Generation": "snapshot.values.generation",
     "Snapshot": "snapshot.plugin.fixture",

@@ -19,6 +19,7 @@ from snapshot.plugin.check import check_trace, check_value
 from snapshot.plugin.options import Settings, marker_settings, with_parameters
 from snapshot.plugin.recorder import Recorder
 from snapshot.runs.items import parameters_of
+from snapshot.tapping import taps_going_to
 from snapshot.trace.tracer import Tracer
 from snapshot.values.converters import converter_for
 from snapshot.values.flatten import Raised
@@ -175,7 +176,7 @@ class Snapshot(Comparable):
     ) -> _T:
         """Seed every global generator, call `fn()`, check each of its steps and its result, and return that.
 
-        A step is a call of a block of the torch `model`, or of a module that `layers` matches, or a `tap`. Each is
+        A step is a call of a block of `model`, or of a module that `layers` matches, or a `tap`. Each is
         compared with its golden, which then takes its place, so noise cannot add up and the step that fails is the one
         that changed. Before a trace is recorded, `fn` is called again, so it must start from the same state each time.
         """
@@ -192,7 +193,8 @@ class Snapshot(Comparable):
             self._refuse_misuse()
             self._tracer = tracer = Tracer(fn, model, layers, seeded_run)
             try:
-                check_trace(self._recorder, tracer, settings)
+                with taps_going_to(self.tap):
+                    check_trace(self._recorder, tracer, settings)
             finally:
                 self._tracer = None
         result, tracer.result = tracer.result, None
@@ -204,7 +206,7 @@ class Snapshot(Comparable):
         That is `value` itself, which holds the golden's numbers until the run ends. What is immutable, such as a float
         or a jax array, is replaced by one of the same type, dtype and device. While recording, nothing is changed.
         """
-        if (tracer := self._tracer) and tracer.is_tap_compiled():
+        if (tracer := self._tracer) and tracer.is_compiled(name, "tap"):
             return value
         with self._recorder.refusals:
             self._recorder.refusals.refuse_out_of_reach()

@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
 from snapshot.compare.verdict import TraceComparison
@@ -16,15 +16,24 @@ from snapshot.errors import OptionError, SnapshotError, StoreError, UnsupportedV
 from snapshot.store.spool import Spool
 from snapshot.text import visible
 from snapshot.trace.handover import Handover
-from snapshot.trace.modules import HALF, PrecisionOf, is_in_backward_pass
+from snapshot.trace.modules import HALF, PrecisionOf
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.flatten import IsIgnored, Role, UnderCompiler, flatten_step, is_opaque
 from snapshot.values.origins import Origin
-from snapshot.values.steps import RESULT, Step, StepValue, placed, split_step, trace_of
+from snapshot.values.steps import RESULT, Kind, Step, StepValue, placed, split_step, trace_of
 from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value
 
 # It is given the accelerator that holds the first step, if one does, and returns None for a free run.
 FindGolden = Callable[[str | None], TraceComparison | None]
+
+
+class Call(NamedTuple):
+    """What is known of a step before its numbers are."""
+
+    name: str
+    role: Role
+    precision_of: PrecisionOf = lambda _: ""
+    kind: Kind = ""
 
 
 class TraceRun:
@@ -41,6 +50,7 @@ class TraceRun:
         self.refusal: SnapshotError | None = None  # It is kept, since the traced function may catch it.
         self.store_error: StoreError | None = None  # The golden could not be read, so the rest of the run is free.
         self.steps: list[StepValue] = []
+        self.is_over = False
         self._spool = spool
         self._find_golden = find_golden
         self._is_ignored = is_ignored
@@ -49,65 +59,42 @@ class TraceRun:
         self._calls: Counter[str] = Counter()
         self._precision = ""  # The coarsest half precision that any module has computed in.
         self._leaves = self._bytes = 0
-        self._is_over = False
         self._handover = Handover()
-        self._thread: threading.Thread | None = None  # The one that takes the steps.
         self._lock = threading.RLock()
-
-    def tap(self, value: object, name: str) -> object:
-        self._require_one_thread(name)
-        return self._step(name, value, "tap")
-
-    def module_output(self, name: str, output: object, precision_of: PrecisionOf) -> object:
-        if self._is_over:  # The function made a copy of the model, hooks included.
-            return output
-        # A call that gives nothing to compare is no step, or it would be counted among those that match.
-        if is_opaque(output):
-            self._precision = coarser(self._precision, precision_of(()))
-            return output
-        self._require_one_thread(name)
-        return self._step(name, output, "output", precision_of)
 
     def finish(self, result: object) -> Value:
         """Take the result as the last step, and return the trace. Only the steps that were copied can be read."""
-        self._step(RESULT, result, "result", lambda _: self._precision)
+        self.step(Call(RESULT, "result", lambda _: self._precision), result)
         once = {name for name, calls in self._calls.items() if calls == 1}
         return trace_of([one if one.step.name in once else _numbered(one) for one in self.steps])
 
     def close(self) -> None:
         """End the run, and take the goldens out of the program's arrays. Call it after `finish`."""
         with self._lock:
-            self._is_over = True
+            self.is_over = True
             self._handover.undo()
 
-    def _require_one_thread(self, name: str) -> None:
-        if is_in_backward_pass():  # On a GPU, torch repeats checkpointed modules in its own thread while fn waits.
-            return
+    def step(self, call: Call, obj: object, device: str | None = None) -> object:
+        """Take a step, and return what the program goes on with. `device` is for numbers that have left theirs."""
+        name = call.name
         with self._lock:
-            self._thread = self._thread or threading.current_thread()
-        if self._thread is not threading.current_thread():
-            self.refusal = OptionError(
-                f"the step {visible(name)} ran in another thread than the steps before it, so their order may change "
-                "from run to run; tap what the threads return, and trace a DataParallel model on one device"
-            )
-            raise self.refusal
-
-    def _step(self, name: str, obj: object, role: Role, precision_of: PrecisionOf = lambda _: "") -> object:
-        """Take a step, and return what the program goes on with."""
-        with self._lock:
-            if self._is_over:  # A thread has outlived the run.
+            if self.is_over:
+                return obj
+            # A call that gives nothing to compare is no step, or it would be counted among those that match.
+            if call.role == "output" and is_opaque(obj):
+                self._precision = coarser(self._precision, call.precision_of(()))
                 return obj
             try:
-                value, device, origins, tensors = flatten_step(obj, self._ignoring(name), role)
-                if role == "tap":
+                value, held_on, origins, tensors = flatten_step(obj, self._ignoring(name), call.role)
+                if call.role == "tap":
                     _require_replaceable(obj, value, origins)
-                precision = precision_of(tensors)
+                precision = call.precision_of(tensors)
                 self._precision = coarser(self._precision, precision)
-                goldens = self._take(name, value, device, precision)
+                goldens = self._take(call, value, held_on or device, precision)
                 goldens = {path: golden for path, golden in goldens.items() if path in origins}
                 return self._handover.with_goldens(origins[""], goldens) if goldens else obj
             except UnderCompiler as compiler:
-                self.refusal = tap_under(str(compiler)) if role == "tap" else _module_under(name, str(compiler))
+                self.refusal = refusal_under(name, call.role, str(compiler))
                 raise self.refusal from None
             except UnsupportedValueError as error:
                 self.refusal = UnsupportedValueError(f"in the step {visible(name)} of the trace, {error}")
@@ -126,15 +113,15 @@ class TraceRun:
         step = Step(name, self._calls[name] + 1)
         return lambda inner: is_ignored(step.path_of(inner))
 
-    def _take(self, name: str, value: Value, device: str | None, precision: str) -> dict[str, Leaf]:
+    def _take(self, call: Call, value: Value, device: str | None, precision: str) -> dict[str, Leaf]:
         """Note a step, and return the golden's leaves that are to take the place of its own, by path."""
         self._check_size(value)
-        self._calls[name] += 1
+        self._calls[call.name] += 1
         holds_wider = precision in HALF and any(
             leaf.kind in FLOATS and coarser(leaf.kind, precision) != leaf.kind for leaf in value.leaves
         )
-        call = self._calls[name] if self._calls[name] > 1 else None
-        actual = placed(Step(name, call, precision if holds_wider else ""), value.leaves)
+        number = self._calls[call.name] if self._calls[call.name] > 1 else None
+        actual = placed(Step(call.name, number, precision if holds_wider else "", call.kind), value.leaves)
         self.steps.append(StepValue(actual.step, [leaf._replace(source=NOTHING) for leaf in actual.leaves]))
         if len(self.steps) == 1:
             self.comparison = self._find_golden(device)
@@ -167,17 +154,15 @@ class TraceRun:
         return difference
 
 
-def tap_under(compiler: str) -> OptionError:
+def refusal_under(name: str, role: Role, compiler: str) -> OptionError:
+    if role == "tap":
+        return OptionError(
+            f"tap cannot be used under {compiler}, where it would not see each call's numbers; "
+            "compile the code between the taps piece by piece, and tap what each piece returns"
+        )
     return OptionError(
-        f"tap cannot be used under {compiler}, where it would not see each call's numbers; "
-        "call it outside, on what the compiled function returns"
-    )
-
-
-def _module_under(name: str, compiler: str) -> OptionError:
-    return OptionError(
-        f"{visible(name)} ran under {compiler}, where a trace cannot see its numbers; "
-        "leave the model out of the call, and tap what the transformed function returns"
+        f"{visible(name)} ran under {compiler}, where a trace cannot see its numbers; apply that to the blocks "
+        "one at a time, or leave the model out of the call and tap what the transformed function returns"
     )
 
 

@@ -1,15 +1,21 @@
 """Run a traced function, as often as it takes, from the same seed, and say how a large trace could be smaller."""
 
 import json
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from functools import partial
 from statistics import median
+from typing import NoReturn
 
-from snapshot.errors import OptionError
-from snapshot.text import size_text
-from snapshot.trace.modules import COMPILED, Hooks, Modules, is_compiling
-from snapshot.trace.run import TraceRun, tap_under
+from snapshot.errors import OptionError, SnapshotError
+from snapshot.text import size_text, visible
+from snapshot.trace import frameworks
+from snapshot.trace.frameworks import Runtime
+from snapshot.trace.modules import Modules, PrecisionOf
+from snapshot.trace.run import Call, TraceRun, refusal_under
+from snapshot.values.flatten import Role
 from snapshot.values.steps import distinct_bytes, steps_of
 from snapshot.values.tree import Leaf, Value
 
@@ -19,10 +25,6 @@ _HEAVY = 4  # A module is heavy if its steps take this many times the space of t
 _NO_STEPS = (
     "the trace has no steps: fn called no snapshot.tap, and no traced module that returns tensors; give "
     "the very model that fn calls, not compiled, or use snapshot.check for the result alone"
-)
-_FUSED = (
-    ". A TransformerEncoderLayer calls none of its submodules when torch fuses it; "
-    "to look inside one, call torch.backends.mha.set_fastpath_enabled(False) first"
 )
 
 
@@ -38,47 +40,110 @@ class Tracer:
     ) -> None:
         if model is None and layers is not None:
             raise OptionError("layers chooses modules of a model, so give one: trace(fn, model, layers=...)")
-        self.modules = None if model is None else Modules(model, layers)
+        self.modules = None if model is None else _modules_of(model, layers)
         self.result: object = None  # What the latest run returned.
-        self._tap_was_compiled = False
         self._fn = fn
         self._seeded = seeded
         self._run: TraceRun | None = None
+        self._stack = ExitStack()  # It ends when the traced function does.
+        self._runtimes: dict[type[Runtime], Runtime] = {}
+        self._threads: list[threading.Thread] = []  # Those that took steps. Only the first may.
+        self._compiled: tuple[str, Role, str] | None = None  # A step that a compiler has read, and that compiler.
 
     def run(self, run: TraceRun) -> Value:
-        self._run, self.result = run, None
-        hooks = Hooks(self.modules, run.module_output) if self.modules else None
+        self._run, self.result, self._runtimes, self._threads = run, None, {}, []
         with closing(run):
-            with self._seeded(), hooks.attached() if hooks else nullcontext():
+            with self._stack:
+                self._stack.enter_context(self._seeded())
+                if self.modules:
+                    self._stack.enter_context(self.modules.attached(partial(self._module_output, run)))
+                self._start_runtimes()
                 self.result = self._fn()
             if run.refusal:
                 raise run.refusal
-            if self._tap_was_compiled:
-                raise tap_under("torch.compile")
-            if hooks and hooks.was_compiled:
-                raise OptionError(COMPILED)
+            if self._compiled:
+                raise refusal_under(*self._compiled)
             if not run.steps:
-                raise OptionError(_NO_STEPS + (_FUSED if self.modules and self.modules.fusable else ""))
+                advice = self.modules.advice_without_steps if self.modules else ""
+                raise OptionError(f"{_NO_STEPS}. {advice}" if advice else _NO_STEPS)
             return run.finish(self.result)
 
-    def is_tap_compiled(self) -> bool:
-        """Ask this before `tap`, which torch.compile must not read. The run is then refused at its end."""
-        if not is_compiling():
-            return False
-        self._tap_was_compiled = True
-        return True
+    def is_compiled(self, name: str, role: Role) -> bool:
+        """Ask this before a step, which a compiler must not read. The run is then refused at its end.
+
+        An error raised here would come out as one of the compiler's, or be swallowed.
+        """
+        for runtime in self._runtimes.values():
+            if compiler := runtime.compiler():
+                self._compiled = name, role, compiler
+                return True
+        return False
 
     def tap(self, value: object, name: object) -> object:
-        assert self._run
         if not isinstance(name, str) or not name:
             self.refuse(OptionError(f'a tap needs a name, like tap(state, "state"), not {name!r}'))
-        return self._run.tap(value, str(name))
+        assert self._run
+        return self._step(self._run, Call(str(name), "tap"), value)
 
-    def refuse(self, error: OptionError) -> None:
+    def refuse(self, error: OptionError) -> NoReturn:
         """Raise the error now, and again at the end of the run if the traced function catches it."""
         assert self._run
         self._run.refusal = error
         raise error
+
+    def _module_output(self, run: TraceRun, name: str, output: object, precision_of: PrecisionOf) -> object:
+        if self.is_compiled(name, "output"):
+            return output
+        return self._step(run, Call(name, "output", precision_of), output)
+
+    def _step(self, run: TraceRun, call: Call, obj: object) -> object:
+        """Take a step, or have compiled code take it later. Return what the program goes on with."""
+        if run.is_over:  # A thread has outlived the run, or the function made a copy of the model, hooks included.
+            return obj
+        self._start_runtimes()
+        runtimes = list(self._runtimes.values())
+        if not any(runtime.keeps_order() for runtime in runtimes):
+            self._require_one_thread(call.name)
+
+        def take_later(numbers: object, device: str | None) -> object:
+            with suppress(SnapshotError):  # Compiled code cannot pass an error on. The run raises it at its end.
+                return run.step(call, numbers, device)
+            return numbers
+
+        for runtime in runtimes:
+            if runtime.is_placeholder(obj):
+                return runtime.stage(obj, take_later)
+        for runtime in runtimes:
+            runtime.wait()
+        return run.step(call, obj)
+
+    def _start_runtimes(self) -> None:
+        """The traced function may import a framework, so each step looks again."""
+        for framework in frameworks.loaded():
+            if framework not in self._runtimes:
+                self._runtimes[framework] = runtime = framework()
+                self._stack.enter_context(runtime.running())
+
+    def _require_one_thread(self, name: str) -> None:
+        if threading.current_thread() not in self._threads:
+            self._threads.append(threading.current_thread())
+        if self._threads[0] is not threading.current_thread():
+            self.refuse(
+                OptionError(
+                    f"the step {visible(name)} ran in another thread than the steps before it, so their order may "
+                    "change from run to run; tap what the threads return, and trace a DataParallel model on one device"
+                )
+            )
+
+
+def _modules_of(model: object, layers: object) -> Modules:
+    for framework in frameworks.loaded():
+        if modules := framework.modules_of(model, layers):
+            return modules
+    raise OptionError(
+        f"model must be a module of torch, Flax or Keras 3, not a {type(model).__name__}; put several models in one, "
+        "such as a torch.nn.ModuleDict, and mark the steps of other code with snapshot.tap"
+    )
 
 
 def size_advice(trace: Value, modules: Modules | None) -> str | None:

@@ -1,12 +1,13 @@
 """A trace as a value: a root of kind "trace", whose children are its steps in the order that they ran.
 
 The path of a step is like <h.3>, or <h.3#2> for the second of several calls. <h.3@float16> says that the step was
-computed in float16 although it holds wider floats. What the traced function returned is the last step, "result".
+computed in float16 although it holds wider floats, and <h.3.grad@gradient> gives its kind. What the traced function
+returned is the last step, "result".
 """
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 from urllib.parse import quote, unquote
 
 from snapshot.values.paths import joined_path
@@ -14,7 +15,10 @@ from snapshot.values.tree import Leaf, Value, container, value_of
 
 RESULT = "result"
 
-_PATH = re.compile(r"<([^<>#@]+)(?:#([1-9][0-9]{0,8}))?(?:@(\w+))?>")
+# Most steps have no kind. The others are a model's state, a router's choice, or the gradient of another step.
+Kind = Literal["", "state", "choice", "gradient"]
+
+_PATH = re.compile(r"<([^<>#@]+)(?:#([1-9][0-9]{0,8}))?(?:@(\w+))??(?:@(state|choice|gradient))?>")
 _COUNTER = re.compile(r"(?<=[^.\d])\d+(\.\d+)?")
 
 
@@ -22,6 +26,7 @@ class Step(NamedTuple):
     name: str
     call: int | None = None  # The number of the call, from 1. It is None if the name has only one call.
     precision: str = ""
+    kind: Kind = ""
 
     @property
     def identity(self) -> tuple[str, int]:
@@ -40,7 +45,7 @@ class Step(NamedTuple):
     @property
     def path(self) -> str:
         escaped = self._replace(name=re.sub("[%<>#@]", lambda found: quote(found[0]), self.name))
-        return f"<{escaped.title}@{self.precision}>" if self.precision else f"<{escaped.title}>"
+        return f"<{'@'.join(filter(None, (escaped.title, self.precision, self.kind)))}>"
 
     def path_of(self, inner: str) -> str:
         """Return the path in the trace of what lies at `inner` in this step's output."""
@@ -60,8 +65,9 @@ def split_step(path: str) -> tuple[Step | None, str]:
     """Return the step that a path lies in, if it lies in one, and the rest of the path."""
     if not path.startswith("<") or not (found := _PATH.match(path)):
         return None, path
-    name, call, precision = found.groups()
-    return Step(unquote(name), int(call) if call else None, precision or ""), path[found.end() :].removeprefix(".")
+    name, call, precision, kind = found.groups("")
+    step = Step(unquote(name), int(call) if call else None, precision, cast(Kind, kind))
+    return step, path[found.end() :].removeprefix(".")
 
 
 def step_of(path: str) -> Step | None:

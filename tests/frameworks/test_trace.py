@@ -1,15 +1,13 @@
 """Traces of torch modules, and taps of each framework. One run judges many cases, since the imports are slow."""
 
-import re
-
 import pytest
 
 from support.optional import require
 from support.scratch import Scratch
+from support.traces import SSE4, failures
 
 require("torch")
 
-SSE4 = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_CBWR": "COMPATIBLE"}
 MODELS = """
     import copy, torch
     from torch import nn
@@ -137,12 +135,6 @@ BAD = """
 """
 
 
-def failures(result):
-    """The message of each failing test, by its name."""
-    parts = re.split(r"^_+ (test_\S+) _+$", result.output.partition("short test summary")[0], flags=re.MULTILINE)
-    return dict(zip(parts[1::2], parts[2::2], strict=True))
-
-
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     project = Scratch(tmp_path_factory.mktemp("traces"))
@@ -240,8 +232,8 @@ def test_bad_use_is_named_and_records_nothing(project):
     found = failures(project.snapshot("update").expect(1, "8 failed, 1 passed"))
     expected = {
         "test_no_match": "layers='up' matches no module; the model has h.0.up, h.1.up",
-        "test_compiled": "a compiled model cannot be traced",
-        "test_compiled_inside": "a compiled model cannot be traced",
+        "test_compiled": "a model that is compiled as a whole cannot be traced",
+        "test_compiled_inside": "ran under torch.compile",
         "test_tap_compiled": "tap cannot be used under torch.compile",
         "test_tap_vmap": "tap cannot be used under torch.func",
         "test_model_vmap": "head ran under torch.func",
@@ -253,7 +245,7 @@ def test_bad_use_is_named_and_records_nothing(project):
     assert project.files() == {}
 
 
-def test_tap_hands_on_goldens_of_each_framework_and_is_refused_under_jit(project):
+def test_tap_hands_on_goldens_of_each_framework_and_is_refused_under_tf_function(project):
     require("jax", "tensorflow")
     project.test("""
         import jax, jax.numpy as jnp, tensorflow as tf, torch
@@ -284,13 +276,14 @@ def test_tap_hands_on_goldens_of_each_framework_and_is_refused_under_jit(project
             weights.sum().backward()
             assert weights.grad.tolist() == [1, 1, 1] and weak.weak_type and weak == 1
 
-        @pytest.mark.parametrize("jit", [jax.jit, tf.function])
-        def test_jit(snapshot, jit):
-            snapshot.trace(lambda: jit(lambda x: snapshot.tap({"x": x}, "x"))(X))
+        @pytest.mark.parametrize("xla", [False, True])
+        def test_graph(snapshot, xla):
+            snapshot.trace(lambda: tf.function(jit_compile=xla)(lambda x: snapshot.tap({"x": x}, "x"))(X))
     """)
     project.update("-k", "type")
     result = project.pytest("-rN", FACTOR=1.01).expect(1, "2 failed, 2 passed")
-    assert set(re.findall(r"tap cannot be used under (\w+\.\w+)", result.output)) == {"jax.jit", "tf.function"}
+    for message in failures(result).values():
+        assert "tap cannot be used under tf.function" in message and "tap what each piece returns" in message
 
 
 def test_distilgpt2_in_bfloat16_writes_the_same_text_under_other_kernels_and_a_bug_is_named(project):

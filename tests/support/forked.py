@@ -25,8 +25,9 @@ CONTEXT.set_forkserver_preload(
         *(
             module.name
             for module in pkgutil.walk_packages(snapshot.__path__, "snapshot.")
-            # An adapter imports its library, which a forked process must find unimported.
-            if not module.name.endswith(("__main__", ".html")) and ".adapters." not in module.name
+            if not module.name.endswith(("__main__", ".html"))
+            # These need their libraries, which a forked process must find unimported.
+            and not module.name.startswith(("snapshot.values.adapters.", "snapshot.trace.frameworks."))
         ),
         __name__,
     ]

@@ -208,7 +208,7 @@ def test_bad_use_is_named_and_records_nothing(project):
         "the trace has no steps",
         "in the step thing of the trace, cannot store the value",
         "a tap needs a name",
-        "model must be a torch.nn.Module, not a str",
+        "model must be a module of torch, Flax or Keras 3, not a str",
         "layers chooses modules of a model",
     )
     assert project.files() == {} and project.pending() == []

@@ -16,17 +16,20 @@ def nbytes(array: Any) -> int:
 
 
 def device(array: Any) -> str | None:
-    first = min(array.devices(), key=lambda device: device.id)
-    return None if first.platform == "cpu" else f"{first.platform}:{first.local_hardware_id or 0}"
+    return accelerator(min(array.devices(), key=lambda device: device.id))
+
+
+def accelerator(device: Any) -> str | None:
+    return None if device.platform == "cpu" else f"{device.platform}:{device.local_hardware_id or 0}"
 
 
 def to_host(array: Any) -> object:
     jax = sys.modules["jax"]
     with jax.transfer_guard("allow"):
-        return np.asarray(jax.random.key_data(array) if _is_key(array) else array)
+        return np.asarray(jax.random.key_data(array) if is_key(array) else array)
 
 
-def _is_key(array: Any) -> bool:
+def is_key(array: Any) -> bool:
     dtypes = sys.modules["jax"].dtypes
     return bool(dtypes.issubdtype(array.dtype, dtypes.prng_key))
 
@@ -40,7 +43,7 @@ def with_numbers(array: Any, numbers: Any) -> object:
     place = array.sharding if array._committed else None  # jax 0.4.30 has no public name for it.
     set_mesh = getattr(jax, "set_mesh", nullcontext)  # An older jax has no current mesh, which would place the result.
     with jax.transfer_guard("allow"), set_mesh(None), jax.default_device(next(iter(array.devices()))):
-        if _is_key(array):
+        if is_key(array):
             return jax.device_put(jax.random.wrap_key_data(numbers, impl=jax.random.key_impl(array)), place)
         result = jax.device_put(numbers.astype(array.dtype), place)
         # A weak type decides the dtypes of later results, and only an update keeps it.
