@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from snapshot.compare.arrays import Pair
 from snapshot.compare.tolerance import Tolerance
@@ -66,6 +66,22 @@ class Motion(NamedTuple):
     allowed: float = 0.0
 
 
+SketchCause = Literal["sums", "small", "not finite", "scale"]
+
+
+class Sketched(NamedTuple):
+    """What two sketches show beyond their samples. The errors are estimates, as shares of |golden| + scale."""
+
+    golden: Leaf  # The outline of the array.
+    actual: Leaf
+    ratio: float  # The largest figure as a multiple of its bound. It passes up to 1.
+    cause: SketchCause  # What that figure is of.
+    rms: float = 0.0
+    outstanding: float = 0.0  # The error of the elements that stand out from the noise of the others.
+    atol: float = 0.0  # What the sums would pass with.
+    place: str = ""  # Such as "at [3, 7]" or "in row 3", if that is known.
+
+
 @dataclass(frozen=True)
 class ArrayDifference:
     path: str
@@ -80,6 +96,7 @@ class ArrayDifference:
     labels: tuple[Labels, Labels] | None = field(default=None, compare=False)  # The golden's and the actual's.
     motion: Motion | None = None  # Set if a step of a trace fails on that.
     stands_for_calls: bool = False  # It passes, but will be the one to fail if its step's calls do so together.
+    sketch: Sketched | None = None  # Set if `golden` and `actual` are only the samples of sketches.
 
     @cached_property
     def pair(self) -> Pair:

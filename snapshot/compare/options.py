@@ -21,6 +21,7 @@ class Options(NamedTuple):
     rms: float | None = None
     up_to: str | None = None
     ignore: tuple[str, ...] | None = None
+    sketch: bool | tuple[str, ...] | None = None  # Whether large arrays are stored as sketches, or the paths that are.
     dtype: str | None = None  # What a call or a marker says that the value was computed in.
 
     @property
@@ -97,6 +98,14 @@ def _patterns(name: str, given: object) -> tuple[str, ...]:
     return tuple(sorted(patterns))
 
 
+def _sketch(name: str, given: object) -> bool | tuple[str, ...]:
+    if isinstance(given, bool):
+        return given
+    if not isinstance(given, list | tuple) or not all(isinstance(one, str) and one for one in given):
+        raise OptionError(f'{name} must be true, false or a list of paths like ["logits"], not {given!r}')
+    return tuple(given)
+
+
 _PARSERS: dict[str, Callable[[str, object], Any]] = {
     "rtol": _amount,
     "atol": _amount,
@@ -108,6 +117,7 @@ _PARSERS: dict[str, Callable[[str, object], Any]] = {
     "rms": _amount,
     "up_to": _flips,
     "ignore": _patterns,
+    "sketch": _sketch,
 }
 OPTION_NAMES = tuple(_PARSERS)
 
@@ -127,6 +137,7 @@ def recorded_options(option_sets: Iterable[OptionSet]) -> tuple[dict[str, Any], 
     found = []
     for option_set in option_sets:
         path, given = {} if option_set.path is None else {"path": option_set.path}, option_set.options.given()
+        given.pop("sketch", None)  # The golden itself shows that.
         ignored = given.pop("ignore", ())
         found += [path | given] if given or not ignored else []
         found += [path | {"ignore": pattern} for pattern in ignored]

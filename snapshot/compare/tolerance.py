@@ -120,6 +120,11 @@ class Policy:
             for pattern in option_set.options.ignore or ()
         )
 
+    def sketches(self, leaf: Leaf) -> bool:
+        """Return whether the options ask for a sketch of this leaf."""
+        asked = next((one.options.sketch for one in self._sets_for(leaf) if one.options.sketch is not None), False)
+        return asked if isinstance(asked, bool) else any(path_matches(pattern, leaf.path) for pattern in asked)
+
     def for_floats(self, golden: Leaf, actual: Leaf | None = None) -> Tolerance:
         option_sets, named = self._sets_for(golden), self.named_dtype(golden)
         option_set, outliers = _deciding_set(option_sets)

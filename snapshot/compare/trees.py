@@ -11,6 +11,7 @@ from snapshot.compare.differences import (
 )
 from snapshot.compare.generations import generation_differences
 from snapshot.compare.leaves import array_difference, leaf_difference, tolerance_of
+from snapshot.compare.sketches import sketch_differences
 from snapshot.compare.tolerance import Policy
 from snapshot.values.describe import Labels, column_name
 from snapshot.values.dtypes import FLOATS
@@ -35,6 +36,9 @@ def tree_differences(golden: Value, actual: Value, policy: Policy) -> list[Diffe
 def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool) -> Iterator[Difference]:
     g, a = golden.leaf, actual.leaf
     if policy.ignores(g):
+        return
+    if "sketch" in (g.kind, a.kind):
+        yield from sketch_differences(golden, actual, policy, beside_floats)
         return
     if not _same_form(g, a) and (gained := new_labels(g, actual)):
         pairs, forms = lined_up(golden, actual), forms_of(golden, actual)

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.generation import FIELDS
+from snapshot.values.sketches import is_well_formed
 from snapshot.values.steps import steps_of
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import (
@@ -120,10 +121,12 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
     if len(leaves) == 1 and leaves[0].kind not in CONTAINERS:
         return
     _check_tree(leaves)
-    if any(leaf.order or leaf.kind == "sparse" for leaf in leaves):
+    if any(leaf.order or leaf.kind in ("sparse", "sketch") for leaf in leaves):
         for node in nodes_of(leaves).values():  # This checks each order.
             if node.leaf.kind == "sparse":
                 _check_sparse(node)
+            if node.leaf.kind == "sketch" and not is_well_formed(node):
+                raise ValueError("a sketch in it is malformed")
     if leaves[0].kind == "trace":
         _check_trace(leaves)
 

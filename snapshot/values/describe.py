@@ -1,5 +1,6 @@
 """Describe leaves and their elements in the value's own terms. The words are the same on every machine."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from snapshot.text import counted, quoted, visible
 from snapshot.values.dtypes import is_time
 from snapshot.values.paths import key_path, key_text, label_in
+from snapshot.values.sketches import sample_positions
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import CONTAINERS, SCALARS, Leaf, Node
 
@@ -33,7 +35,13 @@ _COUNTED = {
     "series": ("a series", "row"),
     "column": ("a column", "row"),
 }
-_SHAPED = {"labelled": "a labelled array", "sparse": "a sparse array", "image": "an image", "quantity": "a quantity"}
+_SHAPED = {
+    "labelled": "a labelled array",
+    "sparse": "a sparse array",
+    "image": "an image",
+    "quantity": "a quantity",
+    "sketch": "a sketch",
+}
 _ARRAY_NOUNS = {"text_array": "text", "bytes_array": "bytes", "bigint": "large integer", "record": "structured"}
 
 
@@ -70,7 +78,7 @@ CellTexts = Callable[[int], str]  # The text of each row of a column.
 Index = tuple[int, ...]
 
 # Each of these has one child that holds its elements, or several of the same shape.
-_WRAPPERS = SCALARS | {"column", "quantity", "masked", "mixed", "series", "labelled", "image", "sparse"}
+_WRAPPERS = SCALARS | {"column", "quantity", "masked", "mixed", "series", "labelled", "image", "sparse", "sketch"}
 
 
 class Labels:
@@ -93,8 +101,8 @@ class Labels:
 
     @property
     def is_sparse(self) -> bool:
-        """Whether the leaf holds the non-zero entries of a sparse array."""
-        return bool(self._around) and self._around[0].leaf.kind == "sparse"
+        """Whether the leaf holds only some elements: the entries of a sparse array, or the sample of a sketch."""
+        return bool(self._around) and self._around[0].leaf.kind in ("sparse", "sketch")
 
     @property
     def is_column(self) -> bool:
@@ -141,7 +149,9 @@ class Labels:
     def places(self) -> Array | None:
         """Return the row and column of each element of such a leaf."""
         if self.is_sparse:
-            if self._indices is None:
+            if self._indices is None and (whole := self._around[0].leaf).kind == "sketch":
+                self._indices = np.column_stack(np.unravel_index(sample_positions(math.prod(whole.shape)), whole.shape))
+            elif self._indices is None:
                 self._indices = next(iter(self._around[0].children.values())).leaf.array()
             return self._indices
         lengths = self._lengths.leaf.array() if self._lengths else None
@@ -211,6 +221,8 @@ def full_form_of(node: Node) -> str:
         dtype = node.text_of("type") or ("text" if data.leaf.kind == "text_array" else data.leaf.kind)
         zone = f" in {zone}" if (zone := node.text_of("zone")) else ""
         return visible(f"a {'nullable ' if node.part('nulls') else ''}column of {dtype}{zone} {leaf.shape}")
+    if leaf.kind == "sketch" and data:
+        return f"a sketch of {data.leaf.kind} {leaf.shape}"
     return form_of(leaf) + (f" in {visible(unit)}" if (unit := node.text_of("unit")) else "")
 
 

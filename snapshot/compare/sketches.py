@@ -1,0 +1,267 @@
+"""Compare arrays of which one or both are sketches.
+
+The sample is compared like any array, and its tolerance then also judges the sums. A sum may move as far as one element
+may, and by the noise that the other sums show. That noise must in turn be no more than the sample accounts for.
+"""
+
+import math
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from snapshot.compare.alignment import forms_of
+from snapshot.compare.defaults import is_narrow, noise_unit
+from snapshot.compare.differences import ArrayDifference, SketchCause, Sketched, StructureDifference
+from snapshot.compare.leaves import leaf_difference, tolerance_of
+from snapshot.compare.tolerance import Policy, Tolerance
+from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, is_residue_of
+from snapshot.errors import OptionError
+from snapshot.text import visible
+from snapshot.values.describe import Labels
+from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS
+from snapshot.values.paths import plain_path
+from snapshot.values.sketches import (
+    BANDS,
+    GROUPS,
+    LINEAR,
+    RELATIVE,
+    SAMPLED,
+    TYPICAL,
+    Sketch,
+    can_be_sketched,
+    groups_of,
+    members_of,
+    reals_of,
+    row_length,
+    sketch_at,
+    sketch_of,
+    sketched,
+    terms,
+)
+from snapshot.values.statistics import statistics_of
+from snapshot.values.stored_form import Array
+from snapshot.values.tree import Leaf, Node, Value
+
+_SIGMAS = 6.0  # Noise takes none of thousands of sums this far.
+_MEDIAN_IN_SIGMAS = 0.6745
+# The RMS error of all elements may be twice the sample's, and as large as if 8 sampled ones had used their tolerance.
+_BEYOND_SAMPLE, _UNSAMPLED = 2.0, math.sqrt(8 / SAMPLED)
+_SLOPE = 2.0  # A term moves by up to this many times its element's share.
+_FINEST = 1e-12  # The sums' own rounding could hide a change that a finer tolerance forbids.
+_STANDS_OUT = 16.0
+_FLAT = 32.0  # In units of noise.
+
+
+def with_sketches(value: Value, policy: Policy) -> Value:
+    """Return the value as it is to be stored, with a sketch of each large array that the options ask one of."""
+
+    def is_wanted(leaf: Leaf) -> bool:
+        if policy.sketches(leaf):
+            _refuse_unfit(leaf, tolerance_of(leaf, None, policy, any(one.kind in FLOATS for one in value.leaves)))
+        return policy.sketches(leaf)
+
+    return sketched(value, is_wanted) if any(one.options.sketch for one in policy.option_sets) else value
+
+
+def _refuse_unfit(leaf: Leaf, tolerance: Tolerance) -> None:
+    given = {"ulps": tolerance.ulps, "outliers": tolerance.outliers, "up_to": tolerance.up_to}
+    given["a tolerance for integers"] = leaf.kind not in FLOATS and tolerance.atol
+    if unfit := [name for name, option in given.items() if option]:
+        place = f" of {visible(plain_path(leaf.path))}" if plain_path(leaf.path) else ""
+        raise OptionError(f"{unfit[0]} needs every element, so it cannot go with a sketch{place}; drop one of the two")
+
+
+def sketch_differences(
+    golden: Node, actual: Node, policy: Policy, beside_floats: bool
+) -> list[ArrayDifference | StructureDifference]:
+    """Being sketched or not is itself a difference, or a golden would stay weaker or larger than the test asks for."""
+    g, a = (sketch_at(side).outline if side.leaf.kind == "sketch" else side.leaf for side in (golden, actual))
+    if policy.ignores(g):
+        return []
+    if (g.kind, g.shape) != (a.kind, a.shape) or not (can_be_sketched(g) and can_be_sketched(a)):
+        return [StructureDifference(g.path, golden.leaf, actual.leaf, forms=forms_of(golden, actual))]
+    found: list[ArrayDifference | StructureDifference] = []
+    if g.digest != a.digest:
+        was, now = _as_sketch(golden, actual), _as_sketch(actual, golden)
+        found.append(_difference(was, now, policy, beside_floats))
+    if golden.leaf.kind != actual.leaf.kind:
+        forms = forms_of(golden, actual)
+        found.append(StructureDifference(g.path, golden.leaf, actual.leaf, forms=forms, hides_numbers=bool(found)))
+    return found
+
+
+def _as_sketch(node: Node, other: Node) -> Node:
+    if node.leaf.kind == "sketch":
+        return node
+    root, *parts = sketch_of(node.leaf, like=sketch_at(other))
+    made = Node(root, node.parent)
+    made.children = {leaf.path: Node(leaf, made) for leaf in parts}
+    return made
+
+
+def _difference(golden: Node, actual: Node, policy: Policy, beside_floats: bool) -> ArrayDifference:
+    was, now = sketch_at(golden), sketch_at(actual)
+    sample, of_array = was.sample, was.outline.statistics
+    if of_array and (own := statistics_of(sample)):  # The array knows its scale better than its sample does.
+        sample = sample._replace(statistics=own._replace(scale=of_array.scale))
+    labels = Labels(golden.children[was.sample.path]), Labels(actual.children[now.sample.path])
+    difference = leaf_difference(sample, now.sample, policy, beside_floats, labels)
+    assert isinstance(difference, ArrayDifference)
+    with np.errstate(all="ignore"):
+        sums = _Sums(was, now, difference)
+        found, narrower = sums.judged(difference.tolerance), difference.tolerance.on_same_setup
+        passed = difference.passed and found.ratio <= 1
+        needs_other_setup = difference.needs_other_setup or bool(narrower and sums.judged(narrower).ratio > 1)
+    return replace(difference, passed=passed, needs_other_setup=passed and needs_other_setup, sketch=found)
+
+
+class _Table:
+    """How one table of sums moved, and how the terms of the sampled elements did."""
+
+    def __init__(self, errors: Array, floor: float, samples: tuple[Array, Array], count: int) -> None:
+        self.errors, self.floor = errors, floor
+        self.root = math.sqrt(count / errors.size)  # Noise moves a sum this many times as far as an element.
+        self.rms = _rms(errors) / self.root
+        was, now = (np.copysign(terms(np.abs(side), floor), side) for side in samples)
+        self.sampled = np.abs(now - was)
+
+    def outstanding(self, allowed: float) -> float:
+        """Return how far the worst sum moved beyond the noise of the others."""
+        noise = max(float(np.median(self.errors)) / _MEDIAN_IN_SIGMAS, _rms(np.minimum(self.errors, allowed)))
+        return float(self.errors.max()) - _SIGMAS * noise
+
+    def needed(self, allowed: float = 0.0) -> float:
+        """Return how far one element's term would have to be allowed to move."""
+        return max(self.outstanding(allowed), (self.rms - _BEYOND_SAMPLE * _rms(self.sampled)) / _UNSAMPLED, 0.0)
+
+
+class _Sums:
+    """The differences of two sketches, apart from their samples. Use it under np.errstate(all="ignore")."""
+
+    def __init__(self, golden: Sketch, actual: Sketch, sample: ArrayDifference) -> None:
+        self._golden, self._actual, self._outline = golden, actual, golden.outline
+        self._is_by_rounding = bool(sample.rounding and sample.rounding.passed)
+        self._parts = 2 if self._outline.kind in COMPLEX_PARTS else 1
+        was, now = (reals_of(side.sample.array()) for side in (golden, actual))
+        finite = np.isfinite(was) & np.isfinite(now)
+        self._samples = np.where(finite, was, 0), np.where(finite, now, 0)
+        errors, count = np.abs(actual.sums.array() - golden.sums.array()), self._parts * self._outline.length
+        floors = zip(golden.floors.array().tolist(), actual.floors.array().tolist(), strict=True)
+        self._tables = {
+            number: _Table(errors[number, : GROUPS[number]], floor, self._samples, count)
+            for number, (floor, other) in enumerate(floors)
+            if floor == other > 0
+        }
+        statistics = self._outline.statistics
+        self._low, self._high = (statistics.low or 0.0, statistics.high or 0.0) if statistics else (0.0, 0.0)
+        self._largest = max(-self._low, self._high)
+
+    def judged(self, tolerance: Tolerance) -> Sketched:
+        outlines = self._outline, self._actual.outline
+        if self._golden.not_finite.digest != self._actual.not_finite.digest:
+            return Sketched(*outlines, math.inf, "not finite")
+        typical = [self._tables[number] for number in TYPICAL if number in self._tables]
+        if not typical or LINEAR not in self._tables:
+            return Sketched(*outlines, math.inf, "scale")
+        ratios: dict[SketchCause, float] = {"sums": math.inf}
+        is_too_fine = max(tolerance.rtol, tolerance.atol / max(self._largest, typical[0].floor)) < _FINEST
+        if self._outline.kind in FLOATS and not (is_too_fine or tolerance.is_for_ids):
+            ratios["sums"] = max(self._ratio(number, tolerance) for number in self._tables)
+        if tolerance.precision:
+            ratios["small"] = max(self._swamped(tolerance), float(self._peak_ratios(tolerance).max()))
+        cause = "small" if ratios["sums"] <= 1 < ratios.get("small", 0) else "sums"
+        # These are shares of |golden| + scale. The slope of a term is about the root of 2 on average.
+        rms, share = (max(map(figure, typical)) / math.sqrt(_SLOPE) for figure in (lambda one: one.rms, _Table.needed))
+        place = self._element() or self._bands(tolerance.rtol)
+        return Sketched(*outlines, ratios[cause], cause, rms, share, self._needed_atol(), place)
+
+    def _ratio(self, number: int, tolerance: Tolerance) -> float:
+        table = self._tables[number]
+        if number == RELATIVE and (tolerance.precision or self._parts > 1):  # A complex part may be small by chance.
+            return 0.0
+        allowed = self._allowed(table, tolerance)
+        if self._is_by_rounding:
+            allowed = max(allowed, BEYOND_WITNESSES * float(table.sampled.max()))
+        if tolerance.rms:
+            tolerance = tolerance._replace(rtol=tolerance.rms, atol=tolerance.rms * tolerance.scale)
+        elif tolerance.absolute_rms:
+            tolerance = tolerance._replace(rtol=0.0, atol=tolerance.absolute_rms)
+        return max(table.needed(allowed) / allowed, table.rms / self._allowed(table, tolerance))
+
+    def _allowed(self, table: _Table, tolerance: Tolerance) -> float:
+        """Return the most that the term of one element moves while that is within the tolerance."""
+        if table.floor == math.inf:
+            rounding = FLOATS["float64"].eps * self._largest * table.root**2 + sys.float_info.min
+            return min(tolerance.atol + tolerance.rtol * self._largest, self._by_variation(tolerance)) + rounding
+        return _SLOPE * max(tolerance.rtol, tolerance.atol / table.floor)
+
+    def _by_variation(self, tolerance: Tolerance) -> float:
+        """On a large offset the signal is the variation, unless that may be noise itself."""
+        if not tolerance.precision or is_narrow(tolerance.precision) or self._parts > 1:
+            return math.inf
+        flat = max(_FLAT * noise_unit(tolerance.precision), 8 * tolerance.measured_noise) * self._largest
+        return SWAMPED * variation if (variation := self._high - self._low) > flat else math.inf
+
+    def _needed_atol(self) -> float:
+        floors = {number: table.floor / _SLOPE for number, table in self._tables.items()} | {LINEAR: 1.0}
+        return max(table.needed() * floors[number] for number, table in self._tables.items())
+
+    def _swamped(self, tolerance: Tolerance) -> float:
+        """Return more than 1 if small elements were doubled, halved, zeroed or negated, and no noise explains that."""
+        table = self._tables.get(RELATIVE)
+        if not table or tolerance.least_move > table.floor:
+            return 0.0
+        noise = _SIGMAS * table.root * _rms(table.sampled)
+        if self._low > 0 and self._parts == 1:  # Without cancellation, noise is a share of each element.
+            limit, least = 1 + noise, max(noise, 1 / 256)
+        elif self._noise_of_large(tolerance.scale):
+            return 0.0
+        else:
+            limit, least = 1.0, 0.0
+        swamped = np.count_nonzero(table.errors > limit)
+        return math.inf if swamped > np.count_nonzero(table.errors > least) - swamped else 0.0
+
+    def _noise_of_large(self, scale: float) -> float:
+        was, now = self._samples
+        return float(np.abs(now - was)[(np.abs(was) > scale / 8) & (np.abs(was) < 8 * scale)].max(initial=0))
+
+    def _peak_ratios(self, tolerance: Tolerance) -> Array:
+        """A small row or column is held to its own size, unless it lies within reach of the large elements' noise."""
+        was, now = self._golden.peaks.array()[0], self._actual.peaks.array()[0]
+        noise = self._noise_of_large(tolerance.scale)
+        if is_narrow(tolerance.precision):  # There, the large elements show their own rounding instead.
+            noise = noise if self._is_by_rounding or tolerance.step else FLOATS["float32"].eps * tolerance.scale
+        is_noisy = (now > 0) & ((was == 0) | (was > noise) | is_residue_of(noise, was))
+        allowed = math.sqrt(tolerance.typical.rtol) * was + BEYOND_WITNESSES * noise * is_noisy + tolerance.least_move
+        found: Array = np.where(was < tolerance.scale / 8, np.abs(now - was) / allowed, 0)
+        return np.nan_to_num(found)
+
+    def _element(self) -> str:
+        """Return the index of the one element that lies in a sum that stands out in each table, if there is one."""
+        errors = {number: table.errors for number, table in self._tables.items() if table.outstanding(0) > 0}
+        if len(errors) < 3:
+            return ""
+        first = max(errors)
+        positions = members_of(first, int(errors[first].argmax()), self._parts * self._outline.length)
+        for number, moved in errors.items():
+            positions = positions[moved[groups_of(positions)[:, number]] > moved.max() / 3]
+        if positions.size != 1:
+            return ""
+        return f"at {list(map(int, np.unravel_index(positions[0] // self._parts, self._outline.shape)))}"
+
+    def _bands(self, rtol: float) -> str:
+        """Return the rows and the columns whose peaks moved far more than the others', if there are such."""
+        shape, width, found = self._outline.shape, row_length(self._outline.shape), []
+        moves = np.abs(self._actual.peaks.array()[1] - self._golden.peaks.array()[1])
+        nouns = "row" if len(shape) == 2 else "flattened row", "column"
+        for noun, count, moved in zip(nouns, (self._outline.length // width, width), moves, strict=True):
+            bands = np.flatnonzero(moved > max(_STANDS_OUT * np.sort(moved)[-3], rtol)).tolist()
+            for first, end in ([-(-edge * count // BANDS) for edge in (band, band + 1)] for band in bands):
+                found.append(f"in {noun} {first}" if end == first + 1 else f"in {noun}s {first} to {end - 1}")
+        return ", ".join(found) if width == shape[-1] and RELATIVE in self._tables else ""
+
+
+def _rms(errors: Array) -> float:
+    largest = float(errors.max())
+    return largest * math.sqrt(float(np.square(errors / largest).mean())) if largest else 0.0
