@@ -50,6 +50,7 @@ _BEYOND_SAMPLE, _UNSAMPLED = 2.0, math.sqrt(8 / SAMPLED)
 _SLOPE = 2.0  # A term moves by up to this many times its element's share.
 _FINEST = 1e-12  # The sums' own rounding could hide a change that a finer tolerance forbids.
 _STANDS_OUT = 16.0
+_CROWD = 24  # Noise does not double the number of zeros and add so many more.
 _FLAT = 32.0  # In units of noise.
 
 
@@ -209,6 +210,8 @@ class _Sums:
 
     def _swamped(self, tolerance: Tolerance) -> float:
         """Return more than 1 if small elements were doubled, halved, zeroed or negated, and no noise explains that."""
+        if int(self._actual.zeros.array()) > 2 * int(self._golden.zeros.array()) + _CROWD:
+            return math.inf
         table = self._tables.get(RELATIVE)
         if not table or tolerance.least_move > table.floor:
             return 0.0

@@ -34,6 +34,7 @@ _PARTS = {
     "digest": ("text", ()),
     "not_finite": ("text", ()),
     "statistics": ("float64", (6,)),
+    "zeros": ("int64", ()),
     "floors": ("float64", (len(GROUPS),)),
     "sums": ("float64", (len(GROUPS), max(GROUPS))),
     "peaks": ("float64", (2, 2, BANDS)),
@@ -47,6 +48,7 @@ class Sketch(NamedTuple):
     digest: Leaf  # That of the array.
     not_finite: Leaf  # A digest of the places and the kinds of NaNs and infinities.
     statistics: Leaf
+    zeros: Leaf  # How many there are.
     floors: Leaf
     sums: Leaf
     peaks: Leaf
@@ -136,6 +138,7 @@ def sketch_of(leaf: Leaf, like: Sketch | None = None) -> Sketch:
         part("digest", leaf.digest),
         part("not_finite", places.hexdigest()),
         part("statistics", np.array([one or 0 for one in statistics], np.float64)),
+        part("zeros", np.array(sums.zeros, np.int64)),
         part("floors", floors),
         part("sums", sums.tables),
         part("peaks", _peaks(leaf, floors[RELATIVE])),
@@ -180,7 +183,7 @@ class _Sums:
         self.tables = np.zeros((len(GROUPS), max(GROUPS)))
         self._floors = floors
         self._padded = np.zeros(BLOCK + 2 * max(GROUPS))
-        self._number = 0
+        self.zeros = self._number = 0
 
     def add(self, block: Array) -> None:
         shift, *turns = _draws(np.array([self._number]))[0].tolist()
@@ -192,6 +195,7 @@ class _Sums:
             laps[:turn] = laps[end:] = 0
             np.multiply(terms(sizes, floor), signs, out=laps[turn:end])
             table[:groups] += np.add.reduce(laps.reshape(-1, groups))  # Along the first axis, numpy adds in order.
+        self.zeros += int(np.count_nonzero(sizes == 0))
         self._number += 1
 
 
