@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import click
 
-from snapshot.errors import OptionError
 from snapshot.output import warn
 from snapshot.project.config import Config, load_config
 from snapshot.project.roots import find_root, second_roots
@@ -48,8 +47,3 @@ def find_config() -> Config:
 def exit_code(pytest_code: int) -> int:
     """Translate pytest's exit code: 0 for success, 1 for failed or interrupted tests, and 2 for unusable input."""
     return 0 if pytest_code == 0 else 1 if pytest_code in (1, 2) else 2
-
-
-def refuse_among_goldens(config: Config, output: Path | None) -> None:
-    if output and output.resolve().is_relative_to(config.goldens.resolve()):
-        raise OptionError(f"--output lies among the goldens; name a file outside {config.dir}")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
+from snapshot.commands.options import find_config, selection_options
+from snapshot.commands.overwriting import refuse_among_goldens, refuse_tracked
 from snapshot.errors import OptionError
 from snapshot.files.formats import write_file
 from snapshot.git.repository import ProjectAtCommit
@@ -54,6 +55,7 @@ def command(
         raise click.UsageError("name a test or a golden; `snapshot list` shows them")
     config = find_config()
     refuse_among_goldens(config, output)
+    refuse_tracked(output)
     selection, of_test = Selection(keywords, hardware, config.root), Selection((test or "",), root=config.root)
     with Project(config) if rev is None else ProjectAtCommit(config, rev) as project:
         found = []

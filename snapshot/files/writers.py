@@ -1,22 +1,28 @@
 """Write a value in each format. A ValueError says why the format cannot hold it."""
 
-import codecs
 import csv
+import io
 import json
+import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 
 from snapshot.files.plain import array_of, contents, is_of_ml_dtypes, key_of, plain
+from snapshot.output import warn
+from snapshot.text import counted
 from snapshot.values.describe import form_of
 from snapshot.values.dtypes import COMPLEX_PARTS, INTEGERS
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Node, Value, nodes_of
 
 _ADVICE = "write it as .npz or .json"
+# How a cell begins that a spreadsheet would run. A number with a sign is only a number.
+_FORMULA = re.compile(r"[\t\r]|\s*(?![+-][\d.]+([eE][+-]?\d+)?\Z)[=+@-]")
 
 
 def write_npy(value: Value, out: IO[bytes]) -> None:
@@ -52,9 +58,19 @@ def write_csv(value: Value, out: IO[bytes]) -> None:
         header, rows = [[name for name, _ in columns]], zip(*(_cells(one) for _, one in columns), strict=True)
     else:
         header, rows = [], map(_cells, _matrix(value))  # type: ignore[assignment]
-    writer = csv.writer(codecs.getwriter("utf-8")(out), lineterminator="\n")
-    writer.writerows(header)
-    writer.writerows(rows)
+    if escaped := sum(_write_row(row, out) for row in chain(header, rows)):
+        warn(f"put ' before {counted(escaped, 'text')} that a spreadsheet would run as a formula; .json adds nothing")
+
+
+def _write_row(row: Sequence[object], out: IO[bytes]) -> int:
+    """Write one line of a CSV, and return how many of its texts had to be kept from becoming formulas."""
+    formulas = [isinstance(cell, str) and bool(_FORMULA.match(cell)) for cell in row]
+    # csv quotes only the characters that its own lines end in, so it must keep its usual CR LF.
+    csv.writer(line := io.StringIO()).writerow(
+        f"'{cell}" if is_formula else cell for cell, is_formula in zip(row, formulas, strict=True)
+    )
+    out.write(line.getvalue().removesuffix("\r\n").encode() + b"\n")
+    return sum(formulas)
 
 
 def write_png(value: Value, out: IO[bytes]) -> None:

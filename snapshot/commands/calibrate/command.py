@@ -21,6 +21,7 @@ from snapshot.commands.options import PASS_ON, find_config, pytest_arguments
 from snapshot.git.unseen import WorkingTree
 from snapshot.output import progress, say
 from snapshot.project.config import Config
+from snapshot.project.portable import portable
 from snapshot.project.project import Project
 from snapshot.report.alike import grouped
 from snapshot.runs.observe import observed
@@ -73,7 +74,8 @@ def command(environments: tuple[str, ...], sources: tuple[Path, ...], pytest_arg
       snapshot calibrate --env "NVIDIA_TF32_OVERRIDE=0" --from b200.zip
     """
     config = find_config()
-    settings = [parse_setting(text) for text in environments] or list(other_settings().items())
+    given = [(portable(name, config.root), variables) for name, variables in map(parse_setting, environments)]
+    settings = given or list(other_settings().items())
     samples: list[Sample] = []
     repeats = 0
     failed: dict[str, str] = {}  # The end of the output of each run in which tests failed, by its name.

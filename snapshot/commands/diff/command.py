@@ -9,7 +9,8 @@ import click
 from snapshot.accept.artifacts import values_in
 from snapshot.commands.diff.sides import FILES, of_branch, of_files, of_hardware, of_pending, of_working_tree
 from snapshot.commands.diff.sources import across_findings, pending_findings, revision_findings
-from snapshot.commands.options import find_config, refuse_among_goldens, selection_options
+from snapshot.commands.options import find_config, selection_options
+from snapshot.commands.overwriting import refuse_among_goldens, refuse_other_than_report
 from snapshot.compare.options import OptionSet, parse_options
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
@@ -93,6 +94,7 @@ def command(
             )
         if output and output.exists() and any(map(output.samefile, paths)):
             raise OptionError("--output is one of the files to compare; name another")
+        refuse_other_than_report(output, FORMATS)
         compared = _file_findings(paths[0], paths[1], tolerance, dtype)
         sides = of_files(paths[0], paths[1], [change for change, _ in compared], dtype)
         found = write_report(sides, compared, form, output)
@@ -103,6 +105,7 @@ def command(
         )
     config = find_config()
     refuse_among_goldens(config, output)
+    refuse_other_than_report(output, FORMATS)
     selection = Selection(keywords, hardware, config.root)
     with ExitStack() as stack:
         project = stack.enter_context(Project(config))

@@ -1,0 +1,37 @@
+"""Take the folders of this machine out of a text that is to be stored."""
+
+import os
+import re
+import sysconfig
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+_SEPARATOR = r"(?:/|\\{1,2})"  # An OSError gives its path with repr, which doubles a backslash.
+
+
+def portable(text: str, root: Path, pytest_temporary: Path | None = None) -> str:
+    """Return the text with fixed names for the root, the temporary folders, the installed packages and home."""
+    temporary = Path(tempfile.gettempdir())
+    # Each folder, a pattern for the part below it that varies from run to run, and the name for the two together.
+    folders = [
+        (root, "", "<root>"),
+        (Path(sysconfig.get_path("purelib")), "", "<site-packages>"),
+        (temporary, _SEPARATOR + "tmp[a-z0-9_]{8}", "<tmp>"),
+        (temporary, "", "/tmp"),
+    ]
+    if pytest_temporary:
+        folders.append((pytest_temporary, _SEPARATOR + r"[\w-]+", "<tmp_path>"))
+    with suppress(RuntimeError):  # A container's user may have no home.
+        folders.append((Path.home(), "", "~"))
+    spellings = [(Path(one), *rest) for folder, *rest in folders for one in (folder, os.path.realpath(folder))]
+    # One folder may lie in another, so the deepest comes first.
+    ordered = sorted((one for one in spellings if one[0].name), key=lambda one: -len(one[0].parts))
+    patterns = (_SEPARATOR.join(map(re.escape, folder.as_posix().split("/"))) + below for folder, below, _ in ordered)
+    any_folder = "|".join(f"(?P<n{number}>{pattern})" for number, pattern in enumerate(patterns))
+
+    def named(found: re.Match[str]) -> str:
+        name = next(name for number, (*_, name) in enumerate(ordered) if found[f"n{number}"])
+        return name + re.sub(_SEPARATOR, "/", found["rest"])
+
+    return re.sub(rf"(?<![\w.-])(?:{any_folder})(?![\w-])(?P<rest>(?:{_SEPARATOR}[\w.-]+)*)", named, text)
