@@ -110,7 +110,7 @@ def _structure_text(difference: StructureDifference, terms: Terms) -> str:
         else:
             what = "dtype" if golden.shape == actual.shape else "dtype and shape"
         was, now = difference.forms or (form_of(golden), form_of(actual))
-        return f"another {what}: {terms.both('is', was, now)}"
+        return f"another {what}: {terms.both('has' if terms.are_peers else 'is', was, now)}"
     if golden:
         return f"gone: {terms.the_old} has {_label_or_form(golden)} here"
     assert actual

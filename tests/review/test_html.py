@@ -51,8 +51,8 @@ def visit(browser):
     assert problems == []
 
 
-def report(project):
-    diff(project, "--output", "report.html").expect(0)
+def report(project, *arguments):
+    diff(project, *arguments, "--output", "report.html").expect(0)
     return project.root / "report.html"
 
 
@@ -298,6 +298,95 @@ def test_at_390_pixels_nothing_is_clipped_and_no_number_breaks(visit, drawn):
     assert page.evaluate(faults) == []
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert not re.search("allowed|outside|would pass", " ".join(page.locator("pre").all_text_contents()))
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """A pull request with 60 alike changes and 12 others, of which one leaves other hardware behind."""
+    require("pandas")
+    import pandas as pd
+
+    project = start(Scratch(tmp_path_factory.mktemp("crowded")))
+    species = pd.Index([f"beetle{n}x" for n in range(40)], name="species")
+    for n in (0, 1):
+        commit(project)
+        record(
+            project,
+            **{f"case{k}": X * (1 + n * (k + 2) / 40) for k in range(60)},
+            **{letter * 2: X + n * (k + 1) for k, letter in enumerate("abcdefghij")},
+            scores=pd.DataFrame({"precision": np.linspace(0.1, 0.9, 40) + n / 7 * (np.arange(40) > 2)}, species),
+            heads=np.tile(X, (2, 3, 1, 1)) * (1 - 2 * n),
+        )
+        record(project, H100, aa=X, own=n)
+    report(project, "--across", CPU, H100).rename(project.root / "across.html")
+    return project
+
+
+def test_60_alike_changes_and_12_others_fit_on_two_screens(visit, crowded):
+    page = visit(report(crowded, "--hardware", CPU))
+    page.set_viewport_size({"width": 1280, "height": 900})
+    assert page.locator("#changes > details").count() == 13
+    assert page.evaluate("document.documentElement.scrollHeight") <= 2 * 900
+    assert len(diff(crowded, "--hardware", CPU).stdout.splitlines()) <= 2 * 40
+    assert len(re.sub(r"(?s)<pre>.*?</pre>|\n(?=\n)", "", diff(crowded, "--format=markdown").stdout).split("\n")) <= 80
+    for words, span in [("", "1.05 to 2.525"), ("case7", "1.225"), ("", "1.05 to 2.525")]:
+        page.fill("#search", words)
+        assert page.inner_text(".group > summary em") == f"looks like: scaled by {span}"
+
+
+def test_search_finds_a_row_label_a_group_title_and_only_the_rows_of_a_hardware(visit, crowded):
+    page = visit(report(crowded))
+    assert f"not updated on {H100}" in page.locator(".change", has_text="test_it aa").inner_text()
+    for words, names in [("beetle3x", ["scores"]), ("beetle39x", ["scores"]), ("beetle2x", []), (H100, ["own"])]:
+        page.fill("#search", words)
+        assert shown(page) == names
+    page.fill("#search", "test_it.py::test_it case*")
+    assert len(shown(page)) == 60
+
+
+def test_filtering_shows_the_first_match_and_j_goes_on_from_what_is_visible(visit, crowded):
+    page = visit(report(crowded))
+    page.set_viewport_size({"width": 1000, "height": 600})
+    for key in "oj":
+        page.keyboard.press(key)
+    rows = page.locator("#changes > .change")
+    for key, expected in (("j", 7), ("k", 6)):
+        page.evaluate("scrollTo(0, 0)")
+        page.keyboard.press("j")
+        rows.nth(6).evaluate("row => { row.scrollIntoView(); scrollBy(0, 80) }")
+        page.keyboard.press(key)
+        assert page.inner_text(":focus b") == rows.nth(expected).locator(".name b").inner_text()
+    page.select_option("#dtype", "float32")
+    first, bar = page.locator("#changes > details:visible").first.bounding_box(), page.locator("form").bounding_box()
+    assert 0 <= first["y"] - (bar["y"] + bar["height"]) < 20
+
+
+def test_across_names_the_hardware_in_figures_tables_and_filters(visit, crowded):
+    page = visit(crowded.root / "across.html")
+    row = only(page, "aa")
+    assert row.locator(".label").all_text_contents()[:2] == [CPU, H100]
+    assert row.locator("pre").text_content().split()[1:3] == [CPU, H100]
+    page.keyboard.press("Escape")
+    page.select_option("#hardware", H100)
+    assert shown(page) == ["aa", "own"]
+    page.select_option("#hardware", CPU)
+    assert "aa" in shown(page) and "own" not in shown(page)
+
+
+def test_a_phone_shows_both_values_of_a_table(visit, crowded):
+    page = visit(report(crowded))
+    page.set_viewport_size({"width": 360, "height": 700})
+    row = only(page, "scores")
+    row.get_by_text("Details").click()
+    assert row.locator(".scrolls").evaluate_all("all => all.map(one => one.scrollWidth - one.clientWidth)") == [0, 0]
+    headings = row.locator("td").evaluate_all("all => all.map(one => getComputedStyle(one, '::before').content)")
+    assert headings[:3] == ['"commit"', '"working tree"', '"difference"']
+
+
+def test_a_heatmap_has_indices(visit, crowded):
+    panel = only(visit(report(crowded)), "heads").locator(".panel.golden")
+    assert panel.locator(".map span").all_text_contents() == ["0,0,0", "1,0,0", "1,2,3"]
+    assert panel.locator(".across span").all_text_contents() == ["0", "3", "5"]
 
 
 @pytest.mark.slow

@@ -33,9 +33,9 @@ def of_pending(artifacts: Sequence[Path], selection: Selection) -> Sides:
     chosen = [*sources, *selection_words(selection.keywords, selection.hardware)]
     steps = [NextStep("to decide one at a time", ["snapshot", "review", *chosen])]
     if not artifacts:
-        steps.append(NextStep("to drop them", ["snapshot", "reject", *chosen]))
+        steps.append(NextStep("to drop all in this report", ["snapshot", "reject", *chosen]))
         steps.append(NextStep("to accept them from CI, download its artifact", [*FROM_ELSEWHERE, *chosen]))
-    steps.append(NextStep("to accept them all", ["snapshot", "accept", *chosen]))
+    steps.append(NextStep("to accept all in this report", ["snapshot", "accept", *chosen]))
     one = NextStep("to accept the values of this test", ["snapshot", "accept", *sources])
     return Sides(
         "the goldens", "the pending values", PENDING, title="Waiting to be accepted", for_all=steps, for_one=one

@@ -26,7 +26,7 @@ from snapshot.text import counted, visible, visible_lines
 _LISTED = 10_000
 _SHOWN_IN_FULL = 2_500  # These changes get details and figures, and so does the first of each group.
 _DRAWN_BYTES = 32 << 20
-_OPEN, _FEW = 3, 6  # How many groups are open at first, if there are few. Of more, only one is.
+_OPEN, _FEW = 3, 6  # How many groups are open at first, if there are few. More make a list to choose from.
 
 
 class Page:
@@ -77,7 +77,7 @@ class Page:
             sides=report.sides,
             changes=report.changes,
             groups=groups,
-            open_at_first=_OPEN if len(groups) <= _FEW else 1,
+            open_at_first=_OPEN if len(groups) <= _FEW else 0,
             left_out=report.changes[_LISTED:],
             figures=self._figures,
             filters=filters,
