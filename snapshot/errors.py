@@ -20,6 +20,10 @@ class StoreError(SnapshotError):
     """A store or a pending file that cannot be read or written."""
 
 
+class BadReference(StoreError):
+    """What `against` names is missing or ambiguous, or has no steps that fit the run's."""
+
+
 def unknown(what: str, given: object, known: Iterable[str]) -> OptionError:
     """Return the error for a name that is not among `known`. It suggests the closest known name."""
     choices = sorted(known)

@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import cache
 from os.path import commonprefix
 from typing import Literal, Self
@@ -136,3 +137,8 @@ def size_text(nbytes: int) -> str:
         if nbytes >= size:
             return f"{nbytes / size:.{int(nbytes < 10 * size)}f} {unit}"
     return counted(nbytes, "byte")
+
+
+def share_text(share: float) -> str:
+    """Return a share like "3.1%", or "0.000012%" without an exponent."""
+    return f"{Decimal(f'{100 * share:.2g}'):,f}%"

@@ -49,7 +49,11 @@ def _without_shared_keys(values: list[Pending], outcomes: Sequence[Outcome]) -> 
     for outcome in outcomes if values else ():
         for use in outcome.uses:
             golden = Place(outcome.file, use.hardware), Key(outcome.test, use.name, use.dtype)
-            if use.status == "passed" and not any((file, golden[1]) in left for file in outcome.files):
+            if (
+                use.status == "passed"
+                and not use.reference
+                and not any((file, golden[1]) in left for file in outcome.files)
+            ):
                 passing_nodes[golden] = outcome.node
     problems = [
         f"refused {pending_title(value)}: {other} passes against the same golden, and {value.node} does not; "

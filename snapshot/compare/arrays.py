@@ -16,7 +16,7 @@ from snapshot.compare.slices import Slice
 from snapshot.compare.survey import Survey
 from snapshot.compare.tolerance import ANY_ERROR, Tolerance
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.statistics import Deviation, finite_count, scale_of
+from snapshot.values.statistics import Deviation, finite_count, scale_of, statistics_of
 from snapshot.values.stored_form import ENCODED, Array
 from snapshot.values.tree import BLOCK, Leaf
 
@@ -51,10 +51,31 @@ class Pair:
             return None
         return Overall(self.golden, self.tolerance, _numbers(self.golden, self.actual))
 
+    @cached_property
+    def relative_rms(self) -> float:
+        """The RMS error as a share of the golden's RMS. A NaN or an infinity on one side only makes it infinite."""
+        statistics = statistics_of(self.golden)
+        assert statistics
+        unit = max(abs(statistics.low or 0.0), abs(statistics.high or 0.0))  # Squares in it stay within range.
+        errors = sizes = 0.0
+        with np.errstate(all="ignore"):
+            for _, golden, actual in _numbers(self.golden, self.actual):
+                was = golden.astype(np.promote_types(golden.dtype, np.float64))
+                moves = actual - was
+                if not (finite := np.isfinite(moves)).all() or not unit:
+                    doubtful = ~finite if unit else slice(None)
+                    if not np.array_equal(golden[doubtful], actual[doubtful], equal_nan=True):
+                        return math.inf
+                moves, was = moves / unit, was / unit
+                errors, sizes = errors + dot(moves, moves), sizes + dot(was, was)
+        return math.sqrt(errors / sizes) if sizes else 0.0
+
     def outliers_used(self) -> int | None:
         """Return how many of the allowed outliers the arrays need to pass, or None if they fail."""
         allowed, used = self._allowed_outliers(), 0
         if self.overall and self.overall.ratio > 1:
+            return None
+        if self.tolerance.rel_rms is not None and self.relative_rms > self.tolerance.rel_rms:
             return None
         for block in self.blocks(brief=True):
             used += int(np.count_nonzero(block.judged.outside))

@@ -78,6 +78,13 @@ def step_default(dtype: str, count: int, *, is_result: bool) -> Default:
     return Default(min(96 * eps, 0.75), min((0.9 + extra) * eps, 0.1), step)
 
 
+def reference_default(dtype: str, count: int, *, is_step: bool) -> Default:
+    """Return the default in half precision against a reference, which did not round its weights and inputs alike."""
+    eps, extra = FLOATS[dtype].eps, min(0.8, 16 / math.sqrt(max(count, 1)))
+    largest = step_default(dtype, count, is_result=False).largest if is_step else 8 * eps
+    return Default(largest, (2.5 + extra) * eps, StepBound((0.6 + extra) * eps, needs_all_bits=True))
+
+
 def held_dtype(sides: Sequence[Leaf], named: str) -> str:
     """Return the narrowest dtype that holds the numbers of all sides: `named`, float32 or their own."""
     kind = sides[0].kind

@@ -96,6 +96,7 @@ class ArrayDifference:
     labels: tuple[Labels, Labels] | None = field(default=None, compare=False)  # The golden's and the actual's.
     motion: Motion | None = None  # Set if a step of a trace fails on that.
     stands_for_calls: bool = False  # It passes, but will be the one to fail if its step's calls do so together.
+    unmasked: Leaf | None = None  # The whole golden, if `where` has blanked out a part of both sides.
     sketch: Sketched | None = None  # Set if `golden` and `actual` are only the samples of sketches.
 
     @cached_property

@@ -16,6 +16,7 @@ from snapshot.values.paths import label_in
 from snapshot.values.statistics import Deviation
 from snapshot.values.stored_form import BYTE, Array, stored_dtype
 from snapshot.values.tree import BLOCK, Leaf
+from snapshot.values.views import masked
 
 _LABEL_ULPS = 4  # Coordinates are often computed, by linspace for one.
 # Beyond these, the two goldens differ by more than rounding: in their inputs, in a mask value, or in their code.
@@ -28,6 +29,10 @@ def leaf_difference(
 ) -> Difference:
     if golden.kind in ("text", "bytes"):
         return TextDifference(golden.path, golden.text(), actual.text(), of_bytes=golden.kind == "bytes")
+    if not label_in(golden.path) and (mask := policy.mask_for(golden)):
+        was, now = masked(golden, mask), masked(actual, mask)
+        tolerance = tolerance_of(was, now, policy, beside_floats)
+        return replace(array_difference(was, now, tolerance, beside_floats, labels), unmasked=golden)
     tolerance = tolerance_of(golden, actual, policy, beside_floats)
     difference = array_difference(golden, actual, tolerance, beside_floats, labels)
     if difference.passed or not (precise := policy.precise_golden(golden, difference.tolerance)):

@@ -3,9 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from snapshot.errors import OptionError, unknown
+
+if TYPE_CHECKING:
+    from snapshot.values.tree import Leaf
+
+_BOUNDS = ("rtol", "atol", "ulps", "rms", "rel_rms")
 
 
 class Options(NamedTuple):
@@ -19,15 +24,21 @@ class Options(NamedTuple):
     outliers: int | float | None = None
     near_tie: float | None = None
     rms: float | None = None
+    rel_rms: float | None = None
     up_to: str | None = None
     ignore: tuple[str, ...] | None = None
     sketch: bool | tuple[str, ...] | None = None  # Whether large arrays are stored as sketches, or the paths that are.
     dtype: str | None = None  # What a call or a marker says that the value was computed in.
+    where: "Leaf | None" = None  # The mask of a call or a marker. A store does not keep it.
 
     @property
     def sets_bound(self) -> bool:
-        bounds = self.rtol, self.atol, self.ulps, self.rms, self.preset
+        bounds = self.rtol, self.atol, self.ulps, self.rms, self.rel_rms, self.preset
         return bool(self.exact) or any(option is not None for option in bounds)
+
+    @property
+    def bounds_rms(self) -> bool:
+        return self.rms is not None or self.rel_rms is not None
 
     def given(self) -> dict[str, Any]:
         return {name: option for name, option in self._asdict().items() if option is not None}
@@ -38,10 +49,10 @@ def parse_options(given: Mapping[str, object]) -> Options:
         if name not in _PARSERS:
             raise unknown("option", name, _PARSERS)
     parsed = {name: _PARSERS[name](name, option) for name, option in given.items() if option is not None}
-    widening = [name for name in ("rtol", "atol", "ulps", "rms", "outliers", "near_tie", "preset") if parsed.get(name)]
+    widening = [name for name in (*_BOUNDS, "outliers", "near_tie", "preset") if parsed.get(name)]
     if parsed.get("exact") and widening:
         raise OptionError(f"exact=True allows no difference, so it cannot go with {widening[0]}; drop one")
-    if "preset" in parsed and (bounds := [name for name in ("rtol", "atol", "ulps", "rms") if name in parsed]):
+    if "preset" in parsed and (bounds := [name for name in _BOUNDS if name in parsed]):
         raise OptionError(f"a preset is a whole tolerance, so it cannot go with {bounds[0]}; drop one")
     return Options(**parsed)
 
@@ -115,6 +126,7 @@ _PARSERS: dict[str, Callable[[str, object], Any]] = {
     "outliers": _outliers,
     "near_tie": _amount,
     "rms": _amount,
+    "rel_rms": _amount,
     "up_to": _flips,
     "ignore": _patterns,
     "sketch": _sketch,
@@ -138,6 +150,7 @@ def recorded_options(option_sets: Iterable[OptionSet]) -> tuple[dict[str, Any], 
     for option_set in option_sets:
         path, given = {} if option_set.path is None else {"path": option_set.path}, option_set.options.given()
         given.pop("sketch", None)  # The golden itself shows that.
+        given.pop("where", None)
         ignored = given.pop("ignore", ())
         found += [path | given] if given or not ignored else []
         found += [path | {"ignore": pattern} for pattern in ignored]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
-from snapshot.compare.defaults import StepBound, are_whole, check_default, held_dtype, step_default
+from snapshot.compare.defaults import StepBound, are_whole, check_default, held_dtype, reference_default, step_default
 from snapshot.compare.options import OptionSet
 from snapshot.compare.paths import path_matches, selects
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
@@ -13,6 +13,7 @@ from snapshot.values.statistics import Deviation, finite_count, scale_of
 from snapshot.values.steps import RESULT, step_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
+from snapshot.values.views import fits_mask
 
 # torch.testing's (rtol, atol). It compares the dtypes that it does not list exactly.
 _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
@@ -60,6 +61,7 @@ class Tolerance(NamedTuple):
     # For a flat leaf that stands for rows and columns, this returns each element's index along those axes.
     places: Callable[[], Array | None] | None = None
     absolute_rms: float | None = None  # A bound on the root mean square of |actual - golden|, which `rms=` gives.
+    rel_rms: float | None = None  # The same, as a share of the root mean square of the golden.
     dtype: str = ""  # The dtype whose steps `ulps` counts, if that is not the array's own.
     up_to: str | None = None
     is_for_ids: bool = False  # Whether it is tight because both sides hold only whole numbers.
@@ -85,7 +87,9 @@ class Tolerance(NamedTuple):
         """What an ordinary element may move by. That is far less than `atol` where an RMS does the bounding."""
         if self.step and self.rms:
             return self._replace(rtol=self.rms, atol=self.rms * self.scale)
-        return self._replace(atol=self.absolute_rms or 0.0) if self.atol == ANY_ERROR else self
+        if self.atol != ANY_ERROR:
+            return self
+        return self._replace(atol=self.absolute_rms or (self.rel_rms or 0.0) * self.scale)
 
 
 class _Shared(TypedDict):
@@ -107,6 +111,7 @@ class Policy:
     # Finds the leaf at the same path in the float32 golden of the same name, but only on another setup.
     float32_leaf: Callable[[str], Leaf | None] | None = None
     traced_dtype: str = ""  # The half precision that a trace's steps are held in, if they are.
+    is_reference: bool = False  # Whether the golden is another test's, which other code computed.
 
     def named_dtype(self, golden: Leaf) -> str:
         """Return the coarsest dtype that a float leaf, its key or its step names."""
@@ -125,12 +130,17 @@ class Policy:
         asked = next((one.options.sketch for one in self._sets_for(leaf) if one.options.sketch is not None), False)
         return asked if isinstance(asked, bool) else any(path_matches(pattern, leaf.path) for pattern in asked)
 
+    def mask_for(self, leaf: Leaf) -> Leaf | None:
+        """Return the mask that `where` gives an array, if it fits."""
+        mask = next((one.options.where for one in self._sets_for(leaf) if one.options.where), None)
+        return mask if mask and fits_mask(leaf, mask) else None
+
     def for_floats(self, golden: Leaf, actual: Leaf | None = None) -> Tolerance:
         option_sets, named = self._sets_for(golden), self.named_dtype(golden)
         option_set, outliers = _deciding_set(option_sets)
         shared: _Shared = {"outliers": outliers, "dtype": named, "up_to": _flips(option_sets)}
         if option_set and not option_set.options.preset:
-            return _from_set(option_set, outliers)._replace(**shared)
+            return _from_set(option_set, outliers, golden)._replace(**shared)
         if (preset := option_set or self.preset) and preset.options.preset == "torch":
             rtol, atol = _TORCH.get(COMPLEX_PARTS.get(named, named), (0.0, 0.0))
             source = f"torch's preset for {named}, from {preset.source}"
@@ -142,7 +152,8 @@ class Policy:
     def _default(self, sides: list[Leaf], shared: _Shared) -> Tolerance:
         golden, named = sides[-1], shared["dtype"]
         # A Python float in a trace, such as loss.item(), may have come from a tensor like those of its steps.
-        held = held_dtype(sides, (self.traced_dtype if golden.kind == named == "float64" else "") or named)
+        shown = sides[:1] if self.is_reference and named != golden.kind else sides  # A reference may be finer.
+        held = held_dtype(shown, (self.traced_dtype if golden.kind == named == "float64" else "") or named)
         # A test's dtype parameter or a model's dtype says nothing about the timestamps or metrics beside its tensors.
         is_double = FLOATS[held].eps < FLOATS["float32"].eps
         is_stated = is_double and any(one.options.dtype for one in self.option_sets)
@@ -151,7 +162,11 @@ class Policy:
             one_ulp = FLOATS[held if held in (named, self.traced_dtype) else golden.kind].eps
             return Tolerance("whole numbers count as ids, and are exact", one_ulp, is_for_ids=True, **shared)
         scale = scale_of(golden, held)
-        if place := step_of(golden.path):
+        place = step_of(golden.path)
+        if self.is_reference and dtype in ("float16", "bfloat16"):
+            source = f"the default against a reference in {dtype}"
+            rtol, rms, step = reference_default(dtype, finite_count(golden), is_step=bool(place))
+        elif place:
             source = f"the default for a trace in {dtype}"
             rtol, rms, step = step_default(dtype, finite_count(golden), is_result=place.name == RESULT)
         else:
@@ -175,7 +190,7 @@ class Policy:
     def for_logprobs(self, golden: Leaf) -> Tolerance:
         option_set, outliers = _deciding_set(self._sets_for(golden))
         if option_set and not option_set.options.preset:
-            return _from_set(option_set, outliers)
+            return _from_set(option_set, outliers, golden)
         plain = Tolerance("the default for log-probabilities", atol=self.logprob_noise, outliers=outliers)
         calibrated = self._calibration(golden, option_set)
         return _calibrated(plain, calibrated, lambda one, bound, _: one._replace(atol=bound.largest))
@@ -197,7 +212,7 @@ class Policy:
         def is_meant(option_set: OptionSet) -> bool:
             names_it = option_set.path is not None and "*" not in option_set.path
             if option_set.is_rule:  # A rule's rms for one path is most likely meant for a picture.
-                return "int" in (option_set.dtype or "") or (names_it and option_set.options.rms is not None)
+                return "int" in (option_set.dtype or "") or (names_it and option_set.options.bounds_rms)
             return not beside_floats or names_it
 
         option_sets = self._sets_for(golden)
@@ -208,9 +223,10 @@ class Policy:
         exact = Tolerance("integers are exact", outliers=outliers, up_to=up_to)
         if option_set is None or not (option_set.is_rule or is_meant(option_set)):
             return exact
-        rms = None if golden.kind == "bigint" else option_set.options.rms
-        atol = ANY_ERROR if rms and option_set.options.atol is None else option_set.options.atol
-        return exact._replace(source=option_set.source, atol=atol, absolute_rms=rms) if atol else exact
+        given = option_set.options
+        rms, rel_rms = (None, None) if golden.kind == "bigint" else (given.rms, given.rel_rms)
+        atol = ANY_ERROR if (rms or rel_rms) and given.atol is None else given.atol
+        return exact._replace(source=option_set.source, atol=atol, absolute_rms=rms, rel_rms=rel_rms) if atol else exact
 
     def near_tie(self, generation: Leaf) -> float | None:
         for option_set in self._sets_for(generation):
@@ -268,13 +284,13 @@ def _deciding_set(option_sets: list[OptionSet]) -> tuple[OptionSet | None, int |
     return None, outliers or 0
 
 
-def _from_set(option_set: OptionSet, outliers: int | float) -> Tolerance:
+def _from_set(option_set: OptionSet, outliers: int | float, golden: Leaf) -> Tolerance:
     given = option_set.options
-    is_rms_alone = given.rms and (given.rtol, given.atol, given.ulps) == (None, None, None)
+    is_rms_alone = (given.rms or given.rel_rms) and (given.rtol, given.atol, given.ulps) == (None, None, None)
     atol = ANY_ERROR if is_rms_alone else given.atol or 0.0
-    return Tolerance(
-        option_set.source, given.rtol or 0.0, atol, given.ulps, bool(given.exact), outliers, absolute_rms=given.rms
-    )
+    tolerance = Tolerance(option_set.source, given.rtol or 0.0, atol, given.ulps, bool(given.exact), outliers)
+    scale = scale_of(golden, golden.kind) if given.rel_rms else 0.0
+    return tolerance._replace(absolute_rms=given.rms, rel_rms=given.rel_rms, scale=scale)
 
 
 def _flips(option_sets: list[OptionSet]) -> str | None:

@@ -4,16 +4,29 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
+from snapshot.compare.measure import measure
 from snapshot.compare.motion import Calls, series_of
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.trees import limit_total_outliers, tree_differences
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.steps import StepValue, is_trace, placed, split_step, steps_of
+from snapshot.values.steps import Step, StepValue, is_trace, placed, split_step, step_of, steps_of
 from snapshot.values.tree import Leaf, Value
+from snapshot.values.views import cast
 
 _Series = tuple[str, str, str, tuple[int, ...]]
+
+
+class StepError(NamedTuple):
+    """How far one step of a trace is from its golden, whether it passes or not."""
+
+    step: Step
+    counterpart: Step | None = None  # The golden's step, if that has another name.
+    error: float | None = None  # The largest `rel_rms` of its arrays. It is None if more than its floats differ.
+    ratio: float | None = None  # The error as a multiple of its bound, if that was asked for.
+    passed: bool = True
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,10 @@ class Verdict:
     """The result of a comparison: one difference for each leaf that is not bit-identical, whether it passes or not."""
 
     differences: tuple[Difference, ...] = ()
+    steps: tuple[StepError, ...] = ()  # Those of a trace that was compared while it ran.
+    golden: Value | None = None  # A reference, in the form in which it was compared.
+    only_here: tuple[Step, ...] = ()
+    only_in_reference: tuple[Step, ...] = ()
 
     @property
     def failures(self) -> tuple[Difference, ...]:
@@ -51,6 +68,9 @@ class TraceComparison:
     """For each step in turn, call `differences_of`, and then `add` with those that the verdict should have."""
 
     def __init__(self, golden: Value, policy: Policy) -> None:
+        self.measures_ratios = False  # It takes another pass over each step, and only the table of steps shows them.
+        self._golden = golden
+        self._errors: dict[tuple[str, int], StepError] = {}
         self._steps = [one for one in steps_of(golden) if not policy.ignores(one.leaves[0])]
         kinds = {leaf.kind for leaf in golden.leaves}
         self._policy = replace(policy, traced_dtype=next((one for one in ("bfloat16", "float16") if one in kinds), ""))
@@ -82,8 +102,7 @@ class TraceComparison:
             return []
         if actual.step != golden.step:
             actual = placed(golden.step, actual.leaves)
-        found = tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), self._policy)
-        return [self._with_motion(one) for one in found]
+        return self._compared(golden, actual, golden.step)
 
     def add(self, differences: Iterable[Difference]) -> None:
         if found := list(differences):
@@ -91,23 +110,53 @@ class TraceComparison:
 
     def differences(self) -> tuple[Difference, ...]:
         """Return all differences in the order of the run, once it has ended."""
-        never_reached = map(self._missing, range(self._furthest + 1, len(self._steps)))
-        return limit_total_outliers([*map(self._with_all_calls, self.differences_so_far()), *never_reached])
+        return limit_total_outliers([*map(self._with_all_calls, self.differences_so_far()), *self._never_reached()])
+
+    def verdict(self) -> Verdict:
+        """Return the differences, and the error of every step, once the run has ended."""
+        differences, errors = self.differences(), dict(self._errors)
+        for step in filter(None, (step_of(one.path) for one in differences if not one.passed)):
+            errors[step.identity] = errors.get(step.identity, StepError(step))._replace(passed=False)
+        return Verdict(differences, tuple(errors.values()))
+
+    @property
+    def golden(self) -> Value:
+        """The trace whose paths the differences have."""
+        return self._golden
 
     def differences_so_far(self) -> list[Difference]:
         return [difference for found in self._found for difference in found]
+
+    def _compared(self, golden: StepValue, actual: StepValue, recorded: Step) -> list[Difference]:
+        found = tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), self._policy)
+        error = StepError(golden.step, None if recorded.identity == golden.step.identity else recorded)
+        arrays = [one for one in found if isinstance(one, ArrayDifference) and not one.sketch]
+        pairs = [one.pair for one in arrays if one.golden.kind in FLOATS]
+        if len(pairs) == len(found):
+            ratio = max((measure(pair).ratio for pair in pairs), default=0.0) if self.measures_ratios else None
+            error = error._replace(error=max((pair.relative_rms for pair in pairs), default=0.0), ratio=ratio)
+        self._errors[golden.step.identity] = error
+        return [self._with_motion(one) for one in found]
+
+    def _never_reached(self) -> list[Difference]:
+        return list(map(self._missing, range(self._furthest + 1, len(self._steps))))
+
+    def _as_recorded(self, golden: Leaf) -> Leaf:
+        """Return an array of the latest step with the path and the dtype that the store has."""
+        return golden
 
     def _with_motion(self, difference: Difference) -> Difference:
         if not (isinstance(difference, ArrayDifference) and difference.tolerance.step):
             return difference
         if difference.labels and difference.labels[0].is_sparse:  # Its entries do not line up from call to call.
             return difference
-        if difference.path not in self._calls:
-            series = _series_key(difference.golden)
-            for goldens in series_of(self._by_series[series]):
-                calls = Calls(series[0], goldens, difference.tolerance)
+        recorded = self._as_recorded(difference.golden)
+        if recorded.path not in self._calls:
+            name = _series_key(difference.golden)[0]
+            for goldens in series_of(self._by_series.get(_series_key(recorded), [recorded])):
+                calls = Calls(name, [cast(leaf, difference.golden.kind) for leaf in goldens], difference.tolerance)
                 self._calls |= {leaf.path: (calls, number) for number, leaf in enumerate(goldens)}
-        calls, number = self._calls[difference.path]
+        calls, number = self._calls[recorded.path]
         is_first = calls.is_empty
         if motion := calls.add(number, difference):
             return replace(difference, passed=False, motion=motion)

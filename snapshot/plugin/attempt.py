@@ -142,6 +142,7 @@ class Attempt:
             other_setups=recorder.other_setups,
             matched_rules=self._run.matched_rules,
             size_notes=size_notes,
+            step_notes=recorder.step_notes,
             unused=self._unused if self._has_run_in_full() else [],
         )
 
@@ -228,6 +229,8 @@ class Attempt:
 
     def _failure_text(self, problems: list[Problem]) -> str:
         why_not = self._refusal() or next(iter(self._copy_errors()), None)
+        if all(problem.is_against_reference for problem in problems) and not self._values_to_record():
+            why_not = "a check against a reference never records"
         return failure_text(problems, self.recorder.test.node, why_not, self._item.config.getoption("verbose", 0))
 
     def _raise(self, error: BaseException) -> NoReturn:

@@ -1,8 +1,10 @@
 """Check a value or a trace: find its golden, compare the two, and give the result to the test's recorder."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from snapshot.compare.paths import selects
+from snapshot.compare.reference import ReferenceComparison, compare_with_reference
 from snapshot.compare.verdict import TraceComparison, Verdict, compare
 from snapshot.plugin import problems
 from snapshot.plugin.candidates import not_reproduced, trace_candidate, value_candidate
@@ -33,11 +35,14 @@ def check_value(recorder: Recorder, obj: object, settings: Settings, again: Call
     settings.require_paths_in(value)
     check = recorder.new_check(recorder.refusals.calling_line(), settings, value, device)
     with recorder.checking(check, value):
+        if not run.judges(check):
+            recorder.add(check, value, Result("unjudged"))
+            return
         found = run.find(check)
         verdict = _compare(run, found, value)
         result = _judge(run, check, found, value, verdict)
         recorder.add(check, value, result)
-        if result.status == "known":
+        if result.status == "known" or settings.against:
             return
         first = recorder.first_of(check)
         recorder.keep(candidate := value_candidate(run, recorder.spool, first, check, value, result))
@@ -51,16 +56,23 @@ def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:
     """A trace is compared while it runs. So it finds its golden at its first step, which shows the device."""
     run, line = recorder.run, recorder.refusals.calling_line()
     check: Check | None = None
+    found: Found | None = None
 
     def start_comparing(device: str | None) -> TraceComparison | None:
-        nonlocal check
+        nonlocal check, found
         held_on = (tracer.modules and tracer.modules.device) or device
         check = recorder.new_check(line, settings, _UNFINISHED_TRACE, held_on)
         with run.lock:
-            found = run.find(check)
+            found = run.find(check, for_trace=True) if run.judges(check) else None
             if not found or not is_trace(found.golden.value):  # The name may have been an ordinary check's.
                 return None
-            return TraceComparison(found.golden.value, run.policy(check, found.is_same_setup))
+            golden, policy = found.golden.value, run.policy_for(found)
+        if found.reference:
+            comparison: TraceComparison = ReferenceComparison(golden, policy, settings.rename)
+        else:
+            comparison = TraceComparison(golden, policy)
+        comparison.measures_ratios = check.verbosity > 0
+        return comparison
 
     # `calibrate` and `flaky` study the noise of single steps, so they get the replay and not a free run.
     steps = TraceRun(recorder.spool, start_comparing, settings.ignoring(), copies_all=run.mode.observes)
@@ -68,21 +80,22 @@ def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:
         value = tracer.run(steps)
     except BaseException:
         # The steps that had failed by then often explain the error.
-        if check and steps.comparison and (failures := Verdict(tuple(steps.comparison.differences_so_far())).failures):
+        if found and steps.comparison and (failures := Verdict(tuple(steps.comparison.differences_so_far())).failures):
             with run.lock:
-                if found := run.find(check):
-                    recorder.add_problem(problems.broken_off(found, _UNFINISHED_TRACE, failures))
+                recorder.add_problem(problems.broken_off(found.check, steps.comparison.golden, failures))
         raise
     assert check
     settings.require_paths_in(value)
     with recorder.checking(check, value):
         if steps.store_error:
             raise steps.store_error
-        found = run.find(check)
-        verdict = Verdict(steps.comparison.differences()) if steps.comparison else _compare(run, found, value)
+        if not run.judges(check):
+            recorder.add(check, value, Result("unjudged"))
+            return
+        verdict = steps.comparison.verdict() if steps.comparison else _compare(run, found, value)
         result = _judge(run, check, found, value, verdict, tracer.modules)
-        recorder.add(check, value, result)
-        if result.status != "known":
+        recorder.add(check, value, result._replace(step_notes=problems.step_notes(found, verdict) if found else ()))
+        if result.status != "known" and not settings.against:
             first, is_free = recorder.first_of(check), not steps.comparison
             recorder.keep(trace_candidate(run, recorder.spool, first, check, value, result, tracer, is_free=is_free))
 
@@ -90,7 +103,7 @@ def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:
 def _compare(run: Run, found: Found | None, value: Value) -> Verdict:
     if found is None or found.digest == value.digest:
         return _NO_DIFFERENCE
-    return compare(found.golden.value, value, run.policy(found.check, found.is_same_setup))
+    return (compare_with_reference if found.reference else compare)(found.golden.value, value, run.policy_for(found))
 
 
 def _judge(
@@ -126,4 +139,4 @@ def _split_known(entries: list[Rule], check: Check, value: Value, verdict: Verdi
         fitting = [entry for entry in entries if selects(entry.option_set, difference.path, kind, check.key.dtype)]
         explaining += fitting
         unexplained += [] if fitting else [difference]
-    return explaining, Verdict(tuple(unexplained))
+    return explaining, replace(verdict, differences=tuple(unexplained))

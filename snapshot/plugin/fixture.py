@@ -45,10 +45,13 @@ class CheckOptions(TypedDict, total=False):
     outliers: int | float | None
     near_tie: float | None
     rms: float | None
+    rel_rms: float | None
+    where: object
     up_to: str | None
     ignore: str | Sequence[str] | None
     tolerances: Mapping[str, Mapping[str, object]] | None
     inputs: Mapping[str, object] | None
+    against: str | Path | None
 
 
 class Comparable:
@@ -171,6 +174,7 @@ class Snapshot(Comparable):
         model: object = None,
         *,
         layers: str | Sequence[str] | None = None,
+        rename: Mapping[str, str] | None = None,
         seed: int = 0,
         **options: Unpack[CheckOptions],
     ) -> _T:
@@ -180,7 +184,9 @@ class Snapshot(Comparable):
         compared with its golden, which then takes its place, so noise cannot add up and the step that fails is the one
         that changed. Before a trace is recorded, `fn` is called again, so it must start from the same state each time.
         """
-        settings = self._settings(options)
+        settings = self._settings(options, rename)
+        if rename and not settings.against:
+            self._refuse("rename maps this run's steps to those of a reference, so it needs against=")
         self._require_function(fn, "trace(lambda: model(x), model)")
         self._require_seed(seed)
         rng_state = self.rng.bit_generator.state
@@ -214,9 +220,12 @@ class Snapshot(Comparable):
                 raise OptionError("tap works only inside the function that snapshot.trace calls")
             return cast(_T, tracer.tap(value, name))
 
-    def _settings(self, options: Mapping[str, Any]) -> Settings:
+    def _settings(self, options: Mapping[str, Any], rename: object = None) -> Settings:
         with self._recorder.refusals:
-            return with_parameters(self._marker_settings.overridden(options, "the call"), self._parameters)
+            if options.get("rename") is not None:
+                raise OptionError("rename maps the steps of a trace; in a check, give the value the reference's keys")
+            given = {**options, "rename": rename}
+            return with_parameters(self._marker_settings.overridden(given, "the call"), self._parameters)
 
     def _check(self, value: object, settings: Settings, again: Callable[[], object] | None = None) -> None:
         with self._recorder.refusals:

@@ -1,6 +1,6 @@
 """The data of one check: what it asks for, the golden that it finds, and how it ends."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
@@ -13,7 +13,6 @@ from snapshot.project.config import Rule
 from snapshot.report.failures import Message
 from snapshot.runs.outcome import Status
 from snapshot.store.model import Golden, Key, Place, Recorded
-from snapshot.store.reader import Store
 
 
 class Check(NamedTuple):
@@ -36,12 +35,14 @@ class Found:
     """The golden that a check's key leads to. Nothing but its digest is read until `golden` is asked for."""
 
     check: Check
-    store: Store
+    place: Place | None  # That of its store. A file of dumped steps has none.
     digest: str | None
+    read: Callable[[], Golden]
+    reference: str = ""  # The test or the file that `against` led to.
 
     @cached_property
     def golden(self) -> Golden:
-        return self.store.golden(self.check.key)
+        return self.read()
 
     @cached_property
     def provenance_now(self) -> Provenance:
@@ -49,14 +50,16 @@ class Found:
 
     @property
     def owner(self) -> str:
-        return self.store.place.hardware
+        return (self.place or self.check.home).hardware
 
     @property
     def is_borrowed(self) -> bool:
         return self.owner != self.check.home.hardware
 
     def is_same_setup(self) -> bool:
-        return Recorded(self.store.place, self.golden).has_setup(self.check.home.hardware, self.provenance_now)
+        if self.reference or not self.place:
+            return False
+        return Recorded(self.place, self.golden).has_setup(self.check.home.hardware, self.provenance_now)
 
 
 class Problem(NamedTuple):
@@ -65,6 +68,7 @@ class Problem(NamedTuple):
     message: Message
     status: Status = "unusable"
     move: tuple[str, str] | None = None  # The old and the new node id, if a rename seems to be the cause.
+    is_against_reference: bool = False  # If so, there is nothing to accept.
 
 
 class Result(NamedTuple):
@@ -73,3 +77,4 @@ class Result(NamedTuple):
     problem: Problem | None = None
     known: Mapping[Rule, bool] = MappingProxyType({})  # The known divergences that cover it, and which showed.
     other_setup: list[str] | None = None  # How the golden's setup differs, if it passed only by the bound for that.
+    step_notes: Sequence[str] = ()  # What the summary says about the steps of a trace.

@@ -2,19 +2,26 @@
 
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path, PurePath
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
+import numpy as np
 import pytest
 
 from snapshot.compare.options import OPTION_NAMES, OptionSet, parse_options
 from snapshot.compare.paths import path_matches
 from snapshot.errors import OptionError, unknown
+from snapshot.files.dumps import DUMPS
 from snapshot.hardware.devices import Device, parse_device
 from snapshot.hardware.ids import parse_any
 from snapshot.values.dtypes import dtype_name
-from snapshot.values.tree import Value
+from snapshot.values.flatten import flatten
+from snapshot.values.tree import Leaf, Value, leaf_of
 
-_NAMES = frozenset({"name", "dtype", "device", "hardware", "inputs", "tolerances", *OPTION_NAMES})
+_NAMES = frozenset(
+    {"name", "dtype", "device", "hardware", "inputs", "tolerances", "against", "rename", "where", *OPTION_NAMES}
+)
 _PARAMETERS: dict[str, Callable[[object], Any]] = {"dtype": dtype_name, "device": parse_device}
 
 
@@ -26,6 +33,8 @@ class Settings(NamedTuple):
     option_sets: tuple[OptionSet, ...] = ()  # The tolerance options, of the call first and then of each marker.
     is_for_any: bool = False  # Whether one golden serves all hardware.
     required_paths: tuple[str, ...] = ()  # The patterns in `tolerances` that must match a part of the value.
+    against: str | Path | None = None  # The test or the file that has the reference.
+    rename: Mapping[str, str] = MappingProxyType({})
 
     def ignoring(self) -> Callable[[str], bool] | None:
         """Return a test for the paths that the call and the markers leave out, which are then not stored either."""
@@ -48,8 +57,8 @@ class Settings(NamedTuple):
 
         Only the paths in `given` are required. The call's options come last, and a marker serves many checks.
         """
-        name, dtype, device, inputs, option_sets, is_for_any, _ = self
-        tolerances, stated = {}, None
+        name, dtype, device, inputs, option_sets, is_for_any, _, against, rename = self
+        tolerances, stated, where = {}, None, None
         by_path: tuple[OptionSet, ...] = ()
         for option, setting in given.items():
             if option not in _NAMES:
@@ -66,14 +75,21 @@ class Settings(NamedTuple):
                 is_for_any = parse_any(setting)
             elif option == "inputs":
                 inputs = _inputs(setting)
+            elif option == "against":
+                against = _against(setting)
+            elif option == "rename":
+                rename = _rename(setting)
+            elif option == "where":
+                where = _mask(setting)
             elif option == "tolerances":
                 by_path = _by_path(setting, source)
             else:
                 tolerances[option] = setting
-        if tolerances or stated:
-            option_sets = (OptionSet(parse_options(tolerances)._replace(dtype=stated), source), *option_sets)
+        if tolerances or stated or where:
+            options = parse_options(tolerances)._replace(dtype=stated, where=where)
+            option_sets = (OptionSet(options, source), *option_sets)
         required = tuple(given.get("tolerances") or ())
-        return Settings(name, dtype, device, inputs, (*by_path, *option_sets), is_for_any, required)
+        return Settings(name, dtype, device, inputs, (*by_path, *option_sets), is_for_any, required, against, rename)
 
 
 def marker_settings(item: pytest.Item) -> Settings:
@@ -113,6 +129,38 @@ def _inputs(given: object) -> Mapping[str, object]:
     if not isinstance(given, Mapping):
         raise OptionError(f'inputs must be a mapping like {{"x": x}}, not a {type(given).__name__}')
     return {str(name): value for name, value in given.items()}
+
+
+def _against(given: object) -> str | Path:
+    if isinstance(given, PurePath) and given.suffix.lower() in DUMPS:
+        return Path(given).absolute()
+    if not isinstance(given, str) or not given.strip() or given.lower().endswith(DUMPS):
+        raise OptionError(
+            f"against must be the name or the node id of a test, or a pathlib.Path to a {' or '.join(DUMPS)} file, "
+            f"not {given!r}"
+        )
+    return given.strip()
+
+
+def _rename(given: object) -> Mapping[str, str]:
+    if not isinstance(given, Mapping) or not all(
+        isinstance(one, str) and one for pair in given.items() for one in pair
+    ):
+        raise OptionError(f'rename must map names of steps to others, like {{"blocks.*": "layers.*"}}, not {given!r}')
+    for pattern, target in given.items():
+        if pattern.count("*") != target.count("*") > 0:
+            raise OptionError(f"rename maps {pattern!r} to {target!r}; give both the same number of *")
+    return dict(given)
+
+
+def _mask(given: object) -> Leaf:
+    """An attention mask is often of ones and zeros, so those count as booleans."""
+    leaf = flatten(given)[0].leaves[0]
+    if not (leaf.kind == "bool" or leaf.is_numeric) or not leaf.shape or not np.isin(leaf.array(), (0, 1)).all():
+        raise OptionError("where must be an array of booleans, or of ones and zeros, that is true where it matters")
+    if not (mask := leaf.array().astype(bool)).any():
+        raise OptionError("where is false everywhere, which would leave nothing to compare")
+    return leaf_of("", "bool", mask)
 
 
 def _by_path(given: object, source: str) -> tuple[OptionSet, ...]:

@@ -14,6 +14,7 @@ from snapshot.project.config import Rule
 from snapshot.report import failures
 from snapshot.report.finding import Finding
 from snapshot.report.goldens import provenance_lines, tf32_lines
+from snapshot.report.steps import overall_lines, step_table, unshared_lines
 from snapshot.store.listing import title
 from snapshot.store.model import Golden, Place
 from snapshot.text import visible
@@ -31,21 +32,28 @@ def missing(run: Run, check: Check, value: Value, known: Sequence[Rule]) -> Prob
 
 
 def differs(run: Run, found: Found, value: Value, verdict: Verdict, modules: Modules | None) -> Problem:
-    check, finding = found.check, Finding(found.golden.value, value, verdict.differences)
-    heading = _heading(check, value)
+    check, finding = found.check, Finding(verdict.golden or found.golden.value, value, verdict.differences)
+    heading = _heading(check, value)._replace(reference=_reference_text(found, verdict, finding))
     if run.mode.mismatch_passes:  # The details read the value again, so an update goes without them.
         message = failures.differs(heading, found.owner, finding, in_detail=False)
     else:
-        notes = list(_notes(found, value, finding, modules))
+        notes = [*overall_lines(verdict.steps), *_notes(found, value, finding, modules)]
         message = failures.differs(heading, found.owner, finding, _inputs(check), notes)
-        message = message.extended(_imported_in_another_form(found, value))
+        message = message.extended([] if found.reference else _imported_in_another_form(found, value))
     if check.may_be_renumbered and not found.is_borrowed:
         return Problem(message.extended([failures.RENUMBERED]))
     return Problem(message, "differs")
 
 
-def broken_off(found: Found, value: Value, differences: Sequence[Difference]) -> Problem:
-    return Problem(failures.broken_off(_heading(found.check, value), Finding(found.golden.value, None, differences)))
+def step_notes(found: Found, verdict: Verdict) -> list[str]:
+    check = found.check
+    heading = f"{check.node}: {check.key.name}" + (f" against {found.reference}" if found.reference else "")
+    table = step_table(heading, verdict.steps, check.verbosity) if verdict.steps and check.verbosity > 0 else []
+    return [*table, *unshared_lines(heading, verdict)]
+
+
+def broken_off(check: Check, golden: Value, differences: Sequence[Difference]) -> Problem:
+    return Problem(failures.broken_off(_heading(check, golden), Finding(golden, None, differences)))
 
 
 def disagreement(
@@ -110,6 +118,13 @@ def _heading(check: Check, value: Value) -> failures.Heading:
     return failures.Heading(check.line, check.key, check.home.hardware, value.label, check.verbosity)
 
 
+def _reference_text(found: Found, verdict: Verdict, finding: Finding) -> str:
+    """Name a reference, and its own name for the step that fails first, like "layers.3 of test_old [float32]"."""
+    first = finding.steps and finding.steps.first
+    other = next((one.counterpart for one in verdict.steps if one.step == first), None)
+    return f"{other.title} of {found.reference}" if other else found.reference
+
+
 def _inputs(check: Check) -> dict[str, Value]:
     found = {}
     for name, obj in (check.settings.inputs or {}).items():
@@ -121,6 +136,8 @@ def _inputs(check: Check) -> dict[str, Value]:
 def _notes(found: Found, value: Value, finding: Finding, modules: Modules | None) -> Iterator[str]:
     check, recorded = found.check, found.golden.provenance
     step = finding.steps.first.name if finding.steps else ""
+    if not found.place:
+        return
     if step and modules and modules.has_untraced_parts(step):
         yield failures.look_inside(step)
     yield from provenance_lines(recorded, found.provenance_now)

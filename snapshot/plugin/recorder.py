@@ -7,18 +7,19 @@ from typing import NoReturn
 
 import pytest
 
-from snapshot.errors import OptionError, StoreError
+from snapshot.errors import BadReference, OptionError, StoreError
 from snapshot.hardware.devices import parse_device
 from snapshot.hardware.ids import ANY
 from snapshot.plugin import problems
 from snapshot.plugin.candidates import Candidate
 from snapshot.plugin.model import Check, Problem, Result
 from snapshot.plugin.options import Settings
+from snapshot.plugin.references import reference_key
 from snapshot.plugin.refusals import IN_CHILD, Refusals
 from snapshot.plugin.run import Run
 from snapshot.project.config import Rule
 from snapshot.runs.items import identity_of
-from snapshot.runs.outcome import Use
+from snapshot.runs.outcome import Status, Use
 from snapshot.store.model import Key, Place
 from snapshot.store.spool import Spool
 from snapshot.values.tree import Value
@@ -35,6 +36,7 @@ class Recorder:
         self.uses: list[Use] = []
         self.known: dict[Rule, bool] = {}  # Each known divergence that covered a check, and whether one diverged.
         self.other_setups: list[list[str]] = []
+        self.step_notes: list[str] = []
         self._verbosity: int = item.config.getoption("verbose", 0)
         self._candidates: dict[tuple[Place, Key], Candidate] = {}
         self._problems: list[Problem] = []
@@ -77,7 +79,8 @@ class Recorder:
                 yield
             except StoreError as error:
                 del self.uses[earlier:]
-                self.add(check, value, Result("unusable", problem=problems.unusable(check, value, error)))
+                status: Status = "unjudged" if isinstance(error, BadReference) else "unusable"
+                self.add(check, value, Result(status, problem=problems.unusable(check, value, error)))
             except BaseException:
                 # The test may catch this and go on, and must then not record a value that was never fully checked.
                 self.add_problem(problems.unfinished(check, value))
@@ -87,9 +90,11 @@ class Recorder:
 
     def add(self, check: Check, value: Value, result: Result) -> None:
         owner = result.found.owner if result.found else None
-        self.uses.append(Use(check.home.hardware, check.key.name, check.key.dtype, result.status, owner))
+        reference = reference_key(self.run.project, check, result.found)
+        self.uses.append(Use(check.home.hardware, check.key.name, check.key.dtype, result.status, owner, reference))
+        self.step_notes += result.step_notes
         if result.problem:
-            self.add_problem(result.problem)
+            self.add_problem(result.problem._replace(is_against_reference=bool(reference)))
         for entry, has_diverged in result.known.items():
             self.known[entry] = has_diverged or self.known.get(entry, False)
         if result.other_setup is not None:

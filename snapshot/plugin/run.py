@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
@@ -17,6 +17,7 @@ from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY
 from snapshot.plugin.mode import Mode
 from snapshot.plugin.model import Check, Found
+from snapshot.plugin.references import find_reference
 from snapshot.project.config import Config, Rule
 from snapshot.project.project import Project
 from snapshot.runs.collected import CollectedTests
@@ -25,6 +26,7 @@ from snapshot.runs.moves import MoveFinder
 from snapshot.store.model import Key
 from snapshot.store.pending import Leftovers, Pending, write_pending
 from snapshot.text import matches
+from snapshot.values.dtypes import coarser
 from snapshot.values.tree import Value
 
 
@@ -36,16 +38,31 @@ class Run:
         self.machine = config.machine()
         self.moves = MoveFinder(self.project, collected)
         self.lock = threading.RLock()  # A test may check from several threads, and they share the open stores.
+        self._collected = collected
         self._idle_rules = list(config.rules)  # Those that no check of this process has matched yet.
         self._leftovers: dict[str, list[Leftovers]] = {}
 
-    def find(self, check: Check) -> Found | None:
-        store = self.project.find(check.home, check.key)
-        return None if store is None else Found(check, store, store.digest(check.key))
+    def find(self, check: Check, *, for_trace: bool = False) -> Found | None:
+        if check.settings.against:
+            return find_reference(self.project, self._collected, check, for_trace=for_trace)
+        if (store := self.project.find(check.home, check.key)) is None:
+            return None
+        return Found(check, store.place, store.digest(check.key), partial(store.golden, check.key))
+
+    def judges(self, check: Check) -> bool:
+        """An update leaves out the checks against a reference, since it may be about to change that."""
+        return not check.settings.against or not self.mode.mismatch_passes or self.mode.observes
 
     def policy(self, check: Check, is_same_setup: Callable[[], bool] = lambda: True) -> Policy:
         """Without `is_same_setup`, this is the policy between two values of this run."""
         return self.project.policy(check.place, check.key, check.node, check.settings.option_sets, is_same_setup)
+
+    def policy_for(self, found: Found) -> Policy:
+        policy = self.policy(found.check, found.is_same_setup)
+        if not found.reference:
+            return policy
+        dtype = coarser(policy.dtype, found.golden.key.dtype)
+        return Policy(policy.option_sets, dtype, preset=policy.preset, is_reference=True)
 
     def files_for_any(self, node: str, key: Key, value: Value) -> bool:
         """Return whether the configuration gives this check one golden for all hardware."""

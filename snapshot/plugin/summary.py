@@ -1,7 +1,8 @@
 """End a run, in the process that started it: accept its values if it is an update, and print a summary."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -39,7 +40,11 @@ def conclude(run: Run, session: pytest.Session, evidence: RunEvidence) -> Summar
         if outcomes:
             files = dict.fromkeys(outcome.file for outcome in outcomes)
             lines += [Styled(line, "caution") for line in second_roots(run.config.root, files)]
+            lines += [line for outcome in outcomes for line in outcome.step_notes]
             lines += _check_lines(outcomes, is_update=run.mode.mismatch_passes)
+            if cycle := _cycle_of_references(outcomes):
+                lines.append(Styled(f"error: a cycle of references, in which no test records: {cycle}", "alarm"))
+                session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
             if not is_pruning(session.config) and (unused := sorted(chain.from_iterable(evidence.unused().values()))):
                 lines += unused_lines(unused)
             value_lines, unaccepted = _settle(run, outcomes, is_interrupted=evidence.is_interrupted)
@@ -86,6 +91,21 @@ def _idle_rule_lines(run: Run, outcomes: list[Outcome]) -> list[str]:
     return [Styled(f"matched no check in this run: {'; '.join(idle)}", "caution")] if idle else []
 
 
+def _cycle_of_references(outcomes: list[Outcome]) -> str:
+    """Only the whole run shows one. A test that names itself means another dtype or device, and its check says so."""
+    references: dict[tuple[str, ...], set[tuple[str, ...]]] = defaultdict(set)
+    uses = [((outcome.file, outcome.test, use.name), use) for outcome in outcomes for use in outcome.uses]
+    recording = {own for own, use in uses if not use.reference}
+    for own, use in uses:
+        if use.reference and own not in recording and (other := (*use.reference[:2], use.name)) != own:
+            references[*own, use.dtype].add((*other, use.reference[2]))
+    try:
+        TopologicalSorter(references).prepare()
+    except CycleError as cycle:
+        return " -> ".join(f"{file}::{test}" for file, test, *_ in reversed(cycle.args[1]))
+    return ""
+
+
 def _check_lines(outcomes: list[Outcome], *, is_update: bool) -> Iterator[str]:
     uses = [use for outcome in outcomes for use in outcome.uses]
     if not uses:
@@ -97,11 +117,14 @@ def _check_lines(outcomes: list[Outcome], *, is_update: bool) -> Iterator[str]:
         "missing": "new" if is_update else "missing",
         "known": "known to diverge",
         "unusable": "unreadable",
+        "unjudged": "not judged",
     }
     counts = ", ".join(f"{count:,} {words[status]}" for status, count in sorted(statuses.items(), reverse=True))
-    lenders = Counter(use.owner for use in uses if use.owner not in (None, use.hardware))
+    lenders = Counter(use.owner for use in uses if use.owner not in (None, use.hardware) and not use.reference)
     borrowed = "".join(f"; {count:,} borrowed from {owner}" for owner, count in lenders.most_common())
     yield f"goldens on {', '.join(sorted({use.hardware for use in uses}))}: {counts}{borrowed}"
+    if is_update and statuses["unjudged"]:
+        yield "an update does not judge checks against a reference, and they record nothing; run pytest to judge them"
     if widened := [reasons for outcome in outcomes for reasons in outcome.other_setups]:
         yield f"{counted(len(widened), 'check')} passed only by the wider bound for another setup; the goldens were"
         yield from listed([f"  {reason}" for reason in dict.fromkeys(chain.from_iterable(widened))], 8)

@@ -93,13 +93,16 @@ class Project:
 
     def keys_of(self, place: Place, test: str) -> list[Key]:
         """Return the keys of one test in a store that exists."""
+        return self.tests_in(place).get(test, [])
+
+    def tests_in(self, place: Place) -> Mapping[str, list[Key]]:
         stores = self._stores_of(place.file)
         if place.hardware not in stores.keys_by_test:
             by_test = defaultdict(list)
             for key in self._kept_open(stores, *place).keys():  # noqa: SIM118
                 by_test[key.test].append(key)
             stores.keys_by_test[place.hardware] = by_test
-        return stores.keys_by_test[place.hardware].get(test, [])
+        return stores.keys_by_test[place.hardware]
 
     def recorded_hardware(self, file: str) -> list[str]:
         """Return all hardware that has a store for a test file."""

@@ -21,6 +21,7 @@ from snapshot.report.tolerances import (
 from snapshot.text import shared_start, table, visible
 from snapshot.values.describe import Labels, element_text, form_of
 from snapshot.values.paths import label_in, plain_path
+from snapshot.values.steps import step_of
 from snapshot.values.stored_form import ENCODED
 from snapshot.values.tree import CONTAINERS, Leaf, Value
 
@@ -33,14 +34,14 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
     if difference.tolerance.step:
         yield step_text(difference, measured, shown.terms)
         yield from evidence_lines(difference, measured)
-        if not measured.outside:  # No single element stands out.
+        if not measured.outside and step_of(difference.path):  # No single element stands out.
             return
     else:
         yield _count_line(
             difference, measured, tolerance_text(difference.tolerance, with_figures=not measured.is_capped)
         )
         yield from evidence_lines(difference, measured)
-        yield from rms_lines(difference.tolerance, measured)
+        yield from rms_lines(difference, measured)
     if difference.rounding:
         yield rounding_text(difference.rounding)
     if (measured.outside or difference.passed) and shown.departure:
@@ -122,7 +123,7 @@ def _percent(count: int, total: int) -> str:
 
 
 def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
-    if difference.tolerance.step or residue_atol(difference, measured):
+    if step_of(difference.path) or residue_atol(difference, measured):  # A trace gets one line for all its steps.
         return None
     if measured.not_finite:
         return f"no tolerance would pass: {not_finite_text(measured)}"

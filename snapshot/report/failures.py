@@ -39,6 +39,7 @@ class Heading(NamedTuple):
     hardware: str
     label: str  # The value's own dtype.
     verbosity: int = 0  # That of pytest.
+    reference: str = ""  # What it was compared with, if that is not its own golden.
 
     def message(self, words: str, way: Hashable, details: Sequence[str] = ()) -> Message:
         check = visible(f"{self.line}: {self.key.name} [{self.key.dtype or self.label}]")
@@ -111,6 +112,10 @@ def differs(
     """Say how a value differs from the golden of `owner`. The details read it again, so an update goes without."""
     how = f"first differs at {finding.steps.origin}," if finding.steps else "differs from its golden"
     words = f"{how} on {heading.hardware}" + ("" if owner == heading.hardware else f" (borrowed from {owner})")
+    if heading.reference:
+        how = f"{how} against" if finding.steps else "differs from"
+        where = f"on {heading.hardware}" + ("" if owner == heading.hardware else f" (recorded on {owner})")
+        words = visible(f"{how} {heading.reference}, {where}")
     if not in_detail:
         return heading.message(words, owner)
     lines = finding.lines(inputs, heading.verbosity)

@@ -10,7 +10,7 @@ from snapshot.compare.measure import Measured, rounded_up
 from snapshot.compare.options import Options
 from snapshot.compare.slices import Slice
 from snapshot.compare.tolerance import ANY_ERROR, Calibrated, Tolerance
-from snapshot.text import counted, visible
+from snapshot.text import counted, share_text, visible
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.statistics import Deviation, statistics_of
 
@@ -20,6 +20,7 @@ def tolerance_text(tolerance: Tolerance, *, with_figures: bool = True) -> str:
     if not with_figures:
         return visible(f"tolerance ({_source_text(tolerance)})")
     given = {"rtol": tolerance.rtol, "atol": tolerance.atol, "rms": tolerance.rms or tolerance.absolute_rms}
+    given["rel_rms"] = tolerance.rel_rms
     if tolerance.held and tolerance.scale == FLOATS[tolerance.held].smallest:  # The golden has no typical size.
         del given["atol"]
     bounds = [f"{name}={bound:.3g}" for name, bound in given.items() if bound and bound != ANY_ERROR]
@@ -52,8 +53,12 @@ def _deviation_text(deviation: Deviation) -> str:
     return f"{deviation.largest:.3g}" + ("" if deviation.rms is None else f" with RMS {deviation.rms:.3g}")
 
 
-def rms_lines(tolerance: Tolerance, measured: Measured) -> Iterator[str]:
+def rms_lines(difference: ArrayDifference, measured: Measured) -> Iterator[str]:
     """Yield a line if the errors together exceed their bound."""
+    tolerance = difference.tolerance
+    if tolerance.rel_rms is not None and difference.pair.relative_rms < math.inf:
+        error, allowed = map(share_text, (difference.pair.relative_rms, tolerance.rel_rms))
+        yield f"the RMS error is {error} of the golden's RMS, allowed {allowed}"
     if not (overall := measured.overall):
         return
     if overall.rms and tolerance.absolute_rms is not None:

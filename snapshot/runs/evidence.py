@@ -126,7 +126,8 @@ class RunEvidence:
         found: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for outcome in self.outcomes.values():
             for use in outcome.uses:
-                found[outcome.file, outcome.test, use.name, use.dtype] |= {use.hardware, use.owner or use.hardware}
+                file, test, dtype = use.reference or (outcome.file, outcome.test, use.dtype)
+                found[file, test, use.name, dtype] |= {use.hardware, use.owner or use.hardware}
         return found
 
     def _read_collected(self) -> dict[str, list[CollectedTest] | None]:

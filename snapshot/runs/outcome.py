@@ -1,13 +1,14 @@
 """What one test did with goldens. It travels on the teardown report, so it also arrives from xdist's workers."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import pytest
 
 from snapshot.text import to_json
 
-Status = Literal["passed", "differs", "missing", "known", "unusable"]
+Status = Literal["passed", "differs", "missing", "known", "unusable", "unjudged"]
 
 _ATTRIBUTE = "golden_snapshot"
 
@@ -20,6 +21,8 @@ class Use(NamedTuple):
     dtype: str
     status: Status
     owner: str | None  # The hardware whose golden it was compared with.
+    # For a check with `against`, the file, the test id and the dtype of its reference. A file of steps has no test id.
+    reference: Sequence[str] | None = None
 
 
 class UnusedGolden(NamedTuple):
@@ -51,6 +54,7 @@ class Outcome(NamedTuple):
     other_setups: list[list[str]]
     matched_rules: list[str]  # All that its process had matched by then, since a retry replaces an outcome.
     size_notes: list[str]  # What would make its large traces smaller.
+    step_notes: list[str]  # The tables of its traces, and the steps that they do not share with their references.
     unused: list[UnusedGolden]
 
 

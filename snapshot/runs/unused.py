@@ -105,7 +105,7 @@ def _not_asked_for(
     for hardware in sorted(own):
         with suppress(SnapshotError):
             place, keys = _nearest_goldens(project, Place(test.file, hardware), test.id)
-            used = {(use.name, use.dtype) for use in uses if hardware in (use.hardware, ANY)}
+            used = {(use.name, use.dtype) for use in uses if hardware in (use.hardware, ANY) and not use.reference}
             for key in (key for key in keys if (key.name, key.dtype) not in used):
                 found[place, key] = place.hardware != hardware
                 # A golden for all hardware may come from a check that only one device makes.

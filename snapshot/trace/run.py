@@ -199,5 +199,5 @@ def _to_hand_on(differences: Iterable[Difference]) -> dict[str, Leaf]:
         if isinstance(difference, ArrayDifference) and (
             difference.golden.is_numeric or difference.golden.kind == "bool"
         ):
-            found[split_step(difference.path)[1]] = difference.golden
+            found[split_step(difference.path)[1]] = difference.unmasked or difference.golden
     return found

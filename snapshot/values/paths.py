@@ -66,6 +66,21 @@ def key_in(path: str, parent: str) -> Any:
     return f"{key}{text[end:]}" if text[end:] else key  # A repeated column has a number after its name.
 
 
+def keys_in(path: str) -> list[Any]:
+    """Return the keys that lead to a path, like ["layers", 3] for layers[3]."""
+    keys, at = [], 0
+    while at < len(path):
+        if path[at] == "[":
+            key, at = _parse_key(path, at + 1)
+            at += 1
+        elif field := _FIELD.match(path, at + (path[at] == ".")):
+            key, at = field[0], field.end()
+        else:
+            raise ValueError(f"{path!r} is not the path of an item")
+        keys.append(key)
+    return keys
+
+
 def label_in(path: str) -> str | None:
     """Return the name of the innermost label that a path lies in, like "unit", or None for data."""
     names = [name for name in _PARTS.findall(path) if name not in ("", "data")] if "@" in path else []

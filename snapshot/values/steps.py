@@ -70,6 +70,12 @@ def split_step(path: str) -> tuple[Step | None, str]:
     return step, path[found.end() :].removeprefix(".")
 
 
+def step_named(title: str) -> Step:
+    """Return the step that a user writes as h.3, or as h.3#2."""
+    found = re.fullmatch(r"(.+)#([1-9][0-9]{0,8})", title)
+    return Step(found[1], int(found[2])) if found else Step(title)
+
+
 def step_of(path: str) -> Step | None:
     return split_step(path)[0]
 

@@ -1,0 +1,122 @@
+"""Compare a value or a trace with a reference: the golden of another test, in other names, containers and dtypes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from snapshot.compare.differences import Difference
+from snapshot.compare.forms import in_one_form
+from snapshot.compare.tolerance import Policy
+from snapshot.compare.verdict import TraceComparison, Verdict, compare
+from snapshot.errors import BadReference
+from snapshot.text import some
+from snapshot.values.dtypes import coarser
+from snapshot.values.steps import RESULT, Step, StepValue, is_trace, placed, split_step, step_named, steps_of, trace_of
+from snapshot.values.tree import Leaf, Value, container, value_of
+
+
+def compare_with_reference(reference: Value, actual: Value, policy: Policy) -> Verdict:
+    """If the reference is a trace, the value is compared with its result."""
+    leaves = reference.leaves
+    if is_trace(reference):
+        leaves = tuple(leaf._replace(path=split_step(leaf.path)[1]) for leaf in steps_of(reference)[-1].leaves)
+    form = in_one_form(leaves, actual.leaves)
+    golden = value_of(form.golden)
+    return replace(compare(golden, value_of(form.actual), policy), golden=golden)
+
+
+class ReferenceComparison(TraceComparison):
+    """Compares the steps that a run shares with a reference, in any order and under the run's own names."""
+
+    def __init__(self, reference: Value, policy: Policy, rename: Mapping[str, str]) -> None:
+        super().__init__(reference, policy)
+        self._rename = rename
+        self._unshared = {one.step.identity: one for one in steps_of(reference) if _holds_something(one)}
+        self._titles = [one.step.title for one in self._unshared.values() if one.step.name != RESULT]
+        self._shared: list[StepValue] = []  # The reference's steps in this run's form.
+        self._only_here: list[Step] = []
+        self._taken: dict[tuple[str, int], Step] = {}  # For each name in the reference, the step that goes by it.
+        self._fitting: dict[str, Step | None] = {}  # For a pattern that matched: None, or the name that led nowhere.
+        self._recorded: dict[str, Leaf] = {}
+        # The coarsest dtype that a golden was handed on in. No later step can be nearer to the reference than that.
+        self._rounded_to = ""
+
+    def differences_of(self, actual: StepValue) -> list[Difference]:
+        pattern, target = self._renamed(actual.step)
+        if (other := self._taken.setdefault(target.identity, actual.step)) is not actual.step:
+            raise BadReference(f"rename maps both {other.title} and {actual.step.title} to {target.title}")
+        golden = self._unshared.pop(target.identity, None)
+        if pattern is not None:
+            self._fitting[pattern] = None if golden else self._fitting.get(pattern, target)
+        if self._policy.ignores(actual.leaves[0]):
+            return []
+        if not golden or not _holds_something(actual):
+            self._only_here.append(actual.step)
+            return []
+        is_first_of_many = "#" in (pattern or "") or (golden.step.call == 1 and not target.call)
+        step = actual.step._replace(call=actual.step.call or (1 if is_first_of_many else None))
+        step = step._replace(precision=coarser(step.precision, coarser(golden.step.precision, self._rounded_to)))
+        form = in_one_form(golden.leaves, placed(step, actual.leaves).leaves, is_step=step.name != RESULT)
+        if not _holds_something(shared := StepValue(step, form.golden)):
+            self._only_here.append(actual.step)
+            return []
+        self._recorded = form.recorded
+        for leaf in form.golden:
+            if leaf.kind != form.recorded[leaf.path].kind:
+                self._rounded_to = coarser(self._rounded_to, leaf.kind)
+        self._shared.append(shared)
+        return self._compared(shared, StepValue(step, form.actual), golden.step)
+
+    def differences(self) -> tuple[Difference, ...]:
+        for pattern, target in self._rename.items():
+            if pattern not in self._fitting:
+                raise BadReference(f"rename has {pattern!r}, which matches no step; this run has {self._own_titles()}")
+            if lost := self._fitting[pattern]:
+                raise BadReference(
+                    f"rename maps {pattern!r} to {target!r}, and the reference has no step such as {lost.title}; "
+                    f"it has {some(self._titles)}"
+                )
+        if all(one.step.name == RESULT for one in self._shared):
+            raise BadReference(
+                f"it shares no step with the reference, which has {some(self._titles)}; this run has "
+                f'{self._own_titles()}; map its names to those, like rename={{"blocks.*": "layers.*"}}'
+            )
+        return super().differences()
+
+    def verdict(self) -> Verdict:
+        return replace(
+            super().verdict(),
+            golden=self.golden,
+            only_here=tuple(step for step in self._only_here if step.name != RESULT),
+            only_in_reference=tuple(one.step for one in self._unshared.values() if one.step.name != RESULT),
+        )
+
+    @property
+    def golden(self) -> Value:
+        has_result = self._shared and self._shared[-1].step.name == RESULT
+        return trace_of(self._shared if has_result else [*self._shared, placed(Step(RESULT), [container("", "none")])])
+
+    def _never_reached(self) -> list[Difference]:
+        return []
+
+    def _as_recorded(self, golden: Leaf) -> Leaf:
+        return self._recorded[golden.path]
+
+    def _renamed(self, step: Step) -> tuple[str | None, Step]:
+        """Return the first pattern that matches a step, and the step's name in the reference."""
+        for pattern, target in self._rename.items() if step.name != RESULT else ():
+            names_call = "#" in pattern
+            title = step._replace(call=step.call or 1).title if names_call else step.name
+            if found := re.fullmatch("(.*)".join(map(re.escape, pattern.split("*"))), title, re.DOTALL):
+                first, *rest = target.split("*")
+                renamed = step_named(first + "".join(map(str.__add__, found.groups(), rest)))
+                return pattern, renamed if names_call or renamed.call else renamed._replace(call=step.call)
+        return None, Step(step.name, step.call)
+
+    def _own_titles(self) -> str:
+        return some([step.title for step in self._taken.values() if step.name != RESULT])
+
+
+def _holds_something(one: StepValue) -> bool:
+    """A step that was ignored is stored as None."""
+    return any(leaf.digest for leaf in one.leaves)
