@@ -2,11 +2,12 @@
 
 import os
 import re
-import sysconfig
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+_INSTALLED = ("site-packages", "dist-packages")
 _SEPARATOR = r"(?:/|\\{1,2})"  # An OSError gives its path with repr, which doubles a backslash.
 
 
@@ -16,7 +17,7 @@ def portable(text: str, root: Path, pytest_temporary: Path | None = None) -> str
     # Each folder, a pattern for the part below it that varies from run to run, and the name for the two together.
     folders = [
         (root, "", "<root>"),
-        (Path(sysconfig.get_path("purelib")), "", "<site-packages>"),
+        *((Path(one), "", "<site-packages>") for one in sys.path if Path(one).name in _INSTALLED),
         (temporary, _SEPARATOR + "tmp[a-z0-9_]{8}", "<tmp>"),
         (temporary, "", "/tmp"),
     ]
