@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from snapshot.compare.differences import Difference
+from snapshot.compare.explain import Terms
 from snapshot.compare.verdict import Verdict
 from snapshot.errors import StoreError, UnsupportedValueError
 from snapshot.plugin.model import Check, Found, Problem
@@ -32,7 +33,8 @@ def missing(run: Run, check: Check, value: Value, known: Sequence[Rule]) -> Prob
 
 
 def differs(run: Run, found: Found, value: Value, verdict: Verdict, modules: Modules | None) -> Problem:
-    check, finding = found.check, Finding(verdict.golden or found.golden.value, value, verdict.differences)
+    terms = Terms("reference") if found.reference else Terms()
+    check, finding = found.check, Finding(verdict.golden or found.golden.value, value, verdict.differences, terms)
     heading = _heading(check, value)._replace(reference=_reference_text(found, verdict, finding))
     if run.mode.mismatch_passes:  # The details read the value again, so an update goes without them.
         message = failures.differs(heading, found.owner, finding, in_detail=False)

@@ -86,7 +86,8 @@ def _keys(project: Project, collected: CollectedTests, check: Check, file: str, 
         if ids:
             break
     else:
-        exists = any(tests.may_hold(without_parameters(name)) for name in names)
+        functions = {case.function for case in tests.cases}  # There are none if this run did not collect the file.
+        exists = functions & set(map(without_parameters, names)) if functions else (project.config.root / file).exists()
         advice = "record it with `snapshot update`; a test that has a reference itself records none"
         advice = advice if exists else f"{file} has no such test"
         others = f" (there are goldens of {some(recorded)})" if recorded else ""

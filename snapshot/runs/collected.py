@@ -61,6 +61,10 @@ class CollectedTests:
         except (_Unfinished, OptionError):
             return None
 
+    def may_be_reference(self, function: str) -> bool:
+        """Return whether a collected file may give this function's name as `against`. Only its run can tell."""
+        return any(self.tests_of(file).may_refer_to(function) for file in self._files)
+
     def all_cases(self) -> dict[str, list[CollectedTest] | None]:
         return {file: self.cases(file) for file in self._files}
 
@@ -116,6 +120,10 @@ class FileTests:
     def may_hold(self, name: str) -> bool:
         """Return whether a class or a function was collected, or the file still mentions it."""
         return name in self.by_function or name in self._collected or self.mentions(name)
+
+    def may_refer_to(self, function: str) -> bool:
+        name = re.escape(function.rpartition("::")[2])
+        return "against" in self._text and re.search(rf"""["':]{name}\b""", self._text) is not None
 
     def mentions(self, name: str) -> bool:
         """Return whether the file's text has a name that was not collected, as one under a false `if` would be.

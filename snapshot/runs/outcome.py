@@ -33,7 +33,7 @@ class UnusedGolden(NamedTuple):
     name: str
     dtype: str
     is_borrowed: bool
-    is_shared: bool  # Another test has the same id, so only the end of the run can show that it is unused.
+    is_shared: bool  # Another test has its id or may refer to it, so only the run's end can show that it is unused.
     tests_needed: int  # How many tests must leave it before it counts as unused.
     other_cases: list[str]  # The node ids of the cases of other dtypes that must have run as well.
     functions: list[str]  # The node ids of the tests with its id, without parameters, from the folder of the run.

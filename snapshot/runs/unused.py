@@ -79,7 +79,8 @@ def left_unused(item: pytest.Item, uses: Sequence[Use], project: Project, machin
             others = [case.nodeid for case in cases if case not in responsible and dtype_counts[place, key.name] == 1]
             functions = [f"{file}::{function}" for function in {function_of(item), *(case.function for case in cases)}]
             golden = full_title(place, key), place.hardware, key.name, key.dtype
-            found.append(UnusedGolden(*golden, is_borrowed, len(cases) > 1, len(responsible), others, functions))
+            is_shared = len(cases) > 1 or item.config.stash[COLLECTED].may_be_reference(function_of(item))
+            found.append(UnusedGolden(*golden, is_borrowed, is_shared, len(responsible), others, functions))
     return found
 
 
