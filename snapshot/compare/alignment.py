@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from snapshot.compare.tolerance import Policy
 from snapshot.text import first_few, quoted
 from snapshot.values.describe import cells_of, column_name, full_form_of, row_labels
+from snapshot.values.dtypes import INTEGERS, LARGEST_EXACT
 from snapshot.values.kinds import in_c_order
 from snapshot.values.paths import label_in, plain_path
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array, kind_of, stored_dtype
-from snapshot.values.tree import CONTAINERS, Leaf, Node, leaf_of
+from snapshot.values.tree import CONTAINERS, Leaf, Node, Value, leaf_of
 
 _MOST = 10_000  # Members are named one at a time, so a longer value goes without.
 _SHOWN = 3
@@ -36,6 +38,18 @@ def _spread(data: Leaf, places: Array, length: int) -> Leaf:
     stored[places] = np.frombuffer(data.payload(), stored.dtype)
     # It is in the stored form already, so it is read as the dtype that holds it.
     return leaf_of(data.path, kind_of(stored.dtype) or data.kind, stored)._replace(kind=data.kind)
+
+
+def as_floats(value: Value, other: Value, policy: Policy) -> Value:
+    """In a file that has no dtypes, turn the integers into floats where the other side has floats."""
+    if not any(one.options.whole_as_floats for one in policy.option_sets):
+        return value
+    floats, leaves = {(leaf.path, leaf.shape) for leaf in other.leaves if leaf.kind == "float64"}, list(value.leaves)
+    for at, leaf in enumerate(leaves):
+        if leaf.kind in INTEGERS and (leaf.path, leaf.shape) in floats:
+            numbers = leaf.array().astype(np.float64)
+            leaves[at] = leaf_of(leaf.path, "float64", numbers) if (np.abs(numbers) < LARGEST_EXACT).all() else leaf
+    return value._replace(leaves=tuple(leaves))
 
 
 def forms_of(golden: Node, actual: Node) -> tuple[str, str]:

@@ -105,7 +105,9 @@ class Pair:
     def _judged(self, start: int, golden: Array, actual: Array, brief: bool) -> Judged:
         with np.errstate(all="ignore"):
             caps = self._survey.caps(start, golden, actual) if self._survey else None
-            return judge(self.golden.kind, golden, actual, self.tolerance, caps, brief=brief)
+            places = self.tolerance.last_places
+            floors = places.numbers_at(start, start + golden.size) if places else None
+            return judge(self.golden.kind, golden, actual, self.tolerance, caps, floors, brief=brief)
 
     def _numbers_at(self, start: int) -> tuple[int, Array, Array]:
         stop = min(start + BLOCK, self.golden.length)

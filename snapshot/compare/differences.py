@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 from snapshot.compare.arrays import Pair
+from snapshot.compare.printed import Spot
 from snapshot.compare.tolerance import Tolerance
 from snapshot.values.describe import Labels
 from snapshot.values.steps import Step
@@ -54,6 +55,22 @@ class TextDifference:
     of_bytes: bool = False
 
 
+class Line(NamedTuple):
+    is_actual: bool
+    number: int  # From 1.
+    text: str
+
+
+@dataclass(frozen=True)
+class LinesDifference(TextDifference):
+    """The lines of a text that have other words or no partner. `golden` and `actual` hold only the first of these."""
+
+    lines: tuple[Line, ...] = ()
+    counts: tuple[int, int] = (0, 0)  # How many lines each side has, without those that are ignored.
+    spot: Spot | None = None  # Where the first two lines differ, if they belong together.
+    is_all_ignored: bool = False
+
+
 class Motion(NamedTuple):
     """What is wrong with the way that an array of a trace moves from call to call."""
 
@@ -95,6 +112,7 @@ class ArrayDifference:
     rounding: Rounding | None = None  # Set if it is outside `tolerance`, and a float32 golden has decided.
     labels: tuple[Labels, Labels] | None = field(default=None, compare=False)  # The golden's and the actual's.
     motion: Motion | None = None  # Set if a step of a trace fails on that.
+    is_in_text: bool = False  # Its arrays are the numbers in the text at its path, and no leaves of the value.
     stands_for_calls: bool = False  # It passes, but will be the one to fail if its step's calls do so together.
     unmasked: Leaf | None = None  # The whole golden, if `where` has blanked out a part of both sides.
     sketch: Sketched | None = None  # Set if `golden` and `actual` are only the samples of sketches.

@@ -35,14 +35,24 @@ class Judged:
 _NONE = Judged(np.empty(0, np.intp), np.empty(0, bool))
 
 
-def judge(kind: str, golden: Array, actual: Array, tolerance: Tolerance, caps: Array | None, *, brief: bool) -> Judged:
+def judge(
+    kind: str,
+    golden: Array,
+    actual: Array,
+    tolerance: Tolerance,
+    caps: Array | None,
+    floors: Array | None,
+    *,
+    brief: bool,
+) -> Judged:
     """Find the elements that differ, and which of them are outside. Call this under np.errstate(all="ignore").
 
-    `caps` has a further bound on the error of each float. `brief` leaves out those that pass by a wide margin.
+    `caps` has a further bound on the error of each float, and `floors` an error that is allowed in any case. `brief`
+    leaves out those that pass by a wide margin.
     """
     if kind in FLOATS:
         at = _doubtful(golden, actual, tolerance, caps) if brief else np.arange(golden.size)
-        return _judge_floats(kind, golden, actual, at, tolerance, caps) if at.size else _NONE
+        return _judge_floats(kind, golden, actual, at, tolerance, caps, floors) if at.size else _NONE
     at = np.flatnonzero(golden != actual)
     if kind not in INTEGERS and kind != "bigint":
         return Judged(at, np.ones(at.size, bool))
@@ -66,7 +76,7 @@ def _doubtful(golden: Array, actual: Array, tolerance: Tolerance, caps: Array | 
 
 
 def _judge_floats(
-    kind: str, golden: Array, actual: Array, at: Array, tolerance: Tolerance, caps: Array | None
+    kind: str, golden: Array, actual: Array, at: Array, tolerance: Tolerance, caps: Array | None, floors: Array | None
 ) -> Judged:
     differs = np.zeros(at.size, bool)
     for g, a in zip(real_parts(golden[at]), real_parts(actual[at]), strict=True):
@@ -92,6 +102,9 @@ def _judge_floats(
     if caps is not None:
         inside &= error <= caps[at]
         np.minimum(bound, caps[at], out=bound)
+    if floors is not None:
+        inside |= error <= floors[at]
+        np.maximum(bound, floors[at], out=bound)
     return Judged(at, ~inside, error, bound, size)
 
 

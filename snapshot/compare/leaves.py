@@ -100,13 +100,13 @@ def _is_rounding(cost: Deviation, dtype: str) -> bool:
 
 def _flipped_back(golden: Leaf, actual: Leaf, up_to: str | None, is_column: bool) -> Leaf:
     """Return the actual, flipped to lie as near to the golden as it can. This holds both arrays in memory."""
-    if not up_to or not golden.is_numeric or golden.kind.startswith("uint") or not golden.length:
+    if up_to in (None, "row_order") or not golden.is_numeric or golden.kind.startswith("uint") or not golden.length:
         return actual
     if len(golden.shape) < 2 and up_to != "sign" and not (is_column and up_to == "column_sign"):
         return actual  # It has no rows or columns, like the eigenvalues beside their vectors.
     was, now = golden.array(), actual.array()
     # Further axes in front count matrices, each with its own flips.
-    axis = {"column_sign": -2, "row_sign": -1}.get(up_to) if was.ndim > 1 else None
+    axis = {"column_sign": -2, "row_sign": -1}.get(up_to or "") if was.ndim > 1 else None
     wide = np.result_type(was, np.float64)
     with np.errstate(all="ignore"):
         finite = np.isfinite(was) & np.isfinite(now)

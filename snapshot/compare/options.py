@@ -1,6 +1,7 @@
 """Parse the tolerance options of a call, a marker or a rule. Every pytest run does, so this imports no numpy."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,8 +28,11 @@ class Options(NamedTuple):
     rel_rms: float | None = None
     up_to: str | None = None
     ignore: tuple[str, ...] | None = None
+    numbers: bool | None = None
+    ignore_lines: tuple[str, ...] | None = None
     sketch: bool | tuple[str, ...] | None = None  # Whether large arrays are stored as sketches, or the paths that are.
     dtype: str | None = None  # What a call or a marker says that the value was computed in.
+    whole_as_floats: bool | None = None  # Set by the format of a file in which 1 may be a float.
     where: "Leaf | None" = None  # The mask of a call or a marker. A store does not keep it.
 
     @property
@@ -95,8 +99,8 @@ def _preset(name: str, given: object) -> str:
 
 
 def _flips(name: str, given: object) -> str:
-    if not isinstance(given, str) or given.lower() not in ("sign", "column_sign", "row_sign"):
-        raise _invalid(name, '"sign", "column_sign" or "row_sign"', given)
+    if not isinstance(given, str) or given.lower() not in ("sign", "column_sign", "row_sign", "row_order"):
+        raise _invalid(name, '"sign", "column_sign", "row_sign" or "row_order"', given)
     return given.lower()
 
 
@@ -117,6 +121,20 @@ def _sketch(name: str, given: object) -> bool | tuple[str, ...]:
     return tuple(given)
 
 
+def _expressions(name: str, given: object) -> tuple[str, ...]:
+    patterns = [given] if isinstance(given, str) else given
+    if not isinstance(patterns, list | tuple | set) or not all(isinstance(one, str) for one in patterns):
+        raise _invalid(name, 'a list of regular expressions as text, like ["^Date", "seconds"]', given)
+    for pattern in patterns:
+        try:
+            matches_all = all(re.search(pattern, line) for line in ("0", "z"))
+        except re.error as error:
+            raise OptionError(f"{name} has {pattern!r}, which is no regular expression: {error}") from None
+        if matches_all:
+            raise OptionError(f"{name} has {pattern!r}, which matches nearly any line; narrow it")
+    return tuple(sorted(patterns))
+
+
 _PARSERS: dict[str, Callable[[str, object], Any]] = {
     "rtol": _amount,
     "atol": _amount,
@@ -129,6 +147,8 @@ _PARSERS: dict[str, Callable[[str, object], Any]] = {
     "rel_rms": _amount,
     "up_to": _flips,
     "ignore": _patterns,
+    "numbers": _switch,
+    "ignore_lines": _expressions,
     "sketch": _sketch,
 }
 OPTION_NAMES = tuple(_PARSERS)
@@ -144,6 +164,18 @@ class OptionSet(NamedTuple):
     path: str | None = None
 
 
+def options_by_path(given: object, source: str) -> tuple[OptionSet, ...]:
+    """Parse the option `tolerances`. As among rules, the last pattern that matches wins."""
+    if not isinstance(given, Mapping) or not all(
+        isinstance(path, str) and isinstance(options, Mapping) for path, options in given.items()
+    ):
+        raise OptionError(f'tolerances must map paths to options, like {{"*.bias": {{"atol": 1e-5}}}}, not {given!r}')
+    option_sets = (
+        OptionSet(parse_options(options), f"{source}, for {path}", path=path) for path, options in given.items()
+    )
+    return tuple(option_sets)[::-1]
+
+
 def recorded_options(option_sets: Iterable[OptionSet]) -> tuple[dict[str, Any], ...]:
     """Return the options of a call and its markers as a store keeps them: flat objects of texts and numbers."""
     found = []
@@ -151,13 +183,13 @@ def recorded_options(option_sets: Iterable[OptionSet]) -> tuple[dict[str, Any], 
         path, given = {} if option_set.path is None else {"path": option_set.path}, option_set.options.given()
         given.pop("sketch", None)  # The golden itself shows that.
         given.pop("where", None)
-        ignored = given.pop("ignore", ())
+        ignored = [{name: pattern} for name in ("ignore", "ignore_lines") for pattern in given.pop(name, ())]
         found += [path | given] if given or not ignored else []
-        found += [path | {"ignore": pattern} for pattern in ignored]
+        found += [path | one for one in ignored]
     return tuple(found)
 
 
 def recorded_set(options: Mapping[str, Any], source: str) -> OptionSet:
     given = dict(options)
-    path, dtype = given.pop("path", None), given.pop("dtype", None)
-    return OptionSet(parse_options(given)._replace(dtype=dtype), source, path=None if path is None else str(path))
+    path, internal = given.pop("path", None), {name: given.pop(name, None) for name in ("dtype", "whole_as_floats")}
+    return OptionSet(parse_options(given)._replace(**internal), source, path=None if path is None else str(path))

@@ -2,13 +2,16 @@
 
 import json
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from snapshot.compare.options import OptionSet
+from snapshot.errors import OptionError
 from snapshot.text import matches
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.paths import joined_path, owner_path, plain_path
 from snapshot.values.steps import split_step
+from snapshot.values.tree import Value
 
 # A field, or anything in brackets. A quoted key may hold brackets and dots.
 _PIECE = re.compile(r'\.?[^.\[]+|\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]')
@@ -30,6 +33,15 @@ def path_matches(pattern: str, path: str) -> bool:
     Only a pattern with an @ names parts, so that *data does not reach speed.@data, nor *index a table's @index.
     """
     return any(matches(pattern, spelling) for spelling in _spellings(path if "@" in pattern else owner_path(path)))
+
+
+def require_paths(patterns: Iterable[str], value: Value) -> None:
+    """Refuse a pattern of the option `tolerances` that matches no part of the value."""
+    for pattern in patterns:
+        if not any(path_matches(pattern, leaf.path) for leaf in value.leaves):
+            paths = ", ".join(leaf.path for leaf in value.leaves[1:6])
+            known = f"its paths begin with {paths}" if paths else "it has no parts"
+            raise OptionError(f"tolerances has {pattern!r}, which matches nothing in this value; {known}")
 
 
 @lru_cache(4096)

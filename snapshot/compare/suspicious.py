@@ -39,6 +39,7 @@ def suspicions(old: Value | None, new: Value) -> list[Suspicion]:
     # Dates, UUIDs and labels such as a unit are stored as text, but are no prose.
     exempt |= {part_path(leaf.path, "data") for leaf in new.leaves if leaf.kind in SCALARS}
     exempt |= {leaf.path for leaf in new.leaves if not leaf.is_numeric and label_in(leaf.path)}
+    exempt |= {leaf.path for leaf in new.leaves if label_in(leaf.path) == "attrs"}  # A fill value is often NaN.
     found: dict[Sign, list[str]] = {}
     for leaf in new.leaves:
         earlier = before.get(leaf.path)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from snapshot.compare.defaults import StepBound, are_whole, check_default, held_dtype, reference_default, step_default
 from snapshot.compare.options import OptionSet
@@ -64,6 +64,7 @@ class Tolerance(NamedTuple):
     rel_rms: float | None = None  # The same, as a share of the root mean square of the golden.
     dtype: str = ""  # The dtype whose steps `ulps` counts, if that is not the array's own.
     up_to: str | None = None
+    last_places: Leaf | None = None  # For numbers in text: how far each may move in any case, since it was rounded.
     is_for_ids: bool = False  # Whether it is tight because both sides hold only whole numbers.
     absent: int = 0  # The elements that only stand in for nulls. They count for neither `outliers` nor `rms=`.
 
@@ -134,6 +135,15 @@ class Policy:
         """Return the mask that `where` gives an array, if it fits."""
         mask = next((one.options.where for one in self._sets_for(leaf) if one.options.where), None)
         return mask if mask and fits_mask(leaf, mask) else None
+
+    def option(self, leaf: Leaf, name: str) -> Any:
+        """Return an option from the first set that has it for this leaf, or None."""
+        having = (one for one in self.option_sets if getattr(one.options, name) is not None)
+        found = next((one for one in having if selects(one, leaf.path, leaf.kind, self.dtype)), None)
+        return found and getattr(found.options, name)
+
+    def ignored_lines(self, leaf: Leaf) -> list[str]:
+        return [pattern for one in self._sets_for(leaf) for pattern in one.options.ignore_lines or ()]
 
     def for_floats(self, golden: Leaf, actual: Leaf | None = None) -> Tolerance:
         option_sets, named = self._sets_for(golden), self.named_dtype(golden)

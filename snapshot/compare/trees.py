@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from snapshot.compare.alignment import aligned, forms_of, lined_up, new_labels
+from snapshot.compare.alignment import aligned, as_floats, forms_of, lined_up, new_labels
 from snapshot.compare.differences import (
     ArrayDifference,
     Difference,
@@ -11,7 +11,9 @@ from snapshot.compare.differences import (
 )
 from snapshot.compare.generations import generation_differences
 from snapshot.compare.leaves import array_difference, leaf_difference, tolerance_of
+from snapshot.compare.rows import in_order_of
 from snapshot.compare.sketches import sketch_differences
+from snapshot.compare.texts import goes_by_pieces, text_differences
 from snapshot.compare.tolerance import Policy
 from snapshot.values.describe import Labels, column_name
 from snapshot.values.dtypes import FLOATS
@@ -26,6 +28,8 @@ def tree_differences(golden: Value, actual: Value, policy: Policy) -> list[Diffe
 
     They come in the actual value's own order.
     """
+    golden, actual = as_floats(golden, actual, policy), as_floats(actual, golden, policy)
+    actual = in_order_of(golden, actual, policy)
     g, a = golden.leaves[0], actual.leaves[0]
     if g.kind in FLOATS and _same_form(g, a):  # The usual case is a single array, which needs no walk.
         return [] if g.digest == a.digest or policy.ignores(g) else [leaf_difference(g, a, policy, beside_floats=True)]
@@ -58,6 +62,8 @@ def _differences(golden: Node, actual: Node, policy: Policy, beside_floats: bool
     elif g.kind == "sparse" and (entries := _entries_difference(golden, actual, policy, beside_floats)):
         yield entries
         return
+    elif g.digest != a.digest and goes_by_pieces(golden, policy):
+        yield from text_differences(golden, actual, policy)
     elif g.digest != a.digest:
         yield leaf_difference(g, a, policy, beside_floats, (Labels(golden), Labels(actual)))
     elif {g.kind, a.kind} & {"ordered", "table"} and (order := _orders(golden, actual, policy)):

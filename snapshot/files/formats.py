@@ -1,58 +1,99 @@
 """Read and write values in the format that a file's suffix names, and bring two files' floats to the same dtypes."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 
+from snapshot.compare.options import Options, OptionSet
 from snapshot.errors import SnapshotError
 from snapshot.files import readers, tables, writers
 from snapshot.files.plain import array_of, dtype_of
 from snapshot.store.reader import LFS_POINTER
-from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS
+from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, LARGEST_EXACT
 from snapshot.values.flatten import flatten
 from snapshot.values.stored_form import kind_of
 from snapshot.values.tree import Value, leaf_of, value_of
 
-_DISTRIBUTIONS = {"PIL": "pillow", "yaml": "pyyaml"}  # Those whose name is not that of their module.
+_DISTRIBUTIONS = {"PIL": "pillow", "ruamel": "ruamel.yaml"}  # Those whose name is not that of their module.
+# These endings mark a reference, as in energies.csv.ref, and say nothing about its format.
+_MARKS = (".ref", ".reference", ".expected", ".gold", ".golden", ".baseline", ".orig")
+_NUMBERS, _UNTYPED = Options(numbers=True), Options(whole_as_floats=True)
+_OF_A_TABLE = Options(numbers=True, whole_as_floats=True)
 
 
 class Format(NamedTuple):
     read: Callable[[Path], object]
     write: Callable[[Value, IO[bytes]], object] | None = None
+    options: Options = Options()  # How files of this format are compared.
 
 
 FORMATS = {
     ".npy": Format(readers.read_npy, writers.write_npy),
     ".npz": Format(readers.read_npz, writers.write_npz),
     ".safetensors": Format(readers.read_safetensors, writers.write_safetensors),
-    ".json": Format(readers.read_json, writers.write_json),
-    ".csv": Format(tables.read_csv, writers.write_csv),
+    ".json": Format(readers.read_json, writers.write_json, _UNTYPED),
+    ".csv": Format(partial(tables.read_csv, separators=tables.SEPARATORS[".csv"]), writers.write_csv, _OF_A_TABLE),
+    ".tsv": Format(partial(tables.read_csv, separators=tables.SEPARATORS[".tsv"]), options=_OF_A_TABLE),
     ".png": Format(readers.read_png, writers.write_png),
     ".txt": Format(readers.read_text, writers.write_text),
     **dict.fromkeys((".h5", ".hdf5"), Format(readers.read_hdf5)),
-    **dict.fromkeys((".yml", ".yaml"), Format(readers.read_yaml)),
+    **dict.fromkeys((".yml", ".yaml"), Format(readers.read_yaml, options=_UNTYPED)),
     ".fits": Format(readers.read_fits),
+    **dict.fromkeys((".nc", ".nc4"), Format(readers.read_netcdf)),
+    ".mat": Format(readers.read_matlab, options=_UNTYPED),  # MATLAB saves doubles as integers if they are all whole.
+    ".parquet": Format(readers.read_parquet, options=_NUMBERS),
 }
-WITHOUT_DTYPES = (".csv", ".json", ".yml", ".yaml")  # Their numbers are read as int64 or float64.
+WITHOUT_DTYPES = (".csv", ".tsv", ".json", ".yml", ".yaml")  # Their numbers are read as int64 or float64.
 
 
-def read_file(path: Path) -> object:
-    """Return what a file holds, as an object that can be checked."""
+def unmarked(path: Path) -> Path:
+    """Return the path without an ending like .ref, if the suffix of a format comes before that."""
+    inner = path.with_suffix("") if path.suffix.lower() in _MARKS else path
+    return inner if inner.suffix.lower() in FORMATS else path
+
+
+def suffix_of(path: Path) -> str:
+    return unmarked(path).suffix.lower()
+
+
+def options_of(path: Path, given: Sequence[OptionSet] = ()) -> tuple[OptionSet, ...]:
+    """Return the options that the user gave, followed by those that a file's format brings along."""
+    options = _format_of(path, given).options
+    return (*given, OptionSet(options, "the file's format")) if options.given() else tuple(given)
+
+
+def read_file(path: Path, given: Sequence[OptionSet] = ()) -> object:
+    """Return what a file holds, as an object that can be checked. `given` are the user's options for that."""
     with reading(path):
-        if not (found := FORMATS.get(path.suffix.lower())):
-            raise ValueError(f"its name must end in one of {', '.join(FORMATS)}")
-        return found.read(path)
+        return _format_of(path, given).read(path)
 
 
-def read_value(path: Path) -> Value:
+def _format_of(path: Path, given: Sequence[OptionSet]) -> Format:
+    suffix, options = suffix_of(path), [one.options for one in given if one.path is None]
+    if suffix == ".txt" and any(one.sets_bound and not one.exact for one in options):
+        return Format(readers.read_text, options=_NUMBERS)
+    if suffix in tables.SEPARATORS and any(one.numbers or one.ignore_lines for one in options):
+        return Format(readers.read_text, options=_NUMBERS)
+    return FORMATS.get(suffix, Format(_read_unknown, options=_NUMBERS))
+
+
+def _read_unknown(path: Path) -> str:
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := readers.read_text(path)):
+            return text
+    raise ValueError(f"it is not text in UTF-8, and its name ends in none of {', '.join(FORMATS)}")
+
+
+def read_value(path: Path, given: Sequence[OptionSet] = ()) -> Value:
     """Return what a file holds. A checkpoint stays on disk, and is read a block at a time."""
-    if path.suffix.lower() == ".safetensors":
+    if suffix_of(path) == ".safetensors":
         with reading(path):
             return readers.safetensors_on_disk(path)
-    obj = read_file(path)
+    obj = read_file(path, given)
     with _explained(f"cannot read {path}"):
         return flatten(obj)[0]
 
@@ -99,7 +140,7 @@ def in_floats_of(other: Value, written: Value) -> Value:
     for at, leaf in enumerate(leaves):
         if leaf.kind in ("int64", "float64") and (kind := kinds.get(leaf.path, leaf.kind)) != leaf.kind:
             numbers = array_of(leaf)
-            if leaf.kind == "int64" and np.any((numbers > readers.LARGEST_EXACT) | (numbers < -readers.LARGEST_EXACT)):
+            if leaf.kind == "int64" and np.any((numbers > LARGEST_EXACT) | (numbers < -LARGEST_EXACT)):
                 continue
             with np.errstate(all="ignore"):
                 floats = numbers.astype(dtype_of(kind))

@@ -19,12 +19,12 @@ import numpy as np
 from snapshot.errors import SnapshotError
 from snapshot.files.plain import dtype_of
 from snapshot.values.adapters.datasets import with_hdf5_attrs
+from snapshot.values.dtypes import LARGEST_EXACT
 from snapshot.values.flatten import convert, flatten
+from snapshot.values.kinds import Composite, parts
 from snapshot.values.paths import key_path
 from snapshot.values.stored_form import BYTE, Array, to_stored_form
 from snapshot.values.tree import BLOCK, MAX_BYTES, MAX_DEPTH, Leaf, Value, digest_of, value_of
-
-LARGEST_EXACT = 2**53  # Beyond this, a float64 does not tell an integer from its neighbours.
 
 # These cards of a FITS header say how the data is laid out, or hold no value.
 _FITS_LAYOUT = re.compile(r"SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|[PG]COUNT|BSCALE|BZERO|CHECKSUM|DATASUM|")
@@ -65,21 +65,42 @@ def read_json(path: Path) -> object:
 
 
 def read_yaml(path: Path) -> object:
-    yaml = import_module("yaml")
-
-    class Loader(yaml.SafeLoader):  # type: ignore[misc, name-defined]
-        def compose_mapping_node(self, anchor: str | None) -> object:
-            node = super().compose_mapping_node(anchor)  # PyYAML itself keeps only the last of two equal keys.
-            keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
-            for tag in {key.tag for key in keys}:
-                _unique([(key.value, None) for key in keys if key.tag == tag])
-            return node
-
-    return _with_float_lists(yaml.load(path.read_bytes(), Loader))
+    return _with_float_lists(import_module("ruamel.yaml").YAML(typ="safe", pure=True).load(path.read_bytes()))
 
 
 def read_text(path: Path) -> str:
     return path.read_text("utf-8-sig")
+
+
+def read_netcdf(path: Path) -> object:
+    with import_module("netCDF4").Dataset(path.resolve()) as file:
+        return _netcdf_group(file)
+
+
+def _netcdf_group(group: Any) -> object:
+    """A variable that is named after its dimension is a coordinate, as in xarray."""
+    _check_size(sum(one.size * np.dtype(one.dtype).itemsize for one in group.variables.values()))
+    items, coords = dict[str, object](), dict[str, object]()
+    for name, variable in group.variables.items():
+        variable.set_always_mask(variable.dimensions != (name,))
+        (coords if variable.dimensions == (name,) else items)[name] = convert(variable)
+    items |= {name: _netcdf_group(one) for name, one in group.groups.items()}
+    attrs = {name: group.getncattr(name) for name in group.ncattrs() if name != "_NCProperties"}  # Library versions.
+    return Composite("dataset", (len(items),), [*parts(coords=coords, attrs=attrs), *items.items()])
+
+
+def read_matlab(path: Path) -> object:
+    """The header, which holds a date, is left out. Asking scipy for MATLAB's own dtypes would drop imaginary parts."""
+    try:
+        found = import_module("scipy.io").loadmat(path, appendmat=False)
+    except NotImplementedError:
+        raise ValueError("it is in MATLAB's format 7.3; save it with -v7") from None
+    return {name: one for name, one in found.items() if name not in ("__header__", "__version__", "__globals__")}
+
+
+def read_parquet(path: Path) -> object:
+    with import_module("pyarrow.parquet").ParquetFile(path) as file:
+        return file.read()
 
 
 def read_png(path: Path) -> object:
@@ -96,8 +117,9 @@ def read_png(path: Path) -> object:
 def read_hdf5(path: Path) -> object:
     def contents(node: Any) -> object:
         if isinstance(node, h5py.Dataset):
-            sizes.append(node.nbytes)
+            sizes.append(node.nbytes if node.shape else 0)
             _check_size(sum(sizes))
+        if not isinstance(node, h5py.Group):
             return convert(node)
         return with_hdf5_attrs(node, [(name, contents(node[name])) for name in node])
 
@@ -245,6 +267,8 @@ def _tensors_in(path: Path) -> dict[str, _Tensor]:
     tensors, opened = {}, _File(path)
     end = path.stat().st_size  # The library checks that the tensors fill the end of the file without a gap.
     with import_module("safetensors").safe_open(path, "numpy") as file:
+        if not hasattr(file, "offset_keys"):
+            raise ValueError("that format needs safetensors 0.6 or newer; run: pip install -U safetensors")
         for name in reversed(file.offset_keys()):
             found = file.get_slice(name)
             if not (kind := _SAFETENSORS_KINDS.get(found.get_dtype())):

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from snapshot.errors import OptionError, SnapshotError
-from snapshot.files.formats import read_file
+from snapshot.files.formats import options_of, read_file
 from snapshot.plugin.check import check_trace, check_value
 from snapshot.plugin.options import Settings, marker_settings, with_parameters
 from snapshot.plugin.recorder import Recorder
@@ -50,6 +50,8 @@ class CheckOptions(TypedDict, total=False):
     where: object
     up_to: str | None
     ignore: str | Sequence[str] | None
+    numbers: bool | None
+    ignore_lines: str | Sequence[str] | None
     tolerances: Mapping[str, Mapping[str, object]] | None
     inputs: Mapping[str, object] | None
     against: str | Path | None
@@ -116,8 +118,10 @@ class Snapshot(Comparable):
 
     def check_file(self, path: str | PathLike[str], **options: Unpack[CheckOptions]) -> None:
         """Compare what a file holds with its golden, such as the .npy or .csv that another program wrote."""
+        settings = self._settings(options)
         with self._recorder.refusals:
-            self.check(read_file(Path(path)), **options)
+            file, given = Path(path), settings.option_sets
+            self._check(read_file(file, given), settings._replace(option_sets=options_of(file, given)))
 
     def __call__(self, *values: NoReturn, **options: Unpack[CheckOptions]) -> Comparable:
         """Options for `value == snapshot(...)`."""

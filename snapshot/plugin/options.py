@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 
-from snapshot.compare.options import OPTION_NAMES, OptionSet, parse_options
-from snapshot.compare.paths import path_matches
+from snapshot.compare.options import OPTION_NAMES, OptionSet, options_by_path, parse_options
+from snapshot.compare.paths import path_matches, require_paths
 from snapshot.errors import OptionError, unknown
 from snapshot.files.dumps import DUMPS
 from snapshot.hardware.devices import Device, parse_device
@@ -46,11 +46,7 @@ class Settings(NamedTuple):
         return lambda path: any(path_matches(pattern, path) for pattern in patterns)
 
     def require_paths_in(self, value: Value) -> None:
-        for pattern in self.required_paths:
-            if not any(path_matches(pattern, leaf.path) for leaf in value.leaves):
-                paths = ", ".join(leaf.path for leaf in value.leaves[1:6])
-                known = f"its paths begin with {paths}" if paths else "it has no parts"
-                raise OptionError(f"tolerances has {pattern!r}, which matches nothing in this value; {known}")
+        require_paths(self.required_paths, value)
 
     def overridden(self, given: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings, overridden by the options in `given`. `source` names them in a failure.
@@ -82,7 +78,7 @@ class Settings(NamedTuple):
             elif option == "where":
                 where = _mask(setting)
             elif option == "tolerances":
-                by_path = _by_path(setting, source)
+                by_path = options_by_path(setting, source)
             else:
                 tolerances[option] = setting
         if tolerances or stated or where:
@@ -161,15 +157,3 @@ def _mask(given: object) -> Leaf:
     if not (mask := leaf.array().astype(bool)).any():
         raise OptionError("where is false everywhere, which would leave nothing to compare")
     return leaf_of("", "bool", mask)
-
-
-def _by_path(given: object, source: str) -> tuple[OptionSet, ...]:
-    """As among rules, the last pattern that matches wins."""
-    if not isinstance(given, Mapping) or not all(
-        isinstance(path, str) and isinstance(options, Mapping) for path, options in given.items()
-    ):
-        raise OptionError(f'tolerances must map paths to options, like {{"*.bias": {{"atol": 1e-5}}}}, not {given!r}')
-    option_sets = (
-        OptionSet(parse_options(options), f"{source}, for {path}", path=path) for path, options in given.items()
-    )
-    return tuple(option_sets)[::-1]

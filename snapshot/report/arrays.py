@@ -8,6 +8,7 @@ import numpy as np
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained, Terms, is_sparse
 from snapshot.compare.measure import Element, Measured
+from snapshot.report.texts import moved_lines, text_labels
 from snapshot.report.tolerances import (
     evidence_lines,
     not_finite_text,
@@ -48,6 +49,7 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
         yield f"it matches until it departs at {index_text(difference, shown.departure)}"
     input_leaves = {name: _input_leaf(one, difference) for name, one in inputs.items()}
     yield from (f"  {line}" for line in _element_table(difference, measured.worst, input_leaves, shown.terms))
+    yield from moved_lines(difference)
     for name, leaf in input_leaves.items():
         if leaf is None:
             yield f"input {visible(name)}: {_brief(inputs[name].leaves[0])}"
@@ -89,6 +91,9 @@ def movement_text(difference: ArrayDifference, shown: Explained) -> str:
     if measured.not_finite:
         amount += f", {measured.not_finite:,} to or from NaN or infinity"
     moved = f"{_elements_text(measured.differing, leaf)} {'moved' if leaf.is_numeric else 'changed'}{amount}"
+    if text_labels(difference) and measured.outside:
+        worst = _worst_text(difference, measured.worst[0], shown.terms)
+        return f"{_count_line(difference, measured, 'tolerance')}; {worst}"
     return f"departs at {index_text(difference, shown.departure)}; {moved}" if shown.departure else moved
 
 
@@ -140,6 +145,8 @@ def index_text(difference: ArrayDifference, index: int) -> str:
     position = tuple(index if size > 1 else 0 for size in difference.golden.shape)
     named = difference.labels[0].at(position) if difference.labels else {}
     labels = ", ".join(f"{name} {text[:_TEXT_SHOWN]}" for name, text in named.items() if text.lstrip("#") != str(index))
+    if text_labels(difference):
+        return labels
     return f"index {index:,}" + (f" ({labels})" if labels else "")
 
 
@@ -154,7 +161,7 @@ def _element_table(
 
     sides = [_sides(difference, element) for element in elements]
     columns = [
-        ["index", *(str(list(was.position(element.index) if was else element.index)) for element in elements)],
+        ["index", *(_position_text(was, element) for element in elements)],
         *([name, *(one.get(name, "")[:_TEXT_SHOWN] for one in named)] for name in (named[0] if named else ())),
         *(
             [f"input {visible(name)}", *(_input_at(leaf, element.index) for element in elements)]
@@ -173,8 +180,15 @@ def _worst_text(difference: ArrayDifference, element: Element, terms: Terms) -> 
     """Return one row of the table as words, like 'at [0] (fruit "fig") the golden has 0, the actual null'."""
     was = difference.labels[0] if difference.labels else None
     labels = ", ".join(f"{name} {text[:_TEXT_SHOWN]}" for name, text in (was.at(element.index) if was else {}).items())
-    place = f"at {list(was.position(element.index) if was else element.index)} " + (f"({labels}) " if labels else "")
+    position = _position_text(was, element)
+    place = f"at {position} " + (f"({labels}) " if labels else "") if position else f"at {labels} "
     return (place if element.index else "") + terms.both("has", *_sides(difference, element))
+
+
+def _position_text(labels: Labels | None, element: Element) -> str:
+    """A scalar has no position, and a number in a text has only its line and column."""
+    position = labels.position(element.index) if labels else element.index
+    return str(list(position)) if position else ""
 
 
 def _sides(difference: ArrayDifference, element: Element) -> tuple[str, str]:

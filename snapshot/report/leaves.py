@@ -7,12 +7,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from snapshot.compare.diagnosis import Diagnosis, Region
-from snapshot.compare.differences import ArrayDifference, Choice, Divergence, StructureDifference, TextDifference
+from snapshot.compare.differences import (
+    ArrayDifference,
+    Choice,
+    Divergence,
+    LinesDifference,
+    StructureDifference,
+    TextDifference,
+)
 from snapshot.compare.explain import Explained, Terms
 from snapshot.compare.measure import rounded_up
 from snapshot.compare.suspicious import Suspicion
 from snapshot.report.alike import rounded_amount
 from snapshot.report.arrays import array_line, array_lines, movement_text
+from snapshot.report.texts import reworded_lines
 from snapshot.text import counted, first_few, quoted, shared_start, visible
 from snapshot.values.describe import form_of
 from snapshot.values.paths import label_in, plain_path
@@ -24,6 +32,7 @@ _SHORT_TEXT = 80
 _CONTEXT = 60  # In characters.
 _DIFF_LINES = 20
 _DIFF_WINDOW = 200  # Only this many lines from the first difference on are compared, since difflib is quadratic.
+_NO_RECTANGLE = "; a CSV file is read as text if it has a title, a comment, a row of empty cells or uneven rows"
 _SIGNS = {  # For a change, and for one of two peers.
     "empty": ("the text is now empty", "the text is empty"),
     "repeats": ("the text now repeats itself", "the text repeats itself"),
@@ -38,6 +47,8 @@ def leaf_lines(shown: Explained, inputs: Mapping[str, Value], verbosity: int = 0
     match difference := shown.difference:
         case StructureDifference():
             yield _structure_text(difference, shown.terms)
+        case LinesDifference():
+            yield from reworded_lines(difference, shown.terms, is_verbose=verbosity > 0)
         case TextDifference() if _is_short_label(difference):
             yield _both_texts(difference, shown.terms)
         case TextDifference():
@@ -53,7 +64,7 @@ def leaf_line(shown: Explained, known_source: str = "") -> str:
     difference = shown.difference
     line = array_line(difference, shown, known_source) if isinstance(difference, ArrayDifference) else None
     line = line or next(leaf_lines(shown, {}))
-    if isinstance(difference, TextDifference) and _is_short(difference) and not _is_short_label(difference):
+    if type(difference) is TextDifference and _is_short(difference) and not _is_short_label(difference):
         return f"{line}: {_both_texts(difference, shown.terms)}"
     return line + (f"; looks like: {diagnosis_text(shown.specific_diagnosis)}" if shown.specific_diagnosis else "")
 
@@ -110,7 +121,8 @@ def _structure_text(difference: StructureDifference, terms: Terms) -> str:
         else:
             what = "dtype" if golden.shape == actual.shape else "dtype and shape"
         was, now = difference.forms or (form_of(golden), form_of(actual))
-        return f"another {what}: {terms.both('has' if terms.are_peers else 'is', was, now)}"
+        hint = _NO_RECTANGLE if not golden.path and {golden.kind, actual.kind} == {"table", "text"} else ""
+        return f"another {what}: {terms.both('has' if terms.are_peers else 'is', was, now)}{hint}"
     if golden:
         return f"gone: {terms.the_old} has {_label_or_form(golden)} here"
     assert actual

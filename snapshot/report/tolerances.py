@@ -29,6 +29,8 @@ def tolerance_text(tolerance: Tolerance, *, with_figures: bool = True) -> str:
     if tolerance.is_for_ids:
         bounds = []
     words = bounds or ["exact=True" if tolerance.exact else "a tolerance of 0"]
+    if tolerance.last_places:
+        words.append("or 1 in the last of five or more digits")
     if tolerance.up_to:
         words.append(f'up_to="{tolerance.up_to}"')
     if tolerance.outliers:

@@ -196,8 +196,8 @@ def _to_hand_on(differences: Iterable[Difference]) -> dict[str, Leaf]:
     for difference in differences:
         if isinstance(difference, StructureDifference):
             return {}
-        if isinstance(difference, ArrayDifference) and (
-            difference.golden.is_numeric or difference.golden.kind == "bool"
-        ):
+        if not isinstance(difference, ArrayDifference) or difference.is_in_text:
+            continue
+        if difference.golden.is_numeric or difference.golden.kind == "bool":
             found[split_step(difference.path)[1]] = difference.unmasked or difference.golden
     return found

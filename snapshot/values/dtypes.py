@@ -7,6 +7,8 @@ from typing import NamedTuple
 from snapshot.errors import OptionError, unknown
 from snapshot.text import matches
 
+LARGEST_EXACT = 2**53  # Beyond this, a float64 does not tell an integer from its neighbours.
+
 
 class FloatFormat(NamedTuple):
     mantissa_bits: int

@@ -3,6 +3,8 @@
 import io
 import sys
 import zipfile
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import h5py
 import ml_dtypes
@@ -63,6 +65,9 @@ def test_any_layout_of_an_array(tmp_path, array):
         '\ufeff"sep=|"\r\n' + CSV.replace(",", "|"),
         "sep=,,,\n" + CSV,
         CSV.replace(",", ", ") + "  \n",
+        '"step" , "loss" , "note" , "ok"\n1 , 0.5 , "a" , True \n2 , , , False\n',
+        CSV.replace(",", ";").replace(".", ","),
+        CSV.replace(",", "\t").replace(".", ","),
         CSV.replace("\n", ",\n"),
         CSV.replace("2,,", "2,NA,").replace("True", "TRUE"),
         ',"step",loss,note,ok\n0,1,5e-1,"a",True\n1,2,nan,,False\n',
@@ -105,7 +110,7 @@ def test_json_and_text(tmp_path):
 @pytest.mark.parametrize("name", ["a.json", "a.yml"])
 def test_a_list_of_numbers_that_holds_a_float_is_an_array_of_floats(tmp_path, name):
     if name == "a.yml":
-        require("yaml")
+        require("ruamel.yaml")
     for text, meant in {
         "[0, 1.5]": [0.0, 1.5],
         '[{"m": [[0, 1], [2, 0.5]], "n": 3}]': [{"m": [[0.0, 1.0], [2.0, 0.5]], "n": 3}],
@@ -179,18 +184,15 @@ BAD = {
     "huge.npz": (zipped(claiming((1 << 29,))), "cut short"),
     "cut.npz": (zipped(npy(X))[:-30], "not a zip file"),
     "lfs.npy": (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-    "a.pkl": (b"", "must end in one of .npy"),
+    "a.pkl": (b"\x80\x04N.", "not text in UTF-8, and its name ends in none of .npy"),
+    "a.bin": (bytes(8), "not text in UTF-8"),
     "twice.json": ('{"a": 1, "a": 2}', "the key 'a' twice"),
     "deep.json": ("[" * 100_000, "recursion"),
     "code.yml": ("!!python/object/apply:os.getcwd []", "could not determine a constructor"),
     "empty.csv": ("", "it is empty"),
-    "title.csv": ("Run 1\n" + CSV, "line 2 has"),
-    "named.csv": ("sep=;\na;b\n1\n", "line 3 has 1 cell,"),
-    "joined.csv": ("id,loss\n1,0.5\n,\n", "line 3 has only empty cells"),  # This is how pandas saves a row of NaN.
-    "gap.csv": (CSV + ",,,\n", "line 4 has only empty cells"),
-    "comma.csv": ("a;b\n1,5;2\n", "the number '1,5'"),
-    "headless.csv": ("1,5;2,5\n", "the number '1,5'"),
-    "id.csv": (f"a,b\n{2**53 + 1},1\n,2\n", "cannot hold its integer"),
+    "comma.csv": ('a,b\n"1,234",2\n', "'1,234' may mark decimals or thousands"),
+    "comma.tsv": ("a\tb\n1,234\t2\n", "'1,234' may mark decimals or thousands"),
+    "both.csv": ("a;b\n1,5;2.500\n", "'1,5' may mark decimals or thousands"),
     "latin.csv": ("é".encode("latin-1"), "not UTF-8"),
 }
 
@@ -198,6 +200,8 @@ BAD = {
 @pytest.mark.parametrize("name", BAD)
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, name):
     content, cause = BAD[name]
+    if name.endswith(".yml"):
+        require("ruamel.yaml")
     with pytest.raises(SnapshotError) as refusal:
         read_file(written(tmp_path / name, content))
     assert name in str(refusal.value)
@@ -205,7 +209,15 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "module", "needed"), [("a.png", "PIL.Image", "pillow"), ("a.safetensors", "safetensors", "safetensors")]
+    ("name", "module", "needed"),
+    [
+        ("a.png", "PIL.Image", "pillow"),
+        ("a.safetensors", "safetensors", "safetensors"),
+        ("a.yml", "ruamel.yaml", "ruamel.yaml"),
+        ("a.nc", "netCDF4", "netCDF4"),
+        ("a.mat", "scipy.io", "scipy"),
+        ("a.parquet", "pyarrow.parquet", "pyarrow"),
+    ],
 )
 def test_a_missing_library_is_named(tmp_path, monkeypatch, name, module, needed):
     monkeypatch.setitem(sys.modules, module, None)
@@ -213,14 +225,47 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch, name, module, needed)
         read_value(written(tmp_path / name, ""))
 
 
-@pytest.mark.parametrize("text", ["1.5 2\n3 4\n", "   1.5    2.0 \r\n   3.0    4.0\r\n  \r\n"])
-def test_numbers_between_spaces_are_numbers(tmp_path, text):
-    assert holds(written(tmp_path / "a.csv", text), np.array([[1.5, 2], [3, 4]]))
+def test_an_old_safetensors_is_named(tmp_path, monkeypatch):
+    old = SimpleNamespace(safe_open=lambda *_: nullcontext(object()))
+    monkeypatch.setitem(sys.modules, "safetensors", old)
+    with pytest.raises(SnapshotError, match=r"needs safetensors 0\.6 or newer"):
+        read_value(written(tmp_path / "a.safetensors", ""))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Run 1\n" + CSV,
+        CSV + "# done\n",
+        CSV + ",,,\n",  # This is how pandas saves a row of NaN, and a spreadsheet a blank row.
+        CSV + '3,"',
+        "1.5 2\n3 4\n",
+        "# a b\n1.5 2\n",
+        "1,2\n3,x\n",
+        "H,0.25\nO,1.5\n",
+    ],
+)
+def test_a_csv_that_is_not_one_table_is_its_text(tmp_path, text):
+    assert read_file(written(tmp_path / "a.csv", text)) == text
+
+
+def test_other_names_and_spellings_of_numbers(tmp_path):
+    clean = read_file(written(tmp_path / "a.csv", "a,b\n-1,-2.5\n"))
+    assert holds(written(tmp_path / "a.CSV.ref", "a,b\n\N{MINUS SIGN}1,\N{MINUS SIGN}2.5\n"), clean)
+    assert holds(written(tmp_path / "a.tsv", "a\tb\n-1\t-2.5\n"), clean)
+    assert holds(written(tmp_path / "b.csv", "1,5;2,500\n"), [[1.5, 2.5]])
+    assert holds(written(tmp_path / "run.json.log", "[1]"), "[1]")
+
+
+def test_yaml_is_that_of_version_1_2(tmp_path):
+    require("ruamel.yaml")
+    found = read_file(written(tmp_path / "a.yml", "{a: 1e+09, b: 1.5e10, c: NO, d: 010}"))
+    assert value(found).digest == value({"a": 1e9, "b": 1.5e10, "c": "NO", "d": 10}).digest
 
 
 def test_yaml_drops_no_repeated_key(tmp_path):
-    require("yaml")
-    with pytest.raises(SnapshotError, match="the key 'a' twice"):
+    require("ruamel.yaml")
+    with pytest.raises(SnapshotError, match='duplicate key "a"'):
         read_file(written(tmp_path / "a.yml", "top: {a: 1, a: 2}"))
     merged = read_file(written(tmp_path / "b.yml", "1: &one {a: 1}\n'1': {<<: *one, a: 2}"))
     assert merged == {1: {"a": 1}, "1": {"a": 2}}

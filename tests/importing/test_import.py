@@ -78,8 +78,10 @@ def test_a_folder_of_references(project):
     for name, text in files.items():
         project.write(f"tests/{name}", text)
     np.savez(project.root / "tests/test_it/test_two.npz", x=np.ones(2))
-    shown = project.snapshot("import", "tests").expect(0, "8 added", "3 files left over")
-    shown.expect(0, *(f"test_{name}.yml: its folder and name lead to no" for name in ("alike", "old", "gone")))
+    shown = project.snapshot("import", "tests").expect(
+        0, "8 added", "2 files left over", "has their name: tests/test_it/test_gone.yml"
+    )
+    shown.expect(0, *(f"test_{name}.yml: its folder and name lead to no" for name in ("alike", "old")))
     assert "will fail" not in shown.output
     project.pytest().expect(1, "1 failed, 8 passed", "test_alike")
 
@@ -123,3 +125,20 @@ def test_a_list_of_integers_and_floats_keeps_the_types_of_its_check(project):
     project.write("ref.json", "[[1, 2.5], [3, 4]]")
     project.snapshot("import", "ref.json", "test_it.py::test_it").expect(0, "1 added")
     project.pytest().expect(0)
+
+
+def test_a_reference_that_will_fail_comes_with_the_rule_that_passes(project):
+    project.test("""
+        @pytest.mark.parametrize("n", ['a"b'])
+        def test_it(snapshot, n): snapshot.check({"x": [1.0001, 2.0], "y": 3.001}, name="out")
+        def test_own(snapshot): snapshot.check(2.5, name="own", rtol=1e-6)
+    """)
+    project.write("test_it/out.json.ref", '{"x": [1.0, 2.0], "y": 3.0}')
+    project.write("test_it/own.json", "2.4")
+    project.write("test_it/mesh.dat", "1 2")
+    shown = project.snapshot("import", "test_it").expect(0, "by up to 0.0001", "with rtol=0.042 in place of its")
+    assert "left over" not in shown.output
+    project.pytest().expect(1, "2 failed")
+    rule = shown.output[shown.output.index("[[tool") :].splitlines()[:4]
+    project.write("pyproject.toml", "\n".join(map(str.strip, rule)))
+    project.pytest().expect(1, "1 failed, 1 passed")

@@ -71,7 +71,7 @@ class NoiseMeter:
         return Measurement(deviations, refused, frozenset(beyond_default))
 
     def _deviation(self, difference: Difference, actuals: Mapping[str, Leaf]) -> Deviation | None:
-        if not isinstance(difference, ArrayDifference) or difference.golden.kind not in FLOATS:
+        if not isinstance(difference, ArrayDifference) or difference.golden.kind not in FLOATS or difference.is_in_text:
             return None
         root = self._generations.get(difference.path)
         found = deviation(difference.golden, difference.actual, absolute=root is not None)

@@ -1,33 +1,28 @@
 """`snapshot diff`: show how goldens have changed, or how two files differ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from snapshot.accept.artifacts import values_in
-from snapshot.commands.diff.sides import FILES, of_branch, of_files, of_hardware, of_pending, of_working_tree
+from snapshot.commands.diff.files import comparison_options, file_findings
+from snapshot.commands.diff.sides import of_branch, of_files, of_hardware, of_pending, of_working_tree
 from snapshot.commands.diff.sources import across_findings, pending_findings, revision_findings
 from snapshot.commands.options import find_config, selection_options
 from snapshot.commands.overwriting import refuse_among_goldens, refuse_other_than_report
-from snapshot.compare.options import OptionSet, parse_options
-from snapshot.compare.tolerance import Policy
-from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError
-from snapshot.files.formats import WITHOUT_DTYPES, common_floats, in_floats_of, read_value, widened
 from snapshot.git.repository import ProjectAtCommit, Revision, find_repository, warn_if_ignored
 from snapshot.hardware.ids import parse_id
 from snapshot.output import warn
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
-from snapshot.report.change import Change, Compared, change_of
+from snapshot.report.change import Change, Compared
 from snapshot.report.finding import Finding
 from snapshot.report.formats import FORMATS, write_report
 from snapshot.report.overview import Sides
-from snapshot.store.model import Key, Place
 from snapshot.store.pending import Pending, read_pending
-from snapshot.values.dtypes import FLOATS, dtype_name
 
 
 @click.command("diff")
@@ -41,9 +36,7 @@ from snapshot.values.dtypes import FLOATS, dtype_name
 )
 @click.option("--across", nargs=2, metavar="HW1 HW2", help="Compare the goldens of two kinds of hardware.")
 @selection_options
-@click.option("--rtol", type=float, help="For two files: the relative tolerance.")
-@click.option("--atol", type=float, help="For two files: the absolute tolerance.")
-@click.option("--ulps", type=int, help="For two files: the tolerance in units of the last place.")
+@comparison_options
 @click.option("--dtype", help="For two files: the dtype that they were computed in, which sets the default tolerance.")
 @click.option(
     "--format",
@@ -67,7 +60,7 @@ def command(
     form: str | None,
     output: Path | None,
     exit_code: bool,
-    **tolerance: float | None,
+    **options: object,
 ) -> None:
     """Show how the goldens in the working tree differ from those in HEAD, or how the file B differs from A.
 
@@ -86,6 +79,7 @@ def command(
         raise click.UsageError("--head goes with --base")
     if across and hardware:
         raise click.UsageError("--across names the hardware; leave out --hardware")
+    given = {name: option for name, option in options.items() if option not in (None, ())}
     output = None if output == Path("-") else output
     if paths and not pending:
         if len(paths) != 2 or base is not None or across or keywords or hardware:
@@ -95,14 +89,12 @@ def command(
         if output and output.exists() and any(map(output.samefile, paths)):
             raise OptionError("--output is one of the files to compare; name another")
         refuse_other_than_report(output, FORMATS)
-        compared = _file_findings(paths[0], paths[1], tolerance, dtype)
+        compared = file_findings(paths[0], paths[1], given, dtype)
         sides = of_files(paths[0], paths[1], [change for change, _ in compared], dtype)
         found = write_report(sides, compared, form, output)
         raise SystemExit(1 if exit_code and not all(change.passed for change in found) else 0)
-    if any(given is not None for given in (dtype, *tolerance.values())):
-        raise click.UsageError(
-            "--rtol, --atol, --ulps and --dtype go with two files; a golden has its test's tolerance"
-        )
+    if name := next(iter(given), dtype and "dtype"):
+        raise click.UsageError(f"--{name.replace('_', '-')} goes with two files; a golden has its test's tolerance")
     config = find_config()
     refuse_among_goldens(config, output)
     refuse_other_than_report(output, FORMATS)
@@ -126,28 +118,6 @@ def command(
     if known and not any(map(selection.takes_hardware, known)):
         warn(f"warning: --hardware fits no store; there are goldens for {', '.join(known)}")
     raise SystemExit(1 if exit_code and found else 0)
-
-
-def _file_findings(first: Path, second: Path, tolerance: Mapping[str, object], dtype: str | None) -> list[Compared]:
-    """Return how `second` differs from `first`, or nothing if they hold the same value."""
-    key = Key("", "", dtype_name(dtype) if dtype else "")
-    policy = Policy(
-        (OptionSet(parse_options(tolerance)._replace(dtype=key.dtype or None), "the command line"),), key.dtype
-    )
-    before, after = read_value(first), read_value(second)
-    before, after = (
-        in_floats_of(after, before) if first.suffix.lower() in WITHOUT_DTYPES else before,
-        in_floats_of(before, after) if second.suffix.lower() in WITHOUT_DTYPES else after,
-    )
-    if wider := common_floats(before, after):
-        if key.dtype in FLOATS:
-            before, after = widened(before, wider), widened(after, wider)
-        else:
-            warn("the files hold floats of different dtypes; to compare their numbers, give the coarser one as --dtype")
-    if before.digest == after.digest:
-        return []
-    finding = Finding(before, after, compare(before, after, policy).differences, FILES)
-    return [(change_of(Place(str(second), ""), key, finding), finding)]
 
 
 def _pending(project: Project, values: list[Pending], selection: Selection) -> Iterator[Compared]:

@@ -1,5 +1,6 @@
 """`snapshot import`: make goldens of files, such as another plugin's references."""
 
+import json
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -13,8 +14,11 @@ from snapshot.accept.settle import Choices, settle
 from snapshot.commands.importing.fit import Misfit, fitted, unfitted
 from snapshot.commands.importing.matching import References, Target, check_named, checked_by, collect, targets_named
 from snapshot.commands.options import find_config
+from snapshot.compare.options import OptionSet, parse_options, recorded_options
+from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.errors import OptionError, SnapshotError
+from snapshot.files.formats import options_of
 from snapshot.hardware.ids import ANY, parse_id
 from snapshot.output import say, warn
 from snapshot.project.config import Config
@@ -25,7 +29,7 @@ from snapshot.store.listing import full_title
 from snapshot.store.model import Golden, Key, Place
 from snapshot.store.pending import Pending
 from snapshot.store.spool import Spool
-from snapshot.text import counted, listed, visible
+from snapshot.text import counted, listed, some, visible
 from snapshot.values.dtypes import dtype_name
 
 _UNPAIRED = "its folder and name lead to no single check of a test that ran to its end; import it by itself"
@@ -44,6 +48,7 @@ class _Imported(NamedTuple):
     path: Path
     value: Pending
     note: str = ""
+    cure: Sequence[str] = ()  # Lines that say how its test would pass.
 
 
 @click.command("import")
@@ -99,10 +104,12 @@ def _import_file(project: Project, path: Path, node: str, options: _Options) -> 
 def _import_folder(project: Project, folder: Path, tests: str | None, options: _Options) -> int:
     config = project.config
     references = References(folder, [config.goldens, config.pending])
-    targets = list(filter(references.may_serve, collect(config.root, tests)))
-    left = dict.fromkeys(references.files, _UNPAIRED)
+    collected = collect(config.root, tests)
+    targets = list(filter(references.may_serve, collected))
     imported, code = [], 0
     with checked_by(targets) as checked, closing(Spool()) as spool:
+        named = {path for one in collected for path in references.named_after(one, checked[one.identity.node])}
+        left = dict.fromkeys(sorted(named), _UNPAIRED)
         for target in targets:
             for path, check in references.pairs(target, checked[target.identity.node]):
                 try:
@@ -117,6 +124,8 @@ def _import_folder(project: Project, folder: Path, tests: str | None, options: _
     if left:
         say(f"{counted(len(left), 'file')} left over:")
         say(*(visible(f"  {_shown(path)}: {why}") for path, why in left.items()))
+    if others := [visible(_shown(path)) for path in references.files if path not in named]:  # They may be inputs.
+        say(f"not imported, since no test or check beside them has their name: {some(others)}")
     if not imported and not code:
         raise OptionError(f"no file in {folder} fits a test, so nothing is imported")
     return code
@@ -125,17 +134,33 @@ def _import_folder(project: Project, folder: Path, tests: str | None, options: _
 def _for_check(project: Project, path: Path, check: Pending, options: _Options) -> _Imported:
     """Give a file the key and the form of what a test has checked."""
     try:
-        value = fitted(path, check.golden.value)
+        value = fitted(path, check.golden.value, check.golden.options)
     except Misfit as misfit:
         raise OptionError(f"{path.name} does not fit {check.node}, so it is not imported: {misfit}") from None
     place = check.place._replace(hardware=options.hardware or check.place.hardware)
     new = Pending(place, replace(check.golden, value=value, provenance={"imported": path.name}), check.node, None)
     if place.hardware in (check.place.hardware, ANY):
         policy = project.recorded_policy(check.recorded, new.recorded, check.node)
-        if failures := compare(value, check.golden.value, policy).failures:
-            headline = Finding(value, check.golden.value, failures).headline
-            return _Imported(path, new, f"{check.node} will fail: {headline}")
+        if not (verdict := compare(value, check.golden.value, policy)).passed:
+            finding = Finding(value, check.golden.value, verdict.differences)
+            return _Imported(path, new, f"{check.node} will fail: {finding.headline}", _cure(check, finding, policy))
     return _Imported(path, new)
+
+
+def _cure(check: Pending, finding: Finding, policy: Policy) -> list[str]:
+    """Return the lines of a rule that would pass, or the option for a test whose own tolerance overrides rules."""
+    ways = [way.given() for one in finding.differences if one.is_array for way in one.measured.would_pass]
+    is_rule = not any(one.options.sets_bound and not one.is_rule for one in policy.option_sets)
+    for name in ("rtol", "atol"):
+        bound = max((way[name] for way in ways if name in way), default=0)
+        tried = (OptionSet(parse_options({name: bound}), "", is_rule), *policy.option_sets)
+        if finding.golden and compare(finding.golden, check.golden.value, replace(policy, option_sets=tried)).passed:
+            if not is_rule:
+                return [f"  if that is noise, it would pass with {name}={bound:g} in place of its tolerance"]
+            entries = {"test": check.node, "name": check.golden.key.name, name: bound}
+            rule = (visible(f"    {key} = {json.dumps(given, ensure_ascii=False)}") for key, given in entries.items())
+            return ["  if that is noise, add this to pyproject.toml:", "    [[tool.snapshot.tolerance]]", *rule]
+    return []
 
 
 def _as_it_is(config: Config, path: Path, target: Target, options: _Options) -> _Imported:
@@ -145,7 +170,7 @@ def _as_it_is(config: Config, path: Path, target: Target, options: _Options) -> 
     is_for_any = any(rule.files_for_any(node, key.name, key.dtype) for rule in config.for_any)
     if not (hardware := options.hardware or (ANY if is_for_any else config.machine().id_for(target.device))):
         raise OptionError(f"this machine lacks the device of {node}; import with --hardware")
-    golden = Golden(key, unfitted(path, key.dtype), {"imported": path.name})
+    golden = Golden(key, unfitted(path, key.dtype), {"imported": path.name}, recorded_options(options_of(path)))
     title = f"{key.name} [{key.dtype}]" if key.dtype else key.name
     note = f"its test failed, was skipped or checked nothing here, so it is the golden {title} as it is"
     return _Imported(path, Pending(Place(file, hardware), golden, node, None), note)
@@ -163,8 +188,8 @@ def _accept(project: Project, imported: Sequence[_Imported], options: _Options) 
     say(*result.lines())
     warn(*result.problems())
     if result.settled:
-        notes = dict.fromkeys(visible(f"{_shown(one.path)}: {one.note}") for one in imported if one.note)
-        say(*listed(list(notes), 50))
+        notes = {visible(f"{_shown(one.path)}: {one.note}"): one.cure for one in imported if one.note}
+        say(*(line for note in listed(list(notes), 50) for line in (note, *notes.get(note, ()))))
     titles = [full_title(one.place, one.golden.key) for one in kept]
     warn(*listed([f"kept the golden that {title} has; import with --force to replace it" for title in titles]))
     return code

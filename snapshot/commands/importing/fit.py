@@ -4,25 +4,24 @@ Every number and text comes from the file. The test gives only what a table in a
 time zone or the list of categories.
 """
 
-import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from snapshot.errors import SnapshotError
-from snapshot.files.formats import WITHOUT_DTYPES, read_file, reading
+from snapshot.compare.paths import path_matches
+from snapshot.files.formats import WITHOUT_DTYPES, read_file, reading, suffix_of
 from snapshot.files.plain import array_of, contents, dtype_of, key_of, plain
 from snapshot.files.readers import read_text
-from snapshot.files.tables import BOOLEANS, MISSING, CsvCells, read_cells
+from snapshot.files.tables import MISSING, SEPARATORS, CsvCells, read_cells, typed
 from snapshot.values.describe import form_of
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, is_time
-from snapshot.values.flatten import flatten
+from snapshot.values.flatten import IsIgnored, flatten
+from snapshot.values.kinds import Composite
 from snapshot.values.paths import joined_path, plain_path
 from snapshot.values.stored_form import Array, kind_of
 from snapshot.values.tree import CONTAINERS, Leaf, Node, Value, leaf_of, nodes_of, value_of
@@ -34,9 +33,13 @@ class Misfit(ValueError):
     """A file's contents cannot be the value that a test checks."""
 
 
-def fitted(path: Path, checked: Value) -> Value:
-    """Return a file's value in the form of `checked`. Misfit is raised if the two cannot be the same thing."""
-    source = _source(path, checked)
+def fitted(path: Path, checked: Value, options: Iterable[Mapping[str, Any]] = ()) -> Value:
+    """Return a file's value in the form of `checked`. Misfit is raised if the two cannot be the same thing.
+
+    What the check's recorded `options` ignore is left out of the file too.
+    """
+    ignored = [one["ignore"] for one in options if "ignore" in one and "path" not in one]
+    source = _source(path, checked, lambda inner: any(path_matches(pattern, inner) for pattern in ignored))
     if isinstance(source, Value):
         return source
     leaves = {leaf.path: leaf for leaf in _leaves(source, nodes_of(checked.leaves)[""])}
@@ -46,7 +49,7 @@ def fitted(path: Path, checked: Value) -> Value:
 def unfitted(path: Path, dtype: str) -> Value:
     """Return a file's own value. If its format has no dtypes, its floats, or its one array, get that of the key."""
     leaves = list(flatten(read_file(path))[0].leaves)
-    for at, leaf in enumerate(leaves if dtype and path.suffix.lower() in WITHOUT_DTYPES else ()):
+    for at, leaf in enumerate(leaves if dtype and suffix_of(path) in WITHOUT_DTYPES else ()):
         if (leaf.kind in FLOATS and dtype in FLOATS) or (leaf.is_numeric and len(leaves) == 1):
             with suppress(ValueError):
                 leaves[at] = leaf_of(leaf.path, dtype, _cast(array_of(leaf), dtype))
@@ -98,24 +101,22 @@ def _leaf(obj: Any, leaf: Leaf) -> Leaf:
     return leaf_of(leaf.path, leaf.kind, array)
 
 
-def _source(path: Path, checked: Value) -> object:
+def _source(path: Path, checked: Value, is_ignored: IsIgnored) -> object:
     """Return the file's own value if that has the right form already, and otherwise its plain contents."""
-    root, suffix = checked.leaves[0], path.suffix.lower()
+    root, suffix = checked.leaves[0], suffix_of(path)
     if root.kind in ("text", "bytes") and suffix not in (".json", ".yml", ".yaml", ".npy"):
         with reading(path):
             return read_text(path) if root.kind == "text" else path.read_bytes()
-    if suffix == ".csv":
-        with suppress(SnapshotError):
-            if _form((own := flatten(read_file(path))[0]).leaves) == _form(checked.leaves):
-                return own
-        with reading(path):
-            return read_cells(path)
-    if suffix == ".txt":  # As np.savetxt writes it.
-        with reading(path):
-            lines = (line.partition("#")[0].split() for line in io.StringIO(read_text(path)))
-            return tuple(tuple(line) for line in lines if line)
-    own = flatten(read_file(path))[0]
-    return own if _form(own.leaves) == _form(checked.leaves) else plain(nodes_of(own.leaves)[""], libraries=False)
+    own = flatten(read_file(path), is_ignored)[0]
+    if _form(own.leaves) == _form(checked.leaves):
+        return own
+    if suffix in SEPARATORS and (cells := read_cells(path, SEPARATORS[suffix])):
+        return cells
+    if own.leaves[0].kind == "text" != root.kind:  # The test checks numbers, which np.savetxt may have written.
+        text = read_text(path).replace(",", " ") if suffix == ".csv" else read_text(path)
+        lines = (line.partition("#")[0].split() for line in text.split("\n"))
+        return tuple(tuple(line) for line in lines if line)
+    return plain(nodes_of(own.leaves)[""], libraries=False)
 
 
 def _form(leaves: Any) -> set[object]:
@@ -191,7 +192,8 @@ def _column(obj: Any, node: Node) -> dict[str, Any]:
         return {"@data": obj}
     is_text = data.leaf.kind == "text_array"
     nulls = [cell is None or cell in (("",) if is_text else MISSING) for cell in obj]
-    filled = [("" if is_text else "0") if is_null else str(cell) for cell, is_null in zip(obj, nulls, strict=True)]
+    filler = "" if is_text else "false" if data.leaf.kind == "bool" else "0"
+    filled = [filler if is_null else str(cell) for cell, is_null in zip(obj, nulls, strict=True)]
     return {"@data": tuple(filled), "@nulls": np.array(nulls, bool)}
 
 
@@ -213,31 +215,26 @@ def _parsed(cells: tuple[Any, ...], leaf: Leaf) -> Any:
     texts = np.array(cells, object)
     if texts.squeeze().shape != tuple(length for length in leaf.shape if length != 1) and (size or texts.size):
         raise Misfit(f"the file has the shape {texts.shape}")
-    elements = []
-    for text in texts.flat:
-        try:
-            elements.append(_element(text, leaf.kind))
-        except (ValueError, KeyError, OverflowError, InvalidOperation):
-            raise Misfit(f"the file has {text!r}") from None
-    array = np.array(elements, object if leaf.kind in ("text", "text_array", "bigint") else None).reshape(leaf.shape)
-    return array.tolist() if leaf.kind in ("text", "bigint") else array
+    if leaf.kind in ("text", "text_array"):
+        return texts.reshape(leaf.shape)[()]
+    if leaf.kind in COMPLEX_PARTS or is_time(leaf.kind):  # A file that is read on its own keeps these as texts.
+        return np.reshape([_element(text.strip(), leaf.kind) for text in texts.flat], leaf.shape)
+    if isinstance(numbers := typed(tuple(texts.flat)), Composite):
+        raise Misfit("the file has text")
+    is_unsigned = leaf.kind == "uint64" and isinstance(numbers, list) and all(0 <= one < 2**64 for one in numbers)
+    array = np.array(numbers, object if leaf.kind == "bigint" else "u8" if is_unsigned else None).reshape(leaf.shape)
+    return array.tolist() if leaf.kind == "bigint" else array
 
 
 def _element(text: str, kind: str) -> object:
-    if kind in ("text", "text_array"):
-        return text
-    text = text.strip()
-    if kind in FLOATS:
-        return math.nan if text in MISSING else complex(text) if kind in COMPLEX_PARTS else float(text)
-    if kind == "bool":
-        return {**BOOLEANS, "1": True, "0": False}[text.lower()]
-    if kind.startswith("datetime64"):
+    try:
+        if kind in COMPLEX_PARTS:
+            return math.nan if text in MISSING else complex(text)
         if text not in MISSING and text != "NaT" and (moment := datetime.fromisoformat(text)).tzinfo:
             return np.datetime64(moment.astimezone(UTC).replace(tzinfo=None))
         return np.datetime64("NaT" if text in MISSING else text)
-    if (number := Decimal(text)).adjusted() > 4000 or number != int(number):
-        raise ValueError
-    return int(number)
+    except (ValueError, OverflowError):
+        raise Misfit(f"the file has {text!r}") from None
 
 
 def _cast(obj: object, kind: str) -> Array:

@@ -12,6 +12,7 @@ import pytest
 
 from snapshot.commands.importing.fit import Misfit, fitted
 from snapshot.errors import OptionError, SnapshotError
+from snapshot.files.formats import unmarked
 from snapshot.hardware.devices import Device
 from snapshot.output import warn
 from snapshot.project.node_ids import axis_value, is_under, paths_meant, split_node, without_parameters
@@ -132,10 +133,14 @@ class References:
         ]
         self._by_folder: dict[Path, dict[str, list[Path]]] = {}  # And then by the name without its suffix.
         for path in self.files:
-            self._by_folder.setdefault(path.parent, {}).setdefault(path.stem, []).append(path)
+            self._by_folder.setdefault(path.parent, {}).setdefault(unmarked(path).stem, []).append(path)
 
     def may_serve(self, target: Target) -> bool:
         return target.has_fixture and bool(self._folders(target))
+
+    def named_after(self, target: Target, checks: Sequence[Pending]) -> list[Path]:
+        stems = [*_stems(target), *(check.golden.key.name for check in checks)]
+        return [path for stem in stems for path in self._named(target, [stem])]
 
     def pairs(self, target: Target, checks: Sequence[Pending]) -> list[tuple[Path, Pending]]:
         """Pair files with a test's checks: by the check's name, or else by the test's name and the file's form."""
@@ -172,6 +177,6 @@ def _has_no_rival(pair: tuple[Path, Pending], pairs: Sequence[tuple[Path, Pendin
 
 def _fits(path: Path, check: Pending) -> bool:
     with suppress(Misfit, SnapshotError):
-        fitted(path, check.golden.value)
+        fitted(path, check.golden.value, check.golden.options)
         return True
     return False

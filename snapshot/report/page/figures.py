@@ -15,6 +15,7 @@ from snapshot.report.page.charts import Series, Steps, errors_figure, series_fig
 from snapshot.report.page.images import Panels, Picture, heatmap_figure, picture_figures, picture_of
 from snapshot.report.page.plotting import Subject
 from snapshot.report.page.tables import Cells, Words, changed_cells, words_figure
+from snapshot.report.texts import text_labels
 from snapshot.values.describe import column_name
 from snapshot.values.paths import label_in
 from snapshot.values.steps import is_trace
@@ -63,7 +64,7 @@ def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figur
     tables: dict[str, list[tuple[str, ArrayDifference]]] = {}
     listed = []
     for difference in (one.difference for one in differences):
-        if isinstance(difference, ArrayDifference):
+        if isinstance(difference, ArrayDifference) and not text_labels(difference):  # The details show its lines.
             if (column := _column_of(nodes[difference.path])) and column.parent:
                 tables.setdefault(column.parent.leaf.path, []).append((column_name(column), difference))
             elif _has_labels(difference) or not _is_drawn(difference):
@@ -97,6 +98,8 @@ def _has_labels(difference: ArrayDifference) -> bool:
 
 
 def _is_drawn(difference: ArrayDifference) -> bool:
+    if text_labels(difference):  # The numbers of a text are no series.
+        return False
     if not _can_be_drawn(difference.golden) or is_sparse(difference) or label_in(difference.path):
         return False
     return difference.golden.length > _LISTED_BY_LABEL or not _has_labels(difference)

@@ -75,11 +75,24 @@ def _netcdf_variable(variable: Any) -> object:
 
 @converts("h5py.Dataset")
 def _hdf5_dataset(dataset: Any) -> object:
+    if dataset.shape is None:
+        return with_hdf5_attrs(dataset, [("empty", str(dataset.dtype))])
     scales = {axis: [np.asarray(one) for one in dim.values()] for axis, dim in enumerate(dataset.dims) if len(dim)}
     notes = {axis: [_hdf5_scale_attrs(one) for one in dataset.dims[axis].values()] for axis in scales}
     labels = {"scales": scales, "scale_attrs": {axis: one for axis, one in notes.items() if any(one)}}
-    data, attrs = np.asarray(dataset), _hdf5_attrs(dataset)
+    data, attrs = np.asarray(dataset[...]), _hdf5_attrs(dataset)
     return wrapped("labelled", data.shape, data, **labels, attrs=attrs) if attrs or scales else data
+
+
+@converts("h5py.Empty")
+def _hdf5_empty(empty: Any) -> object:
+    return {"empty": str(empty.dtype)}
+
+
+@converts("h5py.Datatype")
+def _hdf5_datatype(datatype: Any) -> object:
+    """An array without elements holds all that a dtype says, such as the names of its fields or of an enum."""
+    return with_hdf5_attrs(datatype, [("datatype", np.empty(0, datatype.dtype))])
 
 
 @converts("h5py.Group")

@@ -1,0 +1,159 @@
+"""Find the numbers that a program has printed among its words. This works on UTF-8, as text is stored."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from snapshot.text import decode, encode
+from snapshot.values.stored_form import BYTE, Array
+from snapshot.values.tree import Leaf
+
+_NUMBER = re.compile(
+    rb"""(?=[-+.0-9in])(
+        (?: [+-] | (?<![\w.]) | (?<=\.\.)(?=\d+\.) )  # Digits that end a word, as in H2 or v1.2, are part of it.
+        (?: \d?\.\d+ [+-][1-9]\d\d (?![\d.])          # Fortran drops the E of an exponent with three digits.
+          | (?> (?:\d+\.?\d*|\.\d+) (?:[ed][+-]?\d{1,4})? ) (?!\.?\d)  # 1.2.3 and 24.12.2020 are words.
+          | (?:nan|inf|infinity) \b
+        )
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_BARE_EXPONENT = re.compile(rb"[+-](?<=\d[+-])")
+# UTF-8 never holds these two bytes, so they can stand for a number and for the end of a line or a cell.
+_HOLE, _END = b"\xff", b"\xfe"
+_BATCH_BYTES = 1 << 18
+_FEWEST_DIGITS = 5  # A number with fewer may not move in its last place, which is too much of it.
+
+
+class Pieces(NamedTuple):
+    """The lines of a text, or the cells of an array of texts. They are ranges of one buffer, which saves memory."""
+
+    data: bytes
+    starts: Array
+    ends: Array
+    are_lines: bool
+
+    @classmethod
+    def of(cls, leaf: Leaf) -> Self:
+        if leaf.kind == "text":
+            data = _with_ascii_minus(leaf.payload()).rstrip()
+            breaks = np.flatnonzero(np.frombuffer(data, BYTE) == ord("\n"))
+            return cls(data, np.append(0, breaks + 1), np.append(breaks, len(data)), True)
+        cells = [_with_ascii_minus(encode(cell)) for cell in leaf.array().flat]
+        bounds = np.cumsum([0, *map(len, cells)])
+        return cls(b"".join(cells), bounds[:-1], bounds[1:], False)
+
+    def at(self, rows: Array | Sequence[int]) -> list[bytes]:
+        ranges = zip(self.starts[rows].tolist(), self.ends[rows].tolist(), strict=True)
+        pieces = [self.data[start:end] for start, end in ranges]
+        return list(map(bytes.rstrip, pieces)) if self.are_lines else pieces
+
+    def text(self, row: int) -> str:
+        return decode(self.at([row])[0])
+
+    def batches(self, rows: Array) -> Iterator[slice]:
+        """Divide the rows into runs that are small enough to take apart at once."""
+        sizes = np.cumsum(self.ends[rows] - self.starts[rows] + 1)
+        cuts = (np.flatnonzero(np.diff(sizes // _BATCH_BYTES)) + 1).tolist()
+        return map(slice, [0, *cuts], [*cuts, len(rows)]) if len(rows) else iter(())
+
+
+def _with_ascii_minus(data: bytes) -> bytes:
+    return data.replace("\N{MINUS SIGN}".encode(), b"-")
+
+
+class Numbers(NamedTuple):
+    """Each array has one entry for each number."""
+
+    spellings: Array
+    values: Array
+    units: Array  # The size of the last place.
+    is_whole: Array  # Whether it has no point, like 12 and like the start of the hash 12e4f.
+    ends_in_point: Array
+
+    @classmethod
+    def of(cls, spellings: Sequence[bytes]) -> Self:
+        plain = _BARE_EXPONENT.sub(rb"e\g<0>", b" ".join(spellings).lower().replace(b"d", b"e"))
+        tokens, chars = plain.split(), np.frombuffer(plain + b" ", BYTE)
+        ends = np.flatnonzero(chars == ord(" "))[: len(tokens)]
+        points, letters = np.flatnonzero(chars == ord(".")), np.flatnonzero(chars == ord("e"))
+        with_point, with_exponent = ends.searchsorted(points), ends.searchsorted(letters)
+        places, digits_end = np.zeros(len(tokens)), ends.copy()
+        places[with_exponent] = [int(tokens[at].partition(b"e")[2]) for at in with_exponent.tolist()]
+        digits_end[with_exponent] = letters
+        places[with_point] -= digits_end[with_point] - points - 1
+        is_whole = chars[ends - 1] <= ord("9")  # This leaves out nan and inf.
+        is_whole[with_point] = is_whole[with_exponent[chars[letters + 1] < ord("0")]] = False
+        with np.errstate(all="ignore"):
+            values, units = np.fromiter(map(float, tokens), np.float64), 10.0**places
+        return cls(np.array(spellings, object), values, units, is_whole, chars[ends - 1] == ord("."))
+
+    @property
+    def is_out_of_range(self) -> Array:
+        """Which are too large or too small for a float64, so that their value says nothing."""
+        found: Array = (np.isinf(self.values) & (self.units > 1)) | ((self.values == 0) & (self.units == 0))
+        return found
+
+
+def are_literal(was: Numbers, now: Numbers) -> Array:
+    """Return which pairs of numbers must be spelt alike, since they may be ids, dates or counts."""
+    found: Array = (was.is_whole & now.is_whole) | was.is_out_of_range | now.is_out_of_range
+    return found
+
+
+def last_places(was: Numbers, now: Numbers) -> Array:
+    """Return how far each number may move because it was rounded for printing.
+
+    The side with more places counts, since %g drops zeros at the end. "job 12345." may be an id that ends a sentence.
+    """
+    units, sizes = np.minimum(was.units, now.units), np.fmax(np.abs(was.values), np.abs(now.values))
+    has_digits = sizes / (10 ** (_FEWEST_DIGITS - 1) - 0.5) > units
+    return np.where(has_digits & ~(was.ends_in_point & now.ends_in_point), units * 1.001, 0.0)
+
+
+class Split(NamedTuple):
+    """Some lines or cells, taken apart."""
+
+    skeletons: list[bytes]  # The words of each, with a hole for each number and the space round it.
+    spellings: list[bytes]  # The numbers of all.
+
+    @classmethod
+    def of(cls, pieces: Sequence[bytes]) -> Self:
+        parts = _NUMBER.split(_END.join(chain([b""], pieces, [b""])))
+        return cls(_HOLE.join([words.strip(b" \t") for words in parts[::2]]).split(_END)[1:-1], parts[1::2])
+
+    def counts(self) -> Array:
+        """Return how many numbers each piece has."""
+        return np.array([skeleton.count(_HOLE) for skeleton in self.skeletons], np.int64)
+
+
+class Spot(NamedTuple):
+    """A word or a number in two lines that belong together."""
+
+    column: int  # In the actual's line, from 1.
+    golden: str
+    actual: str
+    is_number: bool
+
+
+def spots(golden: bytes, actual: bytes) -> Iterator[Spot]:
+    """Yield the numbers that go by their value, and whatever else differs, from left to right."""
+    column = 1
+    sides = (_NUMBER.split(line) for line in (golden, actual))
+    for at, (was, now) in enumerate(zip_longest(*sides, fillvalue=b"")):
+        if at % 2 and was and now and not are_literal(Numbers.of([was]), Numbers.of([now]))[0]:
+            yield Spot(column, decode(was), decode(now), True)
+        elif was.strip(b" \t") != now.strip(b" \t"):
+            yield Spot(column + len(now) - len(now.lstrip()), decode(was.strip()), decode(now.strip()), False)
+        column += len(decode(now))
+
+
+def roughly(line: bytes) -> bytes:
+    """Return a line with its numbers so rounded that noise seldom shows. It only serves to line up a report."""
+    split = Split.of([line])
+    numbers = Numbers.of(split.spellings)
+    rounded = (b"%.4g" % value for value in numbers.values + 0.0)
+    return split.skeletons[0] + b" ".join(np.where(numbers.is_whole, numbers.spellings, list(rounded)))
