@@ -94,7 +94,7 @@ def test_tasks_skips_and_child_processes(project):
 def test_a_thread_that_outlives_its_test_fails_that_test(project, workers):
     project.plugins = ["xdist"]
     project.test("""
-        import contextlib, threading
+        import contextlib, threading, time, types
         from concurrent.futures import ThreadPoolExecutor
 
         POOL, NEXT, late = ThreadPoolExecutor(), threading.Event(), []
@@ -109,10 +109,15 @@ def test_a_thread_that_outlives_its_test_fails_that_test(project, workers):
             late[0].exception()
 
         def test_last(snapshot):
+            # The thread checks only once the end of the run waits for it, and that wait has no deadline here.
+            from snapshot.plugin import refusals
+            waits = threading.Event()
+            refusals.time = types.SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: waits.set() or time.sleep(0))
             def check_late():
+                waits.wait(600)
                 with contextlib.suppress(Exception):
                     snapshot.check(3)
-            threading.Timer(0.5, check_late).start()
+            threading.Thread(target=check_late).start()
     """)
     result = project.snapshot("update", "-Wignore", *workers).expect(1, "2 errors")
     assert {test: "has ended" in text for test, text in failures(result).items()} == {

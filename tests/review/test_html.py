@@ -44,11 +44,22 @@ def visit(browser):
         own = path.as_uri(), "data:"
         page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
         page.goto(path.as_uri())
+        settle(page)
         return page
 
     yield visit
     page.close()
     assert problems == []
+
+
+def settle(page):
+    """Wait for two frames, since the page learns of a new size or address only after the call that changed it."""
+    page.evaluate("() => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
+def resize(page, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+    settle(page)
 
 
 def report(project, *arguments):
@@ -209,6 +220,7 @@ def drawn(tmp_path_factory):
 
 def only(page, name):
     page.goto(f"{page.url.split('#')[0]}#search=::test_it+{name}")
+    settle(page)
     row = page.locator(".change:not([hidden])", has_text=name)
     row.locator("figure").first.wait_for()
     return row
@@ -245,7 +257,7 @@ def test_search_finds_hardware_and_leaves_and_a_group_speaks_for_what_is_shown(v
 
 def test_focus_stays_in_view(visit, drawn):
     page = visit(drawn)
-    page.set_viewport_size({"width": 800, "height": 500})
+    resize(page, 800, 500)
     for key in "o" + "j" * 12 + "k" * 12:
         page.keyboard.press(key)
         if key != "o":
@@ -277,7 +289,7 @@ def test_a_picture_keeps_its_proportions_and_slides_and_blinks(visit, drawn):
 
 def test_at_390_pixels_nothing_is_clipped_and_no_number_breaks(visit, drawn):
     page = visit(drawn)
-    page.set_viewport_size({"width": 390, "height": 800})
+    resize(page, 390, 800)
     page.evaluate("document.querySelectorAll(':not(.members) > details').forEach(one => one.open = true)")
     faults = """() => {
         const faults = [], texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
@@ -324,7 +336,7 @@ def crowded(tmp_path_factory):
 
 def test_60_alike_changes_and_12_others_fit_on_two_screens(visit, crowded):
     page = visit(report(crowded, "--hardware", CPU))
-    page.set_viewport_size({"width": 1280, "height": 900})
+    resize(page, 1280, 900)
     assert page.locator("#changes > details").count() == 13
     assert page.evaluate("document.documentElement.scrollHeight") <= 2 * 900
     assert len(diff(crowded, "--hardware", CPU).stdout.splitlines()) <= 2 * 40
@@ -346,7 +358,7 @@ def test_search_finds_a_row_label_a_group_title_and_only_the_rows_of_a_hardware(
 
 def test_filtering_shows_the_first_match_and_j_goes_on_from_what_is_visible(visit, crowded):
     page = visit(report(crowded))
-    page.set_viewport_size({"width": 1000, "height": 600})
+    resize(page, 1000, 600)
     for key in "oj":
         page.keyboard.press(key)
     rows = page.locator("#changes > .change")
@@ -375,7 +387,7 @@ def test_across_names_the_hardware_in_figures_tables_and_filters(visit, crowded)
 
 def test_a_phone_shows_both_values_of_a_table(visit, crowded):
     page = visit(report(crowded))
-    page.set_viewport_size({"width": 360, "height": 700})
+    resize(page, 360, 700)
     row = only(page, "scores")
     row.get_by_text("Details").click()
     assert row.locator(".scrolls").evaluate_all("all => all.map(one => one.scrollWidth - one.clientWidth)") == [0, 0]
