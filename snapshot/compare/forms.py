@@ -124,6 +124,8 @@ def _stand_in(collection: Node, is_step: bool) -> Node | None:
 def _stacked(collection: Node, array: Leaf) -> Leaf | None:
     """A plain tuple of numbers is held as one array. Return the numbers of a named one in that form."""
     items = [item.leaf for item in collection.items()]
+    while items and items[-1].kind == "none":
+        items.pop()
     are_numbers = items and all(one.is_numeric and not one.shape and one.kind not in WIDENED for one in items)
     if not are_numbers or array.shape != (len(items),) or len({one.kind for one in items}) > 1:
         return None

@@ -80,7 +80,9 @@ class Recorder:
             except StoreError as error:
                 del self.uses[earlier:]
                 status: Status = "unjudged" if isinstance(error, BadReference) else "unusable"
-                self.add(check, value, Result(status, problem=problems.unusable(check, value, error)))
+                self.add(
+                    check, value, Result(status, problem=problems.unusable(check, value, error)._replace(status=status))
+                )
             except BaseException:
                 # The test may catch this and go on, and must then not record a value that was never fully checked.
                 self.add_problem(problems.unfinished(check, value))

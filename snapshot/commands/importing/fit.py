@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from snapshot.compare.paths import path_matches
+from snapshot.files.dumps import steps_in
 from snapshot.files.formats import WITHOUT_DTYPES, read_file, reading, suffix_of
 from snapshot.files.plain import array_of, contents, dtype_of, key_of, plain
 from snapshot.files.readers import read_text
@@ -23,6 +24,7 @@ from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, is_time
 from snapshot.values.flatten import IsIgnored, flatten
 from snapshot.values.kinds import Composite
 from snapshot.values.paths import joined_path, plain_path
+from snapshot.values.steps import step_of
 from snapshot.values.stored_form import Array, kind_of
 from snapshot.values.tree import CONTAINERS, Leaf, Node, Value, leaf_of, nodes_of, value_of
 
@@ -69,6 +71,7 @@ def _leaves(obj: Any, node: Node) -> Iterator[Leaf]:
         items = _SPLITTERS[leaf.kind](obj, node)
         children = {str(key_of(child)): child for child in contents(node)}
         given = {key for key in children if key in _FROM_THE_TEST and key not in items and leaf.kind != "mapping"}
+        given |= {key for key, child in children.items() if items.get(key) is None and _holds_nothing(child)}
         if differing := (items.keys() | given) ^ children.keys():
             first = min(differing)
             raise Misfit(f"only the {'file' if first in items else 'test'} has {first!r}")
@@ -80,6 +83,11 @@ def _leaves(obj: Any, node: Node) -> Iterator[Leaf]:
         yield from (one.leaf for one in label.walk())
     for key, child in children.items():
         yield from (one.leaf for one in child.walk()) if key in given else _leaves(items[key], child)
+
+
+def _holds_nothing(node: Node) -> bool:
+    """A file of arrays has no key for None, or for an empty list."""
+    return not any(one.leaf.digest for one in node.walk())
 
 
 def _leaf(obj: Any, leaf: Leaf) -> Leaf:
@@ -171,6 +179,11 @@ def _sequence(obj: Any, _: Node) -> dict[str, Any]:
     }
 
 
+def _trace(obj: Any, node: Node) -> dict[str, Any]:
+    titles = {step.identity: step.title for path in node.children if (step := step_of(path))}
+    return {titles.get(step.identity, step.title): output for step, output in steps_in(dict(_columns(obj))).items()}
+
+
 def _table(obj: Any, node: Node) -> dict[str, Any]:
     """The columns before those that the test has are the index. Without any, the rows are counted."""
     names = ["@data"] if node.leaf.kind == "series" else [str(key_of(one)) for one in node.items()]
@@ -201,6 +214,7 @@ def _column(obj: Any, node: Node) -> dict[str, Any]:
 _SPLITTERS = {
     **dict.fromkeys(("mapping", "ordered", "record", "generation", "error"), _mapping),
     "sequence": _sequence,
+    "trace": _trace,
     "table": _table,
     "series": _table,
     "column": _column,
