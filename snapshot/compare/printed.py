@@ -12,16 +12,15 @@ from snapshot.values.stored_form import BYTE, Array
 from snapshot.values.tree import Leaf
 
 _NUMBER = re.compile(
-    rb"""(?=[-+.0-9in])(
+    rb"""(?=[-+.0-9inIN])(
         (?: [+-] | (?<![\w.]) | (?<=\.\.)(?=\d+\.) )  # Digits that end a word, as in H2 or v1.2, are part of it.
-        (?: \d?\.\d+ [+-][1-9]\d\d (?![\d.])          # Fortran drops the E of an exponent with three digits.
-          | (?> (?:\d+\.?\d*|\.\d+) (?:[ed][+-]?\d{1,4})? ) (?!\.?\d)  # 1.2.3 and 24.12.2020 are words.
-          | (?:nan|inf|infinity) \b
+        (?: \d?+\.\d++ [+-][1-9]\d\d (?![\d.])        # Fortran drops the E of an exponent with three digits.
+          | (?> (?:\d++\.?\d*+|\.\d++) (?:[eEdD][+-]?\d{1,4})? ) (?!\.?\d)  # 1.2.3 and 24.12.2020 are words.
+          | (?i:nan|inf|infinity) \b
         )
     )""",
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE,
 )
-_BARE_EXPONENT = re.compile(rb"[+-](?<=\d[+-])")
 # UTF-8 never holds these two bytes, so they can stand for a number and for the end of a line or a cell.
 _HOLE, _END = b"\xff", b"\xfe"
 _BATCH_BYTES = 1 << 18
@@ -76,17 +75,18 @@ class Numbers(NamedTuple):
 
     @classmethod
     def of(cls, spellings: Sequence[bytes]) -> Self:
-        plain = _BARE_EXPONENT.sub(rb"e\g<0>", b" ".join(spellings).lower().replace(b"d", b"e"))
-        tokens, chars = plain.split(), np.frombuffer(plain + b" ", BYTE)
-        ends = np.flatnonzero(chars == ord(" "))[: len(tokens)]
-        points, letters = np.flatnonzero(chars == ord(".")), np.flatnonzero(chars == ord("e"))
+        chars = np.frombuffer(b" ".join([*spellings, b""]).lower().replace(b"d", b"e"), BYTE)
+        signs = np.flatnonzero((chars == ord("-")) | (chars == ord("+")))
+        chars = np.insert(chars, signs[_is_digit(chars[signs - 1])], ord("e"))  # This is the E that Fortran dropped.
+        tokens = chars.tobytes().split()
+        ends, points, letters = (np.flatnonzero(chars == ord(char)) for char in " .e")
         with_point, with_exponent = ends.searchsorted(points), ends.searchsorted(letters)
         places, digits_end = np.zeros(len(tokens)), ends.copy()
-        places[with_exponent] = [int(tokens[at].partition(b"e")[2]) for at in with_exponent.tolist()]
+        places[with_exponent] = _exponents(chars, letters, ends[with_exponent])
         digits_end[with_exponent] = letters
         places[with_point] -= digits_end[with_point] - points - 1
-        is_whole = chars[ends - 1] <= ord("9")  # This leaves out nan and inf.
-        is_whole[with_point] = is_whole[with_exponent[chars[letters + 1] < ord("0")]] = False
+        is_whole = _is_digit(chars[ends - 1])  # This leaves out nan and inf.
+        is_whole[with_point] = is_whole[with_exponent[~_is_digit(chars[letters + 1])]] = False
         with np.errstate(all="ignore"):
             values, units = np.fromiter(map(float, tokens), np.float64), 10.0**places
         return cls(np.array(spellings, object), values, units, is_whole, chars[ends - 1] == ord("."))
@@ -96,6 +96,20 @@ class Numbers(NamedTuple):
         """Which are too large or too small for a float64, so that their value says nothing."""
         found: Array = (np.isinf(self.values) & (self.units > 1)) | ((self.values == 0) & (self.units == 0))
         return found
+
+
+def _is_digit(chars: Array) -> Array:
+    found: Array = (chars >= ord("0")) & (chars <= ord("9"))
+    return found
+
+
+def _exponents(chars: Array, letters: Array, ends: Array) -> Array:
+    """Return the integer between each letter and the end of its number. It has at most four digits."""
+    total = np.zeros(letters.size)
+    for power in range(4):
+        char = chars[np.maximum(ends - 1 - power, letters)]
+        total += np.where(_is_digit(char), char - ord("0"), 0) * np.float64(10**power)
+    return np.where(chars[letters + 1] == ord("-"), -total, total)
 
 
 def are_literal(was: Numbers, now: Numbers) -> Array:
@@ -123,7 +137,7 @@ class Split(NamedTuple):
     @classmethod
     def of(cls, pieces: Sequence[bytes]) -> Self:
         parts = _NUMBER.split(_END.join(chain([b""], pieces, [b""])))
-        return cls(_HOLE.join([words.strip(b" \t") for words in parts[::2]]).split(_END)[1:-1], parts[1::2])
+        return cls(_HOLE.join(map(bytes.strip, parts[::2])).split(_END)[1:-1], parts[1::2])
 
     def counts(self) -> Array:
         """Return how many numbers each piece has."""
@@ -146,7 +160,7 @@ def spots(golden: bytes, actual: bytes) -> Iterator[Spot]:
     for at, (was, now) in enumerate(zip_longest(*sides, fillvalue=b"")):
         if at % 2 and was and now and not are_literal(Numbers.of([was]), Numbers.of([now]))[0]:
             yield Spot(column, decode(was), decode(now), True)
-        elif was.strip(b" \t") != now.strip(b" \t"):
+        elif was.strip() != now.strip():
             yield Spot(column + len(now) - len(now.lstrip()), decode(was.strip()), decode(now.strip()), False)
         column += len(decode(now))
 

@@ -48,8 +48,10 @@ def text_differences(golden: Node, actual: Node, policy: Policy) -> Iterator[Dif
         first = min([*paired.reworded[:1], paired.first_outside(numbers)])
         yield texts.parted(was[first:], now[first:], (len(was), len(now)))
         return
-    gone = np.append(paired.rows[0][paired.reworded], np.setdiff1d(was, paired.rows[0]))
-    new = np.append(paired.rows[1][paired.reworded], np.setdiff1d(now, paired.rows[1]))
+    gone, new = (
+        np.append(rows[paired.reworded], kept[~np.isin(kept, rows, kind="table")])
+        for kept, rows in zip((was, now), paired.rows, strict=True)
+    )
     if gone.size or new.size:
         yield texts.reworded(gone, new, (len(was), len(now)))
     if numbers:
