@@ -25,14 +25,14 @@ _NUMBER = re.compile(
 _HOLE, _END = b"\xff", b"\xfe"
 _BATCH_BYTES = 1 << 18
 _FEWEST_DIGITS = 5  # A number with fewer may not move in its last place, which is too much of it.
+LARGEST_LAST_PLACE = 1.01 * 10.0 ** (1 - _FEWEST_DIGITS)  # As a share of its number.
 
 
 class Pieces(NamedTuple):
     """The lines of a text, or the cells of an array of texts. They are ranges of one buffer, which saves memory."""
 
     data: bytes
-    starts: Array
-    ends: Array
+    bounds: Array  # Where each begins, and where the last ends.
     are_lines: bool
 
     @classmethod
@@ -40,13 +40,16 @@ class Pieces(NamedTuple):
         if leaf.kind == "text":
             data = _with_ascii_minus(leaf.payload()).rstrip()
             breaks = np.flatnonzero(np.frombuffer(data, BYTE) == ord("\n"))
-            return cls(data, np.append(0, breaks + 1), np.append(breaks, len(data)), True)
+            return cls(data, np.concatenate([[0], breaks + 1, [len(data)]]), True)
         cells = [_with_ascii_minus(encode(cell)) for cell in leaf.array().flat]
-        bounds = np.cumsum([0, *map(len, cells)])
-        return cls(b"".join(cells), bounds[:-1], bounds[1:], False)
+        return cls(b"".join(cells), np.cumsum([0, *map(len, cells)]), False)
+
+    @property
+    def size(self) -> int:
+        return len(self.bounds) - 1
 
     def at(self, rows: Array | Sequence[int]) -> list[bytes]:
-        ranges = zip(self.starts[rows].tolist(), self.ends[rows].tolist(), strict=True)
+        ranges = zip(self.bounds[rows].tolist(), self.bounds[1:][rows].tolist(), strict=True)
         pieces = [self.data[start:end] for start, end in ranges]
         return list(map(bytes.rstrip, pieces)) if self.are_lines else pieces
 
@@ -55,7 +58,7 @@ class Pieces(NamedTuple):
 
     def batches(self, rows: Array) -> Iterator[slice]:
         """Divide the rows into runs that are small enough to take apart at once."""
-        sizes = np.cumsum(self.ends[rows] - self.starts[rows] + 1)
+        sizes = np.cumsum(np.diff(self.bounds)[rows] + 1)
         cuts = (np.flatnonzero(np.diff(sizes // _BATCH_BYTES)) + 1).tolist()
         return map(slice, [0, *cuts], [*cuts, len(rows)]) if len(rows) else iter(())
 

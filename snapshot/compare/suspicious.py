@@ -101,6 +101,8 @@ def _text_signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
 
 
 def _texts(leaf: Leaf) -> list[str]:
+    if leaf.kind == "text" and leaf.length > _MAX_CHARACTERS:  # A solver's log may be too large to copy again.
+        return [leaf.source.read(leaf.length - _MAX_CHARACTERS, leaf.length).tobytes().decode(errors="ignore")]
     return [text[-_MAX_CHARACTERS:] for text in islice(leaf.array().flat, _MAX_TEXTS)]
 
 

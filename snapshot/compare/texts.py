@@ -71,20 +71,20 @@ class _Texts:
         return Split.of(pieces) if self._has_numbers else Split(pieces, [])
 
     def kept_rows(self) -> list[Array]:
-        found = [np.arange(side.starts.size) for side in self.sides]
+        found = [np.arange(side.size, dtype=np.int32) for side in self.sides]
         for pattern in map(re.compile, self._policy.ignored_lines(self.leaf) if self.leaf.kind == "text" else ()):
             for at, (side, rows) in enumerate(zip(self.sides, found, strict=True)):
                 lines = (decode(line) for batch in side.batches(rows) for line in side.at(rows[batch]))
                 found[at] = rows[np.fromiter((not pattern.search(line) for line in lines), bool)]
         return found
 
-    def tolerance(self, golden: Leaf, actual: Leaf, places: Array) -> Tolerance:
+    def tolerance(self, golden: Leaf, actual: Leaf, places: Leaf) -> Tolerance:
         """The numbers of a text share no scale, so under the default none of them earns room from the others."""
         found = replace(self._policy, calibration=None, traced_dtype="").for_floats(golden, actual)
         if not (found.precision or found.is_for_ids):
             return found
-        own = Tolerance("the default for numbers in text", found.rtol, outliers=found.outliers, dtype=found.dtype)
-        return own._replace(last_places=leaf_of("", "float64", places))
+        source = "the default for numbers in text"
+        return Tolerance(source, found.rtol, outliers=found.outliers, dtype=found.dtype, last_places=places)
 
     def in_any_order(self, was: Array, now: Array) -> tuple[Array, Array]:
         """Pair the lines that have the same words, by their numbers. The others are left out."""
@@ -93,7 +93,7 @@ class _Texts:
             for batch in self.sides[side].batches(rows):
                 for row, skeleton in zip(rows[batch].tolist(), self.split(side, rows[batch]).skeletons, strict=True):
                     by_words[skeleton][side].append(row)
-        partners = np.full(self.sides[0].starts.size, -1)
+        partners = np.full(self.sides[0].size, -1)
         for goldens, actuals in ([np.array(rows) for rows in both] for both in by_words.values() if all(both)):
             orders = paired_rows(self._columns(goldens, actuals), len(goldens), len(actuals))
             count = min(len(goldens), len(actuals))
@@ -103,7 +103,7 @@ class _Texts:
     def _columns(self, was: Array, now: Array) -> list[Column]:
         found = Numbers.of(self.split(0, was).spellings + self.split(1, now).spellings)
         leaf, places = leaf_of(self.leaf.path, "float64", found.values), last_places(found, found)
-        tolerance = self.tolerance(leaf, leaf, places)
+        tolerance = self.tolerance(leaf, leaf, leaf_of("", "float64", places))
         slack = np.maximum(slack_of(found.values, tolerance), places if tolerance.last_places else 0)
         arrays = found.spellings, found.is_whole, found.values, slack
         columns = (array.reshape(len(was) + len(now), -1).T for array in arrays)
@@ -154,8 +154,8 @@ class _Paired:
 
     def __init__(self, texts: _Texts, was: Array, now: Array) -> None:
         self.texts, self.rows = texts, (was[: len(now)], now[: len(was)])
-        self._numbers: tuple[list[Array], ...] = [np.empty(0)], [np.empty(0)], [np.empty(0)]
-        self._counts = np.zeros(len(self.rows[0]), np.int64)  # How many numbers each pair adds to the arrays.
+        self._numbers = bytearray(), bytearray(), bytearray()  # The values of each side, and their last places.
+        self._counts = np.zeros(len(self.rows[0]), np.int32)  # How many numbers each pair adds to the arrays.
         self._is_reworded = np.zeros(len(self.rows[0]), bool)
         for batch in texts.sides[0].batches(self.rows[0]):
             self._add(np.arange(batch.start, batch.stop))
@@ -175,16 +175,14 @@ class _Paired:
         self._is_reworded[owners[is_literal][was.spellings[is_literal] != now.spellings[is_literal]]] = True
         is_taken = ~is_literal & ~self._is_reworded[owners]
         self._counts[pairs] = np.bincount(owners[is_taken] - pairs[0], minlength=pairs.size)
-        for blocks, block in zip(self._numbers, (was.values, now.values, last_places(was, now)), strict=True):
-            blocks.append(block[is_taken])
+        for buffer, block in zip(self._numbers, (was.values, now.values, last_places(was, now)), strict=True):
+            buffer.extend(block[is_taken].tobytes())
 
     def numbers_difference(self) -> ArrayDifference | None:
-        for blocks in self._numbers:  # One at a time, so that only one is in memory twice.
-            blocks[:] = [np.concatenate(blocks)]
-        golden, actual = (leaf_of(self.texts.leaf.path, "float64", blocks[0]) for blocks in self._numbers[:2])
+        golden, actual, places = (leaf_of(self.texts.leaf.path, "float64", np.frombuffer(one)) for one in self._numbers)
         if golden.digest == actual.digest:
             return None
-        tolerance = self.texts.tolerance(golden, actual, self._numbers[2][0])._replace(up_to=None)
+        tolerance = self.texts.tolerance(golden, actual, places)._replace(up_to=None)
         labels = TextLabels(self, 0), TextLabels(self, 1)
         return replace(array_difference(golden, actual, tolerance, labels=labels), is_in_text=True)
 

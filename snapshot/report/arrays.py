@@ -8,7 +8,7 @@ import numpy as np
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained, Terms, is_sparse
 from snapshot.compare.measure import Element, Measured
-from snapshot.report.texts import moved_lines, text_labels
+from snapshot.report.texts import moved_lines, text_labels, ways_to_pass
 from snapshot.report.tolerances import (
     evidence_lines,
     not_finite_text,
@@ -134,7 +134,7 @@ def _advice(difference: ArrayDifference, measured: Measured) -> str | None:
         return f"no tolerance would pass: {not_finite_text(measured)}"
     if not measured.would_pass or label_in(difference.path):  # No option of the call would help a label.
         return None
-    ways = " or ".join(map(options_text, measured.would_pass))
+    ways = " or ".join(map(options_text, ways_to_pass(difference, measured)))
     if measured.max_ulps is None and difference.beside_floats and not difference.tolerance.atol:
         return f"would pass with {ways} (beside floats, only from a rule that names an integer dtype)"
     return f"would pass with {ways}"

@@ -6,6 +6,9 @@ import numpy as np
 
 from snapshot.compare.differences import ArrayDifference, Line, LinesDifference
 from snapshot.compare.explain import Terms
+from snapshot.compare.measure import Measured, rounded_up
+from snapshot.compare.options import Options
+from snapshot.compare.printed import LARGEST_LAST_PLACE
 from snapshot.compare.texts import TextLabels
 from snapshot.text import counted, cut, quoted, visible
 
@@ -39,6 +42,15 @@ def moved_lines(difference: ArrayDifference) -> Iterator[str]:
     if labels := text_labels(difference):
         found = (start + judged.at[judged.outside] for start, _, _, judged in difference.pair.blocks(brief=True))
         yield from _listed(list(labels.lines(np.concatenate(list(found)), _LINES_SHOWN)), _LINES_SHOWN)
+
+
+def ways_to_pass(difference: ArrayDifference, measured: Measured) -> Sequence[Options]:
+    """An atol that covers the last digit of a text's largest number would hide any change in the others."""
+    error = measured.worst[0].error if measured.worst else None
+    if not difference.tolerance.last_places or not error or error == measured.max_error:
+        return measured.would_pass
+    both = Options(rtol=rounded_up(max(LARGEST_LAST_PLACE, difference.tolerance.rtol)), atol=rounded_up(error))
+    return [way for way in measured.would_pass if way.rtol] or [both]
 
 
 def _listed(lines: Sequence[Line], most: int) -> Iterator[str]:

@@ -126,6 +126,12 @@ def test_a_failure_shows_the_lines_that_moved_and_not_the_noise():
     assert "2.64285" not in said + words
 
 
+def test_the_advice_does_not_blind_the_test():
+    was, now = "1.00001E+20 1.0E-17 2.5", "1.00002E+20 -3.0E-17 2.5"
+    assert report(was, now, numbers=True).endswith("would pass with rtol=0.00011, atol=4e-17")
+    assert passes(was, now, numbers=True, rtol=0.00011, atol=4e-17)
+
+
 def test_a_long_text_keeps_its_line_numbers():
     lines = [f"{step} {step / 7:.6f}" for step in range(40_000)]
     was = "\n".join(lines)
