@@ -37,6 +37,16 @@ def test_diff_shows_numbers_that_the_listing_is_too_short_for(project, lfs):
     )
 
 
+def test_a_patch_without_textconv_applies(project, tmp_path):
+    record(initialised(project), {"out": 1.0})
+    commit(project)
+    record(project, {"out": 2.0})
+    project.git("diff", "--binary", "--no-textconv", f"--output={tmp_path / 'patch'}").expect(0)
+    project.git("checkout", ".").expect(0)
+    project.git("apply", tmp_path / "patch").expect(0)
+    assert by_name(project) == {"out": 2.0}
+
+
 def test_a_damaged_store_is_described_so_that_git_log_goes_on(project):
     result = CliRunner().invoke(drivers.main, ["text", str(project.write("damaged.h5", "damaged"))])
     assert result.exit_code == 0
