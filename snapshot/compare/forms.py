@@ -45,7 +45,7 @@ def in_one_form(golden: Sequence[Leaf], actual: Sequence[Leaf], *, is_step: bool
 
 
 def _shared_kind(golden: Leaf, actual: Leaf) -> str | None:
-    if golden.kind == actual.kind or golden.shape != actual.shape:
+    if golden.kind == actual.kind:
         return None
     if golden.kind in FLOATS and actual.kind in FLOATS:
         is_alike = (golden.kind in COMPLEX_PARTS) == (actual.kind in COMPLEX_PARTS)

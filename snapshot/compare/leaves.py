@@ -29,15 +29,15 @@ def leaf_difference(
 ) -> Difference:
     if golden.kind in ("text", "bytes"):
         return TextDifference(golden.path, golden.text(), actual.text(), of_bytes=golden.kind == "bytes")
-    if not label_in(golden.path) and (mask := policy.mask_for(golden)):
-        was, now = masked(golden, mask), masked(actual, mask)
-        tolerance = tolerance_of(was, now, policy, beside_floats)
-        return replace(array_difference(was, now, tolerance, beside_floats, labels), unmasked=golden)
+    whole, mask = golden, None if label_in(golden.path) else policy.mask_for(golden)
+    if mask:  # The golden keeps its digest, by which its calibration is found.
+        golden, actual = masked(golden, mask)._replace(digest=golden.digest), masked(actual, mask)
     tolerance = tolerance_of(golden, actual, policy, beside_floats)
     difference = array_difference(golden, actual, tolerance, beside_floats, labels)
+    difference = replace(difference, unmasked=whole) if mask else difference
     if difference.passed or not (precise := policy.precise_golden(golden, difference.tolerance)):
         return difference
-    if rounding := _rounding_of(difference.pair, precise):
+    if rounding := _rounding_of(difference.pair, masked(precise, mask) if mask else precise):
         return replace(difference, passed=rounding.passed, rounding=rounding, needs_other_setup=rounding.passed)
     return difference
 

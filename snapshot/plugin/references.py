@@ -1,7 +1,7 @@
 """Find the golden that `against` names: that of another test, or a file of dumped steps."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from snapshot.errors import BadReference, SnapshotError
@@ -10,9 +10,16 @@ from snapshot.files.formats import read_value
 from snapshot.hardware.ids import ANY, backend_of, nearest_first
 from snapshot.hardware.probes import cpu_id
 from snapshot.plugin.model import Check, Found
-from snapshot.project.node_ids import filed_ids, parameter_words, split_node, without_parameters
+from snapshot.project.node_ids import (
+    FiledId,
+    filed_ids,
+    parameter_words,
+    split_node,
+    with_parameter_words,
+    without_parameters,
+)
 from snapshot.project.project import Project
-from snapshot.runs.collected import CollectedTests
+from snapshot.runs.collected import CollectedTests, FileTests
 from snapshot.store.model import Golden, Key, Place
 from snapshot.text import some
 from snapshot.values.dtypes import FLOATS
@@ -71,40 +78,36 @@ def _dump(check: Check, path: Path, for_trace: bool) -> Found:
 
 def _keys(project: Project, collected: CollectedTests, check: Check, file: str, test: str) -> list[Key]:
     """Return the keys of the one test that is meant, with the check's name. They differ only in their dtype."""
-    tests = collected.tests_of(file)
-    # A marker may file a test under another id, and a method may name another of its class.
-    sibling = "::".join([*without_parameters(split_node(check.node)[1]).split("::")[:-1], test])
-    names = dict.fromkeys([sibling, test] if file == check.place.file else [test])
-    places = [Place(file, hardware) for hardware in project.recorded_hardware(file)]
-    recorded = sorted({one for place in places for one in project.tests_in(place)})
-    for name in names:
-        if "[" in name:
-            ids = {reading.test: reading.dtype for reading in filed_ids(name) if reading.test in recorded}
-        else:
-            marked = {case.id for case in tests.cases if case.function == name}
-            ids = {one: None for one in recorded if without_parameters(one) == name or one in marked}
-        if ids:
-            break
-    else:
-        functions = {case.function for case in tests.cases}  # There are none if this run did not collect the file.
-        exists = functions & set(map(without_parameters, names)) if functions else (project.config.root / file).exists()
-        advice = "record it with `snapshot update`; a test that has a reference itself records none"
-        advice = advice if exists else f"{file} has no such test"
-        others = f" (there are goldens of {some(recorded)})" if recorded else ""
-        raise BadReference(f"its reference {check.settings.against} is missing: it has no golden{others}; {advice}")
-    meant = next(iter(ids)) if "[" in name else _case_for(check, list(ids))
-    keys = {key for place in places for key in project.keys_of(place, meant) if ids[meant] in (None, key.dtype)}
+    stores = [project.tests_in(Place(file, hardware)) for hardware in project.recorded_hardware(file)]
+    tests, against = collected.tests_of(file), check.settings.against
+    sibling = "::".join([*without_parameters(split_node(check.node)[1]).split("::")[:-1], test])  # In the same class.
+    names = [sibling, test] if file == check.place.file else [test]
+    meant = next(filter(None, (_filed_under(name, check, stores, tests) for name in names)), None)
+    if not meant and (tests.cases or not (project.config.root / file).exists()):
+        recorded = sorted({one for store in stores for one in store})
+        others = f"; there are goldens of {some(recorded)}" if recorded else ""
+        raise BadReference(f"its reference {against} is missing: {file} has no such test{others}")
+    if not meant or not (keys := {key for store in stores for key in store.get(meant.test, ())}):
+        raise BadReference(
+            f"its reference {meant.test if meant else against} is missing: it has no golden; "
+            "record it with `snapshot update`, unless it has a reference itself"
+        )
     if not (named := [key for key in keys if key.name == check.key.name]):
-        has = f"it has {some(sorted({key.name for key in keys}))}" if keys else f"it has none in {ids[meant]}"
-        raise BadReference(f"its reference is missing: {meant} has no golden named {check.key.name}; {has}")
+        has = some(sorted({key.name for key in keys}))
+        raise BadReference(f"its reference is missing: {meant.test} has no golden named {check.key.name}; it has {has}")
+    if not (named := [key for key in named if meant.dtype in (None, key.dtype)]):
+        raise BadReference(f"its reference {against} is missing: it has none in {meant.dtype}")
     return named
 
 
-def _case_for(check: Check, ids: Sequence[str]) -> str:
-    """Of the cases of a parametrised test, return the one whose parameters this test has too."""
+def _filed_under(name: str, check: Check, stores: Sequence[Collection[str]], tests: FileTests) -> FiledId | None:
+    """Return the id of a test that has goldens or was collected. Of its cases, take the one with these parameters."""
     own = parameter_words(check.key.test)
-    alike = [one for one in ids if parameter_words(one) == own]
-    alike = alike or [one for one in ids if set(parameter_words(one)) <= set(own)]
-    if len(found := alike or ids) > 1:
+    for reading in filed_ids(name) if "[" in name else [FiledId(with_parameter_words(name, own), None, frozenset())]:
+        if reading.test in tests.by_id or any(reading.test in store for store in stores):
+            return reading
+    ids = {one for store in stores for one in store if without_parameters(one) == name}
+    ids |= {case.id for case in tests.cases if case.function == name}  # A marker may give it another id.
+    if len(found := sorted({one for one in ids if set(parameter_words(one)) <= set(own)} or ids)) > 1:
         raise BadReference(f"its reference {check.settings.against} is ambiguous; name one of {some(found)}")
-    return found[0]
+    return FiledId(found[0], None, frozenset()) if found else None

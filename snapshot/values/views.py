@@ -54,15 +54,16 @@ def fits_mask(leaf: Leaf, mask: Leaf) -> bool:
 def masked(leaf: Leaf, mask: Leaf) -> Leaf:
     """Return the array with NaN wherever a mask of its leading axes is false, or with 0 if it holds no floats.
 
-    A NaN on both sides matches, and counts for no statistic, bound or share. The digest stays that of the whole array.
+    A NaN on both sides matches, and counts for no statistic, bound or share.
     """
     if isinstance(leaf.source, _View):
-        return cast(masked(leaf.source.original, mask), leaf.kind)._replace(path=leaf.path, digest=leaf.digest)
+        return cast(masked(leaf.source.original, mask), leaf.kind)._replace(path=leaf.path)
     kept, per_place = mask.array().reshape(-1), leaf.length // mask.length
     nothing = _BFLOAT16_NAN if leaf.kind == "bfloat16" else np.nan if leaf.kind in FLOATS else 0
 
     def convert(start: int, block: Array) -> Array:
         return np.where(kept[np.arange(start, start + block.size) // per_place], block, block.dtype.type(nothing))
 
-    view = leaf._replace(source=_View(leaf, convert), statistics=None)
+    source = _View(leaf, convert)
+    view = leaf._replace(digest=digest_of(source.blocks()), source=source, statistics=None)
     return view._replace(statistics=statistics_of(view))

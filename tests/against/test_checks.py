@@ -104,6 +104,20 @@ def test_a_reference_is_named_by_its_node_id_its_class_or_its_parameters(project
     project.pytest("-k", "by_id", AGAINST="test_a.py::test_slow[3-bfloat16]").expect(1, "it has none in bfloat16")
 
 
+def test_a_case_that_has_no_golden_yet_is_not_judged_by_another_case(project):
+    project.test("""
+        @pytest.mark.parametrize("size", [2, 3])
+        def test_slow(snapshot, size):
+            snapshot.check(1.5)
+
+        @pytest.mark.parametrize("size", [2, 3])
+        def test_fast(snapshot, size):
+            snapshot.check(1.5, against="test_slow")
+    """)
+    project.update("-k", "2")
+    project.pytest("-k", "fast").expect(1, "its reference test_slow[3] is missing", "1 failed, 1 passed")
+
+
 def test_generate_takes_a_reference(project):
     project.test("""
         def test_reference(snapshot):
