@@ -1,5 +1,6 @@
 """Line up values whose leaves do not correspond: sparse arrays, tables and sets, and goldens without labels."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,6 +19,7 @@ _MOST = 10_000  # Members are named one at a time, so a longer value goes withou
 _SHOWN = 3
 _WIDTH = 40
 _NAMES_SHOWN = 6
+_PLAIN_NUMBER = re.compile(r" *(?!0\d)[+-]?[\d.]*([eE][+-]?\d+)? *", re.ASCII)
 _LABELLED = ("table", "series", "column", "labelled", "dataset", "quantity", "sparse", "image", "enum", "ordered")
 
 
@@ -56,8 +58,20 @@ def forms_of(golden: Node, actual: Node) -> tuple[str, str]:
     """Describe two values of different form, each with the members that only it has."""
     was, now = (_members(golden), _members(actual)) if golden.leaf.kind == actual.leaf.kind else (None, None)
     if was is None or now is None:
-        return full_form_of(golden), full_form_of(actual)
+        return full_form_of(golden) + _word_in(golden, actual), full_form_of(actual) + _word_in(actual, golden)
     return full_form_of(golden) + _only(was, set(now)), full_form_of(actual) + _only(now, set(was))
+
+
+def _texts_of(column: Node) -> Leaf | None:
+    data = column.part("data") if column.leaf.kind == "column" else None
+    return data.leaf if data and data.leaf.kind == "text_array" else None
+
+
+def _word_in(column: Node, other: Node) -> str:
+    """One cell can turn a file's column of numbers into texts, so name the first that is no plain number."""
+    texts = _texts_of(column) if other.leaf.is_numeric else None
+    words = (cell for cell in (texts.array().flat if texts else ()) if not _PLAIN_NUMBER.fullmatch(cell))
+    return f", with the cell {quoted(word, _WIDTH)}" if (word := next(words, None)) else ""
 
 
 def _only(members: list[str], others: set[str]) -> str:
@@ -86,6 +100,8 @@ def new_labels(golden: Leaf, actual: Node) -> tuple[str, ...]:
     Such a check fails in any case. This and `lined_up` only let its failure say whether the numbers match.
     """
     if golden.kind in CONTAINERS and golden.kind not in ("sequence", "mapping", "record", "masked"):
+        return ()
+    if golden.is_numeric and _texts_of(actual):  # Its numbers have become texts, which is more than a new label.
         return ()
     items = actual.items()
     if actual.leaf.kind == "sequence" and golden.is_numeric and items:  # A list of named tuples was one array.

@@ -32,7 +32,7 @@ _SHORT_TEXT = 80
 _CONTEXT = 60  # In characters.
 _DIFF_LINES = 20
 _DIFF_WINDOW = 200  # Only this many lines from the first difference on are compared, since difflib is quadratic.
-_NO_RECTANGLE = "; a CSV file is read as text if it has a title, a comment, a row of empty cells or uneven rows"
+_NO_RECTANGLE = "; a CSV file is read as text if it has a title, empty or uneven rows, or words and no header"
 _SIGNS = {  # For a change, and for one of two peers.
     "empty": ("the text is now empty", "the text is empty"),
     "repeats": ("the text now repeats itself", "the text repeats itself"),
@@ -121,7 +121,8 @@ def _structure_text(difference: StructureDifference, terms: Terms) -> str:
         else:
             what = "dtype" if golden.shape == actual.shape else "dtype and shape"
         was, now = difference.forms or (form_of(golden), form_of(actual))
-        hint = _NO_RECTANGLE if not golden.path and {golden.kind, actual.kind} == {"table", "text"} else ""
+        has_rows = any(side.kind == "table" or (side.is_numeric and len(side.shape) == 2) for side in (golden, actual))
+        hint = _NO_RECTANGLE if has_rows and not golden.path and "text" in (golden.kind, actual.kind) else ""
         return f"another {what}: {terms.both('has' if terms.are_peers else 'is', was, now)}{hint}"
     if golden:
         return f"gone: {terms.the_old} has {_label_or_form(golden)} here"

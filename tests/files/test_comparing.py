@@ -108,3 +108,19 @@ def test_a_text_in_a_trace_and_under_calibration(project):
     assert "Traceback" not in project.snapshot("calibrate").output
     project.write("e", "1.00005")
     project.pytest().expect(1, "2 failed", "1.00005")
+
+
+@pytest.mark.parametrize(
+    ("golden", "actual", "cause"),
+    [
+        (ROWS, "Run 1\n" + ROWS, "is read as text if it has a title"),
+        ("1.5,2\n", "1.5,(2)\n", "is read as text if"),
+        (ROWS + "2.0,-3.5\n", ROWS + "2.0,(3.5)\n", 'with the cell "(3.5)"'),
+        ("zip\n00501\n", "zip\n501\n", 'with the cell "00501"'),
+    ],
+)
+def test_a_table_that_reads_differently_says_why(tmp_path, golden, actual, cause):
+    (tmp_path / "a.csv").write_text(golden)
+    (tmp_path / "b.csv").write_text(actual)
+    ((_, finding),) = file_findings(tmp_path / "a.csv", tmp_path / "b.csv", {}, None)
+    assert cause in finding.headline
