@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from snapshot.compare.paths import path_matches
+from snapshot.errors import SnapshotError
 from snapshot.files.dumps import steps_in
 from snapshot.files.formats import WITHOUT_DTYPES, read_file, reading, suffix_of
 from snapshot.files.plain import array_of, contents, dtype_of, key_of, plain
@@ -115,10 +116,17 @@ def _source(path: Path, checked: Value, is_ignored: IsIgnored) -> object:
     if root.kind in ("text", "bytes") and suffix not in (".json", ".yml", ".yaml", ".npy"):
         with reading(path):
             return read_text(path) if root.kind == "text" else path.read_bytes()
-    own = flatten(read_file(path), is_ignored)[0]
+    with reading(path):
+        cells = read_cells(path, SEPARATORS[suffix]) if suffix in SEPARATORS else None
+    try:
+        own = flatten(read_file(path), is_ignored)[0]
+    except SnapshotError:
+        if cells:  # A cell like "1,234" is ambiguous on its own, but the test may show that it is a text.
+            return cells
+        raise
     if _form(own.leaves) == _form(checked.leaves):
         return own
-    if suffix in SEPARATORS and (cells := read_cells(path, SEPARATORS[suffix])):
+    if cells:
         return cells
     if own.leaves[0].kind == "text" != root.kind:  # The test checks numbers, which np.savetxt may have written.
         text = read_text(path).replace(",", " ") if suffix == ".csv" else read_text(path)
