@@ -83,6 +83,13 @@ class Motion(NamedTuple):
     allowed: float = 0.0
 
 
+class Inside(NamedTuple):
+    """What the samples say about a step that fails."""
+
+    departing: str  # The first module inside it whose sample departs, if one does.
+    matching: str  # The last one before that whose sample matches, if there is one.
+
+
 SketchCause = Literal["sums", "small", "not finite", "scale"]
 
 
@@ -114,6 +121,7 @@ class ArrayDifference:
     motion: Motion | None = None  # Set if a step of a trace fails on that.
     is_in_text: bool = False  # Its arrays are the numbers in the text at its path, and no leaves of the value.
     stands_for_calls: bool = False  # It passes, but will be the one to fail if its step's calls do so together.
+    inside: Inside | None = None  # Set for a step's failure, if both sides have samples of it.
     unmasked: Leaf | None = None  # The whole golden, if `where` has blanked out a part of both sides.
     sketch: Sketched | None = None  # Set if `golden` and `actual` are only the samples of sketches.
 

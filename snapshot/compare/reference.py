@@ -11,6 +11,7 @@ from snapshot.compare.verdict import TraceComparison, Verdict, compare
 from snapshot.errors import BadReference
 from snapshot.text import some
 from snapshot.values.dtypes import coarser
+from snapshot.values.samples import Sample
 from snapshot.values.steps import RESULT, Step, StepValue, is_trace, placed, split_step, step_named, steps_of, trace_of
 from snapshot.values.tree import Leaf, Value, container, value_of
 
@@ -95,6 +96,16 @@ class ReferenceComparison(TraceComparison):
     def golden(self) -> Value:
         has_result = self._shared and self._shared[-1].step.name == RESULT
         return trace_of(self._shared if has_result else [*self._shared, placed(Step(RESULT), [container("", "none")])])
+
+    def _golden_sample(self, step: Step, sample: Sample) -> Sample | None:
+        """A pattern may rename an inner module too. If none does, it keeps its name within the step."""
+        target, call = self._renamed(step)[1].identity
+        pattern, module = self._renamed(Step(sample.module))
+        if pattern is not None and (target, module.name) in self._samples:
+            self._fitting[pattern] = None
+        else:
+            module = Step(target + sample.module.removeprefix(step.name))
+        return self._samples.get((target, module.name)) if call == 1 else None
 
     def _never_reached(self) -> list[Difference]:
         return []

@@ -1,7 +1,7 @@
 """Compare a value with its golden. A trace goes one step at a time, so that it can be compared while it runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,9 +9,11 @@ from typing import NamedTuple
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
 from snapshot.compare.measure import measure
 from snapshot.compare.motion import Calls, series_of
+from snapshot.compare.samples import first_departure
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.trees import limit_total_outliers, tree_differences
 from snapshot.values.dtypes import FLOATS
+from snapshot.values.samples import Sample
 from snapshot.values.steps import Step, StepValue, is_trace, placed, split_step, step_of, steps_of
 from snapshot.values.tree import Leaf, Value
 from snapshot.values.views import cast
@@ -59,7 +61,8 @@ def compare(golden: Value, actual: Value, policy: Policy) -> Verdict:
     if is_trace(golden) and is_trace(actual):
         comparison = TraceComparison(golden, policy)
         for step in steps_of(actual):
-            comparison.add(comparison.differences_of(step))
+            samples = [one for one in actual.samples if (one.step, 1) == step.step.identity]
+            comparison.add(comparison.located(comparison.differences_of(step), step.step, samples))
         return Verdict(comparison.differences())
     return Verdict(limit_total_outliers(tree_differences(golden, actual, policy)))
 
@@ -70,6 +73,7 @@ class TraceComparison:
     def __init__(self, golden: Value, policy: Policy) -> None:
         self.measures_ratios = False  # It takes another pass over each step, and only the table of steps shows them.
         self._golden = golden
+        self._samples = {(one.step, one.module): one for one in golden.samples}
         self._errors: dict[tuple[str, int], StepError] = {}
         self._steps = [one for one in steps_of(golden) if not policy.ignores(one.leaves[0])]
         kinds = {leaf.kind for leaf in golden.leaves}
@@ -104,6 +108,15 @@ class TraceComparison:
             actual = placed(golden.step, actual.leaves)
         return self._compared(golden, actual, golden.step)
 
+    def located(self, differences: list[Difference], step: Step, samples: Sequence[Sample]) -> list[Difference]:
+        """Add to the failures of the latest step what its samples say."""
+        pairs = [(golden, one) for one in samples if (golden := self._golden_sample(step, one))]
+        failures = [one for one in differences if isinstance(one, ArrayDifference) and not one.passed]
+        if not (pairs and failures):
+            return differences
+        inside = first_departure(pairs, step, failures[0], self._policy)
+        return [replace(failures[0], inside=inside) if one is failures[0] else one for one in differences]
+
     def add(self, differences: Iterable[Difference]) -> None:
         if found := list(differences):
             self._found.append(found)
@@ -137,6 +150,9 @@ class TraceComparison:
             error = error._replace(error=max((pair.relative_rms for pair in pairs), default=0.0), ratio=ratio)
         self._errors[golden.step.identity] = error
         return [self._with_motion(one) for one in found]
+
+    def _golden_sample(self, step: Step, sample: Sample) -> Sample | None:
+        return self._samples.get((sample.step, sample.module))
 
     def _never_reached(self) -> list[Difference]:
         return list(map(self._missing, range(self._furthest + 1, len(self._steps))))

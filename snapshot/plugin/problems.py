@@ -140,8 +140,6 @@ def _notes(found: Found, value: Value, finding: Finding, modules: Modules | None
     step = finding.steps.first.name if finding.steps else ""
     if not found.place:
         return
-    if step and modules and modules.has_untraced_parts(step):
-        yield failures.look_inside(step)
     yield from provenance_lines(recorded, found.provenance_now)
     may_convolve = modules and modules.has_convolution(step) if step else "torch" in sys.modules and finding.is_noise
     if may_convolve and (check.key.dtype or value.label) == "float32" and not found.is_same_setup():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from snapshot.compare.differences import StructureDifference, TextDifference
+from snapshot.compare.differences import ArrayDifference, Inside, StructureDifference, TextDifference
 from snapshot.compare.explain import Explained, Terms
 from snapshot.report.alike import alike, grouped, likeness, too_many_to_examine
 from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text, range_text, source_of
@@ -111,15 +111,36 @@ class Steps:
         """Where the change began, like "h.3, step 5 of 9"."""
         return f"{'the result' if self.first == self._recorded[-1] else visible(self.first.title)}, {self.position}"
 
+    @property
+    def inside(self) -> Inside | None:
+        """What the samples say about the first step that differs."""
+        differences = (leaf.difference for leaf in self._leaves[self.first])
+        return next((one.inside for one in differences if isinstance(one, ArrayDifference) and one.inside), None)
+
+    @property
+    def cause(self) -> tuple[str, str]:
+        """Where the change began if that is known better than by its step, as some words and a name."""
+        return "inside it at", self.inside.departing if self.inside else ""
+
     def lines(self, prefix: str, inputs: Mapping[str, Value], verbosity: int) -> list[str]:
         """`prefix` heads the line of each step after the first."""
         return [*self.first_lines(inputs, verbosity), *self._other_lines(prefix, verbosity), self._matching_text()]
 
     def first_lines(self, inputs: Mapping[str, Value], verbosity: int = 0) -> Iterator[str]:
         yield from leaves_lines(self._leaves[self.first], inputs, verbosity)
-        if self._index:
-            own = "" if self.first == self._recorded[-1] else "in this step, or "
-            yield visible(f"the cause is {own}in the code that ran since {self._recorded[self._index - 1].title}")
+        yield from map(visible, self._cause_lines())
+
+    def _cause_lines(self) -> Iterator[str]:
+        departing, matching = self.inside or ("", "")
+        since = matching or (self._recorded[self._index - 1].title if self._index else "")
+        if departing:
+            yield f"begins inside it at {departing}"
+        elif matching:  # A sample may have missed a change in a few elements.
+            yield f"the samples of the modules inside it match, up to {matching}"
+            since = self._recorded[self._index - 1].title if self._index else ""
+        if since:
+            own = "" if self.first == self._recorded[-1] else f"in {'that module' if departing else 'this step'}, or "
+            yield f"the cause is {own}in the code that ran since {since}"
 
     def _other_lines(self, prefix: str, verbosity: int) -> Iterator[str]:
         """Describe the later steps. The calls of one name share a line, unless the verbosity is raised."""

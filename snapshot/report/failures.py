@@ -9,7 +9,7 @@ from snapshot.report.details import indented, new_labels_text
 from snapshot.report.finding import Finding
 from snapshot.report.leaves import range_text
 from snapshot.store.model import Key
-from snapshot.text import command_line, counted, quoted, visible
+from snapshot.text import command_line, counted, visible
 from snapshot.values.tree import Value
 
 RENUMBERED = "  a subtest was skipped before it, so this number may be that of another check; give the checks names"
@@ -125,10 +125,6 @@ def differs(
     message = heading.message(words, None, [*lines, *notes])
     likeness = finding.likeness._replace(way=(heading.line, finding.likeness.way))
     return message._replace(likeness=likeness, summary=finding.headline, has_more=has_more)
-
-
-def look_inside(step: str) -> str:
-    return f"to look inside it: trace with layers={quoted(f'{step}.*')} on the old and the new code"
 
 
 def missing(heading: Heading, elsewhere: Sequence[str]) -> Message:

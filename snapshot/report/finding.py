@@ -40,10 +40,13 @@ class Summary(NamedTuple):
     position: str = ""  # Among the steps of a trace.
     more: int = 0  # How many other leaves differ.
     largest: str = ""  # The place of the largest change.
+    cause: tuple[str, str] = ("", "")  # A nearer place in a trace, after the words that lead to it.
 
     def text(self, code: Markup = visible, text: Markup = visible) -> str:
         """`code` formats the places, and `text` other words."""
-        where = ", ".join(filter(None, [self.place and code(self.place), self.position]))
+        lead, cause = self.cause
+        places = [self.place and code(self.place), self.position, cause and f"{lead} {code(cause)}"]
+        where = ", ".join(filter(None, places))
         said = ": ".join(filter(None, [f"first at {where}" if where and self.more else where, text(self.words)]))
         if self.more:
             said += f"{said and '; '}{counted(self.more, 'more difference')}"
@@ -154,7 +157,8 @@ class Finding:
         if self.differences:
             place, largest = (place_of(one.difference.path) for one in (self.origin, self.largest))
             position = self.steps.position if self.steps else ""
-            return Summary(movement_line(self.origin), place, position, len(self.differences) - 1, largest)
+            cause = self.steps.cause if self.steps else ("", "")
+            return Summary(movement_line(self.origin), place, position, len(self.differences) - 1, largest, cause)
         if self.golden and self.actual:
             same = self.golden.digest == self.actual.digest
             return Summary("the same value" if same else "differs only in what is not compared")
@@ -178,7 +182,7 @@ class Finding:
         if not self.differences:
             return [self.summary.text()]
         # The line of a leaf has its name and its figures, so the summary adds only where to look among several.
-        lead = self.summary._replace(words="").text() if self.summary.more or self.steps else ""
+        lead = self.summary._replace(words="", cause=("", "")).text() if self.summary.more or self.steps else ""
         return list(filter(None, [lead, *diff_lines(self.golden, self.actual, self.differences)]))
 
     def layer_runs(self) -> str:

@@ -107,7 +107,7 @@ class Store:
             details = parse(self._details[row], Details)
             leaves = [self._leaf(key, entry) for entry in details.entries()]
             check_leaves(leaves)
-            value = value_of(leaves)
+            value = value_of(leaves)._replace(samples=details.samples)
             if value.digest != self.digest(key):
                 raise ValueError(f"the leaves of {key.test} {key.name} do not match its digest")
             self._count_size(row, value)

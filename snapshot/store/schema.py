@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.generation import FIELDS
+from snapshot.values.samples import Sample
 from snapshot.values.sketches import is_well_formed
 from snapshot.values.steps import steps_of
 from snapshot.values.stored_form import ENCODED
@@ -75,8 +76,11 @@ class Details(Struct):
     setup: _Count
     options: tuple[dict[str, str | bool | _Number], ...]
     leaves: list[list[Any]]
+    samples: tuple[Sample, ...] = ()
 
     def __post_init__(self) -> None:
+        if not all(sample.is_well_formed for sample in self.samples):
+            raise ValueError("a sample in it is malformed")
         if not all(type(given) is str or _is_finite(given) for options in self.options for given in options.values()):
             raise ValueError("the options hold a number that is not finite")
 

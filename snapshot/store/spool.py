@@ -29,7 +29,7 @@ class Spool:
 
     def keep(self, value: Value) -> Value:
         try:
-            return Value(tuple(map(self._keep, value.leaves)), value.digest)
+            return value._replace(leaves=tuple(map(self._keep, value.leaves)))
         except OSError as error:
             raise StoreError(f"cannot write to {tempfile.gettempdir()}: {error.strerror}") from None
 

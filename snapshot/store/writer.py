@@ -4,6 +4,7 @@ import re
 import sys
 import traceback
 import zlib
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -59,7 +60,10 @@ def write_store(
     for golden in goldens:
         setup = setups.setdefault(tuple(sorted(golden.provenance.items())), len(setups))
         leaves = [_entry(leaf, locations.get((golden.key, leaf.path))) for leaf in golden.value.leaves]
-        details.append(to_json({"setup": setup, "options": golden.options, "leaves": leaves}))
+        entry: dict[str, object] = {"setup": setup, "options": golden.options, "leaves": leaves}
+        if samples := golden.value.samples:
+            entry["samples"] = [[*one[:-1], b64encode(one.data).decode()] for one in samples]
+        details.append(to_json(entry))
     index = {
         "file": stored_name(place.file),
         "hardware": place.hardware,

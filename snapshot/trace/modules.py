@@ -44,8 +44,12 @@ class Modules:
         return callable(module)
 
     def attached(self, on_output: OnOutput) -> AbstractContextManager[None]:
-        """Pass the output of each traced module through `on_output`, and leave the model as it was afterwards."""
+        """Pass the output of each module of `names` and `inner` through `on_output`, and leave the model as it was."""
         raise NotImplementedError
+
+    def sampled(self, array: Any) -> tuple[tuple[int, ...], object] | None:
+        """Return an array's shape and its elements at `positions_in` that, or None if it is no plain array."""
+        return None
 
     @property
     def device(self) -> str | None:
@@ -75,9 +79,16 @@ class Modules:
             chosen |= found
         return self._distinct(name for name in self.by_name if name in chosen)
 
-    def has_untraced_parts(self, name: str) -> bool:
-        traced = {id(self.by_name[one]) for one in self.names}
-        return any(one.startswith(f"{name}.") and id(child) not in traced for one, child in self.by_name.items())
+    @cached_property
+    def inner(self) -> dict[str, dict[str, str]]:
+        """The modules that are sampled. Each has the steps that hold it, with its name in each, as it may be shared."""
+        steps, traced = set(self.names), {id(self.by_name[name]) for name in self.names}
+        places: dict[int, dict[str, str]] = {}
+        for name, module in self.by_name.items():
+            step = next((owner for owner in _owners(name) if owner in steps), None)
+            if step and id(module) not in traced and self.is_callable(module):
+                places.setdefault(id(module), {}).setdefault(step, name)
+        return {next(iter(names.values())): names for names in places.values()}
 
     def shortened(self, names: list[str]) -> list[str]:
         """Return the same modules for `layers=`, with the name of a ModuleList in place of all its members."""
@@ -121,6 +132,12 @@ class Modules:
         else:
             for child_name, child in self._submodules(name, module):
                 yield from self._called(child_name, child)
+
+
+def _owners(name: str) -> Iterator[str]:
+    """Yield the names of the modules that hold one, from the nearest."""
+    while name := name.rpartition(".")[0]:
+        yield name
 
 
 def no_match(pattern: str, names: Collection[str], blocks: list[str]) -> OptionError:

@@ -6,7 +6,7 @@ and only a step that fails is copied, so memory holds one step at a time.
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from snapshot.trace.modules import HALF, PrecisionOf
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.flatten import IsIgnored, Role, UnderCompiler, flatten_step, is_opaque
 from snapshot.values.origins import Origin
+from snapshot.values.samples import Sample
 from snapshot.values.steps import RESULT, Kind, Step, StepValue, placed, split_step, trace_of
 from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value
 
@@ -34,6 +35,7 @@ class Call(NamedTuple):
     role: Role
     precision_of: PrecisionOf = lambda _: ""
     kind: Kind = ""
+    samples: Sequence[Sample] = ()
 
 
 class TraceRun:
@@ -56,6 +58,7 @@ class TraceRun:
         self._is_ignored = is_ignored
         self._copies_all = copies_all
         self._copies: dict[object, Source] = {}  # By content, so that identical outputs are copied once.
+        self._samples: list[Sample] = []
         self._calls: Counter[str] = Counter()
         self._precision = ""  # The coarsest half precision that any module has computed in.
         self._leaves = self._bytes = 0
@@ -66,7 +69,8 @@ class TraceRun:
         """Take the result as the last step, and return the trace. Only the steps that were copied can be read."""
         self.step(Call(RESULT, "result", lambda _: self._precision), result)
         once = {name for name, calls in self._calls.items() if calls == 1}
-        return trace_of([one if one.step.name in once else _numbered(one) for one in self.steps])
+        trace = trace_of([one if one.step.name in once else _numbered(one) for one in self.steps])
+        return trace._replace(samples=tuple(self._samples))
 
     def close(self) -> None:
         """End the run, and take the goldens out of the program's arrays. Call it after `finish`."""
@@ -117,6 +121,7 @@ class TraceRun:
         """Note a step, and return the golden's leaves that are to take the place of its own, by path."""
         self._check_size(value)
         self._calls[call.name] += 1
+        self._samples += call.samples if value.nbytes else ()  # A step that is ignored keeps none.
         holds_wider = precision in HALF and any(
             leaf.kind in FLOATS and coarser(leaf.kind, precision) != leaf.kind for leaf in value.leaves
         )
@@ -129,7 +134,7 @@ class TraceRun:
             self.steps[-1] = StepValue(actual.step, list(map(self._copied, actual.leaves)))
         if self.comparison is None:
             return {}
-        differences = self.comparison.differences_of(actual)
+        differences = self.comparison.located(self.comparison.differences_of(actual), actual.step, call.samples)
         self.comparison.add(map(self._lasting, filter(_bears_on_verdict, differences)))
         return _to_hand_on(differences)
 

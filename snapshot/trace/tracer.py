@@ -15,6 +15,7 @@ from snapshot.trace import frameworks
 from snapshot.trace.frameworks import Runtime
 from snapshot.trace.modules import Modules, PrecisionOf
 from snapshot.trace.run import Call, TraceRun, refusal_under
+from snapshot.trace.sampler import Sampler
 from snapshot.values.flatten import Role
 from snapshot.values.steps import distinct_bytes, steps_of
 from snapshot.values.tree import Leaf, Value
@@ -56,7 +57,8 @@ class Tracer:
             with self._stack:
                 self._stack.enter_context(self._seeded())
                 if self.modules:
-                    self._stack.enter_context(self.modules.attached(partial(self._module_output, run)))
+                    on_output = partial(self._module_output, run, Sampler(self.modules))
+                    self._stack.enter_context(self.modules.attached(on_output))
                 self._start_runtimes()
                 self.result = self._fn()
             if run.refusal:
@@ -91,10 +93,18 @@ class Tracer:
         self._run.refusal = error
         raise error
 
-    def _module_output(self, run: TraceRun, name: str, output: object, precision_of: PrecisionOf) -> object:
+    def _module_output(
+        self, run: TraceRun, sampler: Sampler, name: str, output: object, precision_of: PrecisionOf
+    ) -> object:
+        if self.modules and name in self.modules.inner:
+            # Compiled code is not sampled, since that would change how it is compiled.
+            runtimes = self._runtimes.values()
+            if not any(one.compiler() for one in runtimes) and not run.is_over and sampler.wants(name):
+                sampler.take(name, None if any(one.is_placeholder(output) for one in runtimes) else output)
+            return output
         if self.is_compiled(name, "output"):
             return output
-        return self._step(run, Call(name, "output", precision_of), output)
+        return self._step(run, Call(name, "output", precision_of, samples=sampler.of_step(name)), output)
 
     def _step(self, run: TraceRun, call: Call, obj: object) -> object:
         """Take a step, or have compiled code take it later. Return what the program goes on with."""

@@ -13,6 +13,7 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from snapshot.text import decode, encode
 from snapshot.values.dtypes import FLOATS, INTEGERS
 from snapshot.values.paths import label_in, part_path
+from snapshot.values.samples import Sample
 from snapshot.values.stored_form import ENCODED, Array, numbers, stored_dtype, to_stored_form
 
 # The number of elements in a block. A golden, an actual and two scratch blocks of float32 fit in a core's cache.
@@ -115,6 +116,7 @@ class Value(NamedTuple):
 
     leaves: tuple[Leaf, ...]
     digest: str
+    samples: tuple[Sample, ...] = ()  # Only a trace has any. They are no part of the digest.
 
     @property
     def nbytes(self) -> int:

@@ -151,7 +151,7 @@ def test_noise_and_other_kernels_pass(recorded):
 
 def test_the_layer_at_fault_is_named(recorded):
     found = failures(recorded.pytest(NOISE=1e-6, BUG=0.02, hardware="cuda-sm90-h100").expect(1))
-    for text in ("first differs at h.2, step 4 of 6", "scaled by 1.02", "the other 5 steps match", 'layers="h.2.*"'):
+    for text in ("first differs at h.2, step 4 of 6", "scaled by 1.02", "the other 5 steps match"):
         assert text in found["test_forward"]
     assert "also wrong" not in found["test_forward"]
     assert "first differs at h.2, step 10 of 14" in found["test_every_module"]
@@ -205,7 +205,6 @@ def test_layers_that_hide_their_calls_are_steps_too(project):
     found = failures(project.pytest(BUG=0.02).expect(1, "5 failed"))
     for position, name in enumerate(["attention", "normed", "scale", "shared"], 1):
         assert f"first differs at {name}, step {position} of 4" in found[f"test_odd[{name}]"]
-        assert "to look inside" not in found[f"test_odd[{name}]"]
     assert "the other 2 steps match" in found["test_padded"]
 
 

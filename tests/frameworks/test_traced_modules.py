@@ -101,7 +101,6 @@ def test_steps_and_code_paths(project):
     }
     for test, step in expected.items():
         assert f"first differs at {step}" in failures[test]
-    assert "to look inside" not in failures["test_quantised[None-list]"]
 
 
 def test_refusals_say_what_works(project):

@@ -7,9 +7,13 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 from snapshot.text import matches
 from snapshot.trace.frameworks import Runtime
 from snapshot.trace.modules import Modules, OnOutput, computing_in, no_match
+from snapshot.values.adapters.jax import is_key
+from snapshot.values.samples import positions_in
 
 _STEP_NAME = "_golden_snapshot_step"
 
@@ -23,7 +27,14 @@ class Framework(Runtime):
         return None
 
 
-class NnxModules(Modules):
+class _FlaxModules(Modules):
+    def sampled(self, array: Any) -> tuple[tuple[int, ...], object] | None:
+        if not isinstance(array, sys.modules["jax"].Array) or not array.size or is_key(array):
+            return None
+        return array.shape, np.asarray(array).reshape(-1)[positions_in(array.shape)]
+
+
+class NnxModules(_FlaxModules):
     def children(self, module: Any) -> Iterator[tuple[str, Any]]:
         items = enumerate(module) if self.is_list(module) else (module if _is_mapping(module) else vars(module)).items()
         for own, child in items:
@@ -37,7 +48,7 @@ class NnxModules(Modules):
     @contextmanager
     def attached(self, on_output: OnOutput) -> Iterator[None]:
         """A transformation works on copies of the modules. They keep their class and a static attribute, not a hook."""
-        traced = {name: self.by_name[name] for name in self.names}
+        traced = {name: self.by_name[name] for name in (*self.names, *self.inner)}
         calls = {type(module): type(module).__call__ for module in traced.values()}
         with ExitStack() as stack:
             for name, module in traced.items():
@@ -66,12 +77,12 @@ def _reporting(cls: type, call: Callable[..., object], on_output: OnOutput) -> C
     return reporting_call
 
 
-class LinenModules(Modules):
+class LinenModules(_FlaxModules):
     """A linen module makes its submodules while it runs, so they are chosen as they are called."""
 
     def __init__(self, model: Any, layers: object) -> None:
         super().__init__(model, layers)
-        self.by_name, self.names, self.blocks = {}, [], []
+        self.by_name, self.names, self.blocks, self.inner = {}, [], [], {}
         self._calls = 0
 
     def shortened(self, names: list[str]) -> list[str]:
@@ -91,7 +102,7 @@ class LinenModules(Modules):
                 output = method(*arguments, **keywords)
             finally:
                 running.pop()
-            if is_repeat or not self._is_traced(name, running, is_childless=self._calls == before):
+            if is_repeat or not self._is_reported(name, running, is_childless=self._calls == before):
                 return output
             return on_output(name, output, computing_in(getattr(module, "dtype", None)))
 
@@ -102,15 +113,21 @@ class LinenModules(Modules):
             if not any(matches(pattern, name) for name in self.by_name):
                 raise no_match(pattern, self.by_name, self.blocks)
 
-    def _is_traced(self, name: str, callers: list[str], *, is_childless: bool) -> bool:
+    def _is_reported(self, name: str, callers: list[str], *, is_childless: bool) -> bool:
         """linen numbers the members of a list, and the modules that were given no name. Those count as blocks."""
         is_block = (is_childless or _is_numbered(name)) and not any(map(_is_numbered, callers))
-        is_traced = any(matches(pattern, name) for pattern in self.patterns) if self.patterns else is_block
+        is_traced = self._is_chosen(name) if self.patterns else is_block
+        steps = list(filter(self._is_chosen, callers))[-1:] if self.patterns else list(filter(_is_numbered, callers))
+        if steps and not is_traced:
+            self.inner[name] = {steps[0]: name}
         if name not in self.by_name:
             self.by_name[name] = object()
             self.blocks += [name] if is_block else []
             self.names += [name] if is_traced else []
-        return is_traced
+        return is_traced or bool(steps)
+
+    def _is_chosen(self, name: str) -> bool:
+        return any(matches(pattern, name) for pattern in self.patterns)
 
 
 def _is_numbered(name: str) -> bool:

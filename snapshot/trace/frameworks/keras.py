@@ -10,6 +10,7 @@ from typing import Any
 
 from snapshot.trace.frameworks import Runtime
 from snapshot.trace.modules import Modules, OnOutput, PrecisionOf, computing_in
+from snapshot.values.samples import positions_in
 
 keras: Any = sys.modules["keras"]
 
@@ -36,10 +37,17 @@ class KerasModules(Modules):
     def is_list(self, module: Any) -> bool:
         return isinstance(module, list | tuple) or _is_graph(module)
 
+    def sampled(self, array: Any) -> tuple[tuple[int, ...], object] | None:
+        ops = keras.ops
+        if not ops.is_tensor(array) or not keras.backend.is_float_dtype(array.dtype) or not all(array.shape):
+            return None
+        shape = tuple(array.shape)
+        return shape, ops.take(ops.reshape(ops.stop_gradient(array), [-1]), positions_in(shape))
+
     @contextmanager
     def attached(self, on_output: OnOutput) -> Iterator[None]:
         with ExitStack() as stack:
-            for name in self.names:
+            for name in (*self.names, *self.inner):
                 layer = self.by_name[name]
                 method = "quantized_call" if getattr(layer, "quantization_mode", None) else "call"
                 own = vars(layer)  # Keras watches what is assigned to a layer, so this goes round it.

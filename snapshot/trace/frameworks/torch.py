@@ -9,6 +9,8 @@ from typing import Any
 from snapshot.errors import OptionError
 from snapshot.trace.frameworks import Runtime
 from snapshot.trace.modules import HALF, Modules, OnOutput
+from snapshot.values.adapters.torch import compiler
+from snapshot.values.samples import positions_in
 
 torch: Any = sys.modules["torch"]
 
@@ -77,6 +79,13 @@ class TorchModules(Modules):
         convolution = torch.nn.modules.conv._ConvNd
         return name in self.by_name and any(isinstance(child, convolution) for child in self.by_name[name].modules())
 
+    def sampled(self, array: Any) -> tuple[tuple[int, ...], object] | None:
+        is_plain = type(array) is torch.Tensor and array.layout == torch.strided and not array.is_nested
+        if not is_plain or not array.is_floating_point() or not array.numel() or array.is_meta or compiler(array):
+            return None
+        positions = torch.from_numpy(positions_in(shape := tuple(array.shape))).to(array.device)
+        return shape, array.detach().reshape(-1)[positions]
+
     @contextmanager
     def attached(self, on_output: OnOutput) -> Iterator[None]:
         """torch does not fuse a TransformerEncoderLayer that has a hook on any of its modules.
@@ -89,10 +98,7 @@ class TorchModules(Modules):
         with ExitStack() as stack:
             if fusable:
                 stack.callback(torch.nn.modules.module.register_module_forward_hook(_call_quiet_hook).remove)
-            for name, module, submodules in self._traced():
-                weights = list(module.parameters())
-                half, devices = _coarsest({one.dtype for one in weights}), {one.device.type for one in weights}
-                hook = _Hook(partial(self._take, on_output, name, submodules, partial(_precision, half, devices)))
+            for module, hook in self._hooks(on_output):
                 if compiled := getattr(module, "_compiled_call_impl", None):  # It would compile a hook too.
                     module._compiled_call_impl = partial(hook.after, compiled)
                     stack.callback(setattr, module, "_compiled_call_impl", compiled)
@@ -102,6 +108,14 @@ class TorchModules(Modules):
                 else:
                     stack.callback(module.register_forward_hook(hook).remove)
             yield
+
+    def _hooks(self, on_output: OnOutput) -> Iterator[tuple[Any, "_Hook"]]:
+        for name, module, submodules in self._traced():
+            weights = list(module.parameters())
+            half, devices = _coarsest({one.dtype for one in weights}), {one.device.type for one in weights}
+            yield module, _Hook(partial(self._take, on_output, name, submodules, partial(_precision, half, devices)))
+        for name in self.inner:
+            yield self.by_name[name], _Hook(partial(_report, on_output, name))
 
     def _traced(self) -> Iterator[tuple[str, Any, set[str]]]:
         """Yield each traced module's name, the module, and the names of the submodules that it only stands in for.
@@ -138,6 +152,10 @@ class _Hook:
 
     def __deepcopy__(self, memo: object) -> "_Hook":
         return self
+
+
+def _report(on_output: OnOutput, name: str, output: object) -> object:
+    return on_output(name, output, lambda _: "")
 
 
 def _call_quiet_hook(module: object, inputs: object, output: object) -> object:
