@@ -22,7 +22,7 @@ from snapshot.values.flatten import IsIgnored, Role, UnderCompiler, flatten_step
 from snapshot.values.origins import Origin
 from snapshot.values.samples import Sample
 from snapshot.values.steps import RESULT, Kind, Step, StepValue, placed, split_step, trace_of
-from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value
+from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value, digest_of
 
 # It is given the accelerator that holds the first step, if one does, and returns None for a free run.
 FindGolden = Callable[[str | None], TraceComparison | None]
@@ -155,6 +155,8 @@ class TraceRun:
         if isinstance(difference, ArrayDifference | StructureDifference) and difference.actual:
             actual: Any = difference.actual
             is_shown = not difference.passed or _may_yet_fail(difference)
+            if is_shown and isinstance(difference, ArrayDifference) and difference.unmasked:
+                actual = actual._replace(digest=digest_of(actual.source.blocks()))  # It had that of the whole array.
             return replace(difference, actual=self._copied(actual) if is_shown else actual._replace(source=NOTHING))
         return difference
 

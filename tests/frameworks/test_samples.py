@@ -1,6 +1,7 @@
 """A failing step names the module inside it where the change began."""
 
 import pytest
+
 from support.optional import require
 from support.twins import failures_in, noise_passes_and_bugs_fail
 
@@ -65,8 +66,8 @@ def test_the_inner_module_is_named(project):
         assert "begins inside it at h.1.mlp.2\n" in failures[name]
         assert "in that module, or in the code that ran since h.1.mlp.1\n" in failures[name]
     assert "the samples of the modules inside it match, up to h.1.mlp\n" in failures["test_own_code"]
-    project.snapshot("diff").expect(0, "inside it at h.1.mlp.2")
-    project.snapshot("diff", "--format", "html", "--output", "page.html")
+    project.snapshot("diff", "--pending").expect(0, "inside it at h.1.mlp.2")
+    project.snapshot("diff", "--pending", "--format", "html", "--output", "page.html")
     assert "begins inside it at h.1.mlp.2" in (project.root / "page.html").read_text(encoding="utf-8")
 
 
