@@ -17,6 +17,7 @@ from snapshot.store.listing import title
 from snapshot.store.model import Key, Place
 from snapshot.text import listed
 from snapshot.values.dtypes import dtype_name
+from snapshot.values.sketches import require_elements
 from snapshot.values.tree import nodes_of
 
 
@@ -46,7 +47,8 @@ def load(
         if not (store := project.find(place, key)):
             owners = ", ".join(project.owners(file, key))
             raise OptionError(f"{title(key)} has no golden for {place.hardware}; give as hardware one of {owners}")
-        return plain(nodes_of(store.golden(key).value.leaves)[""])
+        require_elements(value := store.golden(key).value)
+        return plain(nodes_of(value.leaves)[""])
 
 
 def running_hardware(config: Config, device: Device | None = None) -> str:

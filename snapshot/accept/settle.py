@@ -17,12 +17,14 @@ from snapshot.git.unseen import WorkingTree
 from snapshot.project.project import Project
 from snapshot.report.leaves import suspicion_text
 from snapshot.store.files import clear_unfinished, locked, saving
-from snapshot.store.listing import full_title
+from snapshot.store.listing import full_title, title
 from snapshot.store.model import Golden, Key, Place, store_path, with_fresh_statistics
 from snapshot.store.pending import Code, Pending, drop
 from snapshot.text import Styled, counted, listed, size_text, some, to_json, visible
 from snapshot.values.describe import form_of
 from snapshot.values.steps import distinct_bytes, is_trace
+
+_LARGE_STORE = 50_000_000  # In bytes. GitHub warns of larger files, and refuses those of twice the size.
 
 
 class Refusal(NamedTuple):
@@ -43,6 +45,7 @@ class Acceptance:
     errors: list[StoreError] = field(default_factory=list)  # One for each store that was left unchanged.
     suspicious: list[tuple[Pending, Suspicion]] = field(default_factory=list)
     stale: set[tuple[Place, Key]] = field(default_factory=set)  # Other hardware's goldens that are left behind.
+    large: dict[Place, tuple[int, list[Golden]]] = field(default_factory=dict)  # The size and goldens of large stores.
 
     @property
     def settled(self) -> list[Pending]:
@@ -64,6 +67,8 @@ class Acceptance:
             yield f"no golden changed: {counted(len(self.redundant), 'value')} had been accepted before"
         elif not self.exit_code:
             yield "no golden changed"
+        for place, (size, goldens) in self.large.items():
+            yield from _large_store_lines(place, size, goldens)
         suspicious = [f"suspicious: {pending_title(value)}: {suspicion_text(why)}" for value, why in self.suspicious]
         yield from listed([Styled(line, "caution") for line in suspicious])
         if self.stale:
@@ -86,6 +91,14 @@ def pending_title(value: Pending) -> str:
 def _trace_size(value: Pending) -> str:
     leaves = value.golden.value.leaves
     return f"  {pending_title(value)} is {form_of(leaves[0])}, {size_text(distinct_bytes(leaves))}"
+
+
+def _large_store_lines(place: Place, size: int, goldens: Iterable[Golden]) -> Iterator[str]:
+    store = f"the store of {visible(place.file)} on {place.hardware} has {size_text(size)}"
+    yield Styled(f"{store}, and git keeps each version of it; its largest goldens are", "caution")
+    sizes = sorted(((distinct_bytes(one.value.leaves), one.key) for one in goldens), reverse=True)
+    yield from listed([f"  {title(key)}: {size_text(size)}" for size, key in sizes], 5)
+    yield "to make it smaller, pass sketch=True, check a smaller input, split the test file, or keep stores in Git LFS"
 
 
 def _why_refused(refusal: Refusal) -> str:
@@ -201,6 +214,8 @@ def _put_into_store(
             merged = current | {new.golden.key: new.golden for new in written}
             with saving(project.config.goldens, place, merged.values()):
                 old_store.close()
+            if (size := path.stat().st_size) > _LARGE_STORE:
+                result.large[place] = size, list(merged.values())
 
     for given, _ in chosen:
         (result.changed if given.golden.key in current else result.added).append(given)

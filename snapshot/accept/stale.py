@@ -65,6 +65,8 @@ def _distance(verdict: Verdict) -> float:
     def share(difference: Difference) -> float:
         if not isinstance(difference, ArrayDifference):
             return math.inf
+        if sketch := difference.sketch:
+            return max(sketch.rms, sketch.share) or math.inf
         if difference.golden.kind not in FLOATS:
             return measure(difference.pair).outside / difference.golden.length
         found = deviation(difference.golden, difference.actual)

@@ -20,6 +20,7 @@ from snapshot.store.files import replacing
 from snapshot.store.listing import block_lines, full_title
 from snapshot.store.model import Recorded
 from snapshot.text import listed, size_text, visible
+from snapshot.values.sketches import require_elements
 
 _PRINTED = 4 << 20  # In bytes. A larger golden is summarised.
 
@@ -93,6 +94,7 @@ def _only(project: Project, found: list[Recorded]) -> Recorded:
 
 
 def _export(project: Project, found: Recorded, output: Path) -> None:
+    require_elements(found.golden.value)
     with project.open(found.place) as store, replacing(output) as out:
         write_file(output, store.golden(found.golden.key).value, out)
     say(f"wrote {full_title(found.place, found.golden.key)} to {visible(str(output))}")

@@ -1,5 +1,6 @@
 """The ways in which a leaf can differ from its golden."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -90,19 +91,20 @@ class Inside(NamedTuple):
     matching: str  # The last one before that whose sample matches, if there is one.
 
 
-SketchCause = Literal["sums", "small", "not finite", "scale"]
+SketchCause = Literal["sums", "small", "not finite", "scale", "unequal"]
 
 
 class Sketched(NamedTuple):
-    """What two sketches show beyond their samples. The errors are estimates, as shares of |golden| + scale."""
+    """What two sketches show beyond their samples. The errors are estimates."""
 
     golden: Leaf  # The outline of the array.
     actual: Leaf
     ratio: float  # The largest figure as a multiple of its bound. It passes up to 1.
     cause: SketchCause  # What that figure is of.
-    rms: float = 0.0
-    outstanding: float = 0.0  # The error of the elements that stand out from the noise of the others.
-    atol: float = 0.0  # What the sums would pass with.
+    rms: float = 0.0  # As a share of |golden| + scale.
+    error: float = 0.0  # The absolute error of the elements that stand out from the noise of the others.
+    share: float = 0.0  # What each element would have to be allowed, as a share of |golden| + scale.
+    atol: float = math.inf  # What the sums would pass with.
     place: str = ""  # Such as "at [3, 7]" or "in row 3", if that is known.
 
 

@@ -1,16 +1,21 @@
 """Measure and diagnose the differences that are about to be shown. A verdict itself needs neither."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from snapshot.compare.diagnosis import Diagnosis, diagnose
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence
-from snapshot.compare.measure import Measured, measure
+from snapshot.compare.measure import Measured, measure, rounded_up
+from snapshot.compare.options import Options
+from snapshot.values.dtypes import FLOATS
 from snapshot.values.paths import label_in
 from snapshot.values.tree import Leaf
 
 _SHORTEST_SERIES = 5
+_EVERYWHERE = ("scaled", "offset", "negated", "conjugated", "zeroed", "rounded", "noise")
 
 
 class Terms(NamedTuple):
@@ -50,10 +55,23 @@ class Explained:
     def measured(self) -> Measured:
         """The size of the errors. Only an ArrayDifference has this."""
         assert isinstance(self.difference, ArrayDifference)
-        return measure(self.difference.pair)
+        measured = measure(self.difference.pair)
+        if not (sketch := self.difference.sketch):
+            return measured
+        # The counts and the worst elements are those of the sample.
+        error = max(measured.max_error or 0.0, sketch.error)
+        can_pass = self.difference.golden.kind in FLOATS and sketch.atol < math.inf
+        would_pass = (Options(atol=rounded_up(max(error, sketch.atol) * 1.001)),) if can_pass else ()
+        ratio = max(measured.ratio, sketch.ratio)
+        return replace(measured, max_error=error or None, ratio=ratio, would_pass=would_pass)
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
+        if isinstance(self.difference, ArrayDifference) and self.difference.sketch:
+            # A sample speaks for its array only about what happened to most of it.
+            count = self.measured.differing if self.difference.passed else self.measured.outside
+            found = diagnose(self.difference) if 2 * count > self.measured.total else None
+            return found if found and found.kind in _EVERYWHERE and not found.region else None
         # Neighbours among a sparse array's entries are not neighbours in the array, so patterns would mislead.
         if is_sparse(self.difference) or label_in(self.difference.path) in ("nulls", "types"):
             return None

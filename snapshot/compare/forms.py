@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapshot.compare.sketches import as_sketch
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, INTEGERS, coarser
+from snapshot.values.sketches import sketch_at
 from snapshot.values.stored_form import WIDENED, stored_dtype
 from snapshot.values.tree import Leaf, Node, leaf_of, nodes_of
 from snapshot.values.views import cast
@@ -58,6 +60,7 @@ def _shared_kind(golden: Leaf, actual: Leaf) -> str | None:
 
 def _matches(golden: Node, actual: Node, is_step: bool) -> Iterator[_Match]:
     path = actual.leaf.path
+    golden, actual = _in_sketched_form(golden, actual), _in_sketched_form(actual, golden)
     is_collection = golden.leaf.kind in _COLLECTIONS, actual.leaf.kind in _COLLECTIONS
     if is_collection == (True, False) and (inner := _stand_in(golden, is_step)):
         yield from _matches(inner, actual, is_step)
@@ -77,6 +80,15 @@ def _matches(golden: Node, actual: Node, is_step: bool) -> Iterator[_Match]:
     else:
         yield _Match(path, golden.leaf, actual.leaf)
         yield from _by_key(golden, actual, is_step)
+
+
+def _in_sketched_form(node: Node, other: Node) -> Node:
+    """Return an array as a sketch if the other side is one. If that is in their shared dtype, it is cast first."""
+    if other.leaf.kind != "sketch" or node.leaf.shape != other.leaf.shape:
+        return node
+    outline = sketch_at(other).outline
+    is_cast = _shared_kind(outline, node.leaf) == outline.kind
+    return as_sketch(Node(cast(node.leaf, outline.kind), node.parent) if is_cast else node, other)
 
 
 def _by_key(golden: Node, actual: Node, is_step: bool) -> Iterator[_Match]:

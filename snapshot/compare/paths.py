@@ -35,13 +35,13 @@ def path_matches(pattern: str, path: str) -> bool:
     return any(matches(pattern, spelling) for spelling in _spellings(path if "@" in pattern else owner_path(path)))
 
 
-def require_paths(patterns: Iterable[str], value: Value) -> None:
-    """Refuse a pattern of the option `tolerances` that matches no part of the value."""
+def require_paths(patterns: Iterable[str], value: Value, option: str = "tolerances") -> None:
+    """Refuse a pattern of an option that matches no part of the value."""
     for pattern in patterns:
         if not any(path_matches(pattern, leaf.path) for leaf in value.leaves):
             paths = ", ".join(leaf.path for leaf in value.leaves[1:6])
             known = f"its paths begin with {paths}" if paths else "it has no parts"
-            raise OptionError(f"tolerances has {pattern!r}, which matches nothing in this value; {known}")
+            raise OptionError(f"{option} has {pattern!r}, which matches nothing in this value; {known}")
 
 
 @lru_cache(4096)

@@ -20,7 +20,7 @@ from snapshot.errors import OptionError
 from snapshot.text import visible
 from snapshot.values.describe import Labels
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS
-from snapshot.values.paths import plain_path
+from snapshot.values.paths import label_in, plain_path
 from snapshot.values.sketches import (
     BANDS,
     GROUPS,
@@ -41,15 +41,15 @@ from snapshot.values.sketches import (
 )
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array
-from snapshot.values.tree import Leaf, Node, Value
+from snapshot.values.tree import Leaf, Node, Statistics, Value
 
 _SIGMAS = 6.0  # Noise takes none of thousands of sums this far.
 _MEDIAN_IN_SIGMAS = 0.6745
 # The RMS error of all elements may be twice the sample's, and as large as if 8 sampled ones had used their tolerance.
 _BEYOND_SAMPLE, _UNSAMPLED = 2.0, math.sqrt(8 / SAMPLED)
 _SLOPE = 2.0  # A term moves by up to this many times its element's share.
-_FINEST = 1e-12  # The sums' own rounding could hide a change that a finer tolerance forbids.
-_STANDS_OUT = 16.0
+_FINEST = 1e-12  # The finest rtol that the sums can judge.
+_STANDS_OUT, _FEW = 16.0, 8
 _CROWD = 24  # Noise does not double the number of zeros and add so many more.
 _FLAT = 32.0  # In units of noise.
 
@@ -58,16 +58,23 @@ def with_sketches(value: Value, policy: Policy) -> Value:
     """Return the value as it is to be stored, with a sketch of each large array that the options ask one of."""
 
     def is_wanted(leaf: Leaf) -> bool:
-        if policy.sketches(leaf):
-            _refuse_unfit(leaf, tolerance_of(leaf, None, policy, any(one.kind in FLOATS for one in value.leaves)))
-        return policy.sketches(leaf)
+        if is_asked := policy.sketches(leaf):
+            _refuse_unfit(leaf, policy, any(one.kind in FLOATS and not label_in(one.path) for one in value.leaves))
+        return is_asked
 
     return sketched(value, is_wanted) if any(one.options.sketch for one in policy.option_sets) else value
 
 
-def _refuse_unfit(leaf: Leaf, tolerance: Tolerance) -> None:
-    given = {"ulps": tolerance.ulps, "outliers": tolerance.outliers, "up_to": tolerance.up_to}
-    given["a tolerance for integers"] = leaf.kind not in FLOATS and tolerance.atol
+def _refuse_unfit(leaf: Leaf, policy: Policy, beside_floats: bool) -> None:
+    # The statistics do not bear on the options, and would take a pass over the array.
+    tolerance = tolerance_of(leaf._replace(statistics=Statistics(0, 0, 0, 0, 0, 0)), None, policy, beside_floats)
+    given = {
+        "ulps": tolerance.ulps,
+        "outliers": tolerance.outliers,
+        "up_to": tolerance.up_to,
+        "where": policy.mask_for(leaf),
+        "a tolerance for integers": leaf.kind not in FLOATS and tolerance.atol,
+    }
     if unfit := [name for name, option in given.items() if option]:
         place = f" of {visible(plain_path(leaf.path))}" if plain_path(leaf.path) else ""
         raise OptionError(f"{unfit[0]} needs every element, so it cannot go with a sketch{place}; drop one of the two")
@@ -82,18 +89,22 @@ def sketch_differences(
         return []
     if (g.kind, g.shape) != (a.kind, a.shape) or not (can_be_sketched(g) and can_be_sketched(a)):
         return [StructureDifference(g.path, golden.leaf, actual.leaf, forms=forms_of(golden, actual))]
+    if policy.is_reference:  # Any other sketch had its options checked when it was made.
+        _refuse_unfit(g, policy, beside_floats)
     found: list[ArrayDifference | StructureDifference] = []
     if g.digest != a.digest:
-        was, now = _as_sketch(golden, actual), _as_sketch(actual, golden)
+        was, now = as_sketch(golden, actual), as_sketch(actual, golden)
         found.append(_difference(was, now, policy, beside_floats))
     if golden.leaf.kind != actual.leaf.kind:
-        forms = forms_of(golden, actual)
+        old, new = forms_of(golden, actual)
+        forms = old, new + (", and the elements differ too" if found else " with the same elements")
         found.append(StructureDifference(g.path, golden.leaf, actual.leaf, forms=forms, hides_numbers=bool(found)))
     return found
 
 
-def _as_sketch(node: Node, other: Node) -> Node:
-    if node.leaf.kind == "sketch":
+def as_sketch(node: Node, other: Node) -> Node:
+    """Return a whole array as a sketch that can be compared with `other`. Anything else stays as it is."""
+    if other.leaf.kind != "sketch" or not can_be_sketched(node.leaf):
         return node
     root, *parts = sketch_of(node.leaf, like=sketch_at(other))
     made = Node(root, node.parent)
@@ -107,7 +118,9 @@ def _difference(golden: Node, actual: Node, policy: Policy, beside_floats: bool)
     if of_array and (own := statistics_of(sample)):  # The array knows its scale better than its sample does.
         sample = sample._replace(statistics=own._replace(scale=of_array.scale))
     labels = Labels(golden.children[was.sample.path]), Labels(actual.children[now.sample.path])
-    difference = leaf_difference(sample, now.sample, policy, beside_floats, labels)
+    # A mask that is meant for another array may happen to fit the sample.
+    unmasked = tuple(one._replace(options=one.options._replace(where=None)) for one in policy.option_sets)
+    difference = leaf_difference(sample, now.sample, replace(policy, option_sets=unmasked), beside_floats, labels)
     assert isinstance(difference, ArrayDifference)
     with np.errstate(all="ignore"):
         sums = _Sums(was, now, difference)
@@ -157,6 +170,7 @@ class _Sums:
         statistics = self._outline.statistics
         self._low, self._high = (statistics.low or 0.0, statistics.high or 0.0) if statistics else (0.0, 0.0)
         self._largest = max(-self._low, self._high)
+        self._rounding = FLOATS["float64"].eps * self._largest * count / GROUPS[LINEAR] + sys.float_info.min
 
     def judged(self, tolerance: Tolerance) -> Sketched:
         outlines = self._outline, self._actual.outline
@@ -165,17 +179,29 @@ class _Sums:
         typical = [self._tables[number] for number in TYPICAL if number in self._tables]
         if not typical or LINEAR not in self._tables:
             return Sketched(*outlines, math.inf, "scale")
-        ratios: dict[SketchCause, float] = {"sums": math.inf}
-        is_too_fine = max(tolerance.rtol, tolerance.atol / max(self._largest, typical[0].floor)) < _FINEST
-        if self._outline.kind in FLOATS and not (is_too_fine or tolerance.is_for_ids):
-            ratios["sums"] = max(self._ratio(number, tolerance) for number in self._tables)
-        if tolerance.precision:
-            ratios["small"] = max(self._swamped(tolerance), float(self._peak_ratios(tolerance).max()))
-        cause = "small" if ratios["sums"] <= 1 < ratios.get("small", 0) else "sums"
+        cause: SketchCause = "unequal"
+        ratio = math.inf
+        if self._outline.kind in FLOATS and not tolerance.is_for_ids and self._can_judge(tolerance):
+            cause, ratio = "sums", max(self._ratio(number, tolerance) for number in self._tables)
+        if tolerance.precision and ratio <= 1:
+            small = max(self._swamped(tolerance), float(self._peak_ratios(tolerance).max()))
+            cause, ratio = ("small", small) if small > 1 else (cause, ratio)
         # These are shares of |golden| + scale. The slope of a term is about the root of 2 on average.
         rms, share = (max(map(figure, typical)) / math.sqrt(_SLOPE) for figure in (lambda one: one.rms, _Table.needed))
         place = self._element() or self._bands(tolerance.rtol)
-        return Sketched(*outlines, ratios[cause], cause, rms, share, self._needed_atol(), place)
+        error = max(self._tables[LINEAR].outstanding(0), 0.0)
+        return Sketched(*outlines, ratio, cause, rms, error, share, self._needed_atol(), place)
+
+    def _can_judge(self, tolerance: Tolerance) -> bool:
+        """The sums' own rounding could hide a change that a very fine tolerance forbids, unless one ULP is larger."""
+        bound, ulp = min(tolerance.atol, self._allowed_rms(tolerance)), FLOATS[self._outline.kind].eps * self._largest
+        return tolerance.rtol >= _FINEST or (bound > 0 and max(bound, ulp) >= self._rounding)
+
+    def _allowed_rms(self, tolerance: Tolerance) -> float:
+        """Return the absolute RMS error that `rms` and `rel_rms` allow. The linear sums show the golden's own RMS."""
+        size = _rms(np.abs(self._golden.sums.array()[LINEAR])) / self._tables[LINEAR].root
+        bounds = tolerance.absolute_rms, tolerance.rel_rms and tolerance.rel_rms * size
+        return min((one for one in bounds if one is not None), default=math.inf)
 
     def _ratio(self, number: int, tolerance: Tolerance) -> float:
         table = self._tables[number]
@@ -186,16 +212,15 @@ class _Sums:
             allowed = max(allowed, BEYOND_WITNESSES * float(table.sampled.max()))
         if tolerance.rms:
             tolerance = tolerance._replace(rtol=tolerance.rms, atol=tolerance.rms * tolerance.scale)
-        elif tolerance.absolute_rms:
-            tolerance = tolerance._replace(rtol=0.0, atol=tolerance.absolute_rms)
+        elif (rms := self._allowed_rms(tolerance)) < math.inf:
+            tolerance = tolerance._replace(rtol=0.0, atol=rms)
         return max(table.needed(allowed) / allowed, table.rms / self._allowed(table, tolerance))
 
     def _allowed(self, table: _Table, tolerance: Tolerance) -> float:
         """Return the most that the term of one element moves while that is within the tolerance."""
         if table.floor == math.inf:
-            rounding = FLOATS["float64"].eps * self._largest * table.root**2 + sys.float_info.min
-            return min(tolerance.atol + tolerance.rtol * self._largest, self._by_variation(tolerance)) + rounding
-        return _SLOPE * max(tolerance.rtol, tolerance.atol / table.floor)
+            return min(tolerance.atol + tolerance.rtol * self._largest, self._by_variation(tolerance)) + self._rounding
+        return _SLOPE * max(tolerance.rtol, tolerance.atol / table.floor, sys.float_info.min)
 
     def _by_variation(self, tolerance: Tolerance) -> float:
         """On a large offset the signal is the variation, unless that may be noise itself."""
@@ -206,15 +231,15 @@ class _Sums:
 
     def _needed_atol(self) -> float:
         floors = {number: table.floor / _SLOPE for number, table in self._tables.items()} | {LINEAR: 1.0}
-        return max(table.needed() * floors[number] for number, table in self._tables.items())
+        return max(self._rounding, *(table.needed() * floors[number] for number, table in self._tables.items()))
 
     def _swamped(self, tolerance: Tolerance) -> float:
         """Return more than 1 if small elements were doubled, halved, zeroed or negated, and no noise explains that."""
-        if int(self._actual.zeros.array()) > 2 * int(self._golden.zeros.array()) + _CROWD:
-            return math.inf
         table = self._tables.get(RELATIVE)
         if not table or tolerance.least_move > table.floor:
             return 0.0
+        if int(self._actual.zeros.array()) > 2 * int(self._golden.zeros.array()) + _CROWD:
+            return math.inf
         noise = _SIGMAS * table.root * _rms(table.sampled)
         if self._low > 0 and self._parts == 1:  # Without cancellation, noise is a share of each element.
             limit, least = 1 + noise, max(noise, 1 / 256)
@@ -242,8 +267,9 @@ class _Sums:
 
     def _element(self) -> str:
         """Return the index of the one element that lies in a sum that stands out in each table, if there is one."""
-        errors = {number: table.errors for number, table in self._tables.items() if table.outstanding(0) > 0}
-        if len(errors) < 3:
+        tables = {number: table for number, table in self._tables.items() if number != RELATIVE}
+        errors = {number: table.errors for number, table in tables.items() if table.outstanding(0) > 0}
+        if len(errors) < 2 or any(np.count_nonzero(moved > moved.max() / 3) > _FEW for moved in errors.values()):
             return ""
         first = max(errors)
         positions = members_of(first, int(errors[first].argmax()), self._parts * self._outline.length)

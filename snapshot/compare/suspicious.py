@@ -10,6 +10,7 @@ import numpy as np
 
 from snapshot.values.dtypes import COMPLEX_PARTS
 from snapshot.values.paths import label_in, part_path
+from snapshot.values.sketches import outlines
 from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import SCALARS, Leaf, Value, child
 
@@ -34,14 +35,14 @@ def suspicions(old: Value | None, new: Value) -> list[Suspicion]:
 
     A first golden may be constant, and may hold masks of -inf, or NaN for what is missing.
     """
-    before = {leaf.path: leaf for leaf in old.leaves} if old else {}
+    before = {leaf.path: leaf for leaf in outlines(old)} if old else {}
     exempt = {child(leaf.path, part) for leaf in new.leaves for part in _EXEMPT.get(leaf.kind, ())}
     # Dates, UUIDs and labels such as a unit are stored as text, but are no prose.
     exempt |= {part_path(leaf.path, "data") for leaf in new.leaves if leaf.kind in SCALARS}
     exempt |= {leaf.path for leaf in new.leaves if not leaf.is_numeric and label_in(leaf.path)}
     exempt |= {leaf.path for leaf in new.leaves if label_in(leaf.path) == "attrs"}  # A fill value is often NaN.
     found: dict[Sign, list[str]] = {}
-    for leaf in new.leaves:
+    for leaf in outlines(new):
         earlier = before.get(leaf.path)
         if leaf.path not in exempt and (earlier is None or earlier.digest != leaf.digest):
             signs = _text_signs(earlier, leaf) if leaf.kind in ("text", "text_array") else _number_signs(earlier, leaf)

@@ -6,6 +6,7 @@ Values that share a name share a golden. The first is the one to record, so the 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from snapshot.compare.options import recorded_options
@@ -85,7 +86,7 @@ def trace_candidate(
 
     def replay(trace: Value) -> Verdict:
         comparison = TraceComparison(trace, run.policy(check))
-        _run_again(tracer, spool, check, comparison)
+        _run_again(run, tracer, spool, check, comparison)
         return Verdict(comparison.differences())
 
     if first:
@@ -97,7 +98,7 @@ def trace_candidate(
         return _wanted(first, _without_device(check, value)) if is_wanted else first
     if not is_wanted:
         return Candidate(check, value.digest, _replaced_digest(result))
-    free_run = value if is_free else _run_again(tracer, spool, check, None)
+    free_run = value if is_free else _run_again(run, tracer, spool, check, None)
     candidate = _wanted(Candidate(check, value.digest, _replaced_digest(result), free_run), None)
     if objection := _without_device(check, value):
         return _objected(candidate, objection)
@@ -176,13 +177,13 @@ def not_reproduced(run: Run, check: Check, value: Value, result: Result, again: 
     without_ties = tuple(
         option_set._replace(options=option_set.options._replace(near_tie=None)) for option_set in policy.option_sets
     )
-    second, _ = flatten(again(), check.settings.ignoring())
+    second = run.to_store(check, flatten(again(), check.settings.ignoring())[0])
     failures = compare(value, second, replace(policy, option_sets=without_ties)).failures
     return problems.not_reproduced(check, value, second, failures) if failures else None
 
 
-def _run_again(tracer: Tracer, spool: Spool, check: Check, comparison: TraceComparison | None) -> Value:
-    steps = TraceRun(spool, lambda _: comparison, check.settings.ignoring())
+def _run_again(run: Run, tracer: Tracer, spool: Spool, check: Check, comparison: TraceComparison | None) -> Value:
+    steps = TraceRun(spool, lambda _: comparison, check.settings.ignoring(), partial(run.to_store, check))
     try:
         value = tracer.run(steps)
     except SnapshotError:

@@ -34,6 +34,7 @@ def check_value(recorder: Recorder, obj: object, settings: Settings, again: Call
         raise
     settings.require_paths_in(value)
     check = recorder.new_check(recorder.refusals.calling_line(), settings, value, device)
+    value = run.to_store(check, value)
     with recorder.checking(check, value):
         if not run.judges(check):
             recorder.add(check, value, Result("unjudged"))
@@ -74,8 +75,12 @@ def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:
         comparison.measures_ratios = check.verbosity > 0
         return comparison
 
+    def to_store(step: Value) -> Value:
+        assert check
+        return run.to_store(check, step)
+
     # `calibrate` and `flaky` study the noise of single steps, so they get the replay and not a free run.
-    steps = TraceRun(recorder.spool, start_comparing, settings.ignoring(), copies_all=run.mode.observes)
+    steps = TraceRun(recorder.spool, start_comparing, settings.ignoring(), to_store, copies_all=run.mode.observes)
     try:
         value = tracer.run(steps)
     except BaseException:

@@ -32,7 +32,9 @@ class Settings(NamedTuple):
     inputs: Mapping[str, object] | None = None
     option_sets: tuple[OptionSet, ...] = ()  # The tolerance options, of the call first and then of each marker.
     is_for_any: bool = False  # Whether one golden serves all hardware.
-    required_paths: tuple[str, ...] = ()  # The patterns in `tolerances` that must match a part of the value.
+    required_paths: tuple[
+        tuple[str, str], ...
+    ] = ()  # Options, each with a pattern that must match a part of the value.
     against: str | Path | None = None  # The test or the file that has the reference.
     rename: Mapping[str, str] = MappingProxyType({})
 
@@ -46,7 +48,8 @@ class Settings(NamedTuple):
         return lambda path: any(path_matches(pattern, path) for pattern in patterns)
 
     def require_paths_in(self, value: Value) -> None:
-        require_paths(self.required_paths, value)
+        for option, pattern in self.required_paths:
+            require_paths([pattern], value, option)
 
     def overridden(self, given: Mapping[str, Any], source: str) -> "Settings":
         """Return these settings, overridden by the options in `given`. `source` names them in a failure.
@@ -84,7 +87,8 @@ class Settings(NamedTuple):
         if tolerances or stated or where:
             options = parse_options(tolerances)._replace(dtype=stated, where=where)
             option_sets = (OptionSet(options, source), *option_sets)
-        required = tuple(given.get("tolerances") or ())
+        lists = [option for option in ("tolerances", "sketch") if given.get(option) not in (None, True, False)]
+        required = tuple((option, pattern) for option in lists for pattern in given[option])
         return Settings(name, dtype, device, inputs, (*by_path, *option_sets), is_for_any, required, against, rename)
 
 

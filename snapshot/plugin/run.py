@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from snapshot.compare.paths import path_matches, selects
+from snapshot.compare.sketches import with_sketches
 from snapshot.compare.tolerance import Policy
 from snapshot.errors import SnapshotError
 from snapshot.git.code import RunningCode
@@ -27,6 +28,7 @@ from snapshot.store.model import Key
 from snapshot.store.pending import Leftovers, Pending, write_pending
 from snapshot.text import matches
 from snapshot.values.dtypes import coarser
+from snapshot.values.sketches import SAMPLED
 from snapshot.values.tree import Value
 
 
@@ -63,6 +65,11 @@ class Run:
             return policy
         dtype = coarser(policy.dtype, found.golden.key.dtype)
         return Policy(policy.option_sets, dtype, preset=policy.preset, is_reference=True)
+
+    def to_store(self, check: Check, value: Value) -> Value:
+        """Return a value or a step as its golden would hold it. What has a reference is not stored, and stays whole."""
+        may_be_large = not check.settings.against and any(leaf.length >= SAMPLED for leaf in value.leaves)
+        return with_sketches(value, self.policy(check)) if may_be_large else value
 
     def files_for_any(self, node: str, key: Key, value: Value) -> bool:
         """Return whether the configuration gives this check one golden for all hardware."""

@@ -168,6 +168,8 @@ def _rules(table: Mapping[str, object], key: str, noun: str, settings: tuple[str
             is_for_any = key == "tolerance" and str(entry.get("hardware")).strip().lower() == ANY
             if is_for_any and ("path" in entry or "setup" in entry):
                 raise OptionError('hardware = "any" files a whole golden, so it cannot go with path or setup')
+            if "sketch" in entry and "setup" in entry:
+                raise OptionError("sketch says how a golden is stored, so it cannot go with setup")
             if not is_for_any and not any(entry.get(setting, "") != "" for setting in settings):
                 raise OptionError(f"it sets nothing; give it {' or '.join(settings)}")
             yield _rule(entry, f"pyproject.toml, {noun} {number}")._replace(is_for_any=is_for_any)

@@ -8,6 +8,7 @@ import numpy as np
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained, Terms, is_sparse
 from snapshot.compare.measure import Element, Measured
+from snapshot.report.sketches import sketch_line, sketch_text
 from snapshot.report.texts import moved_lines, text_labels, ways_to_pass
 from snapshot.report.tolerances import (
     evidence_lines,
@@ -31,6 +32,9 @@ _TEXT_SHOWN = 80
 
 def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[str, Value]) -> Iterator[str]:
     """Describe it in full, with its worst elements beside their inputs."""
+    if difference.sketch:
+        yield from _sketch_lines(difference, shown)
+        return
     measured = shown.measured
     if difference.tolerance.step:
         yield step_text(difference, measured, shown.terms)
@@ -61,8 +65,22 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
         yield advice
 
 
+def _sketch_lines(difference: ArrayDifference, shown: Explained) -> Iterator[str]:
+    measured = shown.measured
+    yield sketch_line(difference, shown.terms)
+    if measured.outside:
+        yield f"in its sample, {_count_line(difference, measured, 'tolerance')}"
+        yield from (f"  {line}" for line in _element_table(difference, measured.worst, {}, shown.terms))
+    elif difference.tolerance.step and measured.overall and measured.overall.ratio > 1:
+        yield f"in its sample: {step_text(difference, measured, shown.terms)}"
+    if not difference.passed and (advice := _advice(difference, measured)):
+        yield advice
+
+
 def array_line(difference: ArrayDifference, shown: Explained, known_source: str = "") -> str:
     """Say in one line how it stands against its tolerance. One from `known_source` is not spelled out again."""
+    if difference.sketch:
+        return sketch_line(difference, shown.terms, known_source)
     measured = shown.measured
     if difference.tolerance.step:
         return step_text(difference, measured, shown.terms)
@@ -83,6 +101,8 @@ def array_line(difference: ArrayDifference, shown: Explained, known_source: str 
 
 def movement_text(difference: ArrayDifference, shown: Explained) -> str:
     """Say in one line what moved and how far, whatever its tolerance."""
+    if difference.sketch:
+        return sketch_text(difference.sketch, shown.terms)
     measured, leaf = shown.measured, difference.golden
     if not leaf.shape and leaf.is_numeric and measured.worst:
         was, now = (element_text(leaf.kind, side) for side in (measured.worst[0].golden, measured.worst[0].actual))

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from snapshot.store.model import Golden, Key, Place, stored_name
 from snapshot.text import quoted, table, visible
-from snapshot.values.describe import cells_of, column_name, element_text, form_of, row_labels
+from snapshot.values.describe import Labels, cells_of, column_name, element_text, form_of, row_labels
 from snapshot.values.paths import label_in, plain_path
+from snapshot.values.sketches import sketch_at
 from snapshot.values.statistics import statistics_of
 from snapshot.values.steps import is_trace, steps_of
 from snapshot.values.stored_form import ENCODED
@@ -96,6 +97,12 @@ def _node_lines(node: Node, whole: bool, *, in_rows: bool = False) -> Iterator[s
             yield _leaf_head(leaf)
             yield from (f"  {line}" for line in (() if in_rows else _content(leaf, whole)))
         return
+    if leaf.kind == "sketch":
+        outline = sketch_at(node).outline
+        yield _leaf_head(outline, "a sketch of ")
+        yield f"  digest {outline.digest[:12]}"
+        yield from (f"  {line}" for line in (_sample_lines(node) if whole else ()))
+        return
     notes = {part: _note(name, part.leaf) for name in _NOTES if (part := node.part(name))}
     if leaf.kind in SCALARS and (data := node.part("data")):
         notes[data] = _note("", data.leaf) if not leaf.shape else None
@@ -146,9 +153,16 @@ def _entries(node: Node, whole: bool) -> tuple[set[Node], list[str]]:
     return {indices, data}, [f"{index} {cells(row)}" for row, index in enumerate(indices.leaf.array().tolist())]
 
 
-def _leaf_head(leaf: Leaf) -> str:
+def _sample_lines(sketch: Node) -> Iterator[str]:
+    sample = sketch_at(sketch).sample
+    labels = Labels(sketch.children[sample.path])
+    for at, element in list(enumerate(sample.array()))[:: sample.length // _SMALL]:
+        yield f"{list(labels.position((at,)))} {element_text(sample.kind, element)}"
+
+
+def _leaf_head(leaf: Leaf, prefix: str = "") -> str:
     path = plain_path(leaf.path)
-    head = f"{visible(path)}: {form_of(leaf)}" if path else form_of(leaf)
+    head = f"{visible(path)}: {prefix}{form_of(leaf)}" if path else prefix + form_of(leaf)
     statistics = statistics_of(leaf)
     return f"{head}  {_summary(statistics)}" if statistics and leaf.length > 1 else head
 

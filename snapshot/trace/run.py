@@ -44,10 +44,14 @@ class TraceRun:
         spool: Spool,
         find_golden: FindGolden,
         is_ignored: IsIgnored | None,
+        to_store: Callable[[Value], Value] = lambda step: step,
         *,
         copies_all: bool = False,
     ) -> None:
-        """`copies_all` makes a replay copy every step, as it was before the golden took its place."""
+        """`to_store` may put sketches into a step, and is first called after `find_golden`.
+
+        `copies_all` makes a replay copy every step, as it was before the golden took its place.
+        """
         self.comparison: TraceComparison | None = None
         self.refusal: SnapshotError | None = None  # It is kept, since the traced function may catch it.
         self.store_error: StoreError | None = None  # The golden could not be read, so the rest of the run is free.
@@ -56,6 +60,7 @@ class TraceRun:
         self._spool = spool
         self._find_golden = find_golden
         self._is_ignored = is_ignored
+        self._to_store = to_store
         self._copies_all = copies_all
         self._copies: dict[object, Source] = {}  # By content, so that identical outputs are copied once.
         self._samples: list[Sample] = []
@@ -119,7 +124,6 @@ class TraceRun:
 
     def _take(self, call: Call, value: Value, device: str | None, precision: str) -> dict[str, Leaf]:
         """Note a step, and return the golden's leaves that are to take the place of its own, by path."""
-        self._check_size(value)
         self._calls[call.name] += 1
         self._samples += call.samples if value.nbytes else ()  # A step that is ignored keeps none.
         holds_wider = precision in HALF and any(
@@ -127,9 +131,14 @@ class TraceRun:
         )
         number = self._calls[call.name] if self._calls[call.name] > 1 else None
         actual = placed(Step(call.name, number, precision if holds_wider else "", call.kind), value.leaves)
+        if not self.steps:
+            try:
+                self.comparison = self._find_golden(device)
+            except StoreError as error:
+                self.store_error = error
+        self._check_size(stored := self._to_store(Value(tuple(actual.leaves), "")))
+        actual = StepValue(actual.step, stored.leaves)
         self.steps.append(StepValue(actual.step, [leaf._replace(source=NOTHING) for leaf in actual.leaves]))
-        if len(self.steps) == 1:
-            self.comparison = self._find_golden(device)
         if self._copies_all or not (self.comparison or self.store_error):
             self.steps[-1] = StepValue(actual.step, list(map(self._copied, actual.leaves)))
         if self.comparison is None:

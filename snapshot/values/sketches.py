@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_128
 
-from snapshot.text import encode
+from snapshot.errors import OptionError
+from snapshot.text import encode, visible
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.paths import label_in, part_path
+from snapshot.values.paths import label_in, part_path, plain_path
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import BYTE, Array, kind_of, numbers
 from snapshot.values.tree import BLOCK, Leaf, Node, Statistics, Value, container, leaf_of, nodes_of, value_of
@@ -87,6 +88,12 @@ def outlines(value: Value) -> list[Leaf]:
     return leaves
 
 
+def require_elements(value: Value) -> None:
+    if root := next((leaf for leaf in value.leaves if leaf.kind == "sketch"), None):
+        place = f" at {visible(plain_path(root.path))}" if plain_path(root.path) else ""
+        raise OptionError(f"the golden has only a sketch{place}; to keep the elements, record it without sketch")
+
+
 def sketched(value: Value, is_wanted: Callable[[Leaf], bool]) -> Value:
     """Replace the large arrays that `is_wanted` selects with their sketches. Labels always stay whole."""
     chosen = {
@@ -149,7 +156,7 @@ def sketch_of(leaf: Leaf, like: Sketch | None = None) -> Sketch:
 def _floors(kind: str, scale: float) -> Array:
     """Two floors are the powers of two round the scale, so sketches of nearly equal arrays share at least one."""
     format_ = FLOATS[kind if kind in FLOATS else "float32"]
-    above = math.frexp(min(max(scale, format_.smallest), _LARGEST_TERM))[1]
+    above = math.frexp(min(max(scale, format_.smallest), 2.0**1022))[1]
     # Accelerators flush the subnormals of float32 to zero, but keep those of float16.
     least = format_.smallest * (4 * format_.eps if format_.smallest > FLOATS["float32"].smallest else 1)
     even, odd = sorted((above - 1, above), key=lambda exponent: exponent % 2)
@@ -170,6 +177,8 @@ def terms(sizes: Array, floor: float) -> Array:
     """
     if floor == math.inf:
         return np.minimum(sizes, _LARGEST_TERM)
+    if floor > _LARGEST_TERM:  # This changes no term, and keeps the next sum finite.
+        sizes, floor = sizes / 2, floor / 2
     bits = (sizes + floor).view(np.int64)
     bits -= np.float64(floor).view(np.int64)
     found: Array = bits * 2.0**-52

@@ -12,7 +12,7 @@ from snapshot.compare.options import Options, OptionSet
 from snapshot.compare.tolerance import Calibrated, Policy
 from snapshot.compare.verdict import compare
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.statistics import Deviation, finite_count
+from snapshot.values.statistics import Deviation, finite_count, widest
 from snapshot.values.tree import Leaf, Value, child
 
 # The largest error varies more between runs than the RMS does, and both vary much more in small arrays.
@@ -75,6 +75,9 @@ class NoiseMeter:
             return None
         root = self._generations.get(difference.path)
         found = deviation(difference.golden, difference.actual, absolute=root is not None)
+        if found and (sketch := difference.sketch):
+            is_measurable = sketch.cause not in ("not finite", "scale")
+            return widest([found, Deviation(max(sketch.share, sketch.rms), sketch.rms)]) if is_measurable else None
         # The top log-probabilities are compared both by rank and by token, but a verdict shows only one of the two.
         if root and found and found.largest < math.inf:
             policy = Policy((OptionSet(Options(atol=found.largest * (1 + 1e-9)), ""),))

@@ -27,7 +27,7 @@ _ARRAYS, _TEXTS, _TABLES = 3, 4, 3  # The most figures of each kind for one chan
 _LISTED = 4  # An array of up to this many elements is listed, not drawn.
 _LISTED_BY_LABEL = 24  # The same for an array whose elements have labels.
 _SEARCHED = 2_000  # The search finds a change by the labels of this many of its elements.
-_NOT_DRAWN = ("generation", "sparse", "mixed", "masked")  # Their arrays mislead when seen alone.
+_NOT_DRAWN = ("generation", "sparse", "sketch", "mixed", "masked")  # Their arrays mislead when seen alone.
 
 
 def figures_of(finding: Finding) -> list[Figure]:
@@ -63,8 +63,8 @@ def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figur
     nodes = nodes_of(golden.leaves)
     tables: dict[str, list[tuple[str, ArrayDifference]]] = {}
     listed = []
-    for difference in (one.difference for one in differences):
-        if isinstance(difference, ArrayDifference) and not text_labels(difference):  # The details show its lines.
+    for difference in (one.difference for one in differences):  # The details show a text's lines and a sketch's sample.
+        if isinstance(difference, ArrayDifference) and not (text_labels(difference) or difference.sketch):
             if (column := _column_of(nodes[difference.path])) and column.parent:
                 tables.setdefault(column.parent.leaf.path, []).append((column_name(column), difference))
             elif _has_labels(difference) or not _is_drawn(difference):
