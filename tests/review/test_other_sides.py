@@ -41,10 +41,11 @@ def test_two_files_in_every_format(files):
 
 def test_two_files_with_bad_usage(files):
     diff(files, "a.npz").expect(2, "give two files")
-    diff(files, "--rtol=1").expect(2, "go with two files")
+    diff(files, "--rtol=1").expect(2, "--rtol goes with two files")
     diff(files, "a.npz", "far.npz", "--rtol=-1").expect(2, "rtol must be")
     diff(files, "a.npz", "far.npz", "--output=far.npz").expect(2, "one of the files to compare")
-    diff(files, "a.npz", "pyproject.toml").expect(2, "cannot read pyproject.toml")
+    (files.root / "a.bin").write_bytes(bytes(8))
+    diff(files, "a.npz", "a.bin").expect(2, "cannot read a.bin: it is not text")
 
 
 @pytest.mark.parametrize("lfs", [False, True])
