@@ -163,6 +163,11 @@ for size in [*range(0, len(whole), 300), len(whole) - 1]:
 resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
 class Interrupted(io.BytesIO):
+    # HDF5 goes on calling the stream while the error is being raised. Python drops that error if it has to search a
+    # base class for a name that has by chance left its cache. So, as with a real file, all are in the class itself.
+    seek, tell, truncate, flush = io.BytesIO.seek, io.BytesIO.tell, io.BytesIO.truncate, io.BytesIO.flush
+    steps = 0
+
     def write(self, data):
         self.steps -= 1
         if self.steps == 0:
