@@ -78,7 +78,7 @@ else:
                 signal.set_wakeup_fd(wakeup)
 
     def _read(terminal: int, signals: socket.socket) -> Iterator[str]:
-        while signals not in select.select([terminal, signals], [], [])[0]:
+        while signals.fileno() not in select.select([terminal, signals.fileno()], [], [])[0]:
             typed = os.read(terminal, 4096)
             keys, end, _ = _SEQUENCE.sub(b"", typed).partition(b"\x04")
             yield from keys.decode("ascii", "ignore")

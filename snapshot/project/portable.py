@@ -25,14 +25,14 @@ def portable(text: str, root: Path, pytest_temporary: Path | None = None) -> str
         folders.append((pytest_temporary, _SEPARATOR + r"[\w-]+", "<tmp_path>"))
     with suppress(RuntimeError):  # A container's user may have no home.
         folders.append((Path.home(), "", "~"))
-    spellings = [(Path(one), *rest) for folder, *rest in folders for one in (folder, os.path.realpath(folder))]
+    folders += [(Path(os.path.realpath(folder)), below, name) for folder, below, name in folders]
     # One folder may lie in another, so the deepest comes first.
-    ordered = sorted((one for one in spellings if one[0].name), key=lambda one: -len(one[0].parts))
+    ordered = sorted((one for one in folders if one[0].name), key=lambda one: -len(one[0].parts))
     patterns = (_SEPARATOR.join(map(re.escape, folder.as_posix().split("/"))) + below for folder, below, _ in ordered)
     any_folder = "|".join(f"(?P<n{number}>{pattern})" for number, pattern in enumerate(patterns))
 
     def named(found: re.Match[str]) -> str:
-        name = next(name for number, (*_, name) in enumerate(ordered) if found[f"n{number}"])
+        name = next(name for number, (_, _, name) in enumerate(ordered) if found[f"n{number}"])
         return name + re.sub(_SEPARATOR, "/", found["rest"])
 
     return re.sub(rf"(?<![\w.-])(?:{any_folder})(?![\w-])(?P<rest>(?:{_SEPARATOR}[\w.-]+)*)", named, text)

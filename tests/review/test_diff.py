@@ -226,7 +226,8 @@ def test_bad_input_writes_nothing(project):
     project.write("report.md", "as it was")
     before = project.files("goldens")
     diff(project, "--output", "report.md").expect(2, "not in a git repository")
-    commit(start(project))
+    start(project).write(".gitignore", "report.md")
+    commit(project)
     for arguments, cause in [
         (["--base", "nowhere"], "unknown revision 'nowhere'"),
         (["--base=--output=report.md"], "is not a revision"),
