@@ -19,7 +19,7 @@ from snapshot.values.stored_form import BYTE, ENCODED, Array, kind_of, stored_dt
 from snapshot.values.tree import CONTAINERS, Leaf, Node, Value, leaf_of, nodes_of
 
 _KEYED = ("mapping", "ordered", "dataset")
-_WITH_ROWS = ("table", "series", "column", "record", "masked", "quantity", "mixed")
+_WITH_ROWS = ("table", "series", "column", "record", "masked", "quantity", "mixed", "rows")
 _FOR_EACH_ROW = (None, "index", "nulls", "codes", "types")
 
 

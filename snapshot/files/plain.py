@@ -113,6 +113,14 @@ def _mixed(items: dict[Any, Any], _: tuple[int, ...]) -> list[object]:
     return [lists[name][at] if name in lists else None for at, name in enumerate(items["@types"])]
 
 
+def _rows(items: dict[Any, Any], shape: tuple[int, ...]) -> list[dict[Any, Any]]:
+    columns = {
+        key: [None] * shape[0] if one is None else one.tolist() if one.dtype.name in _PYTHON_NUMBERS else one
+        for key, one in items["*"].items()
+    }
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
 def _set(items: dict[Any, Any], _: tuple[int, ...]) -> object:
     def hashable(item: Any) -> object:
         item = item.tolist() if isinstance(item, np.ndarray) else item
@@ -134,6 +142,7 @@ _BUILDERS: dict[str, Callable[[dict[Any, Any], tuple[int, ...]], object]] = {
     "record": _record,
     "column": _column,
     "mixed": _mixed,
+    "rows": _rows,
     "set": _set,
 }
 

@@ -67,7 +67,7 @@ def _way_of(leaf: Explained) -> Hashable:
             return "tie" if leaf.is_near_tie else _first_words(difference.golden_text, difference.actual_text)
         case StructureDifference(golden=golden, actual=actual):
             if golden and actual:
-                return golden.kind == actual.kind, golden.shape == actual.shape
+                return golden.kind == actual.kind, golden.shape == actual.shape, difference.gained
             return "gone" if golden else "new"
 
 

@@ -115,7 +115,7 @@ def _structure_text(difference: StructureDifference, terms: Terms) -> str:
         if difference.gained and difference.forms:
             return f"new labels: {terms.both('is', *difference.forms)}"
         if golden.kind == actual.kind:
-            what = "length" if golden.kind == "sequence" else "shape"
+            what = "length" if golden.kind in ("sequence", "rows") else "shape"
         elif {golden.kind, actual.kind} & (CONTAINERS | {"text", "bytes"}):
             what = "structure"
         else:

@@ -5,6 +5,7 @@ It is here, not in `report`, because every write of a store writes it too.
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from math import prod
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from snapshot.values.tree import CONTAINERS, SCALARS, Leaf, Node, Statistics, Va
 _SMALL = 32  # A leaf with more elements is not listed in full.
 _SMALL_TEXT = 1 << 16  # The same limit for encoded leaves, such as text, in bytes.
 _PER_LINE = 8
+_MOST_LINES = 5_000  # For one golden, so that a reviewer can still open the listing.
 _NOTES = ("name", "dims", "unit", "type", "zone", "scale", "nulls")  # These labels go on their container's line.
 _FOR_EACH_ROW = ("nulls", "codes", "types", "indices")
 _SHORT_LABEL = 200  # In bytes.
@@ -58,7 +60,10 @@ def value_lines(value: Value, *, whole: bool = False) -> Iterator[str]:
         yield _leaf_head(leaves[0])
         yield from (f"{_leaf_head(one.leaves[0])}  {value_of(one.leaves).digest[:12]}" for one in steps)
         leaves = result.leaves
-    yield from _node_lines(nodes_of(leaves)[leaves[0].path], whole)
+    lines = _node_lines(nodes_of(leaves)[leaves[0].path], whole)
+    yield from islice(lines, None if whole else _MOST_LINES)
+    if next(lines, None) is not None:
+        yield "... and more, which `snapshot diff` compares"
 
 
 def is_listing(text: str) -> bool:

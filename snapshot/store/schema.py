@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.generation import FIELDS
+from snapshot.values.rows import has_row_form
 from snapshot.values.samples import Sample
 from snapshot.values.sketches import is_well_formed
 from snapshot.values.steps import steps_of
@@ -125,12 +126,14 @@ def check_leaves(leaves: Sequence[Leaf]) -> None:
     if len(leaves) == 1 and leaves[0].kind not in CONTAINERS:
         return
     _check_tree(leaves)
-    if any(leaf.order or leaf.kind in ("sparse", "sketch") for leaf in leaves):
+    if any(leaf.order or leaf.kind in ("sparse", "sketch", "rows") for leaf in leaves):
         for node in nodes_of(leaves).values():  # This checks each order.
             if node.leaf.kind == "sparse":
                 _check_sparse(node)
             if node.leaf.kind == "sketch" and not is_well_formed(node):
                 raise ValueError("a sketch in it is malformed")
+            if node.leaf.kind == "rows" and not has_row_form(node):
+                raise ValueError("a list of dicts in it is malformed")
     if leaves[0].kind == "trace":
         _check_trace(leaves)
 

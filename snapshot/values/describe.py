@@ -29,6 +29,7 @@ _COUNTED = {
     "mapping": ("a mapping", "item"),
     "ordered": ("an ordered mapping", "item"),
     "sequence": ("a sequence", "item"),
+    "rows": ("a sequence", "item"),
     "mixed": ("a sequence", "scalar"),
     "set": ("a set", "item"),
     "dataset": ("a dataset", "variable"),

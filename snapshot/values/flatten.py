@@ -31,6 +31,7 @@ from snapshot.values.records import (
     record,
     tuple_fields,
 )
+from snapshot.values.rows import MAX_ROWS, as_rows
 from snapshot.values.scalars import scalar_of
 from snapshot.values.stored_form import BYTE, Array, kind_of
 from snapshot.values.tree import CONTAINERS, MAX_BYTES, MAX_DEPTH, MAX_LEAVES, Leaf, Value, container, leaf_of, value_of
@@ -45,8 +46,8 @@ Role = Literal["tap", "output", "result"]
 
 _NUMBER_DTYPES: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 _SORTED = ("mapping", "dataset", "record", "masked", "generation", "error")  # The order of their keys is not compared.
-_PACKED_FROM = 1000  # A shorter list of texts or mixed scalars has a leaf for each item.
-_MAX_PACKED = 10_000_000  # The arrays of packed lists are copies, so they are limited before they fill the memory.
+_PACKED_FROM = 1000  # A shorter list of texts, dicts or mixed scalars has a leaf for each item.
+_MAX_PACKED = MAX_ROWS  # The arrays of packed lists are copies, so they are limited before they fill the memory.
 # A dtype's metadata holds the names of an HDF5 enum. Under these keys, h5py only notes how a file held the elements.
 _LAYOUT_NOTES = ("vlen", "h5py_encoding")
 
@@ -348,7 +349,9 @@ class _Collector:
         self._packed += len(items)
         if self._packed > _MAX_PACKED:
             raise unsupported("", f"its lists have more than {_MAX_PACKED:,} items; stack them into arrays")
-        arrays: Composite | Texts | None = as_table(items) if self._role in (None, "result") else None
+        arrays: Composite | Texts | None = (
+            (as_table(items) or as_rows(items)) if self._role in (None, "result") else None
+        )
         if (arrays := arrays or _calling(packed, items, path)) is not None:
             self.visit(arrays, path, depth)
         return arrays is not None

@@ -24,6 +24,9 @@ class PartKey(NamedTuple):
     name: str
 
 
+EVERY = object()  # The key that stands for all items of a list.
+
+
 class Repeated(NamedTuple):
     """The second or a later column of one name."""
 
@@ -46,6 +49,8 @@ def key_path(path: str, key: object) -> str:
         return f"{path}.{named[0]}" if path else named[0]
     if isinstance(key, PartKey):
         return part_path(path, key.name)
+    if key is EVERY:
+        return f"{path}[*]"
     if isinstance(key, Repeated):
         return f"{path}[{_spelled(key.key, path)}#{key.number}]"
     return f"{path}[{_spelled(key, path)}]"
@@ -60,7 +65,7 @@ def key_text(path: str, parent: str) -> str:
 def key_in(path: str, parent: str) -> Any:
     """Return the key of a container's child as it was in its mapping. A part is named like "@unit"."""
     text = key_text(path, parent)
-    if not path.endswith("]"):
+    if not path.endswith("]") or text == "*":
         return text
     key, end = _parse_key(text, 0)
     return f"{key}{text[end:]}" if text[end:] else key  # A repeated column has a number after its name.

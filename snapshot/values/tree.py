@@ -26,7 +26,7 @@ MAX_BYTES = 8 << 30
 SCALARS = frozenset({"date", "datetime", "time", "duration", "decimal", "fraction", "uuid", "path"})
 CONTAINERS = SCALARS | {
     *("mapping", "ordered", "sequence", "set", "mixed", "masked", "record", "generation", "error", "none", "trace"),
-    *("table", "series", "column", "labelled", "dataset", "quantity", "sparse", "image", "enum", "sketch"),
+    *("rows", "table", "series", "column", "labelled", "dataset", "quantity", "sparse", "image", "enum", "sketch"),
 }
 
 

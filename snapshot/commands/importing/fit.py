@@ -187,6 +187,17 @@ def _sequence(obj: Any, _: Node) -> dict[str, Any]:
     }
 
 
+def _rows(obj: Any, _: Node) -> dict[str, Any]:
+    if (
+        not isinstance(obj, list)
+        or not obj
+        or any(not isinstance(row, dict) or row.keys() != obj[0].keys() for row in obj)
+    ):
+        raise Misfit("the file has no list of mappings with the same keys")
+    columns = {key: [row[key] for row in obj] for key in obj[0]}
+    return {"*": {key: None if all(cell is None for cell in cells) else cells for key, cells in columns.items()}}
+
+
 def _trace(obj: Any, node: Node) -> dict[str, Any]:
     titles = {step.identity: step.title for path in node.children if (step := step_of(path))}
     return {titles.get(step.identity, step.title): output for step, output in steps_in(dict(_columns(obj))).items()}
@@ -222,6 +233,7 @@ def _column(obj: Any, node: Node) -> dict[str, Any]:
 _SPLITTERS = {
     **dict.fromkeys(("mapping", "ordered", "record", "generation", "error"), _mapping),
     "sequence": _sequence,
+    "rows": _rows,
     "trace": _trace,
     "table": _table,
     "series": _table,

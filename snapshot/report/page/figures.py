@@ -65,7 +65,7 @@ def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figur
     listed = []
     for difference in (one.difference for one in differences):  # The details show a text's lines and a sketch's sample.
         if isinstance(difference, ArrayDifference) and not (text_labels(difference) or difference.sketch):
-            if (column := _column_of(nodes[difference.path])) and column.parent:
+            if (column := _column_of(nodes.get(difference.path))) and column.parent:
                 tables.setdefault(column.parent.leaf.path, []).append((column_name(column), difference))
             elif _has_labels(difference) or not _is_drawn(difference):
                 listed.append((place_of(difference.path), difference))
@@ -81,11 +81,11 @@ def _of_change(golden: Value, actual: Value, finding: Finding) -> Iterator[Figur
     yield from islice(texts, _TEXTS)
 
 
-def _column_of(node: Node) -> Node | None:
+def _column_of(node: Node | None) -> Node | None:
     """Return the column of a table that a leaf lies in."""
-    while node.parent and node.parent.leaf.kind != "table":
+    while node and node.parent and node.parent.leaf.kind != "table":
         node = node.parent
-    return node if node.parent else None
+    return node if node and node.parent else None
 
 
 def _can_be_drawn(leaf: Leaf) -> bool:
