@@ -105,7 +105,7 @@ def _node_lines(node: Node, whole: bool, *, in_rows: bool = False) -> Iterator[s
     if leaf.kind == "sketch":
         outline = sketch_at(node).outline
         yield _leaf_head(outline, "a sketch of ")
-        yield f"  digest {outline.digest[:12]}"
+        yield f"  digest {visible(outline.digest[:12])}"
         yield from (f"  {line}" for line in (_sample_lines(node) if whole else ()))
         return
     notes = {part: _note(name, part.leaf) for name in _NOTES if (part := node.part(name))}

@@ -18,7 +18,7 @@ from snapshot.values.dtypes import FLOATS
 from snapshot.values.paths import label_in, part_path, plain_path
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import BYTE, Array, kind_of, numbers
-from snapshot.values.tree import BLOCK, Leaf, Node, Statistics, Value, container, leaf_of, nodes_of, value_of
+from snapshot.values.tree import BLOCK, MAX_BYTES, Leaf, Node, Statistics, Value, container, leaf_of, nodes_of, value_of
 
 LARGEST_WHOLE = 64_000  # In bytes. No sketch is larger, so an array up to this size stays whole.
 SAMPLED = 1024
@@ -58,7 +58,7 @@ class Sketch(NamedTuple):
     @property
     def outline(self) -> Leaf:
         """The array's own leaf, with its digest and statistics. Only the sample can be read from it."""
-        low, high, mean, scale, nans, infinities = self.statistics.array().tolist()
+        low, high, mean, scale, nans, infinities = np.nan_to_num(self.statistics.array()).tolist()
         length = math.prod(self.root.shape)
         finite = (low, high, mean) if nans + infinities < length else (None, None, None)
         statistics = Statistics(*finite, scale, int(nans), int(infinities)) if self.sample.is_numeric else None
@@ -75,7 +75,7 @@ def is_well_formed(node: Node) -> bool:
     expected = [*_PARTS.items(), ("data", (parts[-1].kind if parts else "", (SAMPLED,)))]
     found = [(leaf.path, (leaf.kind, leaf.shape)) for leaf in parts]
     is_complete = found == [(part_path(root.path, name), form) for name, form in expected]
-    return is_complete and _has_numbers(parts[-1]) and math.prod(root.shape) >= SAMPLED
+    return is_complete and _has_numbers(parts[-1]) and SAMPLED <= math.prod(root.shape) <= MAX_BYTES
 
 
 def outlines(value: Value) -> list[Leaf]:

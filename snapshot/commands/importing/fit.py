@@ -25,6 +25,7 @@ from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, is_time
 from snapshot.values.flatten import IsIgnored, flatten
 from snapshot.values.kinds import Composite
 from snapshot.values.paths import joined_path, plain_path
+from snapshot.values.sketches import sketch_at, sketch_of
 from snapshot.values.steps import step_of
 from snapshot.values.stored_form import Array, kind_of
 from snapshot.values.tree import CONTAINERS, Leaf, Node, Value, leaf_of, nodes_of, value_of
@@ -65,6 +66,9 @@ def _leaves(obj: Any, node: Node) -> Iterator[Leaf]:
     try:
         if leaf.kind not in CONTAINERS:
             yield _leaf(obj, leaf)
+            return
+        if leaf.kind == "sketch":
+            yield from sketch_of(_leaf(obj, sketch_at(node).outline))
             return
         if leaf.kind not in _SPLITTERS:
             yield from _as_it_is(obj, node)
