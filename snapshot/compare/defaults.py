@@ -15,6 +15,7 @@ _FLOAT32, _BFLOAT16 = FLOATS["float32"].eps, FLOATS["bfloat16"].eps
 # Iterative solvers stop long before float64's last bit, so its bounds count in this unit instead of in its eps. A trip
 # through float32 moves a number by thousands of them.
 _SOLVER_NOISE = 2.0**-37
+_SOFTMAX = 4.0
 _SPARE_BITS = 4  # Real numbers seldom leave this many bits of fraction empty.
 _FEW_BITS = FloatFormat(20, -126)
 
@@ -83,6 +84,13 @@ def reference_default(dtype: str, count: int, *, is_step: bool) -> Default:
     eps, extra = FLOATS[dtype].eps, min(0.8, 16 / math.sqrt(max(count, 1)))
     largest = step_default(dtype, count, is_result=False).largest if is_step else 8 * eps
     return Default(largest, (2.5 + extra) * eps, StepBound((0.6 + extra) * eps, needs_all_bits=True))
+
+
+def choice_default(dtype: str, count: int) -> Default:
+    """Return the default for a router's scores. A softmax turns the rounding of a large logit into several eps."""
+    largest, rms, step = step_default(dtype, count, is_result=False)
+    assert rms and step
+    return Default(largest, min(_SOFTMAX * rms, 0.1), StepBound(_SOFTMAX * step.factor))
 
 
 def held_dtype(sides: Sequence[Leaf], named: str) -> str:

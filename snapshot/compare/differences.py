@@ -91,6 +91,14 @@ class Inside(NamedTuple):
     matching: str  # The last one before that whose sample matches, if there is one.
 
 
+class Ties(NamedTuple):
+    """In how many rows a router chose otherwise than its golden."""
+
+    rows: int
+    differing: int
+    clear: int  # Those that were no near tie.
+
+
 SketchCause = Literal["sums", "small", "not finite", "scale", "unequal"]
 
 
@@ -122,6 +130,7 @@ class ArrayDifference:
     labels: tuple[Labels, Labels] | None = field(default=None, compare=False)  # The golden's and the actual's.
     motion: Motion | None = None  # Set if a step of a trace fails on that.
     is_in_text: bool = False  # Its arrays are the numbers in the text at its path, and no leaves of the value.
+    ties: Ties | None = None  # Set for the indices that a router chose.
     stands_for_calls: bool = False  # It passes, but will be the one to fail if its step's calls do so together.
     inside: Inside | None = None  # Set for a step's failure, if both sides have samples of it.
     unmasked: Leaf | None = None  # The whole golden, if `where` has blanked out a part of both sides.

@@ -13,7 +13,7 @@ import numpy as np
 
 from snapshot.compare.defaults import fits
 from snapshot.compare.tolerance import Tolerance
-from snapshot.values.dtypes import FLOATS, FloatFormat
+from snapshot.values.dtypes import FLOATS, TF32, FloatFormat
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
@@ -22,9 +22,7 @@ _TRIED_FIRST = 32  # Most orders of axes and most shifts are wrong, and this man
 _MAX_PERMUTED_AXES = 4  # With more axes than this, only swaps of two axes are tried.
 # These go from coarse to fine, because a number that fits one format also fits most of the later ones.
 _LOWER_FORMATS = {
-    **{name: FLOATS[name] for name in ("float8_e5m2", "float8_e4m3fn", "bfloat16", "float16")},
-    "TF32": FloatFormat(10, -126),
-    "float32": FLOATS["float32"],
+    name: FLOATS[name] for name in ("float8_e5m2", "float8_e4m3fn", "bfloat16", "float16", TF32, "float32")
 }
 _NOISE_MIN_ELEMENTS = 32  # Fewer elements than this are never called noise.
 _NOISE_MAX_SIZE = 0.1  # The largest noise, as a share of the numbers' size.

@@ -8,7 +8,7 @@ import numpy as np
 from snapshot.compare.arrays import Pair
 from snapshot.compare.differences import ArrayDifference, Inside
 from snapshot.compare.tolerance import Policy
-from snapshot.values.dtypes import coarser
+from snapshot.values.dtypes import TF32, coarser
 from snapshot.values.samples import Sample, positions_in
 from snapshot.values.steps import Step
 from snapshot.values.tree import container, leaf_of
@@ -42,6 +42,7 @@ def _departs(golden: Sample, actual: Sample, step: Step, policy: Policy) -> bool
         return True
     if not np.isfinite(sides[1][is_finite]).all():
         return True
-    was, now = (cast(leaf_of(step.path, "float64", side.astype(np.float64)), step.precision) for side in sides)
+    held = "float32" if step.precision == TF32 else step.precision
+    was, now = (cast(leaf_of(step.path, "float64", side.astype(np.float64)), held) for side in sides)
     overall = Pair(was, now, Policy(is_reference=policy.is_reference).for_floats(was)).overall
     return bool(overall and overall.ratio > 1)

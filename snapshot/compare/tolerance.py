@@ -3,9 +3,18 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple, TypedDict
 
-from snapshot.compare.defaults import StepBound, are_whole, check_default, held_dtype, reference_default, step_default
+from snapshot.compare.defaults import (
+    StepBound,
+    are_whole,
+    check_default,
+    choice_default,
+    held_dtype,
+    reference_default,
+    step_default,
+)
 from snapshot.compare.options import OptionSet
 from snapshot.compare.paths import path_matches, selects
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
@@ -112,12 +121,13 @@ class Policy:
     # Finds the leaf at the same path in the float32 golden of the same name, but only on another setup.
     float32_leaf: Callable[[str], Leaf | None] | None = None
     traced_dtype: str = ""  # The half precision that a trace's steps are held in, if they are.
+    ran_in: str = ""  # The precision of this run's step, where it counts beside that of the golden's.
     is_reference: bool = False  # Whether the golden is another test's, which other code computed.
 
     def named_dtype(self, golden: Leaf) -> str:
         """Return the coarsest dtype that a float leaf, its key or its step names."""
         step = step_of(golden.path)
-        return coarser(coarser(golden.kind, self.dtype), step.precision if step else "")
+        return reduce(coarser, (golden.kind, self.dtype, step.precision if step else "", self.ran_in))
 
     def ignores(self, leaf: Leaf) -> bool:
         return any(
@@ -173,7 +183,12 @@ class Policy:
             return Tolerance("whole numbers count as ids, and are exact", one_ulp, is_for_ids=True, **shared)
         scale = scale_of(golden, held)
         place = step_of(golden.path)
-        if self.is_reference and dtype in ("float16", "bfloat16"):
+        if place and place.kind == "choice":
+            source, (rtol, rms, step) = (
+                f"the default for a router in {dtype}",
+                choice_default(dtype, finite_count(golden)),
+            )
+        elif self.is_reference and dtype in ("float16", "bfloat16"):
             source = f"the default against a reference in {dtype}"
             rtol, rms, step = reference_default(dtype, finite_count(golden), is_step=bool(place))
         elif place:

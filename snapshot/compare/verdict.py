@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from snapshot.compare.choices import with_ties
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
 from snapshot.compare.measure import measure
 from snapshot.compare.motion import Calls, series_of
 from snapshot.compare.samples import first_departure
+from snapshot.compare.states import Neighbour, States
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.trees import limit_total_outliers, tree_differences
-from snapshot.values.dtypes import FLOATS
+from snapshot.values.dtypes import FLOATS, TF32
 from snapshot.values.samples import Sample
 from snapshot.values.steps import Step, StepValue, is_trace, placed, split_step, step_of, steps_of
 from snapshot.values.tree import Leaf, Value
@@ -83,6 +85,7 @@ class TraceComparison:
         self._found: list[list[Difference]] = []
         self._skipped: dict[int, list[Difference]] = {}  # For steps that may still come, their places in `_found`.
         self._calls: dict[str, tuple[Calls, int]] = {}  # By a golden leaf's path: its calls, and which of them it is.
+        self._states = States(lambda leaf: self._neighbours.get(self._as_recorded(leaf).path))
         self._standing: dict[str, Calls] = {}  # By the path of the difference that stands for them.
 
     def differences_of(self, actual: StepValue) -> list[Difference]:
@@ -105,7 +108,7 @@ class TraceComparison:
             place.append(late)
             return []
         if actual.step != golden.step:
-            actual = placed(golden.step, actual.leaves)
+            actual = StepValue(actual.step, placed(golden.step, actual.leaves).leaves)
         return self._compared(golden, actual, golden.step)
 
     def located(self, differences: list[Difference], step: Step, samples: Sequence[Sample]) -> list[Difference]:
@@ -141,15 +144,24 @@ class TraceComparison:
         return [difference for found in self._found for difference in found]
 
     def _compared(self, golden: StepValue, actual: StepValue, recorded: Step) -> list[Difference]:
-        found = tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), self._policy)
+        """`actual` has the paths of `golden`."""
+        # TF32 comes with the hardware. A step that has begun to compute in half precision has changed.
+        policy = replace(self._policy, ran_in=TF32) if actual.step.precision == TF32 else self._policy
+        found = tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), policy)
+        if golden.step.kind == "choice":
+            found = with_ties(golden, actual, found, policy)
+        if golden.step.kind == "state":
+            found = self._states.judged(golden, found, self._with_motion)
+        else:
+            found = list(map(self._with_motion, found))
         error = StepError(golden.step, None if recorded.identity == golden.step.identity else recorded)
         arrays = [one for one in found if isinstance(one, ArrayDifference) and not one.sketch]
         pairs = [one.pair for one in arrays if one.golden.kind in FLOATS]
-        if len(pairs) == len(found):
+        if len(pairs) == len(found) - sum(one.passed for one in arrays if one.ties):
             ratio = max((measure(pair).ratio for pair in pairs), default=0.0) if self.measures_ratios else None
             error = error._replace(error=max((pair.relative_rms for pair in pairs), default=0.0), ratio=ratio)
         self._errors[golden.step.identity] = error
-        return [self._with_motion(one) for one in found]
+        return found
 
     def _golden_sample(self, step: Step, sample: Sample) -> Sample | None:
         return self._samples.get((sample.step, sample.module))
@@ -185,7 +197,16 @@ class TraceComparison:
         calls = self._standing.get(difference.path)
         if calls and isinstance(difference, ArrayDifference) and (motion := calls.fault()):
             return replace(difference, passed=False, motion=motion)
-        return difference
+        return self._states.with_all_calls(difference)
+
+    @cached_property
+    def _neighbours(self) -> dict[str, Neighbour]:
+        return {
+            leaf.path: Neighbour(series[at - 1 if at else 1], not at, len(series))
+            for series in self._by_series.values()
+            for at, leaf in enumerate(series)
+            if len(series) > 1
+        }
 
     @cached_property
     def _by_series(self) -> dict[_Series, list[Leaf]]:

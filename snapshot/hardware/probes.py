@@ -133,11 +133,11 @@ class _Torch:
             switch = _of_torch(f"backends.{name}")
             if (now := switch() if callable(switch) else switch) not in (None, default):
                 found[f"torch.backends.{name}"] = str(now)
-        if _uses_tf32("cuda.matmul", "cuda.matmul"):
+        if allows_tf32("cuda", "matmul"):
             found["TF32 in torch's matmul"] = "on"
-        if (in_convolutions := _uses_tf32("cudnn.conv", "cudnn")) is False:
+        if (in_convolutions := allows_tf32("cudnn", "conv")) is False:
             found["TF32 in torch's convolutions"] = "off"
-        if (in_rnns := _uses_tf32("cudnn.rnn", "cudnn")) != in_convolutions:
+        if (in_rnns := allows_tf32("cudnn", "rnn")) != in_convolutions:
             found["TF32 in torch's RNNs"] = "on" if in_rnns else "off"
         for operation in ("matmul", "conv", "rnn"):
             if (precision := _of_torch(f"backends.mkldnn.{operation}.fp32_precision")) not in (None, "none", "ieee"):
@@ -150,9 +150,11 @@ class _Torch:
         return found
 
 
-def _uses_tf32(new: str, old: str) -> bool | None:
+def allows_tf32(library: str, operation: str) -> bool | None:
+    """Return torch's flag for a library like cudnn and an operation like conv, or None if it has none."""
+    old = "cuda.matmul" if library == "cuda" else library
     # Once fp32_precision has been set, reading allow_tf32 can raise.
-    precision = _of_torch(f"backends.{new}.fp32_precision")
+    precision = _of_torch(f"backends.{library}.{operation}.fp32_precision")
     allowed: bool | None = _of_torch(f"backends.{old}.allow_tf32") if precision is None else precision == "tf32"
     return allowed
 

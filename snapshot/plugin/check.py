@@ -13,7 +13,6 @@ from snapshot.plugin.options import Settings
 from snapshot.plugin.recorder import Recorder
 from snapshot.plugin.run import Run
 from snapshot.project.config import Rule
-from snapshot.trace.modules import Modules
 from snapshot.trace.run import TraceRun
 from snapshot.trace.tracer import Tracer
 from snapshot.values.flatten import flatten
@@ -98,7 +97,7 @@ def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:
             recorder.add(check, value, Result("unjudged"))
             return
         verdict = steps.comparison.verdict() if steps.comparison else _compare(run, found, value)
-        result = _judge(run, check, found, value, verdict, tracer.modules)
+        result = _judge(run, check, found, value, verdict)
         recorder.add(check, value, result._replace(step_notes=problems.step_notes(found, verdict) if found else ()))
         if result.status != "known" and not settings.against:
             first, is_free = recorder.first_of(check), not steps.comparison
@@ -111,10 +110,8 @@ def _compare(run: Run, found: Found | None, value: Value) -> Verdict:
     return (compare_with_reference if found.reference else compare)(found.golden.value, value, run.policy_for(found))
 
 
-def _judge(
-    run: Run, check: Check, found: Found | None, value: Value, verdict: Verdict, modules: Modules | None = None
-) -> Result:
-    """Say how a check ends, given its verdict and the known divergences. `modules` are those of a traced model."""
+def _judge(run: Run, check: Check, found: Found | None, value: Value, verdict: Verdict) -> Result:
+    """Say how a check ends, given its verdict and the known divergences."""
     known = {entry: False for entry in run.config.known if _covers(entry, check, found, value)}
     if found is None:
         return Result("missing", problem=problems.missing(run, check, value, list(known)))
@@ -125,7 +122,7 @@ def _judge(
         return Result("known", found, known=known | dict.fromkeys(explaining, True))
     # In a trace, a step that is known to diverge must not be named as the place where the change began.
     shown = unexplained if is_trace(value) else verdict
-    return Result("differs", found, problems.differs(run, found, value, shown, modules), known)
+    return Result("differs", found, problems.differs(run, found, value, shown), known)
 
 
 def _covers(entry: Rule, check: Check, found: Found | None, value: Value) -> bool:

@@ -218,13 +218,25 @@ class Snapshot(Comparable):
         That is `value` itself, which holds the golden's numbers until the run ends. What is immutable, such as a float
         or a jax array, is replaced by one of the same type, dtype and device. While recording, nothing is changed.
         """
-        if (tracer := self._tracer) and tracer.is_compiled(name, "tap"):
+        if self._tracer and self._tracer.is_compiled(name, "tap"):
             return value
         with self._recorder.refusals:
-            self._recorder.refusals.refuse_out_of_reach()
-            if tracer is None:
-                raise OptionError("tap works only inside the function that snapshot.trace calls")
-            return cast(_T, tracer.tap(value, name))
+            return cast(_T, self._running_tracer("tap").tap(value, name))
+
+    def tap_state(self, model: object, optimizer: object = None, name: str = "state") -> None:
+        """Make a torch model's weights and buffers, and its optimizer's state, a step of the running trace.
+
+        Call it after each `optimizer.step()`. They go by their parameters' names, and the goldens are loaded in place.
+        """
+        if not (self._tracer and self._tracer.is_compiled(name, "tap")):
+            with self._recorder.refusals:
+                self._running_tracer("tap_state").tap_state(model, optimizer, name)
+
+    def _running_tracer(self, method: str) -> Tracer:
+        self._recorder.refusals.refuse_out_of_reach()
+        if self._tracer is None:
+            raise OptionError(f"{method} works only inside the function that snapshot.trace calls")
+        return self._tracer
 
     def _settings(self, options: Mapping[str, Any], rename: object = None) -> Settings:
         with self._recorder.refusals:

@@ -19,7 +19,6 @@ from snapshot.report.steps import overall_lines, step_table, unshared_lines
 from snapshot.store.listing import title
 from snapshot.store.model import Golden, Place
 from snapshot.text import visible
-from snapshot.trace.modules import Modules
 from snapshot.values.flatten import flatten
 from snapshot.values.tree import Value
 
@@ -32,14 +31,14 @@ def missing(run: Run, check: Check, value: Value, known: Sequence[Rule]) -> Prob
     return Problem(message.extended(notes), "unusable" if known else "missing", move)
 
 
-def differs(run: Run, found: Found, value: Value, verdict: Verdict, modules: Modules | None) -> Problem:
+def differs(run: Run, found: Found, value: Value, verdict: Verdict) -> Problem:
     terms = Terms("reference") if found.reference else Terms()
     check, finding = found.check, Finding(verdict.golden or found.golden.value, value, verdict.differences, terms)
     heading = _heading(check, value)._replace(reference=_reference_text(found, verdict, finding))
     if run.mode.mismatch_passes:  # The details read the value again, so an update goes without them.
         message = failures.differs(heading, found.owner, finding, in_detail=False)
     else:
-        notes = [*overall_lines(verdict.steps), *_notes(found, value, finding, modules)]
+        notes = [*overall_lines(verdict.steps), *_notes(found, value, finding)]
         message = failures.differs(heading, found.owner, finding, _inputs(check), notes)
         message = message.extended([] if found.reference else _imported_in_another_form(found, value))
     if check.may_be_renumbered and not found.is_borrowed:
@@ -135,13 +134,13 @@ def _inputs(check: Check) -> dict[str, Value]:
     return found
 
 
-def _notes(found: Found, value: Value, finding: Finding, modules: Modules | None) -> Iterator[str]:
+def _notes(found: Found, value: Value, finding: Finding) -> Iterator[str]:
     check, recorded = found.check, found.golden.provenance
-    step = finding.steps.first.name if finding.steps else ""
     if not found.place:
         return
     yield from provenance_lines(recorded, found.provenance_now)
-    may_convolve = modules and modules.has_convolution(step) if step else "torch" in sys.modules and finding.is_noise
+    # A step of a trace knows whether it ran in TF32.
+    may_convolve = not finding.steps and "torch" in sys.modules and finding.is_noise
     if may_convolve and (check.key.dtype or value.label) == "float32" and not found.is_same_setup():
         yield from tf32_lines([(check.hardware.id, found.provenance_now), (found.owner, recorded)])
 

@@ -12,12 +12,14 @@ from snapshot.report.sketches import sketch_line, sketch_text
 from snapshot.report.texts import moved_lines, text_labels, ways_to_pass
 from snapshot.report.tolerances import (
     evidence_lines,
+    motion_text,
     not_finite_text,
     options_text,
     residue_atol,
     rms_lines,
     rounding_text,
     step_text,
+    ties_text,
     tolerance_text,
 )
 from snapshot.text import shared_start, table, visible
@@ -36,6 +38,12 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
         yield from _sketch_lines(difference, shown)
         return
     measured = shown.measured
+    if difference.ties:
+        yield ties_text(difference.ties)
+        return
+    if difference.motion and not difference.tolerance.step:
+        yield f"{motion_text(difference.motion, difference.tolerance, shown.terms)} ({difference.tolerance.source})"
+        return
     if difference.tolerance.step:
         yield step_text(difference, measured, shown.terms)
         yield from evidence_lines(difference, measured)
@@ -82,6 +90,8 @@ def array_line(difference: ArrayDifference, shown: Explained, known_source: str 
     if difference.sketch:
         return sketch_line(difference, shown.terms, known_source)
     measured = shown.measured
+    if difference.ties or difference.motion:
+        return next(array_lines(difference, shown, {}))
     if difference.tolerance.step:
         return step_text(difference, measured, shown.terms)
     bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from snapshot.compare.defaults import check_default, is_narrow
-from snapshot.compare.differences import LARGEST_MARGIN, RMS_MARGIN, ArrayDifference, Motion, Rounding
+from snapshot.compare.differences import LARGEST_MARGIN, RMS_MARGIN, ArrayDifference, Motion, Rounding, Ties
 from snapshot.compare.explain import OF_A_CHECK, Terms
 from snapshot.compare.measure import Measured, rounded_up
 from snapshot.compare.options import Options
@@ -156,6 +156,11 @@ def motion_text(motion: Motion, tolerance: Tolerance, terms: Terms = OF_A_CHECK)
     name = f"an element of {motion.name}" if motion.is_partial else motion.name
     other = "its golden" if terms.old == "golden" else f"that of {terms.the_old}"
     return f"{name} moves {abs(motion.share):,.0%} as far as {other}{calls}{backwards}"
+
+
+def ties_text(ties: Ties) -> str:
+    differing = f"another choice in {ties.differing:,} of {counted(ties.rows, 'row')}"
+    return f"{differing}; {ties.clear:,} of them not at a near tie" if ties.clear else f"{differing}, at a near tie"
 
 
 def _factor_text(excess: float, allowed: float, terms: Terms, when: str = "") -> str:

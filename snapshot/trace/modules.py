@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -56,8 +56,9 @@ class Modules:
         """The accelerator that holds the model, if that is known before it runs."""
         return None
 
-    def has_convolution(self, name: str) -> bool:
-        return False
+    def routed(self, on_choice: Callable[[str, object], object]) -> AbstractContextManager[None]:
+        """Pass each choice that the model makes through `on_choice`, with its name, as a step of the kind "choice"."""
+        return nullcontext()
 
     @cached_property
     def by_name(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from snapshot.errors import OptionError, SnapshotError, StoreError, UnsupportedV
 from snapshot.store.spool import Spool
 from snapshot.text import visible
 from snapshot.trace.handover import Handover
-from snapshot.trace.modules import HALF, PrecisionOf
+from snapshot.trace.modules import PrecisionOf
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.flatten import IsIgnored, Role, UnderCompiler, flatten_step, is_opaque
 from snapshot.values.origins import Origin
@@ -65,14 +65,14 @@ class TraceRun:
         self._copies: dict[object, Source] = {}  # By content, so that identical outputs are copied once.
         self._samples: list[Sample] = []
         self._calls: Counter[str] = Counter()
-        self._precision = ""  # The coarsest half precision that any module has computed in.
+        self._precision = ""  # The coarsest precision that any step has named.
         self._leaves = self._bytes = 0
         self._handover = Handover()
         self._lock = threading.RLock()
 
-    def finish(self, result: object) -> Value:
+    def finish(self, result: object, precision: str = "") -> Value:
         """Take the result as the last step, and return the trace. Only the steps that were copied can be read."""
-        self.step(Call(RESULT, "result", lambda _: self._precision), result)
+        self.step(Call(RESULT, "result", lambda _: coarser(self._precision, precision)), result)
         once = {name for name, calls in self._calls.items() if calls == 1}
         trace = trace_of([one if one.step.name in once else _numbered(one) for one in self.steps])
         return trace._replace(samples=tuple(self._samples))
@@ -126,7 +126,7 @@ class TraceRun:
         """Note a step, and return the golden's leaves that are to take the place of its own, by path."""
         self._calls[call.name] += 1
         self._samples += call.samples if value.nbytes else ()  # A step that is ignored keeps none.
-        holds_wider = precision in HALF and any(
+        holds_wider = precision in FLOATS and any(
             leaf.kind in FLOATS and coarser(leaf.kind, precision) != leaf.kind for leaf in value.leaves
         )
         number = self._calls[call.name] if self._calls[call.name] > 1 else None

@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
-from functools import partial
+from functools import partial, reduce
 from statistics import median
 from typing import NoReturn
 
@@ -16,8 +16,9 @@ from snapshot.trace.frameworks import Runtime
 from snapshot.trace.modules import Modules, PrecisionOf
 from snapshot.trace.run import Call, TraceRun, refusal_under
 from snapshot.trace.sampler import Sampler
+from snapshot.values.dtypes import coarser
 from snapshot.values.flatten import Role
-from snapshot.values.steps import distinct_bytes, steps_of
+from snapshot.values.steps import Kind, distinct_bytes, steps_of
 from snapshot.values.tree import Leaf, Value
 
 _LARGE = 5_000_000  # In bytes.
@@ -59,6 +60,7 @@ class Tracer:
                 if self.modules:
                     on_output = partial(self._module_output, run, Sampler(self.modules))
                     self._stack.enter_context(self.modules.attached(on_output))
+                    self._stack.enter_context(self.modules.routed(partial(self._choice, run)))
                 self._start_runtimes()
                 self.result = self._fn()
             if run.refusal:
@@ -68,7 +70,7 @@ class Tracer:
             if not run.steps:
                 advice = self.modules.advice_without_steps if self.modules else ""
                 raise OptionError(f"{_NO_STEPS}. {advice}" if advice else _NO_STEPS)
-            return run.finish(self.result)
+            return run.finish(self.result, self._precision(""))
 
     def is_compiled(self, name: str, role: Role) -> bool:
         """Ask this before a step, which a compiler must not read. The run is then refused at its end.
@@ -81,11 +83,22 @@ class Tracer:
                 return True
         return False
 
-    def tap(self, value: object, name: object) -> object:
+    def tap(self, value: object, name: object, kind: Kind = "") -> object:
         if not isinstance(name, str) or not name:
             self.refuse(OptionError(f'a tap needs a name, like tap(state, "state"), not {name!r}'))
         assert self._run
-        return self._step(self._run, Call(str(name), "tap"), value)
+        return self._step(self._run, Call(str(name), "tap", kind=kind), value)
+
+    def tap_state(self, model: object, optimizer: object, name: object) -> None:
+        self._start_runtimes()
+        try:
+            states = [state for one in self._runtimes.values() if (state := one.state_of(model, optimizer))]
+        except OptionError as error:
+            self.refuse(error)
+        if not states:
+            advice = 'go on with what tap returns instead, like state = tap(state, "state")'
+            self.refuse(OptionError(f"tap_state needs a module of torch, not a {type(model).__name__}; {advice}"))
+        self.tap(states[0], name, "state")
 
     def refuse(self, error: OptionError) -> NoReturn:
         """Raise the error now, and again at the end of the run if the traced function catches it."""
@@ -106,6 +119,12 @@ class Tracer:
             return output
         return self._step(run, Call(name, "output", precision_of, samples=sampler.of_step(name)), output)
 
+    def _choice(self, run: TraceRun, name: str, choice: object) -> object:
+        return self._step(run, Call(name, "output", kind="choice"), choice)
+
+    def _precision(self, kind: Kind) -> str:
+        return reduce(coarser, (runtime.precision(kind) for runtime in self._runtimes.values()), "")
+
     def _step(self, run: TraceRun, call: Call, obj: object) -> object:
         """Take a step, or have compiled code take it later. Return what the program goes on with."""
         if run.is_over:  # A thread has outlived the run, or the function made a copy of the model, hooks included.
@@ -114,6 +133,9 @@ class Tracer:
         runtimes = list(self._runtimes.values())
         if not any(runtime.keeps_order() for runtime in runtimes):
             self._require_one_thread(call.name)
+        if precision := self._precision(call.kind):
+            own = call.precision_of
+            call = call._replace(precision_of=lambda tensors: coarser(own(tensors), precision))
 
         def take_later(numbers: object, device: str | None) -> object:
             with suppress(SnapshotError):  # Compiled code cannot pass an error on. The run raises it at its end.

@@ -52,11 +52,12 @@ COMPLEX_PARTS = {
     "complex160": "float80",
     "complex256": "float128",
 }
-FLOATS = REALS | {name: REALS[part] for name, part in COMPLEX_PARTS.items()}
+TF32 = "TF32"  # No array has this dtype. It is a precision that float32 products may run in.
+FLOATS = REALS | {name: REALS[part] for name, part in COMPLEX_PARTS.items()} | {TF32: FloatFormat(10, -126)}
 INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (1, 2, 4, 8, 16, 32, 64))
 
 _TIME = re.compile(r"(datetime|timedelta)64(\[\d{0,9}([YMWDhms]|[munpfa]s)\])?")
-_NAMES = {*FLOATS, *INTEGERS, "bool", "str", "bytes", "object", "qint8", "quint8", "qint32"}
+_NAMES = {*REALS, *COMPLEX_PARTS, *INTEGERS, "bool", "str", "bytes", "object", "qint8", "quint8", "qint32"}
 _ALIASES = {
     "bf16": "bfloat16",
     "half": "float16",

@@ -17,6 +17,10 @@ RESULT = "result"
 
 # Most steps have no kind. The others are a model's state, a router's choice, or the gradient of another step.
 Kind = Literal["", "state", "choice", "gradient"]
+# The parts of a state, each a mapping by name. The optimizer's has a mapping for each parameter.
+WEIGHTS, BUFFERS, OPTIMIZER = "weights", "buffers", "optimizer"
+# The parts of a choice. The chosen indices are along the last axis of the scores, with the best first.
+SCORES, CHOSEN = "scores", "chosen"
 
 _PATH = re.compile(r"<([^<>#@]+)(?:#([1-9][0-9]{0,8}))?(?:@(\w+))??(?:@(state|choice|gradient))?>")
 _COUNTER = re.compile(r"(?<=[^.\d])\d+(\.\d+)?")

@@ -208,24 +208,6 @@ def test_layers_that_hide_their_calls_are_steps_too(project):
     assert "the other 2 steps match" in found["test_padded"]
 
 
-def test_a_failing_convolution_on_a_gpu_names_tf32(project):
-    project.test(
-        MODELS
-        + """
-    @pytest.mark.parametrize("layer", ["embed", "head"])
-    def test_it(snapshot, layer):
-        model = Net()
-        getattr(model, layer).register_forward_hook(lambda _, given, out: out * (1 + NOISE * torch.randn_like(out)))
-        snapshot.trace(lambda: model(X), model)
-    """
-    )
-    project.configure('fallback = { cuda = "cpu" }')
-    project.update()
-    found = failures(project.pytest(NOISE=1e-3, BUG=-1e-3, hardware="cuda-sm90-h100").expect(1))
-    assert "on cuda-sm90-h100, cuDNN computes float32 convolutions in TF32" in found["test_it[embed]"]
-    assert "TF32" not in found["test_it[head]"]
-
-
 def test_bad_use_is_named_and_records_nothing(project):
     project.test(MODELS + BAD)
     found = failures(project.snapshot("update").expect(1, "8 failed, 1 passed"))

@@ -66,7 +66,8 @@ class NoiseMeter:
             refused += [
                 one
                 for one in failures
-                if isinstance(one, ArrayDifference) and (one.tolerance.precision or one.tolerance.is_for_ids)
+                if isinstance(one, ArrayDifference)
+                and (one.tolerance.precision or one.tolerance.is_for_ids or one.motion)
             ]
         return Measurement(deviations, refused, frozenset(beyond_default))
 

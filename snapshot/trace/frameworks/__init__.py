@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 
 from snapshot.trace.modules import Modules
+from snapshot.values.steps import Kind
 
 # Keras comes first, since its layers can also be modules of torch or Flax.
 _NAMES = ("keras", "flax", "jax", "torch")
@@ -26,6 +27,17 @@ class Runtime:
     def running(self) -> AbstractContextManager[None]:
         """Surround the run. Every step that was staged must have been taken when this ends."""
         return nullcontext()
+
+    def state_of(self, model: object, optimizer: object) -> dict[str, object] | None:
+        """Return the parts of a step of the kind "state", or None if the model is not of this framework.
+
+        What is written into them must reach the model and the optimizer.
+        """
+        return None
+
+    def precision(self, kind: Kind) -> str:
+        """Return the precision that the code before a step ran in, if no module shows it. Ask once for each step."""
+        return ""
 
     def compiler(self) -> str | None:
         """Return what is reading the calling code in order to compile it, if no step can be taken under that."""

@@ -1,16 +1,20 @@
 """Trace torch's modules through forward hooks."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 from snapshot.errors import OptionError
 from snapshot.trace.frameworks import Runtime
+from snapshot.trace.frameworks.torch_operators import Products, routed
 from snapshot.trace.modules import HALF, Modules, OnOutput
 from snapshot.values.adapters.torch import compiler
+from snapshot.values.dtypes import TF32, coarser
 from snapshot.values.samples import positions_in
+from snapshot.values.steps import BUFFERS, OPTIMIZER, WEIGHTS, Kind
 
 torch: Any = sys.modules["torch"]
 
@@ -18,9 +22,41 @@ _QUIET_HOOK = "_golden_snapshot_hook"
 
 
 class Framework(Runtime):
+    def __init__(self) -> None:
+        self._products = Products()
+
     @staticmethod
     def modules_of(model: object, layers: object) -> Modules | None:
         return TorchModules(model, layers) if isinstance(model, torch.nn.Module) else None
+
+    def running(self) -> AbstractContextManager[None]:
+        return self._products.watched()
+
+    def state_of(self, model: Any, optimizer: Any) -> dict[str, object] | None:
+        if not isinstance(model, torch.nn.Module):
+            return None
+        if optimizer is not None and not isinstance(optimizer, torch.optim.Optimizer):
+            raise OptionError(f"optimizer must be one of torch's, not a {type(optimizer).__name__}; tap one at a time")
+        model = _unwrapped(model)
+        weights, buffers = (
+            {re.sub(r"\b_orig_mod\.", "", name): tensor for name, tensor in named}  # torch.compile adds that.
+            for named in (model.named_parameters(), model.named_buffers())
+        )
+        if optimizer is None:
+            return {WEIGHTS: weights, BUFFERS: buffers}
+        known = set(map(id, weights.values()))
+        if any(id(one) not in known for group in optimizer.param_groups for one in group["params"]):
+            raise OptionError(
+                "the optimizer has a parameter that the model lacks, so it has no name; "
+                "put all that it trains in one model, such as a torch.nn.ModuleDict"
+            )
+        slots = {name: optimizer.state[one] for name, one in weights.items() if optimizer.state.get(one)}
+        return {WEIGHTS: weights, BUFFERS: buffers, OPTIMIZER: slots}
+
+    def precision(self, kind: Kind) -> str:
+        """A state and a router's scores may be float32, and yet carry the noise of half precision before them."""
+        half = self._products.half if kind in ("state", "choice") else ""
+        return coarser(half, TF32 if self._products.ran_in_tf32() else "")
 
     def compiler(self) -> str | None:
         """torch.compile takes the answer for a constant."""
@@ -75,9 +111,9 @@ class TorchModules(Modules):
         devices = (parameter.device for parameter in self.model.parameters())
         return next((str(device) for device in devices if device.type not in ("cpu", "meta")), None)
 
-    def has_convolution(self, name: str) -> bool:
-        convolution = torch.nn.modules.conv._ConvNd
-        return name in self.by_name and any(isinstance(child, convolution) for child in self.by_name[name].modules())
+    def routed(self, on_choice: Callable[[str, object], object]) -> AbstractContextManager[None]:
+        names = {id(module): name for name, module in reversed(self.by_name.items())}
+        return routed(names | {id(self.model): ""}, on_choice)
 
     def sampled(self, array: Any) -> tuple[tuple[int, ...], object] | None:
         is_plain = type(array) is torch.Tensor and array.layout == torch.strided and not array.is_nested

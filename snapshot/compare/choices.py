@@ -1,0 +1,43 @@
+"""Judge a router's choice. Its scores are compared like any step, and it may choose otherwise only at a near tie."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from snapshot.compare.differences import ArrayDifference, Difference, Ties
+from snapshot.compare.leaves import tolerance_of
+from snapshot.compare.tolerance import Policy
+from snapshot.values.steps import CHOSEN, SCORES, StepValue
+from snapshot.values.tree import Leaf
+
+_TAIL = 4.0  # Among many scores, two may together move by this many times the bound on their RMS error.
+
+
+def with_ties(golden: StepValue, actual: StepValue, found: list[Difference], policy: Policy) -> list[Difference]:
+    """Return the differences of a step of the kind "choice", with that of the chosen indices judged by the scores."""
+    scores, other = (
+        next((leaf for leaf in side.leaves if leaf.path == golden.step.path_of(SCORES)), None)
+        for side in (golden, actual)
+    )
+    if not (scores and other and scores.is_numeric and (scores.kind, scores.shape) == (other.kind, other.shape)):
+        return found
+    tolerance = tolerance_of(scores, other, policy, beside_floats=True)
+    typical, room = tolerance.typical, _TAIL if tolerance.typical != tolerance else 2.0
+    return [
+        _judged(one, scores, room * typical.rtol, room * typical.atol)
+        if isinstance(one, ArrayDifference) and one.path == golden.step.path_of(CHOSEN) and not one.passed
+        else one
+        for one in found
+    ]
+
+
+def _judged(difference: ArrayDifference, scores: Leaf, rtol: float, atol: float) -> ArrayDifference:
+    """Each choice is valued by the golden's scores. An index that `where` has blanked out is the same on both sides."""
+    rows = scores.numbers_at(0, scores.length).reshape(-1, scores.shape[-1])
+    was, now = (side.array().reshape(len(rows), -1) for side in (difference.golden, difference.actual))
+    best, taken = (np.take_along_axis(rows, chosen, axis=1).astype(np.float64) for chosen in (was, now))
+    with np.errstate(all="ignore"):
+        is_near = np.abs(best - taken) <= atol + rtol * np.minimum(np.abs(best), np.abs(taken))
+    is_clear = ~((was == now) | (best == taken) | is_near).all(axis=1)
+    ties = Ties(len(rows), int((was != now).any(axis=1).sum()), int(is_clear.sum()))
+    return replace(difference, passed=not ties.clear, ties=ties)
