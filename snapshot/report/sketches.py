@@ -10,6 +10,8 @@ from snapshot.values.dtypes import FLOATS
 def sketch_line(difference: ArrayDifference, terms: Terms, known_source: str = "") -> str:
     """Say how a sketch stands against its tolerance. One from `known_source` is not spelled out again."""
     assert difference.sketch
+    if difference.golden.kind not in FLOATS:
+        return sketch_text(difference.sketch, terms, "must be equal")
     bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)
     verdict = f"is {'within' if difference.passed else 'outside'} {bound}"
     return sketch_text(difference.sketch, terms, verdict)

@@ -60,8 +60,9 @@ class Sketch(NamedTuple):
         """The array's own leaf, with its digest and statistics. Only the sample can be read from it."""
         low, high, mean, scale, nans, infinities = np.nan_to_num(self.statistics.array()).tolist()
         length = math.prod(self.root.shape)
-        finite = (low, high, mean) if nans + infinities < length else (None, None, None)
-        statistics = Statistics(*finite, scale, int(nans), int(infinities)) if self.sample.is_numeric else None
+        if nans + infinities >= length:
+            low = high = mean = None
+        statistics = Statistics(low, high, mean, scale, int(nans), int(infinities)) if self.sample.is_numeric else None
         kind, source = self.sample.kind, self.sample.source
         return Leaf(self.root.path, kind, self.root.shape, length, self.digest.text(), source, statistics)
 
@@ -218,8 +219,9 @@ def members_of(table: int, group: int, length: int) -> Array:
     """Return the flat positions in one group."""
     blocks, step = np.arange(-(-length // BLOCK)), GROUPS[table]
     offsets = ((group - _draws(blocks)[:, 1 + table]) % step)[:, None] + np.arange(0, BLOCK, step)
-    positions: Array = blocks[:, None] * BLOCK + offsets
-    return positions[(offsets < BLOCK) & (positions < length)]
+    positions = blocks[:, None] * BLOCK + offsets
+    found: Array = positions[(offsets < BLOCK) & (positions < length)]
+    return found
 
 
 def _draws(blocks: Array) -> Array:
@@ -230,7 +232,7 @@ def _draws(blocks: Array) -> Array:
 
 @cache
 def _signs() -> Array:
-    return 1.0 - 2 * (_hashed(np.arange(2 * BLOCK)) % 2)
+    return np.where(_hashed(np.arange(2 * BLOCK)) % 2, -1.0, 1.0)
 
 
 def sample_positions(length: int) -> Array:
