@@ -153,7 +153,7 @@ class Overall:
         # The last two bits that the step's dtype has, and all below them, in a float32. It is 0 once one is seen set.
         bits = FLOATS[tolerance.precision].mantissa_bits if step and step.needs_all_bits else None
         self._low_bits = 2 ** (25 - bits) - 1 if bits else 0
-        self._grew = self._shrank = 0
+        self._grew = self._shrank = self._beyond = self._present = 0
         self._is_within_one_ulp = step is not None
         with np.errstate(all="ignore"):
             for _, was, now in blocks:
@@ -173,6 +173,9 @@ class Overall:
                 weights = golden / sizes
                 self._products += dot(errors, weights)
                 self._weights += dot(weights, weights)
+                if median := self._tolerance.step.median:
+                    self._beyond += int(np.count_nonzero(np.abs(errors) > median))
+                    self._present += int(np.count_nonzero((np.abs(weights) > 0) | (np.abs(errors) > 0)))
         self._squares += dot(errors, errors)
         self.largest = float(np.fmax.reduce(np.abs(errors), initial=self.largest))
         if self._low_bits:
@@ -197,6 +200,11 @@ class Overall:
         return self._products / self._weights if self._weights else 0.0
 
     @property
+    def beyond_median(self) -> float:
+        """The share of the elements that moved by more than most of them may. Zeros that stayed do not count."""
+        return self._beyond / self._present if self._present else 0.0
+
+    @property
     def lost_bits(self) -> bool:
         """Whether every element has been rounded to a lower precision than the golden has."""
         return min(self._grew, self._shrank) >= _ROUNDED_EACH_WAY
@@ -207,6 +215,7 @@ class Overall:
         tolerance = self._tolerance
         bounded = [(self.rms, tolerance.absolute_rms if self._is_absolute else tolerance.rms)]
         bounded.append((abs(self.factor), tolerance.step.factor if tolerance.step else None))
+        bounded.append((self.beyond_median, 0.5))
         ratio = max(figure / bound if bound else math.inf if figure and bound == 0 else 0 for figure, bound in bounded)
         if self._is_within_one_ulp:
             return min(ratio, 1.0)

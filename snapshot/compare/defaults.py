@@ -28,6 +28,7 @@ class StepBound(NamedTuple):
 
     factor: float  # How far a factor that all elements share may be from 1.
     needs_all_bits: bool = False
+    median: float | None = None  # How far most of its elements may move.
 
 
 class Default(NamedTuple):
@@ -91,6 +92,19 @@ def choice_default(dtype: str, count: int) -> Default:
     largest, rms, step = step_default(dtype, count, is_result=False)
     assert rms and step
     return Default(largest, min(_SOFTMAX * rms, 0.1), StepBound(_SOFTMAX * step.factor))
+
+
+def gradient_default(dtype: str, count: int, *, is_reference: bool) -> Default:
+    """Return the default for a gradient, from that for a step.
+
+    A few rows of a gradient stray far, where terms cancel or a unit has flipped at the kink of a ReLU. So its RMS error
+    and its single elements get much more room, and the bound of a step holds for its median and its shared factor.
+    """
+    is_rounded = is_reference and dtype in ("float16", "bfloat16")
+    step = reference_default(dtype, count, is_step=True) if is_rounded else step_default(dtype, count, is_result=False)
+    assert step.rms
+    typical = (1 if is_rounded else 1.5) * step.rms
+    return Default(8 * step.largest, min(8 * step.rms, 0.15), StepBound(typical, median=typical))
 
 
 def held_dtype(sides: Sequence[Leaf], named: str) -> str:

@@ -82,6 +82,8 @@ class ReferenceComparison(TraceComparison):
                 f"it shares no step with the reference, which has {some(self._titles)}; this run has "
                 f'{self._own_titles()}; map its names to those, like rename={{"blocks.*": "layers.*"}}'
             )
+        if any(step.is_backward for step in self._only_here) and not any(one.step.is_backward for one in self._shared):
+            raise BadReference("it shares no gradient with the reference; trace that with backward=True too")
         return super().differences()
 
     def verdict(self) -> Verdict:
@@ -115,6 +117,8 @@ class ReferenceComparison(TraceComparison):
 
     def _renamed(self, step: Step) -> tuple[str | None, Step]:
         """Return the first pattern that matches a step, and the step's name in the reference."""
+        if step.is_backward:
+            return self._renamed_gradient(step)
         for pattern, target in self._rename.items() if step.name != RESULT else ():
             names_call = "#" in pattern
             title = step._replace(call=step.call or 1).title if names_call else step.name
@@ -123,6 +127,17 @@ class ReferenceComparison(TraceComparison):
                 renamed = step_named(first + "".join(map(str.__add__, found.groups(), rest)))
                 return pattern, renamed if names_call or renamed.call else renamed._replace(call=step.call)
         return None, Step(step.name, step.call)
+
+    def _renamed_gradient(self, step: Step) -> tuple[str | None, Step]:
+        """It follows its step. A parameter's follows the parameter, or else the nearest module that is renamed."""
+        owner, call = step.source.name, step.call
+        while owner:
+            pattern, target = self._renamed(Step(owner, call))
+            renamed = Step(target.name + step.name.removeprefix(owner), target.call)
+            if step.kind == "gradient" or (pattern is not None and renamed.identity in self._positions):
+                return pattern, renamed
+            owner = owner.rpartition(".")[0]
+        return None, Step(step.name, call)
 
     def _own_titles(self) -> str:
         return some([step.title for step in self._taken.values() if step.name != RESULT])

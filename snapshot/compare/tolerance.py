@@ -11,6 +11,7 @@ from snapshot.compare.defaults import (
     are_whole,
     check_default,
     choice_default,
+    gradient_default,
     held_dtype,
     reference_default,
     step_default,
@@ -29,6 +30,7 @@ _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-
 # A log-probability's error comes from the size of the logits, not its own, so its default is absolute.
 _LOGPROB_ATOL = {"float16": 0.02, "bfloat16": 0.1}
 _LOGPROB_ATOL_FULL = 1e-3
+_CANCELLED = 4.0  # In multiples of the bound on a gradient's median error.
 
 ANY_ERROR = sys.float_info.max  # The atol of a tolerance that bounds only the RMS error.
 
@@ -79,9 +81,13 @@ class Tolerance(NamedTuple):
 
     @property
     def least_move(self) -> float:
-        """The error that is never evidence: a step between subnormals, or their flush to zero by an accelerator."""
+        """The error that is never evidence: a step between subnormals, or their flush to zero by an accelerator.
+
+        In a gradient any element may be a sum that cancels, so there it is also the noise of a typical one.
+        """
         held = FLOATS[self.held]
-        return held.smallest * (held.eps if held.smallest > FLOATS["float32"].smallest else 1)
+        noise = _CANCELLED * self.step.median * self.scale if self.step and self.step.median else 0.0
+        return max(noise, held.smallest * (held.eps if held.smallest > FLOATS["float32"].smallest else 1))
 
     @property
     def measured_noise(self) -> float:
@@ -188,6 +194,9 @@ class Policy:
                 f"the default for a router in {dtype}",
                 choice_default(dtype, finite_count(golden)),
             )
+        elif place and (place.is_backward or (place.kind == "gradient" and golden.shape)):
+            source = f"the default for a gradient in {dtype}"
+            rtol, rms, step = gradient_default(dtype, finite_count(golden), is_reference=self.is_reference)
         elif self.is_reference and dtype in ("float16", "bfloat16"):
             source = f"the default against a reference in {dtype}"
             rtol, rms, step = reference_default(dtype, finite_count(golden), is_step=bool(place))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from snapshot.compare.choices import with_ties
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
+from snapshot.compare.gradients import Residues
 from snapshot.compare.measure import measure
 from snapshot.compare.motion import Calls, series_of
 from snapshot.compare.samples import first_departure
@@ -75,6 +76,7 @@ class TraceComparison:
     def __init__(self, golden: Value, policy: Policy) -> None:
         self.measures_ratios = False  # It takes another pass over each step, and only the table of steps shows them.
         self._golden = golden
+        self._residues = Residues(golden)
         self._samples = {(one.step, one.module): one for one in golden.samples}
         self._errors: dict[tuple[str, int], StepError] = {}
         self._steps = [one for one in steps_of(golden) if not policy.ignores(one.leaves[0])]
@@ -99,10 +101,12 @@ class TraceComparison:
         for skipped in range(self._furthest + 1, position):
             self._skipped[skipped] = [self._missing(skipped)]
             self._found.append(self._skipped[skipped])
-        self._previous, self._furthest = position, max(position, self._furthest)
+        self._furthest = max(position, self._furthest)
+        if not actual.step.is_backward:  # The order of a backward pass is the framework's own affair.
+            self._previous = position
         place = self._skipped.pop(position, [])
         place.clear()
-        if position < previous:
+        if position < previous and not actual.step.is_backward:
             # The run left the golden's order where this step was due, so it is reported there.
             late = StructureDifference(golden.step.path, golden.leaves[0], None, after=self._steps[previous].step)
             place.append(late)
@@ -150,6 +154,8 @@ class TraceComparison:
         found = tree_differences(Value(tuple(golden.leaves), ""), Value(tuple(actual.leaves), ""), policy)
         if golden.step.kind == "choice":
             found = with_ties(golden, actual, found, policy)
+        if golden.step.kind in ("gradient", "parameter"):
+            found = list(map(self._as_residue, found))
         if golden.step.kind == "state":
             found = self._states.judged(golden, found, self._with_motion)
         else:
@@ -172,6 +178,13 @@ class TraceComparison:
     def _as_recorded(self, golden: Leaf) -> Leaf:
         """Return an array of the latest step with the path and the dtype that the store has."""
         return golden
+
+    def _as_residue(self, difference: Difference) -> Difference:
+        if difference.passed or not isinstance(difference, ArrayDifference):
+            return difference
+        if not difference.tolerance.step or difference.sketch:
+            return difference
+        return self._residues.judged_again(difference, self._as_recorded(difference.golden))
 
     def _with_motion(self, difference: Difference) -> Difference:
         if not (isinstance(difference, ArrayDifference) and difference.tolerance.step):

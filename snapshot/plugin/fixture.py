@@ -181,6 +181,7 @@ class Snapshot(Comparable):
         *,
         layers: str | Sequence[str] | None = None,
         rename: Mapping[str, str] | None = None,
+        backward: bool = False,
         seed: int = 0,
         **options: Unpack[CheckOptions],
     ) -> _T:
@@ -189,6 +190,8 @@ class Snapshot(Comparable):
         A step is a call of a block of `model`, or of a module that `layers` matches, or a `tap`. Each is
         compared with its golden, which then takes its place, so noise cannot add up and the step that fails is the one
         that changed. Before a trace is recorded, `fn` is called again, so it must start from the same state each time.
+
+        With `backward=True`, `fn` runs a backward pass too. The gradients of the steps and the parameters are steps.
         """
         settings = self._settings(options, rename)
         if rename and not settings.against:
@@ -203,7 +206,7 @@ class Snapshot(Comparable):
 
         with self._recorder.refusals:
             self._refuse_misuse()
-            self._tracer = tracer = Tracer(fn, model, layers, seeded_run)
+            self._tracer = tracer = Tracer(fn, model, layers, seeded_run, backward)
             try:
                 with taps_going_to(self.tap):
                     check_trace(self._recorder, tracer, settings)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -109,7 +110,15 @@ class Steps:
     @property
     def origin(self) -> str:
         """Where the change began, like "h.3, step 5 of 9"."""
-        return f"{'the result' if self.first == self._recorded[-1] else visible(self.first.title)}, {self.position}"
+        origin = f"{'the result' if self.first == self._recorded[-1] else self.first.title}, {self.position}"
+        return visible(f"{origin}, in the backward pass of {self._backward_of}" if self._backward_of else origin)
+
+    @cached_property
+    def _backward_of(self) -> str:
+        """For a gradient, the step that the backward pass went through last. Its own gradient was handed on."""
+        earlier = reversed(self._recorded[: self._index or 0] if self.first.is_backward else [])
+        latest = next((step for step in earlier if step.kind != "parameter"), None)
+        return latest.source.title if latest and latest.is_backward else ""
 
     @property
     def inside(self) -> Inside | None:
@@ -120,6 +129,8 @@ class Steps:
     @property
     def cause(self) -> tuple[str, str]:
         """Where the change began if that is known better than by its step, as some words and a name."""
+        if self._backward_of:
+            return "in the backward pass of", self._backward_of
         return "inside it at", self.inside.departing if self.inside else ""
 
     def lines(self, prefix: str, inputs: Mapping[str, Value], verbosity: int) -> list[str]:
@@ -128,7 +139,17 @@ class Steps:
 
     def first_lines(self, inputs: Mapping[str, Value], verbosity: int = 0) -> Iterator[str]:
         yield from leaves_lines(self._leaves[self.first], inputs, verbosity)
-        yield from map(visible, self._cause_lines())
+        yield from map(visible, self._backward_lines() if self.first.is_backward else self._cause_lines())
+
+    def _backward_lines(self) -> Iterator[str]:
+        if self._backward_of:
+            source = self.first.source
+            other = f"that uses {source.name}" if self.first.kind == "parameter" else f"after {source.title}"
+            yield f"the cause is in the backward pass of {self._backward_of}, or of other code {other}"
+        elif self._index is not None:
+            yield "the cause is in the loss, or in the backward pass of the code after the last step"
+        if any(map(_may_be_kink, self._leaves[self.first])):
+            yield "most of it matches, as when noise flips a unit at the kink of a ReLU; if so, another input passes"
 
     def _cause_lines(self) -> Iterator[str]:
         departing, matching = self.inside or ("", "")
@@ -165,6 +186,11 @@ class Steps:
         if count == 1:
             return f"the {other or 'only '}step matches"
         return f"the {other}{count:,} steps match" if count else "no step matches"
+
+
+def _may_be_kink(leaf: Explained) -> bool:
+    overall = leaf.measured.overall if leaf.is_array and not leaf.measured.not_finite else None
+    return bool(overall and overall.beyond_median < 0.5)
 
 
 class _Entry(NamedTuple):

@@ -137,6 +137,9 @@ def step_text(difference: ArrayDifference, measured: Measured, terms: Terms) -> 
     if overall.ratio > 1 and not is_too_large:
         if abs(overall.factor) > tolerance.step.factor:
             parts.append(f"but it is {_factor_text(overall.factor, tolerance.step.factor, terms)}")
+        elif tolerance.step.median and overall.beyond_median > 0.5:
+            allowed = share_text(tolerance.step.median)
+            parts.append(f"but {overall.beyond_median:.0%} of its elements moved by more than {allowed}, and half may")
         else:
             parts.append(f"but it has been rounded to less than {tolerance.precision}")
     if beyond := measured.outside - measured.not_finite:

@@ -47,6 +47,10 @@ class Modules:
         """Pass the output of each module of `names` and `inner` through `on_output`, and leave the model as it was."""
         raise NotImplementedError
 
+    def watching_parameters(self, take: Callable[[str, object], object]) -> AbstractContextManager[None]:
+        """Pass the name and the gradient of each parameter through `take`, if the model is what holds those."""
+        return nullcontext()
+
     def sampled(self, array: Any) -> tuple[tuple[int, ...], object] | None:
         """Return an array's shape and its elements at `positions_in` that, or None if it is no plain array."""
         return None

@@ -22,7 +22,7 @@ from snapshot.values.flatten import IsIgnored, Role, UnderCompiler, flatten_step
 from snapshot.values.origins import Origin
 from snapshot.values.samples import Sample
 from snapshot.values.steps import RESULT, Kind, Step, StepValue, placed, split_step, trace_of
-from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value, digest_of
+from snapshot.values.tree import MAX_BYTES, MAX_LEAVES, NOTHING, Leaf, Source, Value
 
 # It is given the accelerator that holds the first step, if one does, and returns None for a free run.
 FindGolden = Callable[[str | None], TraceComparison | None]
@@ -36,6 +36,7 @@ class Call(NamedTuple):
     precision_of: PrecisionOf = lambda _: ""
     kind: Kind = ""
     samples: Sequence[Sample] = ()
+    number: int = 0  # That of the call, if it is not the next of its name.
 
 
 class TraceRun:
@@ -65,17 +66,26 @@ class TraceRun:
         self._copies: dict[object, Source] = {}  # By content, so that identical outputs are copied once.
         self._samples: list[Sample] = []
         self._calls: Counter[str] = Counter()
+        # By a step's name and the digest of its own output: the number of each such call, and what was handed on.
+        self._handed_on: dict[tuple[str, str], list[tuple[int, dict[str, Leaf]]]] = {}
         self._precision = ""  # The coarsest precision that any step has named.
         self._leaves = self._bytes = 0
         self._handover = Handover()
         self._lock = threading.RLock()
 
-    def finish(self, result: object, precision: str = "") -> Value:
+    def finish(self, result: object, precision: str = "", kind: Kind = "") -> Value:
         """Take the result as the last step, and return the trace. Only the steps that were copied can be read."""
-        self.step(Call(RESULT, "result", lambda _: coarser(self._precision, precision)), result)
+        self.step(Call(RESULT, "result", lambda _: coarser(self._precision, precision), kind), result)
         once = {name for name, calls in self._calls.items() if calls == 1}
         trace = trace_of([one if one.step.name in once else _numbered(one) for one in self.steps])
         return trace._replace(samples=tuple(self._samples))
+
+    @property
+    def precision(self) -> str:
+        return self._precision
+
+    def calls_of(self, name: str) -> int:
+        return self._calls[name]
 
     def close(self) -> None:
         """End the run, and take the goldens out of the program's arrays. Call it after `finish`."""
@@ -94,13 +104,14 @@ class TraceRun:
                 self._precision = coarser(self._precision, call.precision_of(()))
                 return obj
             try:
-                value, held_on, origins, tensors = flatten_step(obj, self._ignoring(name), call.role)
+                value, held_on, origins, tensors = flatten_step(obj, self._ignoring(call), call.role)
                 if call.role == "tap":
                     _require_replaceable(obj, value, origins)
                 precision = call.precision_of(tensors)
                 self._precision = coarser(self._precision, precision)
                 goldens = self._take(call, value, held_on or device, precision)
                 goldens = {path: golden for path, golden in goldens.items() if path in origins}
+                self._handed_on.setdefault((name, value.digest), []).append((self._calls[name], goldens))
                 return self._handover.with_goldens(origins[""], goldens) if goldens else obj
             except UnderCompiler as compiler:
                 self.refusal = refusal_under(name, call.role, str(compiler))
@@ -115,11 +126,25 @@ class TraceRun:
                 self.refusal = error
                 raise
 
-    def _ignoring(self, name: str) -> IsIgnored | None:
+    def repeat(self, call: Call, obj: object) -> tuple[object, int]:
+        """Hand on the same golden for a call that a checkpoint makes again. Also return the number of that call.
+
+        An output that comes out differently this time keeps its numbers, so that the gradients show it.
+        """
+        with self._lock:
+            number, goldens = self._calls[call.name], dict[str, Leaf]()
+            if self.is_over or not number or (call.role == "output" and is_opaque(obj)):
+                return obj, number
+            value, _, origins, _ = flatten_step(obj, self._ignoring(call._replace(number=number)), call.role)
+            if earlier := self._handed_on.get((call.name, value.digest)):
+                number, goldens = earlier.pop() if len(earlier) > 1 else earlier[0]
+            return self._handover.with_goldens(origins[""], goldens) if goldens else obj, number
+
+    def _ignoring(self, call: Call) -> IsIgnored | None:
         """What the call ignores becomes None, as in a check. So it may be of any type, and takes no space."""
         if not (is_ignored := self._is_ignored):
             return None
-        step = Step(name, self._calls[name] + 1)
+        step = Step(call.name, call.number or self._calls[call.name] + 1)
         return lambda inner: is_ignored(step.path_of(inner))
 
     def _take(self, call: Call, value: Value, device: str | None, precision: str) -> dict[str, Leaf]:
@@ -129,7 +154,7 @@ class TraceRun:
         holds_wider = precision in FLOATS and any(
             leaf.kind in FLOATS and coarser(leaf.kind, precision) != leaf.kind for leaf in value.leaves
         )
-        number = self._calls[call.name] if self._calls[call.name] > 1 else None
+        number = nth if (nth := call.number or self._calls[call.name]) > 1 else None
         actual = placed(Step(call.name, number, precision if holds_wider else "", call.kind), value.leaves)
         if not self.steps:
             try:
@@ -164,8 +189,6 @@ class TraceRun:
         if isinstance(difference, ArrayDifference | StructureDifference) and difference.actual:
             actual: Any = difference.actual
             is_shown = not difference.passed or _may_yet_fail(difference)
-            if is_shown and isinstance(difference, ArrayDifference) and difference.unmasked:
-                actual = actual._replace(digest=digest_of(actual.source.blocks()))  # It had that of the whole array.
             return replace(difference, actual=self._copied(actual) if is_shown else actual._replace(source=NOTHING))
         return difference
 

@@ -13,6 +13,7 @@ from snapshot.errors import OptionError, SnapshotError
 from snapshot.text import size_text, visible
 from snapshot.trace import frameworks
 from snapshot.trace.frameworks import Runtime
+from snapshot.trace.gradients import Gradients
 from snapshot.trace.modules import Modules, PrecisionOf
 from snapshot.trace.run import Call, TraceRun, refusal_under
 from snapshot.trace.sampler import Sampler
@@ -28,6 +29,10 @@ _NO_STEPS = (
     "the trace has no steps: fn called no snapshot.tap, and no traced module that returns tensors; give "
     "the very model that fn calls, not compiled, or use snapshot.check for the result alone"
 )
+_NO_GRADIENTS = (
+    "backward=True, but no gradient reached a step; run the backward pass inside fn, with loss.backward() of torch "
+    "or with jax.grad"
+)
 
 
 class Tracer:
@@ -39,13 +44,18 @@ class Tracer:
         model: object,
         layers: object,
         seeded: Callable[[], AbstractContextManager[None]],
+        backward: object = False,
     ) -> None:
+        if not isinstance(backward, bool):
+            raise OptionError(f"backward must be True or False, not {backward!r}")
         if model is None and layers is not None:
             raise OptionError("layers chooses modules of a model, so give one: trace(fn, model, layers=...)")
         self.modules = None if model is None else _modules_of(model, layers)
         self.result: object = None  # What the latest run returned.
         self._fn = fn
         self._seeded = seeded
+        self._backward = backward
+        self._gradients: Gradients | None = None
         self._run: TraceRun | None = None
         self._stack = ExitStack()  # It ends when the traced function does.
         self._runtimes: dict[type[Runtime], Runtime] = {}
@@ -54,6 +64,7 @@ class Tracer:
 
     def run(self, run: TraceRun) -> Value:
         self._run, self.result, self._runtimes, self._threads = run, None, {}, []
+        self._gradients = Gradients(run, partial(self._precision, "gradient")) if self._backward else None
         with closing(run):
             with self._stack:
                 self._stack.enter_context(self._seeded())
@@ -61,6 +72,8 @@ class Tracer:
                     on_output = partial(self._module_output, run, Sampler(self.modules))
                     self._stack.enter_context(self.modules.attached(on_output))
                     self._stack.enter_context(self.modules.routed(partial(self._choice, run)))
+                if self.modules and self._gradients:
+                    self._stack.enter_context(self.modules.watching_parameters(self._gradients.of_parameter))
                 self._start_runtimes()
                 self.result = self._fn()
             if run.refusal:
@@ -70,7 +83,12 @@ class Tracer:
             if not run.steps:
                 advice = self.modules.advice_without_steps if self.modules else ""
                 raise OptionError(f"{_NO_STEPS}. {advice}" if advice else _NO_STEPS)
-            return run.finish(self.result, self._precision(""))
+            backward = {one.step.kind for one in run.steps if one.step.is_backward}
+            if self._backward and not backward:
+                raise OptionError(_NO_GRADIENTS)
+            # jax returns the gradients of the parameters, where torch keeps them in the model.
+            kind: Kind = "gradient" if backward == {"gradient"} else ""
+            return run.finish(self.result, self._precision(kind), kind)
 
     def is_compiled(self, name: str, role: Role) -> bool:
         """Ask this before a step, which a compiler must not read. The run is then refused at its end.
@@ -137,17 +155,31 @@ class Tracer:
             own = call.precision_of
             call = call._replace(precision_of=lambda tensors: coarser(own(tensors), precision))
 
-        def take_later(numbers: object, device: str | None) -> object:
-            with suppress(SnapshotError):  # Compiled code cannot pass an error on. The run raises it at its end.
-                return run.step(call, numbers, device)
+        calls: list[int] = []
+
+        def take(numbers: object, device: str | None = None) -> object:
+            numbers = run.step(call, numbers, device)
+            calls.append(run.calls_of(call.name))
             return numbers
 
-        for runtime in runtimes:
-            if runtime.is_placeholder(obj):
-                return runtime.stage(obj, take_later)
-        for runtime in runtimes:
-            runtime.wait()
-        return run.step(call, obj)
+        def take_later(numbers: object, device: str | None) -> object:
+            with suppress(SnapshotError):  # Compiled code cannot pass an error on. The run raises it at its end.
+                return take(numbers, device)
+            return numbers
+
+        if staging := next((runtime for runtime in runtimes if runtime.is_placeholder(obj)), None):
+            obj = staging.stage(obj, take_later)
+        elif self._gradients and any(runtime.is_recomputing() for runtime in runtimes):
+            obj, number = run.repeat(call, obj)
+            calls.append(number)
+        else:
+            for runtime in runtimes:
+                runtime.wait()
+            obj = take(obj)
+        if self._gradients and not call.kind:
+            for runtime in runtimes:
+                obj = runtime.watched(obj, partial(self._gradients.of_output, call.name, calls))
+        return obj
 
     def _start_runtimes(self) -> None:
         """The traced function may import a framework, so each step looks again."""
@@ -190,6 +222,9 @@ def size_advice(trace: Value, modules: Modules | None) -> str | None:
     traced = [name for name in modules.names if name in by_name] if modules else []
     fixed = [leaf for name in by_name.keys() - set(traced) for leaf in by_name[name]]
     ways = []
+    gradients = [leaf for one in steps if one.step.kind == "parameter" for leaf in one.leaves]
+    if distinct_bytes(gradients) > total / 2:
+        return f"has {size_text(total)}, mostly the gradients of parameters; sketch=True or ignore= would cut those"
     if distinct_bytes(result.leaves) > total / 4:
         ways.append(f"returning less (the result has {size_text(distinct_bytes(result.leaves))})")
     else:

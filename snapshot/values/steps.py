@@ -14,15 +14,17 @@ from snapshot.values.paths import joined_path
 from snapshot.values.tree import Leaf, Value, container, value_of
 
 RESULT = "result"
+GRAD = "grad"  # The last part of the name of a gradient, as in h.3.grad.
 
-# Most steps have no kind. The others are a model's state, a router's choice, or the gradient of another step.
-Kind = Literal["", "state", "choice", "gradient"]
+# Most steps have no kind. The others are a model's state, a router's choice, the gradient of another step's
+# output, or that of a parameter. The result is a gradient where it may hold those of the parameters.
+Kind = Literal["", "state", "choice", "gradient", "parameter"]
 # The parts of a state, each a mapping by name. The optimizer's has a mapping for each parameter.
 WEIGHTS, BUFFERS, OPTIMIZER = "weights", "buffers", "optimizer"
 # The parts of a choice. The chosen indices are along the last axis of the scores, with the best first.
 SCORES, CHOSEN = "scores", "chosen"
 
-_PATH = re.compile(r"<([^<>#@]+)(?:#([1-9][0-9]{0,8}))?(?:@(\w+))??(?:@(state|choice|gradient))?>")
+_PATH = re.compile(r"<([^<>#@]+)(?:#([1-9][0-9]{0,8}))?(?:@(\w+))??(?:@(state|choice|gradient|parameter))?>")
 _COUNTER = re.compile(r"(?<=[^.\d])\d+(\.\d+)?")
 
 
@@ -36,6 +38,16 @@ class Step(NamedTuple):
     def identity(self) -> tuple[str, int]:
         """What makes it the same step in another run."""
         return self.name, self.call or 1
+
+    @property
+    def is_backward(self) -> bool:
+        """Whether the backward pass took this step."""
+        return self.kind in ("gradient", "parameter") and self.name != RESULT
+
+    @property
+    def source(self) -> "Step":
+        """For a step of the backward pass, the step or the parameter that it is the gradient of."""
+        return Step(self.name.rpartition(".")[0], self.call)
 
     @property
     def series(self) -> str:

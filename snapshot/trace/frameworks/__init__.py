@@ -14,6 +14,8 @@ _NAMES = ("keras", "flax", "jax", "torch")
 
 # It takes a step's numbers and the accelerator that they came from, and returns what the program goes on with.
 Take = Callable[[object, str | None], object]
+# The same for a gradient, after the position of its array in the step's output.
+TakeGradient = Callable[[int, object, str | None], object]
 
 
 class Runtime:
@@ -53,6 +55,14 @@ class Runtime:
 
     def wait(self) -> None:
         """Return once the staged steps of all the code that has been started are taken."""
+
+    def watched(self, obj: object, take: TakeGradient) -> object:
+        """Have the backward pass call `take` with the gradients of an output. Return what the program goes on with."""
+        return obj
+
+    def is_recomputing(self) -> bool:
+        """Whether a backward pass is running code of the forward pass again, as it does for a checkpoint."""
+        return False
 
     def keeps_order(self) -> bool:
         """Whether this thread is the framework's own, and runs while the traced function waits for it."""

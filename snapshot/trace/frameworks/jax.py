@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from snapshot.errors import OptionError
-from snapshot.trace.frameworks import Runtime, Take
+from snapshot.trace.frameworks import Runtime, Take, TakeGradient
 from snapshot.values.adapters.jax import accelerator, is_key
 from snapshot.values.origins import nested_in
 
@@ -61,9 +62,24 @@ class Framework(Runtime):
 
         return with_arrays(_calling_back(on_host)(list(arrays.values())))
 
+    def watched(self, obj: object, take: TakeGradient) -> object:
+        """The gradient is one tree like the output, with None in place of whatever cannot have one."""
+        if not self.is_placeholder(obj):
+            return obj
+        identity = jax.custom_vjp(lambda arrays: arrays)
+        identity.defvjp(lambda arrays: (arrays, None), lambda _, gradient: (self.stage(gradient, partial(take, 0)),))
+        leaves, tree = jax.tree.flatten(obj)
+        floats = tree.unflatten([leaf if _can_have_gradient(leaf) else None for leaf in leaves])
+        new = iter(jax.tree.leaves(identity(floats)))
+        return tree.unflatten([next(new) if _can_have_gradient(leaf) else leaf for leaf in leaves])
+
     def wait(self) -> None:
         if self._has_staged:
             jax.effects_barrier()
+
+
+def _can_have_gradient(leaf: object) -> bool:
+    return isinstance(leaf, jax.core.Tracer) and bool(jax.dtypes.issubdtype(leaf.dtype, np.inexact))
 
 
 def _calling_back(on_host: Callable[[_Arrays], _Arrays]) -> Any:

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from snapshot.errors import OptionError
-from snapshot.trace.frameworks import Runtime
+from snapshot.trace.frameworks import Runtime, TakeGradient
+from snapshot.trace.frameworks.torch_gradients import OutputGradients, ParameterGradients
 from snapshot.trace.frameworks.torch_operators import Products, routed
 from snapshot.trace.modules import HALF, Modules, OnOutput
 from snapshot.values.adapters.torch import compiler
@@ -24,13 +25,16 @@ _QUIET_HOOK = "_golden_snapshot_hook"
 class Framework(Runtime):
     def __init__(self) -> None:
         self._products = Products()
+        self._gradients = OutputGradients()
 
     @staticmethod
     def modules_of(model: object, layers: object) -> Modules | None:
         return TorchModules(model, layers) if isinstance(model, torch.nn.Module) else None
 
-    def running(self) -> AbstractContextManager[None]:
-        return self._products.watched()
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self._products.watched(), self._gradients.hooked():
+            yield
 
     def state_of(self, model: Any, optimizer: Any) -> dict[str, object] | None:
         if not isinstance(model, torch.nn.Module):
@@ -54,17 +58,24 @@ class Framework(Runtime):
         return {WEIGHTS: weights, BUFFERS: buffers, OPTIMIZER: slots}
 
     def precision(self, kind: Kind) -> str:
-        """A state and a router's scores may be float32, and yet carry the noise of half precision before them."""
-        half = self._products.half if kind in ("state", "choice") else ""
+        """A state, a gradient or a router's scores may be float32, and yet carry the noise of half precision."""
+        half = self._products.half if kind else ""
         return coarser(half, TF32 if self._products.ran_in_tf32() else "")
 
     def compiler(self) -> str | None:
         """torch.compile takes the answer for a constant."""
         return "torch.compile" if hasattr(torch.compiler, "is_compiling") and torch.compiler.is_compiling() else None
 
+    def watched(self, obj: object, take: TakeGradient) -> object:
+        self._gradients.watch(obj, take)
+        return obj
+
+    def is_recomputing(self) -> bool:
+        return bool(torch._C._current_graph_task_id() != -1)
+
     def keeps_order(self) -> bool:
         """On a GPU, the backward pass has a thread of its own, in which checkpointed modules run again."""
-        return bool(torch._C._current_graph_task_id() != -1)
+        return self.is_recomputing()
 
 
 class TorchModules(Modules):
@@ -80,6 +91,7 @@ class TorchModules(Modules):
             for name, module in [*self.by_name.items(), ("model", self.model)]
             if isinstance(module, torch.nn.TransformerEncoderLayer) and not _is_compiled(module)
         }
+        self._parameters = ParameterGradients(self.model)
         self._latest = ""  # The module that gave the last output.
         if self._fusable:
             self.advice_without_steps = (
@@ -114,6 +126,9 @@ class TorchModules(Modules):
     def routed(self, on_choice: Callable[[str, object], object]) -> AbstractContextManager[None]:
         names = {id(module): name for name, module in reversed(self.by_name.items())}
         return routed(names | {id(self.model): ""}, on_choice)
+
+    def watching_parameters(self, take: Callable[[str, object], object]) -> AbstractContextManager[None]:
+        return self._parameters.hooked(take)
 
     def sampled(self, array: Any) -> tuple[tuple[int, ...], object] | None:
         is_plain = type(array) is torch.Tensor and array.layout == torch.strided and not array.is_nested
