@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from snapshot.compare.alignment import forms_of
-from snapshot.compare.defaults import is_narrow, noise_unit
+from snapshot.compare.defaults import check_default, is_narrow, noise_unit
 from snapshot.compare.differences import ArrayDifference, SketchCause, Sketched, StructureDifference
 from snapshot.compare.leaves import leaf_difference, tolerance_of
 from snapshot.compare.tolerance import Policy, Tolerance
@@ -181,7 +181,7 @@ class _Sums:
             return Sketched(*outlines, math.inf, "scale")
         cause: SketchCause = "unequal"
         ratio = math.inf
-        if self._outline.kind in FLOATS and not tolerance.is_for_ids and self._can_judge(tolerance):
+        if self._outline.kind in FLOATS and not self._are_ids(tolerance) and self._can_judge(tolerance):
             cause, ratio = "sums", max(self._ratio(number, tolerance) for number in self._tables)
         if tolerance.precision and ratio <= 1:
             small = max(self._swamped(tolerance), float(self._peak_ratios(tolerance).max()))
@@ -191,6 +191,12 @@ class _Sums:
         place = self._element() or self._bands(tolerance.rtol)
         error = max(self._tables[LINEAR].outstanding(0), 0.0)
         return Sketched(*outlines, ratio, cause, rms, error, share, self._needed_atol(), place)
+
+    def _are_ids(self, tolerance: Tolerance) -> bool:
+        """The sample of a sparse array may hold only zeros, but sums of whole numbers are whole too."""
+        has_room = 0 < 16 * FLOATS[self._outline.kind].eps * self._largest < 1
+        are_whole = not any((side.sums.array()[LINEAR] % 1).any() for side in (self._golden, self._actual))
+        return tolerance.is_for_ids or bool(tolerance.precision and has_room and are_whole)
 
     def _can_judge(self, tolerance: Tolerance) -> bool:
         """The sums' own rounding could hide a change that a very fine tolerance forbids, unless one ULP is larger."""
@@ -227,7 +233,8 @@ class _Sums:
         if not tolerance.precision or is_narrow(tolerance.precision) or self._parts > 1:
             return math.inf
         flat = max(_FLAT * noise_unit(tolerance.precision), 8 * tolerance.measured_noise) * self._largest
-        return SWAMPED * variation if (variation := self._high - self._low) > flat else math.inf
+        share = min(SWAMPED, 64 * math.sqrt(check_default(tolerance.precision).largest))
+        return share * variation if (variation := self._high - self._low) > flat else math.inf
 
     def _needed_atol(self) -> float:
         floors = {number: table.floor / _SLOPE for number, table in self._tables.items()} | {LINEAR: 1.0}

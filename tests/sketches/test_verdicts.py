@@ -154,6 +154,9 @@ def test_the_variation_on_an_offset_counts():
     was = 101325 + BASE
     assert passes(was, np.nextafter(was, np.float32(0)))
     assert not passes(was, with_(was, AT, was[AT] + 2))
+    times = 1.7e9 + 50 * uniform(5)
+    assert passes(times, np.nextafter(times, 0))
+    assert not passes(times, with_(times, AT, times[AT] + 0.2))
 
 
 def test_swaps_fail():
@@ -183,6 +186,8 @@ def test_integers_and_whole_numbers_must_be_equal(dtype):
     was = with_((np.abs(BASE) * 100).astype(np.int64) + offset, AT, offset).astype(dtype)
     assert passes(was, was.copy())
     assert not passes(was, with_(was, AT, offset + 1))
+    sparse = with_(np.zeros_like(was), AT, offset)
+    assert not passes(sparse, with_(sparse, AT, offset + 1))
 
 
 @pytest.mark.parametrize("options", [{"exact": True}, {"rtol": 0}, {"rtol": 1e-17}])
