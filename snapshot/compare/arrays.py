@@ -21,6 +21,8 @@ from snapshot.values.stored_form import ENCODED, Array
 from snapshot.values.tree import BLOCK, Leaf
 
 _ROUNDED_EACH_WAY = 8  # Fewer elements than this could all land on round numbers by chance.
+# Rough noise may make this share of the elements suspect, and this share of it may be a factor that they all have.
+_ROUGH_SUSPECTS, _ROUGH_LEAN = 0.01, 0.25
 
 
 class Block(NamedTuple):
@@ -118,7 +120,12 @@ class Pair:
         if not self.tolerance.precision:
             return None
         with np.errstate(all="ignore"):
-            return Survey(self.golden, self.tolerance, partial(_numbers, self.golden, self.actual))
+            survey = Survey(self.golden, self.tolerance, partial(_numbers, self.golden, self.actual))
+            if not (self.tolerance.step and self.tolerance.step.is_rough):
+                return survey
+            blocks = map(self._numbers_at, survey.doubtful_blocks)
+            suspects = sum(np.count_nonzero(np.abs(now - was) > survey.caps(at, was, now)) for at, was, now in blocks)
+        return survey if suspects > _ROUGH_SUSPECTS * finite_count(self.golden) else None
 
 
 def _numbers(golden: Leaf, actual: Leaf) -> Iterator[tuple[int, Array, Array]]:
@@ -205,6 +212,13 @@ class Overall:
         return self._beyond / self._present if self._present else 0.0
 
     @property
+    def allowed_factor(self) -> float | None:
+        if not (step := self._tolerance.step):
+            return None
+        noise = math.sqrt(self._squares / self._weights) if step.is_rough and self._weights else 0.0
+        return max(step.factor, _ROUGH_LEAN * noise)
+
+    @property
     def lost_bits(self) -> bool:
         """Whether every element has been rounded to a lower precision than the golden has."""
         return min(self._grew, self._shrank) >= _ROUNDED_EACH_WAY
@@ -214,7 +228,7 @@ class Overall:
         """The largest of the figures as a multiple of its bound. The array passes up to 1."""
         tolerance = self._tolerance
         bounded = [(self.rms, tolerance.absolute_rms if self._is_absolute else tolerance.rms)]
-        bounded.append((abs(self.factor), tolerance.step.factor if tolerance.step else None))
+        bounded.append((abs(self.factor), self.allowed_factor))
         bounded.append((self.beyond_median, 0.5))
         ratio = max(figure / bound if bound else math.inf if figure and bound == 0 else 0 for figure, bound in bounded)
         if self._is_within_one_ulp:

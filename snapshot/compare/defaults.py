@@ -28,6 +28,8 @@ class StepBound(NamedTuple):
 
     factor: float  # How far a factor that all elements share may be from 1.
     needs_all_bits: bool = False
+    # Whether the golden had finer weights and inputs. Then whole channels share their noise.
+    is_rough: bool = False
     median: float | None = None  # How far most of its elements may move.
 
 
@@ -83,8 +85,8 @@ def step_default(dtype: str, count: int, *, is_result: bool) -> Default:
 def reference_default(dtype: str, count: int, *, is_step: bool) -> Default:
     """Return the default in half precision against a reference, which did not round its weights and inputs alike."""
     eps, extra = FLOATS[dtype].eps, min(0.8, 16 / math.sqrt(max(count, 1)))
-    largest = step_default(dtype, count, is_result=False).largest if is_step else 8 * eps
-    return Default(largest, (2.5 + extra) * eps, StepBound((0.6 + extra) * eps, needs_all_bits=True))
+    largest, rms = (step_default(dtype, count, is_result=False).largest, 5.5) if is_step else (8 * eps, 2.5)
+    return Default(largest, (rms + extra) * eps, StepBound((0.6 + extra) * eps, needs_all_bits=True, is_rough=True))
 
 
 def choice_default(dtype: str, count: int) -> Default:

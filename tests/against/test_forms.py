@@ -67,6 +67,16 @@ def test_one_wrong_element_fails_in_half_precision():
     assert not passes(X, wrong.astype(ml_dtypes.bfloat16))
 
 
+def test_a_few_small_numbers_may_carry_the_noise_of_the_others_but_a_column_may_not_vanish():
+    noisy = np.maximum(X + np.float32(5e-4) * Y, 0)
+    reference = np.maximum(X, 0)
+    reference[0, :8], noisy[0, :8] = 1e-4, 6e-4
+    assert passes(reference, noisy.astype(np.float16))
+    boxes = np.float32(np.random.default_rng(0).uniform(0.2, 1, (7, 5)) * [1280, 720, 1280, 720, 0.4])
+    assert passes(boxes, np.nextafter(boxes.astype(np.float16), np.float16(0)))
+    assert not passes(boxes, (boxes * [1, 1, 1, 1, 0]).astype(np.float16))
+
+
 def test_an_overflow_fails_and_the_lowest_number_of_each_dtype_is_one_mask():
     assert not passes(np.float32([1.5, 1e6]), np.float16([1.5, np.inf]))
     assert passes(np.float32([1.5, np.finfo(np.float32).min]), np.float16([1.5, np.finfo(np.float16).min]))
