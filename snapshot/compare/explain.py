@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from snapshot.compare.diagnosis import Diagnosis, diagnose
 from snapshot.compare.differences import ArrayDifference, Difference, Divergence
-from snapshot.compare.measure import Measured, measure, rounded_up
+from snapshot.compare.measure import Measured, estimate, measure, rounded_up
 from snapshot.compare.options import Options
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.paths import label_in
@@ -64,6 +64,13 @@ class Explained:
         would_pass = (Options(atol=rounded_up(max(error, sketch.atol) * 1.001)),) if can_pass else ()
         ratio = max(measured.ratio, sketch.ratio)
         return replace(measured, max_error=error or None, ratio=ratio, would_pass=would_pass)
+
+    @cached_property
+    def rough_size(self) -> tuple[float, float | None]:
+        """An array's error as a multiple of its tolerance, and its largest error, if it is not to be shown."""
+        assert isinstance(self.difference, ArrayDifference)
+        ratio, error = estimate(self.difference.pair) or (self.measured.ratio, self.measured.max_error)
+        return ratio if self.difference.passed else max(ratio, 1.0), error
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:

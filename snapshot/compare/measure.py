@@ -84,6 +84,24 @@ def measure(pair: Pair) -> Measured:
     return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, overall, is_capped, in_slice)
 
 
+def estimate(pair: Pair) -> tuple[float, float] | None:
+    """Return the `ratio` and `max_error` of two float arrays at a tenth of the cost, without the evidence of slices.
+
+    Return None unless all errors are finite, and rtol and atol are the only bounds.
+    """
+    tolerance, ratio, largest = pair.tolerance, 0.0, 0.0
+    if pair.golden.kind not in FLOATS or tolerance.ulps or tolerance.rms or tolerance.absolute_rms:
+        return None
+    with np.errstate(all="ignore"):
+        for golden, actual in zip(pair.golden.numbers(), pair.actual.numbers(), strict=True):
+            errors = np.abs(np.subtract(actual, golden, dtype=np.promote_types(golden.dtype, np.float32)))
+            ratios = errors / (tolerance.atol + tolerance.rtol * np.abs(golden, dtype=errors.dtype))
+            if not math.isfinite(worst := float(ratios.max())):
+                return None
+            ratio, largest = max(ratio, worst), max(largest, float(errors.max()))
+    return ratio, largest
+
+
 def _is_within(element: Element, tolerance: Tolerance) -> bool:
     with np.errstate(all="ignore"):
         return element.error is not None and element.error <= tolerance.atol + tolerance.rtol * abs(element.golden)

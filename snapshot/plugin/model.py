@@ -28,6 +28,7 @@ class Check(NamedTuple):
     names_device: bool  # Whether the value, the test or the project says which device computed it.
     may_be_renumbered: bool  # It has no name and follows a skipped part of its test, so its number may be another's.
     verbosity: int  # That of pytest.
+    failed_before: int  # How many checks on its line have differed in this test.
 
 
 @dataclass(frozen=True)

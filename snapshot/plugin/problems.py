@@ -37,6 +37,8 @@ def differs(run: Run, found: Found, value: Value, verdict: Verdict) -> Problem:
     heading = _heading(check, value)._replace(reference=_reference_text(found, verdict, finding))
     if run.mode.mismatch_passes:  # The details read the value again, so an update goes without them.
         message = failures.differs(heading, found.owner, finding, in_detail=False)
+    elif check.failed_before >= failures.EXAMINED_ON_A_LINE and check.verbosity <= 0:
+        message = failures.unexamined(heading)
     else:
         notes = [*overall_lines(verdict.steps), *_notes(found, value, finding)]
         message = failures.differs(heading, found.owner, finding, _inputs(check), notes)

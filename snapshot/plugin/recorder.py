@@ -1,5 +1,6 @@
 """Gather what the checks of one test find. This is the only object that a check changes."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -41,6 +42,7 @@ class Recorder:
         self._candidates: dict[tuple[Place, Key], Candidate] = {}
         self._problems: list[Problem] = []
         self._uncompared: dict[object, str] = {}  # Each snapshot(...) that has not met a value, with its line.
+        self._differed: Counter[str] = Counter()  # By line.
         self._skipped_a_subtest = False
         self._numbers = count(1)  # For the checks that have no name.
 
@@ -66,7 +68,19 @@ class Recorder:
         place = Place(test.file, hardware.id)
         home, names_device = Place(test.file, ANY) if is_for_any else place, is_for_any or device is not None
         is_doubtful = settings.name is None and self.skipped_a_part
-        return Check(line, test.node, key, settings, hardware, place, home, names_device, is_doubtful, self._verbosity)
+        return Check(
+            line,
+            test.node,
+            key,
+            settings,
+            hardware,
+            place,
+            home,
+            names_device,
+            is_doubtful,
+            self._verbosity,
+            self._differed[line],
+        )
 
     @contextmanager
     def checking(self, check: Check, value: Value) -> Iterator[None]:
@@ -94,6 +108,7 @@ class Recorder:
         owner = result.found.owner if result.found else None
         reference = reference_key(self.run.project, check, result.found)
         self.uses.append(Use(check.home.hardware, check.key.name, check.key.dtype, result.status, owner, reference))
+        self._differed[check.line] += result.status == "differs"
         self.step_notes += result.step_notes
         if result.problem:
             self.add_problem(result.problem._replace(is_against_reference=bool(reference)))

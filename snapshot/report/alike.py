@@ -1,8 +1,10 @@
 """Say which differences are alike, and group them. Leaves, steps, checks and goldens are all grouped by this."""
 
 import math
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 from snapshot.compare.diagnosis import Diagnosis
@@ -13,7 +15,7 @@ from snapshot.values.statistics import statistics_of
 
 T = TypeVar("T")
 
-_AT_EACH_END = 128
+_AT_EACH_END, _ELEMENTS_AT_EACH_END = 128, 1 << 22
 _GAP = 10  # Changes are not alike if one is this many times as large as the other, and none lies between them.
 
 
@@ -110,9 +112,19 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def too_many_to_examine(leaves: Sequence[T]) -> Sequence[T]:
-    """Return the middle of very many leaves.
+def too_many_to_examine(leaves: Iterable[Explained]) -> set[Explained]:
+    """Return the middle of very many or very large arrays, among those that fail and among those that pass.
 
-    Examining a leaf takes time, and a cause lies where a change begins or, in gradients, where it ends.
+    Examining a leaf takes time, and a cause lies where a change begins or, in gradients, where it ends. The largest
+    change is examined wherever it lies.
     """
-    return leaves[_AT_EACH_END:-_AT_EACH_END]
+    left_out: set[Explained] = set()
+    for arrays in grouped((one for one in leaves if one.is_array), lambda one: one.difference.passed):
+        lengths = [one.difference.golden.length for one in arrays if isinstance(one.difference, ArrayDifference)]
+        if middle := arrays[_affordable(lengths) : -_affordable(lengths[::-1])]:
+            left_out |= set(middle) - {max(middle, key=lambda one: one.rough_size[0])}
+    return left_out
+
+
+def _affordable(lengths: Sequence[int]) -> int:
+    return max(1, bisect(list(accumulate(lengths[:_AT_EACH_END])), _ELEMENTS_AT_EACH_END))

@@ -205,10 +205,9 @@ class _Folded:
     def __init__(self, entries: Sequence[_Entry], verbosity: int) -> None:
         self._groups = [[entry] for entry in entries]
         self._rest: list[_Entry] = []
-        if len(entries) > _ROOM and verbosity <= 0:
-            arrays = grouped((one for one in entries if one.leaf.is_array), lambda one: one.leaf.difference.passed)
-            middle = [entry for part in arrays for entry in too_many_to_examine(part)]
-            unexamined = {entry.leaf for entry in middle}
+        unexamined = too_many_to_examine(one.leaf for one in entries) if verbosity <= 0 else set()
+        if unexamined or (len(entries) > _ROOM and verbosity <= 0):
+            middle = [entry for entry in entries if entry.leaf in unexamined]
             groups = alike([one for one in entries if one.leaf not in unexamined], lambda one: likeness(one.leaf))
             groups.sort(key=_rank)
             self._groups, self._rest = groups[:_ROOM], [entry for group in (*groups[_ROOM:], middle) for entry in group]

@@ -14,6 +14,8 @@ from snapshot.values.tree import Value
 
 RENUMBERED = "  a subtest was skipped before it, so this number may be that of another check; give the checks names"
 
+EXAMINED_ON_A_LINE = 128  # Examining a failure takes time, and a loop may make thousands that no screen shows.
+
 _ROOM = 36  # In lines, without the few that end a failure.
 _BRIEF_ROOM = 8  # How many of those may go to the messages that get only a line.
 
@@ -125,6 +127,11 @@ def differs(
     message = heading.message(words, None, [*lines, *notes])
     likeness = finding.likeness._replace(way=(heading.line, finding.likeness.way))
     return message._replace(likeness=likeness, summary=finding.headline, has_more=has_more)
+
+
+def unexamined(heading: Heading) -> Message:
+    words = f"differs too, but only the first {EXAMINED_ON_A_LINE} failures of a line are examined"
+    return heading.message(words, ("unexamined", heading.line))._replace(has_more=True)
 
 
 def missing(heading: Heading, elsewhere: Sequence[str]) -> Message:

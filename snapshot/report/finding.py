@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from snapshot.compare.differences import ArrayDifference, Difference, StructureDifference
 from snapshot.compare.explain import OF_A_CHECK, Explained, Terms, explain
-from snapshot.report.alike import Likeness, likeness
+from snapshot.report.alike import Likeness, likeness, too_many_to_examine
 from snapshot.report.details import Steps, by_step, diff_lines, failure_lines, layer_runs_text
 from snapshot.report.leaves import diagnosis_text, leaf_line, movement_line, place_of
 from snapshot.store.listing import value_lines
@@ -91,11 +91,13 @@ class Finding:
     @cached_property
     def leaves(self) -> list[ChangedLeaf]:
         """Every leaf that differs, in the value's own order."""
-        return list(map(_changed_leaf, self.differences))
+        unexamined = too_many_to_examine(self.differences)
+        return [_changed_leaf(one, is_examined=one not in unexamined) for one in self.differences]
 
     @cached_property
     def largest(self) -> Explained:
-        return max(self.differences, key=lambda leaf: (not leaf.difference.passed, _changed_leaf(leaf).ratio))
+        sizes = [(not leaf.passed, leaf.ratio) for leaf in self.leaves]
+        return self.differences[sizes.index(max(sizes))]
 
     @property
     def share(self) -> float | None:
@@ -194,11 +196,12 @@ def kind_of(old: object | None, new: object | None) -> Kind:
     return "added" if old is None else "removed" if new is None else "changed"
 
 
-def _changed_leaf(leaf: Explained) -> ChangedLeaf:
+def _changed_leaf(leaf: Explained, *, is_examined: bool) -> ChangedLeaf:
     difference = leaf.difference
     path, passed = difference.path, difference.passed
     if isinstance(difference, ArrayDifference):
-        return ChangedLeaf(path, "changed", passed, leaf.measured.ratio, leaf.measured.max_error)
+        size = (leaf.measured.ratio, leaf.measured.max_error) if is_examined else leaf.rough_size
+        return ChangedLeaf(path, "changed", passed, *size)
     kind: Kind = "changed"
     if isinstance(difference, StructureDifference) and not difference.after:
         kind = kind_of(difference.golden, difference.actual)

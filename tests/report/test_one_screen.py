@@ -92,7 +92,38 @@ def test_a_clue_outranks_noise():
 
 def test_no_failing_leaf_is_left_out_of_the_counts():
     found = report(dict.fromkeys(range(300), 1.0), dict.fromkeys(range(300), 2.0)).splitlines()
-    assert found[-2].startswith("256 leaves, from") and found[-1].startswith("and 43 more leaves")
+    assert found[-2].startswith("257 leaves, from") and found[-1].startswith("and 42 more leaves")
+
+
+def test_of_large_arrays_only_the_ends_and_the_largest_change_are_examined(monkeypatch):
+    monkeypatch.setattr("snapshot.report.alike._ELEMENTS_AT_EACH_END", 100)
+    x, noise = np.random.default_rng(0).normal(size=(2, 10, 10)).astype(np.float32)
+    was = {f"w{n}": x for n in range(20)}
+    now = {name: -x if name == "w9" else x + noise / (1000 - n) for n, name in enumerate(was)}
+    finding = Finding(stored(was), value(now), verdict(was, now).differences)
+    lines = finding.details()
+    assert "the largest at w9" in lines[0] and "looks like: sign flipped" in "".join(lines)
+    assert lines[-1].startswith("and 16 more leaves")
+    assert sum("measured" in vars(one) or "diagnosis" in vars(one) for one in finding.differences) == 4
+    for leaf, one in zip(finding.leaves, finding.differences, strict=True):
+        assert leaf.max_error == pytest.approx(one.measured.max_error) and 1 < leaf.ratio <= 1.001 * one.measured.ratio
+
+
+def test_a_loop_of_many_failures_counts_them_all_and_hides_no_other_line(project):
+    project.test(
+        """
+        def test_it(snapshot):
+            factor = float(os.environ.get("FACTOR", 1))
+            for step in range(140):
+                snapshot.check(np.arange(9.0) * factor, name=f"step{step}")
+            snapshot.check(f"the end {factor}", name="last")
+        """
+    )
+    project.update()
+    text = "\n".join(failure_of(project.pytest(FACTOR=2)))
+    assert "and 126 more like it, up to step127" in text and '+ actual "the end 2.0"' in text
+    assert "step128 [float64] differs too" in text and "and 10 more like it, up to step139" in text
+    assert project.pytest("-v", FACTOR=2).output.count("looks like: scaled by 2") >= 140
 
 
 def test_a_leaf_that_is_gone_or_ignored_does_not_count_as_matching():
