@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from snapshot.values.dtypes import FLOATS, REALS, FloatFormat
+from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf
 
@@ -16,6 +17,7 @@ _FLOAT32, _BFLOAT16 = FLOATS["float32"].eps, FLOATS["bfloat16"].eps
 # through float32 moves a number by thousands of them.
 _SOLVER_NOISE = 2.0**-37
 _SOFTMAX = 4.0
+_PEAK_TO_SCALE = 64.0
 _SPARE_BITS = 4  # Real numbers seldom leave this many bits of fraction empty.
 _FEW_BITS = FloatFormat(20, -126)
 
@@ -107,6 +109,13 @@ def gradient_default(dtype: str, count: int, *, is_reference: bool) -> Default:
     assert step.rms
     typical = (1 if is_rounded else 1.5) * step.rms
     return Default(8 * step.largest, min(8 * step.rms, 0.15), StepBound(typical, median=typical))
+
+
+def parameter_scale(gradient: Leaf, scale: float) -> float:
+    """The rows of a parameter's gradient differ in size by orders of magnitude, and the small ones share its noise."""
+    statistics = statistics_of(gradient)
+    assert statistics
+    return max(scale, max(abs(statistics.low or 0.0), abs(statistics.high or 0.0)) / _PEAK_TO_SCALE)
 
 
 def held_dtype(sides: Sequence[Leaf], named: str) -> str:

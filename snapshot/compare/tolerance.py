@@ -13,6 +13,7 @@ from snapshot.compare.defaults import (
     choice_default,
     gradient_default,
     held_dtype,
+    parameter_scale,
     reference_default,
     step_default,
 )
@@ -197,6 +198,7 @@ class Policy:
         elif place and (place.is_backward or (place.kind == "gradient" and golden.shape)):
             source = f"the default for a gradient in {dtype}"
             rtol, rms, step = gradient_default(dtype, finite_count(golden), is_reference=self.is_reference)
+            scale = scale if place.is_backward and place.kind == "gradient" else parameter_scale(golden, scale)
         elif self.is_reference and dtype in ("float16", "bfloat16"):
             source = f"the default against a reference in {dtype}"
             rtol, rms, step = reference_default(dtype, finite_count(golden), is_step=bool(place))
