@@ -17,6 +17,8 @@ _FLOAT32, _BFLOAT16 = FLOATS["float32"].eps, FLOATS["bfloat16"].eps
 # through float32 moves a number by thousands of them.
 _SOLVER_NOISE = 2.0**-37
 _SOFTMAX = 4.0
+# The RMS error against a finer reference, in eps. A step gets more, since eager attention rounds its large logits.
+_ROUGH_RMS, _EAGER_RMS = 2.5, 5.5
 _PEAK_TO_SCALE = 64.0
 _SPARE_BITS = 4  # Real numbers seldom leave this many bits of fraction empty.
 _FEW_BITS = FloatFormat(20, -126)
@@ -87,7 +89,8 @@ def step_default(dtype: str, count: int, *, is_result: bool) -> Default:
 def reference_default(dtype: str, count: int, *, is_step: bool) -> Default:
     """Return the default in half precision against a reference, which did not round its weights and inputs alike."""
     eps, extra = FLOATS[dtype].eps, min(0.8, 16 / math.sqrt(max(count, 1)))
-    largest, rms = (step_default(dtype, count, is_result=False).largest, 5.5) if is_step else (8 * eps, 2.5)
+    largest = step_default(dtype, count, is_result=False).largest if is_step else 8 * eps
+    rms = _EAGER_RMS if is_step else _ROUGH_RMS
     return Default(largest, (rms + extra) * eps, StepBound((0.6 + extra) * eps, needs_all_bits=True, is_rough=True))
 
 
@@ -107,8 +110,9 @@ def gradient_default(dtype: str, count: int, *, is_reference: bool) -> Default:
     is_rounded = is_reference and dtype in ("float16", "bfloat16")
     step = reference_default(dtype, count, is_step=True) if is_rounded else step_default(dtype, count, is_result=False)
     assert step.rms
-    typical = (1 if is_rounded else 1.5) * step.rms
-    return Default(8 * step.largest, min(8 * step.rms, 0.15), StepBound(typical, median=typical))
+    rms = step.rms * (_ROUGH_RMS / _EAGER_RMS if is_rounded else 1)
+    typical = (1 if is_rounded else 1.5) * rms
+    return Default(8 * step.largest, min(8 * rms, 0.15), StepBound(typical, median=typical))
 
 
 def parameter_scale(gradient: Leaf, scale: float) -> float:

@@ -36,6 +36,7 @@ class ReferenceComparison(TraceComparison):
         self._titles = [one.step.title for one in self._unshared.values() if one.step.name != RESULT]
         self._shared: list[StepValue] = []  # The reference's steps in this run's form.
         self._only_here: list[Step] = []
+        self._uncompared: list[str] = []
         self._taken: dict[tuple[str, int], Step] = {}  # For each name in the reference, the step that goes by it.
         self._fitting: dict[str, Step | None] = {}  # For a pattern that matched: None, or the name that led nowhere.
         self._recorded: dict[str, Leaf] = {}
@@ -52,7 +53,7 @@ class ReferenceComparison(TraceComparison):
         if self._policy.ignores(actual.leaves[0]):
             return []
         if not golden or not _holds_something(actual):
-            self._only_here.append(actual.step)
+            self._only_here += [actual.step] if golden or _holds_something(actual) else []
             return []
         is_first_of_many = "#" in (pattern or "") or (golden.step.call == 1 and not target.call)
         step = actual.step._replace(call=actual.step.call or (1 if is_first_of_many else None))
@@ -65,6 +66,9 @@ class ReferenceComparison(TraceComparison):
         for leaf in form.golden:
             if leaf.kind != form.recorded[leaf.path].kind:
                 self._rounded_to = coarser(self._rounded_to, leaf.kind)
+        paired = {leaf.path for leaf in form.recorded.values()}
+        if step.name != RESULT and len(golden.leaves) > 1:
+            self._uncompared += [leaf.path for leaf in golden.leaves if leaf.is_numeric and leaf.path not in paired]
         self._shared.append(shared)
         return self._compared(shared, StepValue(step, form.actual), golden.step)
 
@@ -87,11 +91,14 @@ class ReferenceComparison(TraceComparison):
         return super().differences()
 
     def verdict(self) -> Verdict:
+        theirs = [one.step for one in self._unshared.values()]
+        result = {step.path for step in (*self._only_here, *theirs) if step.name == RESULT}
         return replace(
             super().verdict(),
             golden=self.golden,
             only_here=tuple(step for step in self._only_here if step.name != RESULT),
-            only_in_reference=tuple(one.step for one in self._unshared.values() if one.step.name != RESULT),
+            only_in_reference=tuple(step for step in theirs if step.name != RESULT),
+            uncompared=(*self._uncompared, *result),
         )
 
     @property

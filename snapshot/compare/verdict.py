@@ -43,6 +43,7 @@ class Verdict:
     golden: Value | None = None  # A reference, in the form in which it was compared.
     only_here: tuple[Step, ...] = ()
     only_in_reference: tuple[Step, ...] = ()
+    uncompared: tuple[str, ...] = ()  # The paths of a result, or of arrays in shared steps, that only one side has.
 
     @property
     def failures(self) -> tuple[Difference, ...]:

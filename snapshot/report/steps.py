@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from snapshot.compare.measure import rounded_up
 from snapshot.compare.verdict import StepError, Verdict
+from snapshot.report.leaves import place_of
 from snapshot.report.tolerances import times_text
 from snapshot.text import counted, listed, share_text, some, table, visible
 
@@ -41,4 +42,5 @@ def unshared_lines(heading: str, verdict: Verdict) -> list[str]:
         for side, steps in sides
         if steps
     ]
+    parts += [f"not compared: {some(list(map(place_of, verdict.uncompared)))}"] if verdict.uncompared else []
     return [visible(f"{heading}: {'; '.join(parts)}")] if parts else []

@@ -124,6 +124,12 @@ def test_the_summary_counts_the_steps_that_only_one_side_has(model):
     )
 
 
+def test_the_summary_names_an_item_of_a_step_that_only_the_reference_has(project):
+    project.test(MODEL.replace("(snapshot.tap)", "(snapshot.tap, wrap=lambda x: (x, x[0]), unwrap=lambda y: y[0])"))
+    project.update()
+    port(project).expect(0, "not compared: layers.0[1], layers.1[1]")
+
+
 def test_a_name_may_hold_the_number_of_a_call(model):
     options = {"rename": {f"block#{number + 1}": f"layers.{number}" for number in range(4)}}
     port(model, names="block", options=options).expect(0)
