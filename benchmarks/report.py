@@ -85,7 +85,7 @@ def opened(path, changes):
         page.goto(path.as_uri())
         seconds = page.evaluate(PAINTED)
         metrics = {one["name"]: one["value"] for one in session.send("Performance.getMetrics")["metrics"]}
-        if page.inner_text("#shown") != f"{changes:,} of {changes:,}" or page.locator(".hint").count():
+        if page.inner_text("#shown") != f"{changes:,} of {changes:,}" or page.get_by_text("are left out").count():
             sys.exit("the page does not show every change in full")
         return seconds, metrics["ThreadTime"]
 

@@ -44,7 +44,7 @@ class Pair:
         if survey and brief:  # The survey has read all of the golden, and so checked it against its digest.
             numbers = map(self._numbers_at, survey.doubtful_blocks)
         for start, golden, actual in numbers:
-            yield Block(start, golden, actual, self._judged(start, golden, actual, brief))
+            yield Block(start, golden, actual, self._judged(start, golden, actual, survey, brief=brief))
 
     @cached_property
     def overall(self) -> "Overall | None":
@@ -79,6 +79,11 @@ class Pair:
             return None
         if self.tolerance.rel_rms is not None and self.relative_rms > self.tolerance.rel_rms:
             return None
+        # Evidence only narrows the bounds, so an array that fails without it is spared the weighing.
+        if self._survey and (start := self._survey.suspect_block) is not None:
+            judged = self._judged(*self._numbers_at(start), None, brief=True)
+            if np.count_nonzero(judged.outside) > allowed:
+                return None
         for block in self.blocks(brief=True):
             used += int(np.count_nonzero(block.judged.outside))
             if used > allowed or block.judged.not_finite:
@@ -104,9 +109,9 @@ class Pair:
         # Go through text so that 0.29 of 100 is 29, not 28.
         return math.floor(Fraction(str(outliers)) * present)
 
-    def _judged(self, start: int, golden: Array, actual: Array, brief: bool) -> Judged:
+    def _judged(self, start: int, golden: Array, actual: Array, survey: Survey | None, *, brief: bool) -> Judged:
         with np.errstate(all="ignore"):
-            caps = self._survey.caps(start, golden, actual) if self._survey else None
+            caps = survey.caps(start, golden, actual) if survey else None
             places = self.tolerance.last_places
             floors = places.numbers_at(start, start + golden.size) if places else None
             return judge(self.golden.kind, golden, actual, self.tolerance, caps, floors, brief=brief)

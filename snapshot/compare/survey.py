@@ -1,5 +1,7 @@
 """One pass over two float arrays, which gathers the evidence that the default and calibration weigh."""
 
+from functools import cached_property
+
 import numpy as np
 
 from snapshot.compare.defaults import check_default, is_narrow
@@ -29,7 +31,7 @@ class Survey:
         # Unless its slice varies little, an element that moved by less than this share of its size needs no evidence.
         self._rtol = check_default(tolerance.precision).largest
         self._witnesses = Witnesses(tolerance, blocks)
-        self.slices = Slices(leaf, tolerance, self._witnesses)
+        self._slices = Slices(leaf, tolerance, self._witnesses)
         # Only the noise of the large elements earns a small one more than this. Half precision has no such room.
         self._unearned = np.inf if is_narrow(tolerance.precision) else _UNEARNED * self._eps * tolerance.scale
         self._unearned = max(self._unearned, 2 * tolerance.measured_noise * tolerance.scale, tolerance.least_move)
@@ -40,15 +42,26 @@ class Survey:
             if at.size:
                 swamped = at[errors[at] > least_swamping(tolerance, sizes[at])]
                 self._witnesses.add(golden[at], actual[at], swamped.size)
-            self.slices.add(start, sizes, errors, swamped)
+            self._slices.add(start, sizes, errors, swamped)
             largest_errors[start] = largest(errors)
-            has_suspect = at.size and (largest_errors[start] > self._unearned or self.slices.has_small_run(sizes))
+            has_suspect = at.size and (largest_errors[start] > self._unearned or self._slices.has_small_run(sizes))
             if not is_finite or swamped.size or has_suspect:
                 standing_out.add(start)
-        self.slices.finish(max(largest_errors.values(), default=0.0))
-        least = min(tolerance.atol, self.slices.least_cap) / 2
-        # The start of each block in which an element may fail.
-        self.doubtful_blocks = [at for at, error in largest_errors.items() if error > least or at in standing_out]
+        self._largest_errors, self._standing_out = largest_errors, standing_out
+        # The start of the first block in which an element may fail whatever the evidence is.
+        self.suspect_block = next((at for at, error in largest_errors.items() if error > tolerance.atol), None)
+
+    @cached_property
+    def slices(self) -> Slices:
+        with np.errstate(all="ignore"):
+            self._slices.finish(max(self._largest_errors.values(), default=0.0))
+        return self._slices
+
+    @property
+    def doubtful_blocks(self) -> list[int]:
+        """The start of each block in which an element may fail."""
+        least = min(self._tolerance.atol, self.slices.least_cap) / 2
+        return [at for at, error in self._largest_errors.items() if error > least or at in self._standing_out]
 
     def scale_above_residue(self, length: int) -> float | None:
         """If the typical element is itself rounding residue, as in q.T @ q, return a scale that leaves room for it."""
