@@ -2,7 +2,7 @@
 
 pip install . safetensors --group benchmarks && python benchmarks/checkpoints.py
 
-The peer's time leaves out its import of torch. Ours is that of the whole process.
+Times are of the CPU. The peer's leaves out its import of torch. Ours is that of the whole process.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 
 WRITE = """
 import sys, numpy as np
@@ -26,26 +25,25 @@ save_file({name: tensor * np.float32(1 + 5e-7) for name, tensor in tensors.items
 PEER = """
 import sys, time, torch
 from safetensors.torch import load_file
-start = time.perf_counter()
+start = time.process_time()
 try:
     torch.testing.assert_close(load_file(sys.argv[2]), load_file(sys.argv[1]))
     print("within", end=" ")
 except AssertionError:
     print("outside", end=" ")
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 CASES = {"one": ("the last tensor is 2% off", "outside"), "all": ("every tensor drifted within tolerance", "within")}
 
 
 def run(folder: str, *arguments: str) -> tuple[float, float, str]:
-    """Return the seconds, the peak MiB and the output of a Python process."""
-    start = time.perf_counter()
+    """Return the CPU seconds, the peak MiB and the output of a Python process."""
     with subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"a process failed:\n{output}")
-    return time.perf_counter() - start, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10), output
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10), output
 
 
 def main() -> None:
