@@ -6,6 +6,7 @@ This only pairs rows, and always moves them whole. The usual comparison follows,
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +20,19 @@ from snapshot.values.stored_form import BYTE, ENCODED, Array, kind_of, stored_dt
 from snapshot.values.tree import CONTAINERS, Leaf, Node, Value, leaf_of, nodes_of
 
 _KEYED = ("mapping", "ordered", "dataset")
-_WITH_ROWS = ("table", "series", "column", "record", "masked", "quantity", "mixed", "rows")
+_WITH_ROWS = ("table", "series", "column", "record", "masked", "quantity", "mixed", "rows", "labelled")
+_COORDINATES = ("coords", "scales")
 _FOR_EACH_ROW = (None, "index", "nulls", "codes", "types")
 
 
 class Column(NamedTuple):
     values: Array  # Those of the golden's rows, and then those of the actual's.
     slack: Array | None = None  # How far each may move, if they are floats.
+
+
+class _Rows(NamedTuple):
+    length: int
+    columns: list[list[Leaf]]  # Each is one array, or a leaf for each item of a list. With none, the rows stay.
 
 
 def slack_of(values: Array, tolerance: Tolerance) -> Array:
@@ -68,7 +75,7 @@ def in_order_of(golden: Value, actual: Value, policy: Policy) -> Value:
     goldens, moved = {leaf.path: leaf for leaf in golden.leaves}, dict[str, Leaf]()
     for rows, by_column in _with_rows(nodes_of(actual.leaves)[actual.leaves[0].path], policy):
         by_column = [leaves for leaves in by_column if not policy.ignores(leaves[0])]
-        if not all(_has_form(goldens.get(leaf.path), leaf) for leaves in by_column for leaf in leaves):
+        if rows < 2 or not all(_has_form(goldens.get(leaf.path), leaf) for leaf in chain(*by_column)):
             continue
         pairs = [([goldens[leaf.path] for leaf in leaves], leaves) for leaves in by_column]
         pairs = [(was, now) for was, now in pairs if not (_only_counts(was[0]) and _only_counts(now[0]))]
@@ -88,27 +95,49 @@ def has_free_rows(node: Node, policy: Policy) -> bool:
     return not outer and policy.option(node.leaf, "up_to") == "row_order"
 
 
-def _with_rows(node: Node, policy: Policy) -> Iterator[tuple[int, list[list[Leaf]]]]:
-    """Yield each count of rows with its columns. A column is one array, or a leaf for each item of a sequence."""
+def _with_rows(node: Node, policy: Policy) -> Iterator[_Rows]:
+    """Yield the rows that may move. In a mapping, all that has one length may be columns, so it moves together."""
     leaf, is_free = node.leaf, has_free_rows(node, policy)
+    if policy.ignores(leaf):
+        return
     if leaf.kind in _KEYED or (leaf.kind == "sequence" and not is_free):
-        by_length = defaultdict(list)  # Arrays of one length beside each other may be columns, so they move together.
-        for item in node.items():
-            if is_free and item.leaf.kind not in CONTAINERS and item.leaf.shape:
-                by_length[item.leaf.shape[0]].append([item.leaf])
-            else:
-                yield from _with_rows(item, policy)
-        yield from by_length.items()
-    elif is_free and leaf.kind == "sequence" and leaf.shape[0] > 1:
-        items = [[one.leaf for one in item.walk()] for item in node.items()]
-        if len({tuple((one.path[len(item[0].path) :], one.kind, one.shape) for one in item) for item in items}) == 1:
-            yield len(items), [list(leaves) for leaves in zip(*items, strict=True) if leaves[0].digest]
-    elif is_free and leaf.shape and (leaf.kind in _WITH_ROWS or leaf.kind not in CONTAINERS):
-        inside = [(label_in(one.leaf.path[len(leaf.path) :]), one.leaf) for one in node.walk()]
-        arrays = [one for label, one in inside if label in _FOR_EACH_ROW and one.digest]
-        is_nested = any(label == "lengths" or (not label and one.kind == "sequence") for label, one in inside)
-        if not is_nested and all(one.shape[:1] == leaf.shape[:1] for one in arrays):
-            yield leaf.shape[0], [[one] for one in arrays]
+        inner = [rows for item in node.items() for rows in _with_rows(item, policy)]
+        yield from _joined([*inner, *_along_coordinates(node)]) if is_free else inner
+    elif is_free and leaf.shape:
+        columns = _columns_of_items(node) if leaf.kind == "sequence" else _columns_of_arrays(node)
+        yield from _joined([_Rows(leaf.shape[0], columns), *_along_coordinates(node)])
+
+
+def _joined(found: Sequence[_Rows]) -> Iterator[_Rows]:
+    """If one column cannot move, none of its length may, or their rows would be taken apart."""
+    by_length = defaultdict(list)
+    for length, columns in found:
+        by_length[length].append(columns)
+    for length, groups in by_length.items():
+        yield _Rows(length, list(chain(*groups)) if all(groups) else [])
+
+
+def _along_coordinates(node: Node) -> Iterator[_Rows]:
+    """Coordinates say where each row belongs, so those rows stay."""
+    leaves = (one.leaf for one in node.walk())
+    return (
+        _Rows(one.shape[0], []) for one in leaves if one.shape and one.digest and label_in(one.path) in _COORDINATES
+    )
+
+
+def _columns_of_items(node: Node) -> list[list[Leaf]]:
+    items = [[one.leaf for one in item.walk()] for item in node.items()]
+    forms = {tuple((one.path[len(item[0].path) :], one.kind, one.shape) for one in item) for item in items}
+    return [list(leaves) for leaves in zip(*items, strict=True) if leaves[0].digest] if len(forms) == 1 else []
+
+
+def _columns_of_arrays(node: Node) -> list[list[Leaf]]:
+    leaf = node.leaf
+    inside = [(label_in(one.leaf.path[len(leaf.path) :]), one.leaf) for one in node.walk()]
+    arrays = [one for label, one in inside if label in _FOR_EACH_ROW and one.digest]
+    is_nested = any(label == "lengths" or (not label and one.kind == "sequence") for label, one in inside)
+    has_rows = (leaf.kind in _WITH_ROWS or leaf.kind not in CONTAINERS) and not is_nested
+    return [[one] for one in arrays] if has_rows and all(one.shape[:1] == leaf.shape[:1] for one in arrays) else []
 
 
 def _has_form(golden: Leaf | None, actual: Leaf) -> bool:

@@ -65,3 +65,38 @@ def test_lines_without_numbers():
     assert passes("a\nb\nb", "b\na\nb", **ANY)
     assert not passes("a\nb\nb", "b\na\na", **ANY)
     assert not passes("a 1.00000\nb", "b\na 1.00001", **ANY)
+
+
+def labelled(values, **coords):
+    require("xarray")
+    import xarray
+
+    return xarray.DataArray(values, coords, "atom")
+
+
+COLUMNS = {
+    "list of texts": lambda values: list(map(str, values)),
+    "records": lambda values: [{"id": one} for one in values],
+    "inner mapping": lambda values: {"id": np.array(values)},
+    "masked": lambda values: np.ma.masked_equal(values, 1),
+    "labelled": labelled,
+}
+
+
+@pytest.mark.parametrize("form", COLUMNS)
+def test_all_of_one_length_in_a_mapping_moves_together(form):
+    def value(ids, energies):
+        return {"ids": COLUMNS[form](ids), "energies": np.array(energies), "other": np.arange(5.0)}
+
+    golden = value([1, 2, 3], [1.5, 2.5, 3.5])
+    assert passes(golden, value([3, 1, 2], [3.5, 1.5, 2.5]), **ANY)
+    assert not passes(golden, value([3, 1, 2], [1.5, 2.5, 3.5]), **ANY)
+    assert not passes(golden, value([1, 2, 3], [3.5, 1.5, 2.5]), **ANY)
+
+
+def test_rows_stay_with_what_cannot_move():
+    for other in ([[1], [0, 2]], ["a", None]):
+        assert not passes({"other": other, "x": [1.5, 2.5]}, {"other": other, "x": [2.5, 1.5]}, **ANY)
+    was, now = labelled([1.5, 2.5], atom=[7, 8]), labelled([2.5, 1.5], atom=[7, 8])
+    assert not passes(was, now, **ANY)
+    assert not passes(was.to_dataset(name="x"), now.to_dataset(name="x"), **ANY)
