@@ -18,7 +18,7 @@ import numpy as np
 
 from snapshot.errors import SnapshotError
 from snapshot.files.plain import dtype_of
-from snapshot.values.adapters.datasets import with_hdf5_attrs
+from snapshot.values.adapters.datasets import with_hdf5_attrs, with_netcdf_labels
 from snapshot.values.dtypes import LARGEST_EXACT
 from snapshot.values.flatten import convert, flatten
 from snapshot.values.kinds import Composite, parts
@@ -65,7 +65,9 @@ def read_json(path: Path) -> object:
 
 
 def read_yaml(path: Path) -> object:
-    return _with_float_lists(import_module("ruamel.yaml").YAML(typ="safe", pure=True).load(path.read_bytes()))
+    """Several documents, as a solver writes for its time steps, are a list."""
+    documents = list(import_module("ruamel.yaml").YAML(typ="safe", pure=True).load_all(path.read_bytes()))
+    return _with_float_lists(documents[0] if len(documents) == 1 else documents or None)
 
 
 def read_text(path: Path) -> str:
@@ -83,10 +85,26 @@ def _netcdf_group(group: Any) -> object:
     items, coords = dict[str, object](), dict[str, object]()
     for name, variable in group.variables.items():
         variable.set_always_mask(variable.dimensions != (name,))
-        (coords if variable.dimensions == (name,) else items)[name] = convert(variable)
+        (coords if variable.dimensions == (name,) else items)[name] = with_netcdf_labels(
+            variable, _netcdf_data(variable)
+        )
     items |= {name: _netcdf_group(one) for name, one in group.groups.items()}
     attrs = {name: group.getncattr(name) for name in group.ncattrs() if name != "_NCProperties"}  # Library versions.
     return Composite("dataset", (len(items),), [*parts(coords=coords, attrs=attrs), *items.items()])
+
+
+def _netcdf_data(variable: Any) -> object:
+    """Mask only the fill values. The library also masks all that is out of the valid range, such as a blow-up."""
+    data = variable[...]
+    if not np.ma.is_masked(data):
+        return data
+    variable.set_auto_mask(False)
+    scaled = variable[...]
+    variable.set_auto_scale(False)
+    stored = variable[...]
+    default = import_module("netCDF4").default_fillvals[stored.dtype.str[1:]]
+    fills = np.append(getattr(variable, "_FillValue", default), getattr(variable, "missing_value", stored.flat[:0]))
+    return np.ma.array(scaled, mask=data.mask & (np.isin(stored, fills.astype(stored.dtype)) | (stored != stored)))
 
 
 def read_matlab(path: Path) -> object:

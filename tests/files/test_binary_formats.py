@@ -51,6 +51,28 @@ def test_the_versions_that_wrote_a_netcdf_file_do_not_count(tmp_path):
     assert read_value(path).digest == digest
 
 
+@pytest.mark.parametrize(
+    ("dtype", "attrs"), [("f4", {}), ("i2", {"scale_factor": 0.5}), ("f8", {"missing_value": -9.0})]
+)
+def test_netcdf_masks_only_what_is_missing(tmp_path, dtype, attrs):
+    require("netCDF4")
+    import netCDF4
+
+    def saved(outside):
+        with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+            file.createDimension("cell", 3)
+            speed = file.createVariable("speed", dtype, ["cell"])
+            speed.setncatts({"valid_range": np.array([0, 10], dtype), **attrs})
+            speed[:] = np.ma.array([1.5, outside, 0], mask=[False, False, True])
+        return read_file(tmp_path / "a.nc")
+
+    assert passes(saved(20.5), saved(20.5))
+    said = report(saved(20.5), saved(3000.5))
+    assert ["20.5", "3000.5"] in [line.split()[2:4] for line in said.splitlines()]
+    masks = [leaf.array().tolist() for leaf in read_value(tmp_path / "a.nc").leaves if leaf.kind == "bool"]
+    assert masks == [[False, False, True]]
+
+
 def test_matlab(tmp_path):
     require("scipy")
     from scipy.io import savemat

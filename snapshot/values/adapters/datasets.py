@@ -62,10 +62,14 @@ def _date(date: Any) -> object:
 @converts("netCDF4.Variable")
 def _netcdf_variable(variable: Any) -> object:
     """The data is masked and scaled as the variable is set to do. Its fill value is one of its attributes."""
+    return with_netcdf_labels(variable, variable[...])
+
+
+def with_netcdf_labels(variable: Any, data: object) -> object:
     return wrapped(
         "labelled",
         variable.shape,
-        variable[...],
+        data,
         dims=np.array(variable.dimensions, object),
         name=variable.name,
         attrs={name: variable.getncattr(name) for name in variable.ncattrs()},
