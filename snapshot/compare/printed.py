@@ -14,6 +14,7 @@ from snapshot.values.tree import Leaf
 _NUMBER = re.compile(
     rb"""(?=[-+.0-9inIN])(
         (?: [+-] | (?<![\w.]) | (?<=\.\.)(?=\d+\.) )  # Digits that end a word, as in H2 or v1.2, are part of it.
+        (?<!\d:\d\d:)                                 # The seconds of 12:30:45.123 are a word.
         (?: \d?+\.\d++ [+-][1-9]\d\d (?![\d.])        # Fortran drops the E of an exponent with three digits.
           | (?> (?:\d++\.?\d*+|\.\d++) (?:[eEdD][+-]?\d{1,4})? ) (?!\.?\d)  # 1.2.3 and 24.12.2020 are words.
           | (?i:nan|inf|infinity) \b
@@ -21,8 +22,9 @@ _NUMBER = re.compile(
     )""",
     re.VERBOSE,
 )
-# UTF-8 never holds these two bytes, so they can stand for a number and for the end of a line or a cell.
-_HOLE, _END = b"\xff", b"\xfe"
+# UTF-8 never holds these bytes, so they can stand for a number, the end of a piece, and an empty cell between tabs.
+_HOLE, _END, _EMPTY = b"\xff", b"\xfe", b"\xfd"
+_EMPTY_CELL = re.compile(rb"(?<=[\t\xfe]) *(?=\t)")
 _BATCH_BYTES = 1 << 18
 _FEWEST_DIGITS = 5  # A number with fewer may not move in its last place, which is too much of it.
 LARGEST_LAST_PLACE = 1.01 * 10.0 ** (1 - _FEWEST_DIGITS)  # As a share of its number.
@@ -40,7 +42,8 @@ class Pieces(NamedTuple):
         if leaf.kind == "text":
             data = _with_ascii_minus(leaf.payload()).rstrip()
             breaks = np.flatnonzero(np.frombuffer(data, BYTE) == ord("\n"))
-            return cls(data, np.concatenate([[0], breaks + 1, [len(data)]]), True)
+            dtype = np.int32 if len(data) < 2**30 else np.int64  # The bounds of short lines outweigh their text.
+            return cls(data, np.concatenate([[0], breaks + 1, [len(data)]], dtype=dtype), True)
         cells = [_with_ascii_minus(encode(cell)) for cell in leaf.array().flat]
         return cls(b"".join(cells), np.cumsum([0, *map(len, cells)]), False)
 
@@ -139,7 +142,9 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, pieces: Sequence[bytes]) -> Self:
-        parts = _NUMBER.split(_END.join(chain([b""], pieces, [b""])))
+        joined = _END.join(chain([b""], pieces, [b""]))
+        # Space round a number does not count, but a number that moves into an empty cell must show.
+        parts = _NUMBER.split(_EMPTY_CELL.sub(_EMPTY, joined) if b"\t" in joined else joined)
         return cls(_HOLE.join(map(bytes.strip, parts[::2])).split(_END)[1:-1], parts[1::2])
 
     def counts(self) -> Array:

@@ -48,10 +48,12 @@ def text_differences(golden: Node, actual: Node, policy: Policy) -> Iterator[Dif
         first = min([*paired.reworded[:1], paired.first_outside(numbers)])
         yield texts.parted(was[first:], now[first:], (len(was), len(now)))
         return
-    gone, new = (
-        np.append(rows[paired.reworded], kept[~np.isin(kept, rows, kind="table")])
-        for kept, rows in zip((was, now), paired.rows, strict=True)
-    )
+    gone, new = (rows[paired.reworded] for rows in paired.rows)
+    if is_in_any_order:  # Some lines may have found no partner.
+        gone, new = (
+            np.append(gone, np.setdiff1d(was, paired.rows[0])),
+            np.append(new, np.setdiff1d(now, paired.rows[1])),
+        )
     if gone.size or new.size:
         yield texts.reworded(gone, new, (len(was), len(now)))
     if numbers:
@@ -62,16 +64,20 @@ class _Texts:
     """A golden text and an actual one, or two arrays of texts."""
 
     def __init__(self, golden: Node, actual: Node, policy: Policy) -> None:
-        self.nodes, self.leaf, self._policy = (golden, actual), golden.leaf, policy
+        self.nodes, self.leaf = (golden, actual), golden.leaf
+        self._policy = replace(policy, calibration=None, traced_dtype="")
         self.sides = Pieces.of(golden.leaf), Pieces.of(actual.leaf)
-        self._has_numbers = bool(policy.option(golden.leaf, "numbers"))
+        # Under exact=True every digit counts, also those that a float64 cannot hold.
+        is_exact = self._policy.for_floats(leaf_of(self.leaf.path, "float64", np.zeros(0))).exact
+        self._has_numbers = bool(policy.option(self.leaf, "numbers")) and not is_exact
 
     def split(self, side: int, rows: Array) -> Split:
         pieces = self.sides[side].at(rows)
         return Split.of(pieces) if self._has_numbers else Split(pieces, [])
 
     def kept_rows(self) -> list[Array]:
-        found = [np.arange(side.size, dtype=np.int32) for side in self.sides]
+        every = np.arange(max(side.size for side in self.sides), dtype=np.int32)
+        found = [every[: side.size] for side in self.sides]
         for pattern in map(re.compile, self._policy.ignored_lines(self.leaf) if self.leaf.kind == "text" else ()):
             for at, (side, rows) in enumerate(zip(self.sides, found, strict=True)):
                 lines = (decode(line) for batch in side.batches(rows) for line in side.at(rows[batch]))
@@ -80,7 +86,7 @@ class _Texts:
 
     def tolerance(self, golden: Leaf, actual: Leaf, places: Leaf) -> Tolerance:
         """The numbers of a text share no scale, so under the default none of them earns room from the others."""
-        found = replace(self._policy, calibration=None, traced_dtype="").for_floats(golden, actual)
+        found = self._policy.for_floats(golden, actual)
         if not (found.precision or found.is_for_ids):
             return found
         source = "the default for numbers in text"
@@ -155,12 +161,11 @@ class _Paired:
     def __init__(self, texts: _Texts, was: Array, now: Array) -> None:
         self.texts, self.rows = texts, (was[: len(now)], now[: len(was)])
         self._numbers = bytearray(), bytearray(), bytearray()  # The values of each side, and their last places.
-        self._counts = np.zeros(len(self.rows[0]), np.int32)  # How many numbers each pair adds to the arrays.
+        self.ends = np.zeros(len(self.rows[0]), texts.sides[0].bounds.dtype)  # Where each pair's numbers end in those.
         self._is_reworded = np.zeros(len(self.rows[0]), bool)
         for batch in texts.sides[0].batches(self.rows[0]):
             self._add(np.arange(batch.start, batch.stop))
         self.reworded = np.flatnonzero(self._is_reworded)
-        self.ends = np.cumsum(self._counts)
 
     def _add(self, pairs: Array) -> None:
         splits = [self.texts.split(side, rows[pairs]) for side, rows in enumerate(self.rows)]
@@ -174,7 +179,7 @@ class _Paired:
         self._is_reworded[pairs[~is_alike]] = True
         self._is_reworded[owners[is_literal][was.spellings[is_literal] != now.spellings[is_literal]]] = True
         is_taken = ~is_literal & ~self._is_reworded[owners]
-        self._counts[pairs] = np.bincount(owners[is_taken] - pairs[0], minlength=pairs.size)
+        self.ends[pairs] = np.frombuffer(self._numbers[0]).size + owners[is_taken].searchsorted(pairs, "right")
         for buffer, block in zip(self._numbers, (was.values, now.values, last_places(was, now)), strict=True):
             buffer.extend(block[is_taken].tobytes())
 

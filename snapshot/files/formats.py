@@ -45,7 +45,7 @@ FORMATS = {
     ".fits": Format(readers.read_fits),
     **dict.fromkeys((".nc", ".nc4"), Format(readers.read_netcdf)),
     ".mat": Format(readers.read_matlab, options=_UNTYPED),  # MATLAB saves doubles as integers if they are all whole.
-    ".parquet": Format(readers.read_parquet, options=_NUMBERS),
+    ".parquet": Format(readers.read_parquet),
 }
 WITHOUT_DTYPES = (".csv", ".tsv", ".json", ".yml", ".yaml")  # Their numbers are read as int64 or float64.
 

@@ -24,6 +24,8 @@ LOG = "Run 7\n# t energy\n" + "".join(f"{step} {2.5 + step / 7:.6f} {-1 - step:.
         ("NaN -inf", "-nan -Infinity"),
         ("x= 1.0 y", "x=1.0      y"),
         ("2.5", "2.50001"),
+        ("1.0\t2.0", "1.0   2.0"),
+        ("\t1.00000\t\t2.0", " \t1.00001\t \t2.0"),
         ("3", "3.0"),
         ("9.9999", "10.000"),
         ("1.23456E+00-2.34567E+00", "1.23457E+00-2.34566E+00"),
@@ -96,6 +98,9 @@ def test_the_default_allows_no_more(was, now):
         ("a 1.0\nb 1.0", "b 1.0\na 1.0"),
         ("1.0", ""),
         ("a\0", "a1"),
+        ("at 12:00:10.001", "at 12:00:10.002"),
+        ("1\t2.5\t\t3", "1\t\t2.5\t3"),
+        ("a\tb\n2.5\t", "a\tb\n\t2.5"),
     ],
 )
 def test_no_ordinary_tolerance_hides_it(was, now):
@@ -108,6 +113,7 @@ def test_no_ordinary_tolerance_hides_it(was, now):
 def test_a_given_tolerance_means_what_it_says():
     assert not passes("2.500000", "2.500001", numbers=True, rtol=1e-9)
     assert not passes("-0.0", "0.0", numbers=True, exact=True)
+    assert not passes("3.14159265358979323846", "3.14159265358979323999", numbers=True, exact=True)
     assert not passes("1.5 2.5", "-1.5 -2.5", numbers=True, up_to="row_order")
     assert passes("1.5 2.5 3.5", "1.5 2.6 3.5", numbers=True, outliers=1)
     assert not passes("1.5 2.5 3.5", "1.6 2.6 3.5", numbers=True, outliers=1)

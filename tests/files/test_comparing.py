@@ -4,6 +4,8 @@ import pytest
 
 from snapshot.commands.diff.files import file_findings
 from snapshot.compare.options import OPTION_NAMES
+from snapshot.files.formats import read_file
+from support.optional import require
 
 ROWS = "t,e\n1.0,2.500000\n"
 # The name of a file, the golden, the actual, the options, and whether it passes.
@@ -35,6 +37,8 @@ CASES = [
     ("a.json", '{"x": 1.5, "took": 3}', '{"x": 1.5, "took": 4}', {"ignore": ["took"]}, True),
     ("a.json", '{"x": 1.5, "y": 1.5}', '{"x": 1.6, "y": 1.5}', {"tolerances": {"x": {"atol": 0.2}}}, True),
     ("a.json", '{"x": 1.5, "y": 1.5}', '{"x": 1.5, "y": 1.6}', {"tolerances": {"x": {"atol": 0.2}}}, False),
+    ("a.json", '{"n": ["a", "b"], "x": [1, 2]}', '{"n": ["a", "b"], "x": [2, 1]}', {"up_to": "row_order"}, False),
+    ("a.tsv", "Run 1\nu\tv\n2.5\t\n", "Run 1\nu\tv\n\t2.5\n", {}, False),
     ("a.tsv", "n\tx\na\t1.5\nb\t2.5\n", "n\tx\nb\t2.5\na\t1.5\n", {"up_to": "row_order"}, True),
     ("a.tsv", "n\tx\na\t1.5\nb\t2.5\n", "n\tx\nb\t1.5\na\t2.5\n", {"up_to": "row_order"}, False),
 ]
@@ -124,3 +128,20 @@ def test_a_table_that_reads_differently_says_why(tmp_path, golden, actual, cause
     (tmp_path / "b.csv").write_text(actual)
     ((_, finding),) = file_findings(tmp_path / "a.csv", tmp_path / "b.csv", {}, None)
     assert cause in finding.headline
+
+
+def test_the_texts_of_a_parquet_file_are_exact(tmp_path):
+    require("pyarrow")
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    for name, paper in (("a", "2401.12345"), ("b", "2401.12346")):
+        pq.write_table(pa.table({"paper": [paper]}), tmp_path / f"{name}.parquet")
+    ((change, _),) = file_findings(tmp_path / "a.parquet", tmp_path / "b.parquet", {}, None)
+    assert not change.passed
+
+
+def test_yaml_with_a_document_for_each_step(tmp_path):
+    require("ruamel.yaml")
+    (tmp_path / "a.yaml").write_text("---\nenergy: 1.5\n...\n---\nenergy: 2.5\n...\n")
+    assert read_file(tmp_path / "a.yaml") == [{"energy": 1.5}, {"energy": 2.5}]
