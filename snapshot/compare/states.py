@@ -50,6 +50,14 @@ class _Factor(NamedTuple):
     allowed: float
 
 
+class _Unusual(NamedTuple):
+    """A call that is off by more than is usual, but no more than a rare one may be."""
+
+    path: str
+    usual: Tolerance
+    calls: int  # How many calls there are in all.
+
+
 class _Array(NamedTuple):
     golden: Leaf
     neighbour: Neighbour | None
@@ -70,9 +78,7 @@ class States:
         self._neighbour_of = neighbour_of
         # These are by the name of a step and the path in it.
         self._factors: dict[tuple[str, str], list[_Factor]] = defaultdict(list)
-        self._unusual: dict[tuple[str, str], list[Tolerance]] = defaultdict(list)  # What each rare call exceeded.
-        self._calls: dict[tuple[str, str], int] = {}
-        self._first_unusual: set[str] = set()
+        self._unusual: dict[tuple[str, str], list[_Unusual]] = defaultdict(list)
 
     def judged(
         self, golden: StepValue, found: list[Difference], with_motion: Callable[[Difference], Difference]
@@ -104,8 +110,8 @@ class States:
             return difference
         series = _series_of(difference.golden)
         unusual, factors = self._unusual[series], self._factors[series]
-        if difference.path in self._first_unusual and len(unusual) > _RARE_CALLS * self._calls[series]:
-            return replace(difference, passed=False, tolerance=unusual[0])
+        if unusual and unusual[0].path == difference.path and len(unusual) > _RARE_CALLS * unusual[0].calls:
+            return replace(difference, passed=False, tolerance=unusual[0].usual)
         if len(factors) >= _FEWEST_CALLS:
             excess, scatter, allowed = np.array(factors).T
             noise = max(excess.std(ddof=1), _rms(scatter)) / math.sqrt(len(factors))
@@ -149,7 +155,6 @@ class States:
         noise = rounding * _rms(golden) + residue + FLOATS[leaf.kind].smallest * FLOATS[leaf.kind].eps
         if default.calibrated and default.calibrated.measured:
             noise += 2 * (default.calibrated.measured.rms or 0.0) * (_rms(golden) + default.scale)
-        is_first = not self._factors[series]
         if array.is_weight:
             # Adam makes a whole step of a gradient that is all noise. Its state shows where, and is judged itself.
             doubt = _relative_errors(leaf, slots)
@@ -161,16 +166,13 @@ class States:
         source += "" if array.neighbour else "; tap it before the first step too, to show how far it moves"
         usual = Tolerance(source, atol=ANY_ERROR, absolute_rms=noise + share * array.size, outliers=default.outliers)
         rare = usual._replace(absolute_rms=noise + max(share, _RARE_SHARE) * array.size)
-        passes = [Pair(leaf, difference.actual, one).outliers_used() is not None for one in (usual, rare)]
-        stands = difference.stands_for_calls or (array.is_weight and is_first)
-        if passes == [False, True]:
-            self._calls[series] = array.neighbour.calls if array.neighbour else 1
-            if not self._unusual[series]:
-                self._first_unusual.add(leaf.path)
-                stands = True
-            self._unusual[series].append(usual)
-        passed = difference.passed and passes[1]
-        return replace(difference, tolerance=rare, passed=passed, outliers=0, stands_for_calls=stands)
+        difference = replace(difference, tolerance=rare, outliers=0)
+        if Pair(leaf, difference.actual, usual).outliers_used() is not None:
+            return difference
+        if difference.pair.outliers_used() is None:
+            return replace(difference, passed=False)
+        self._unusual[series].append(_Unusual(leaf.path, usual, array.neighbour.calls if array.neighbour else 1))
+        return replace(difference, stands_for_calls=difference.stands_for_calls or len(self._unusual[series]) == 1)
 
     def _note_factor(self, series: tuple[str, str], array: _Array, golden: Array, errors: Array, dtype: str) -> None:
         """Weight decay is far smaller than the noise of one element, but it leans the same way in all of them."""
