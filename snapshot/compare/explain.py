@@ -69,7 +69,8 @@ class Explained:
     def rough_size(self) -> tuple[float, float | None]:
         """An array's error as a multiple of its tolerance, and its largest error, if it is not to be shown."""
         assert isinstance(self.difference, ArrayDifference)
-        ratio, error = estimate(self.difference.pair) or (self.measured.ratio, self.measured.max_error)
+        estimated = None if self.difference.sketch else estimate(self.difference.pair)
+        ratio, error = estimated or (self.measured.ratio, self.measured.max_error)
         return ratio if self.difference.passed else max(ratio, 1.0), error
 
     @cached_property

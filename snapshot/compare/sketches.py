@@ -40,6 +40,7 @@ from snapshot.values.sketches import (
     terms,
 )
 from snapshot.values.statistics import statistics_of
+from snapshot.values.steps import step_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf, Node, Statistics, Value
 
@@ -58,7 +59,8 @@ def with_sketches(value: Value, policy: Policy) -> Value:
     """Return the value as it is to be stored, with a sketch of each large array that the options ask one of."""
 
     def is_wanted(leaf: Leaf) -> bool:
-        if is_asked := policy.sketches(leaf):
+        step = step_of(leaf.path)  # A router's choice stays whole, since only its scores can show a near tie.
+        if is_asked := policy.sketches(leaf) and not (step and step.kind == "choice"):
             _refuse_unfit(leaf, policy, any(one.kind in FLOATS and not label_in(one.path) for one in value.leaves))
         return is_asked
 

@@ -6,10 +6,13 @@ import pytest
 
 from snapshot.compare.explain import explain
 from snapshot.compare.options import OptionSet, parse_options
+from snapshot.compare.sketches import with_sketches
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
 from snapshot.report.details import leaves_lines
 from snapshot.values.sketches import groups_of, sample_positions, sketched
+from snapshot.values.steps import Step, placed
+from snapshot.values.tree import value_of
 from support.optional import require
 from support.values import value
 
@@ -238,6 +241,13 @@ def test_the_labels_of_a_table_stay_whole():
     assert not passes(was, was.rename(columns={"x": "z"}))
     assert not passes(was, was.assign(y=was.y.mask(was.index == 38.5)))
     assert "row" in report(was, was * 2**0.1)
+
+
+@pytest.mark.parametrize(("kind", "is_sketched"), [("", True), ("choice", False)])
+def test_a_choice_of_a_router_stays_whole(kind, is_sketched):
+    step = value_of(placed(Step("gate", kind=kind), value({"scores": BASE}).leaves).leaves)
+    stored = with_sketches(step, Policy((OptionSet(parse_options({"sketch": True}), "the call"),)))
+    assert (stored.nbytes < step.nbytes) == is_sketched
 
 
 def test_a_mask_of_a_masked_array_counts():
