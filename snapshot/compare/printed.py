@@ -164,9 +164,10 @@ class Spot(NamedTuple):
 def spots(golden: bytes, actual: bytes) -> Iterator[Spot]:
     """Yield the numbers that go by their value, and whatever else differs, from left to right."""
     column = 1
-    sides = (_NUMBER.split(line) for line in (golden, actual))
+    sides = [_NUMBER.split(line) for line in (golden, actual)]
+    is_literal = are_literal(*(Numbers.of(side[1 : min(map(len, sides)) : 2]) for side in sides))
     for at, (was, now) in enumerate(zip_longest(*sides, fillvalue=b"")):
-        if at % 2 and was and now and not are_literal(Numbers.of([was]), Numbers.of([now]))[0]:
+        if at % 2 and was and now and not is_literal[at // 2]:
             yield Spot(column, decode(was), decode(now), True)
         elif was.strip() != now.strip():
             yield Spot(column + len(now) - len(now.lstrip()), decode(was.strip()), decode(now.strip()), False)

@@ -163,6 +163,7 @@ class _Paired:
         self._numbers = bytearray(), bytearray(), bytearray()  # The values of each side, and their last places.
         self.ends = np.zeros(len(self.rows[0]), texts.sides[0].bounds.dtype)  # Where each pair's numbers end in those.
         self._is_reworded = np.zeros(len(self.rows[0]), bool)
+        self._spots: dict[int, list[Spot]] = {}  # Those of the pairs that a report has asked for.
         for batch in texts.sides[0].batches(self.rows[0]):
             self._add(np.arange(batch.start, batch.stop))
         self.reworded = np.flatnonzero(self._is_reworded)
@@ -203,8 +204,10 @@ class _Paired:
 
     def spot_of(self, element: int) -> Spot:
         pair = self.pair_of(element)
-        pieces = (side.at([rows[pair]])[0] for side, rows in zip(self.texts.sides, self.rows, strict=True))
-        return list(spots(*pieces))[element - int(self.ends[pair])]
+        if pair not in self._spots:
+            pieces = (side.at([rows[pair]])[0] for side, rows in zip(self.texts.sides, self.rows, strict=True))
+            self._spots[pair] = list(spots(*pieces))
+        return self._spots[pair][element - int(self.ends[pair])]
 
 
 class TextLabels(Labels):

@@ -175,3 +175,10 @@ def test_cells_are_texts_too():
 )
 def test_what_is_only_stored_as_text_stays_exact(was, now):
     assert not passes(was, now, numbers=True)
+
+
+def test_a_long_line_keeps_its_columns():
+    was = " ".join(f"{step} {step / 7:.6f}" for step in range(5_000))
+    now = was.replace("4900 700.000000", "4900 701.000000")
+    row = ["1", str(now.index("701.000000") + 1), "700.000000", "701.000000"]
+    assert row in [line.split()[:4] for line in report(was, now, numbers=True).splitlines()]
