@@ -21,6 +21,12 @@ with open("old.out", "w") as old, open("new.out", "w") as new:
         old.write(line % (step, *digits * scale))
         new.write(line % (step, *(digits + (-1) ** step) * scale))
 """
+WRITE_SHORT = """
+import sys, numpy as np
+digits = np.random.default_rng(0).integers(1_000_001, 9_999_998, int(float(sys.argv[1]) * 1e6) // 9)
+np.savetxt("old.out", digits / 1e6, "%.6f")
+np.savetxt("new.out", (digits + 1) / 1e6, "%.6f")
+"""
 COMMANDS = {
     "snapshot": [sys.executable, "-m", "snapshot", "diff", "--exit-code", "old.out", "new.out"],
     "numdiff": ["numdiff", "-q", "-r", "1.1e-6", "old.out", "new.out"],
@@ -39,9 +45,11 @@ def measured(folder: str, command: list[str]) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=float, default=[5, 50], help="of one file, in MB")
-    for size in parser.parse_args().sizes:
+    parser.add_argument("--short", action="store_true", help="one number on each line, like 1.234567")
+    arguments = parser.parse_args()
+    for size in arguments.sizes:
         with tempfile.TemporaryDirectory() as folder:
-            measured(folder, [sys.executable, "-c", WRITE, str(size)])
+            measured(folder, [sys.executable, "-c", WRITE_SHORT if arguments.short else WRITE, str(size)])
             megabytes = Path(folder, "old.out").stat().st_size / 1e6
             (ours, peak), (theirs, _) = (measured(folder, command) for command in COMMANDS.values())
         print(

@@ -176,6 +176,17 @@ def options_by_path(given: object, source: str) -> tuple[OptionSet, ...]:
     return tuple(option_sets)[::-1]
 
 
+def parse_rename(given: object) -> Mapping[str, str]:
+    if not isinstance(given, Mapping) or not all(
+        isinstance(one, str) and one for pair in given.items() for one in pair
+    ):
+        raise OptionError(f'rename must map names of steps to others, like {{"blocks.*": "layers.*"}}, not {given!r}')
+    for pattern, target in given.items():
+        if pattern.count("*") != target.count("*") > 0:
+            raise OptionError(f"rename maps {pattern!r} to {target!r}; give both the same number of *")
+    return dict(given)
+
+
 def recorded_options(option_sets: Iterable[OptionSet]) -> tuple[dict[str, Any], ...]:
     """Return the options of a call and its markers as a store keeps them: flat objects of texts and numbers."""
     found = []

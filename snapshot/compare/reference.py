@@ -26,6 +26,18 @@ def compare_with_reference(reference: Value, actual: Value, policy: Policy) -> V
     return replace(compare(golden, value_of(form.actual), policy), golden=golden)
 
 
+def renamed_step(step: Step, rename: Mapping[str, str]) -> tuple[str | None, Step]:
+    """Return the first pattern that matches a step, and the step's name in the reference."""
+    for pattern, target in rename.items() if step.name != RESULT else ():
+        names_call = "#" in pattern
+        title = step._replace(call=step.call or 1).title if names_call else step.name
+        if found := re.fullmatch("(.*)".join(map(re.escape, pattern.split("*"))), title, re.DOTALL):
+            first, *rest = target.split("*")
+            renamed = step_named(first + "".join(map(str.__add__, found.groups(), rest)))
+            return pattern, renamed if names_call or renamed.call else renamed._replace(call=step.call)
+    return None, Step(step.name, step.call)
+
+
 class ReferenceComparison(TraceComparison):
     """Compares the steps that a run shares with a reference, in any order and under the run's own names."""
 
@@ -123,17 +135,7 @@ class ReferenceComparison(TraceComparison):
         return self._recorded[golden.path]
 
     def _renamed(self, step: Step) -> tuple[str | None, Step]:
-        """Return the first pattern that matches a step, and the step's name in the reference."""
-        if step.is_backward:
-            return self._renamed_gradient(step)
-        for pattern, target in self._rename.items() if step.name != RESULT else ():
-            names_call = "#" in pattern
-            title = step._replace(call=step.call or 1).title if names_call else step.name
-            if found := re.fullmatch("(.*)".join(map(re.escape, pattern.split("*"))), title, re.DOTALL):
-                first, *rest = target.split("*")
-                renamed = step_named(first + "".join(map(str.__add__, found.groups(), rest)))
-                return pattern, renamed if names_call or renamed.call else renamed._replace(call=step.call)
-        return None, Step(step.name, step.call)
+        return self._renamed_gradient(step) if step.is_backward else renamed_step(step, self._rename)
 
     def _renamed_gradient(self, step: Step) -> tuple[str | None, Step]:
         """It follows its step. A parameter's follows the parameter, or else the nearest module that is renamed."""

@@ -6,18 +6,17 @@ from pathlib import Path, PurePath
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-import numpy as np
 import pytest
 
-from snapshot.compare.options import OPTION_NAMES, OptionSet, options_by_path, parse_options
+from snapshot.compare.options import OPTION_NAMES, OptionSet, options_by_path, parse_options, parse_rename
 from snapshot.compare.paths import path_matches, require_paths
 from snapshot.errors import OptionError, unknown
 from snapshot.files.dumps import DUMPS
 from snapshot.hardware.devices import Device, parse_device
 from snapshot.hardware.ids import parse_any
 from snapshot.values.dtypes import dtype_name
-from snapshot.values.flatten import flatten
-from snapshot.values.tree import Leaf, Value, leaf_of
+from snapshot.values.tree import Value
+from snapshot.values.views import mask_of
 
 _NAMES = frozenset(
     {"name", "dtype", "device", "hardware", "inputs", "tolerances", "against", "rename", "where", *OPTION_NAMES}
@@ -77,9 +76,9 @@ class Settings(NamedTuple):
             elif option == "against":
                 against = _against(setting)
             elif option == "rename":
-                rename = _rename(setting)
+                rename = parse_rename(setting)
             elif option == "where":
-                where = _mask(setting)
+                where = mask_of(setting)
             elif option == "tolerances":
                 by_path = options_by_path(setting, source)
             else:
@@ -140,24 +139,3 @@ def _against(given: object) -> str | Path:
             f"not {given!r}"
         )
     return given.strip()
-
-
-def _rename(given: object) -> Mapping[str, str]:
-    if not isinstance(given, Mapping) or not all(
-        isinstance(one, str) and one for pair in given.items() for one in pair
-    ):
-        raise OptionError(f'rename must map names of steps to others, like {{"blocks.*": "layers.*"}}, not {given!r}')
-    for pattern, target in given.items():
-        if pattern.count("*") != target.count("*") > 0:
-            raise OptionError(f"rename maps {pattern!r} to {target!r}; give both the same number of *")
-    return dict(given)
-
-
-def _mask(given: object) -> Leaf:
-    """An attention mask is often of ones and zeros, so those count as booleans."""
-    leaf = flatten(given)[0].leaves[0]
-    if not (leaf.kind == "bool" or leaf.is_numeric) or not leaf.shape or not np.isin(leaf.array(), (0, 1)).all():
-        raise OptionError("where must be an array of booleans, or of ones and zeros, that is true where it matters")
-    if not (mask := leaf.array().astype(bool)).any():
-        raise OptionError("where is false everywhere, which would leave nothing to compare")
-    return leaf_of("", "bool", mask)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from snapshot.errors import OptionError
 from snapshot.values.dtypes import FLOATS, REALS
+from snapshot.values.flatten import flatten
 from snapshot.values.statistics import statistics_of
 from snapshot.values.stored_form import WIDENED, Array, ml_dtype, numbers, stored_dtype, to_stored_form
-from snapshot.values.tree import BLOCK, Leaf, digest_of
+from snapshot.values.tree import BLOCK, Leaf, digest_of, leaf_of
 
 _BFLOAT16_NAN = 0x7FC0
 
@@ -45,6 +47,16 @@ def _cast_block(old: str, new: str, _: int, block: Array) -> Array:
             result[beyond] = np.sign(given[beyond]) * float(import_module("ml_dtypes").finfo(dtype).max)
     convert = to_stored_form(new, dtype)
     return convert(result) if convert else result
+
+
+def mask_of(given: object) -> Leaf:
+    """An attention mask is often of ones and zeros, so those count as booleans."""
+    leaf = flatten(given)[0].leaves[0]
+    if not (leaf.kind == "bool" or leaf.is_numeric) or not leaf.shape or not np.isin(leaf.array(), (0, 1)).all():
+        raise OptionError("where must be an array of booleans, or of ones and zeros, that is true where it matters")
+    if not (mask := leaf.array().astype(bool)).any():
+        raise OptionError("where is false everywhere, which would leave nothing to compare")
+    return leaf_of("", "bool", mask)
 
 
 def fits_mask(leaf: Leaf, mask: Leaf) -> bool:

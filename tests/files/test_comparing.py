@@ -1,9 +1,11 @@
 """Two files get the same verdict from `check_file`, from `import` and from `diff A B`."""
 
+import numpy as np
 import pytest
 
 from snapshot.commands.diff.files import file_findings
 from snapshot.compare.options import OPTION_NAMES
+from snapshot.errors import OptionError
 from snapshot.files.formats import read_file
 from support.optional import require
 
@@ -145,3 +147,36 @@ def test_yaml_with_a_document_for_each_step(tmp_path):
     require("ruamel.yaml")
     (tmp_path / "a.yaml").write_text("---\nenergy: 1.5\n...\n---\nenergy: 2.5\n...\n")
     assert read_file(tmp_path / "a.yaml") == [{"energy": 1.5}, {"energy": 2.5}]
+
+
+@pytest.mark.parametrize("key", ["{}", "<{}>[0]"])
+def test_two_dumps_with_other_names_and_padding(tmp_path, key):
+    def passes(*rename, **options):
+        findings = file_findings(tmp_path / "a.npz", tmp_path / "b.npz", {"rename": rename, **options}, None)
+        return all(change.passed for change, _ in findings)
+
+    rows, mask, blocks = np.arange(6).reshape(3, 2) / 7, tmp_path / "mask.npy", ("blocks.*", "h.*")
+    padded = np.where([[True], [True], [False]], rows, 9.5)
+    np.savez(tmp_path / "a.npz", **{key.format("h.0"): rows, key.format("h.1"): -rows, "logits": rows})
+    np.savez(tmp_path / "b.npz", **{key.format("blocks.0"): padded, key.format("blocks.1"): -rows, "logits": rows})
+    np.save(mask, [1, 1, 0])
+    assert passes(blocks, where=mask)
+    assert not passes(blocks)
+    assert not passes(where=mask)
+    assert not passes(("blocks.0", "h.1"), ("blocks.1", "h.0"), where=mask)
+    assert not passes(("blocks.0", "h.0"), where=mask)
+    with pytest.raises(OptionError, match="matches no key"):
+        passes(blocks[::-1])
+    with pytest.raises(OptionError, match="maps both"):
+        passes(("blocks.*", "h"))
+    np.save(mask, [0, 1, 1])
+    assert not passes(blocks, where=mask)
+
+
+def test_diff_suggests_no_command_that_would_fail_or_see_nothing(project):
+    project.write("a.json", '{"x": [1.5, 2.5]}')
+    project.write("b.json", '{"y": [1.5, 2.75]}')
+    renamed = project.snapshot("diff", "a.json", "b.json", "--rename", "y", "x").expect(0, "2.75")
+    project.write("a.log", "1.00001E+20 2.5")
+    project.write("b.log", "1.00002E+20 2.6")
+    assert "--atol" not in renamed.output + project.snapshot("diff", "a.log", "b.log").expect(0, "2.6").output

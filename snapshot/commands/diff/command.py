@@ -90,7 +90,7 @@ def command(
             raise OptionError("--output is one of the files to compare; name another")
         refuse_other_than_report(output, FORMATS)
         compared = file_findings(paths[0], paths[1], given, dtype)
-        sides = of_files(paths[0], paths[1], [change for change, _ in compared], dtype)
+        sides = of_files(paths[0], paths[1], compared, dtype, given.keys())
         found = write_report(sides, compared, form, output)
         raise SystemExit(1 if exit_code and not all(change.passed for change in found) else 0)
     if name := next(iter(given), dtype and "dtype"):

@@ -2,13 +2,14 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
+from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Terms
 from snapshot.compare.measure import rounded_up
 from snapshot.project.selection import Selection
-from snapshot.report.change import Change
+from snapshot.report.change import Compared
 from snapshot.report.finding import Kind
 from snapshot.report.overview import FROM_ELSEWHERE, NextStep, Sides, selection_words
 
@@ -52,13 +53,19 @@ def of_hardware(first: str, second: str) -> Sides:
     )
 
 
-def of_files(first: Path, second: Path, changes: Sequence[Change], dtype: str | None) -> Sides:
-    """A tolerance is offered only where one can help, which it cannot for a shape, a text or a NaN."""
+def of_files(first: Path, second: Path, compared: Sequence[Compared], dtype: str | None, given: Set[str]) -> Sides:
+    """A tolerance is offered only where one can help, which it cannot for a shape, a text or a NaN.
+
+    Nor is it offered for the numbers of a text, which share no scale, or if the command would lack `given` options.
+    """
     same = ["snapshot", "diff", str(first), str(second), *(["--dtype", dtype] if dtype else [])]
     steps = [
         NextStep("to allow errors of this size", [*same, "--atol", f"{rounded_up(change.max_error):g}"])
-        for change in changes
-        if not change.passed and change.max_error and change.ratio < math.inf
+        for change, finding in compared
+        if not change.passed and change.max_error and change.ratio < math.inf and given <= {"rtol", "atol"}
+        if not any(
+            isinstance(one.difference, ArrayDifference) and one.difference.is_in_text for one in finding.failures
+        )
     ]
     labels: dict[Kind, str] = {"changed": "different", "removed": "removed", "added": "added"}
     return Sides(str(first), str(second), FILES, labels, title="Files", for_all=steps)
