@@ -50,6 +50,7 @@ class CheckOptions(TypedDict, total=False):
     where: object
     up_to: str | None
     ignore: str | Sequence[str] | None
+    sketch: bool | Sequence[str] | None
     numbers: bool | None
     ignore_lines: str | Sequence[str] | None
     tolerances: Mapping[str, Mapping[str, object]] | None
