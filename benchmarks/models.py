@@ -16,6 +16,8 @@ MODELS = {
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM"),
     "distilbert": ("distilbert/distilbert-base-uncased", "AutoModel"),
     "flan-t5": ("google/flan-t5-small", "AutoModelForSeq2SeqLM"),
+    "roberta": ("FacebookAI/roberta-base", "AutoModel"),
+    "gpt2": ("openai-community/gpt2", "AutoModel"),
     "vit": ("google/vit-base-patch16-224", "AutoModelForImageClassification"),
 }
 BUGS = ("block scaled", "norm epsilon", "dropped tail", "cast", "mask", "residual", "inner layer scaled")

@@ -25,8 +25,8 @@ import pytest
 import torch
 from models import BUGS, load, plant
 
-CHOSEN_ON = ("minilm", "distilgpt2", "dinov2")
-HELD_OUT = ("smollm2", "distilbert", "vit")
+CHOSEN_ON = ("minilm", "distilgpt2", "dinov2", "smollm2", "distilbert", "vit")
+HELD_OUT = ("roberta", "flan-t5", "gpt2")
 NAMES = os.environ.get("REFERENCE_MODELS", "").split() or [*CHOSEN_ON, *HELD_OUT]
 KERNELS = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_CBWR": "COMPATIBLE"}
 DTYPES = ("float32", "bfloat16", "float16")
@@ -34,7 +34,7 @@ CASES = [
     (name, dtype, attention, variant)
     for name in NAMES
     for dtype in DTYPES
-    for attention in ("sdpa", "eager")
+    for attention in ("fused", "eager")
     for variant in ("clean", *(BUGS if (attention == "eager") == (dtype == "float32") else ()))
 ]
 
@@ -46,13 +46,13 @@ def trace(snapshot, model, inputs, **options):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_reference_model(snapshot, name):
-    trace(snapshot, *load(name, "float32", "sdpa")[:2])
+    trace(snapshot, *load(name, "float32")[:2])
 
 
 @pytest.mark.parametrize("case", CASES, ids="|".join)
 def test_model(snapshot, record_property, case):
     name, dtype, attention, variant = case
-    model, inputs, blocks = load(name, dtype, attention)
+    model, inputs, blocks = load(name, dtype, None if attention == "fused" else attention)
     inputs = dict(inputs)
     with ExitStack() as undo:
         if variant != "clean":

@@ -18,22 +18,11 @@ from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-CHOSEN_ON = {
-    "distilgpt2": ("distilbert/distilgpt2", "AutoModelForCausalLM"),
-    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "AutoModel"),
-    "t5": ("google-t5/t5-small", "AutoModelForSeq2SeqLM"),
-    "resnet": ("microsoft/resnet-50", "AutoModelForImageClassification"),
-    "dinov2": ("facebook/dinov2-small", "AutoModel"),
-}
-HELD_OUT = {
-    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM"),
-    "distilbert": ("distilbert/distilbert-base-uncased", "AutoModel"),
-    "flan-t5": ("google/flan-t5-small", "AutoModelForSeq2SeqLM"),
-    "vit": ("google/vit-base-patch16-224", "AutoModelForImageClassification"),
-}
-MODELS = CHOSEN_ON | HELD_OUT
+from models import BUGS, MODELS
+
+CHOSEN_ON = ("distilgpt2", "minilm", "t5", "resnet", "dinov2")
+HELD_OUT = ("smollm2", "distilbert", "flan-t5", "vit")
 DTYPES = ("float32", "bfloat16", "float16")
-BUGS = ("block scaled", "norm epsilon", "dropped tail", "cast", "mask", "residual", "inner layer scaled")
 KERNELS = {
     "avx512 without bfloat16": {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE", "MKL_CBWR": "COMPATIBLE"},
     "avx2": {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"},
@@ -43,7 +32,7 @@ KERNELS = {
 
 def run(root, cases, *arguments, **variables):
     """Yield each case with the step that its failure names first, or None, and the step that is to blame."""
-    variables["TRACE_SETTINGS"] = json.dumps({"models": MODELS, "cases": cases})
+    variables |= {"TRACE_CASES": json.dumps(cases), "PYTHONPATH": str(Path(__file__).parent.absolute())}
     command = [sys.executable, "-m", "pytest", "-p", "no:randomly", "--junitxml=out.xml", *arguments]
     done = subprocess.run(command, cwd=root, env=os.environ | variables, capture_output=True, text=True)
     if done.returncode not in ((0,) if arguments else (0, 1)):
@@ -60,7 +49,7 @@ def run(root, cases, *arguments, **variables):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", help=f"some of {', '.join(MODELS)}")
-    names = parser.parse_args().models or list(MODELS)
+    names = parser.parse_args().models or [*CHOSEN_ON, *HELD_OUT]
     pairs = [(name, dtype) for name in names for dtype in DTYPES]
 
     def clean(name):

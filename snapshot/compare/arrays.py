@@ -22,7 +22,8 @@ from snapshot.values.tree import BLOCK, Leaf
 
 _ROUNDED_EACH_WAY = 8  # Fewer elements than this could all land on round numbers by chance.
 # Rough noise may make this share of the elements suspect, and this share of it may be a factor that they all have.
-_ROUGH_SUSPECTS, _ROUGH_LEAN = 0.01, 0.25
+_ROUGH_SUSPECTS, ROUGH_LEAN = 0.01, 0.25
+_FEWEST_ZEROED = 8
 
 
 class Block(NamedTuple):
@@ -128,9 +129,18 @@ class Pair:
             survey = Survey(self.golden, self.tolerance, partial(_numbers, self.golden, self.actual))
             if not (self.tolerance.step and self.tolerance.step.is_rough):
                 return survey
-            blocks = map(self._numbers_at, survey.doubtful_blocks)
-            suspects = sum(np.count_nonzero(np.abs(now - was) > survey.caps(at, was, now)) for at, was, now in blocks)
-        return survey if suspects > _ROUGH_SUSPECTS * finite_count(self.golden) else None
+            return survey if self._convicts(survey) else None
+
+    def _convicts(self, survey: Survey) -> bool:
+        """Rough noise swamps a few small channels. But it sets them to zero only at the kink of a ReLU."""
+        suspects = zeroed = 0
+        for start, golden, actual in map(self._numbers_at, survey.doubtful_blocks):
+            is_suspect = np.abs(actual - golden) > survey.caps(start, golden, actual)
+            suspects += int(np.count_nonzero(is_suspect))
+            zeroed += int(np.count_nonzero(is_suspect & (actual == 0)))
+        statistics = statistics_of(self.golden)
+        is_wiped = zeroed >= _FEWEST_ZEROED and statistics is not None and (statistics.low or 0.0) < 0
+        return is_wiped or suspects > _ROUGH_SUSPECTS * finite_count(self.golden)
 
 
 def _numbers(golden: Leaf, actual: Leaf) -> Iterator[tuple[int, Array, Array]]:
@@ -221,7 +231,7 @@ class Overall:
         if not (step := self._tolerance.step):
             return None
         noise = math.sqrt(self._squares / self._weights) if step.is_rough and self._weights else 0.0
-        return max(step.factor, _ROUGH_LEAN * noise)
+        return max(step.factor, ROUGH_LEAN * noise)
 
     @property
     def lost_bits(self) -> bool:

@@ -78,8 +78,9 @@ def measure(pair: Pair) -> Measured:
     in_slice = pair.slice_of(shown[0].index, shown[0].error or 0.0) if is_capped else None
     if overall and tolerance.absolute_rms is not None and not not_finite and overall.rms < math.inf:
         would_pass = (Options(rms=rounded_up(overall.rms)), *would_pass)
-    if tolerance.rel_rms and pair.relative_rms < math.inf:
+    if tolerance.rel_rms:
         ratio = max(ratio, pair.relative_rms / tolerance.rel_rms)
+    if (tolerance.rel_rms or (tolerance.step and tolerance.step.is_rough)) and pair.relative_rms < math.inf:
         would_pass = (Options(rel_rms=rounded_up(pair.relative_rms)), *would_pass)
     return Measured(*counts, shown, error, relative, max_ulps, ratio, would_pass, overall, is_capped, in_slice)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from snapshot.compare.arrays import dot
+from snapshot.compare.arrays import ROUGH_LEAN, dot
 from snapshot.compare.defaults import is_narrow, noise_unit
 from snapshot.compare.differences import ArrayDifference, Motion
 from snapshot.compare.tolerance import Tolerance
@@ -29,6 +29,7 @@ _SURE_OF_ALL, _SURE_OF_ONE = 2.5, 5.0
 _LEAST_MOTION = 2.0  # In eps. One call or one element must move this much to count.
 _LEAST_MEAN = 1 / 16  # The mean error gets at least this share of the bound on one call's RMS error.
 _LEAST_FACTOR = 4.0  # In units of noise. A factor that all calls share may be at least this far from 1.
+_GAIN = 1.2  # In multiples of the bound on a factor that all elements of a step share.
 _LONGEST_ROUND = 256  # The most arrays of one name and shape that one round of a loop may tap.
 _FOLLOWED = 2048  # So many elements of a large array are followed singly.
 
@@ -77,6 +78,19 @@ class Calls:
             self._include(golden, difference.actual, *sums)
             self._tolerance = max(self._tolerance, tolerance, key=lambda one: one.measured_noise)
         return None
+
+    def gain(self, difference: ArrayDifference) -> Motion | None:
+        """Of two blocks that follow each other, return whether the second adds too much or too little to the first.
+
+        A block that is added to its input changes that only a little, so a wrong factor in it hides in the whole.
+        """
+        tolerance, found = difference.tolerance, self._sums(1, difference.actual, difference.tolerance.scale)
+        assert found and tolerance.step
+        sums, allowed = _Sums(*found[0][:4]), _GAIN * tolerance.step.factor
+        least = difference.golden.length * (_SLOW * FLOATS[tolerance.precision].eps) ** 2
+        with np.errstate(all="ignore"):
+            is_wrong = sums.leans(allowed, _SURE_OF_ONE, least) and sums.ed**2 > ROUGH_LEAN**2 * sums.ee * sums.dd
+        return Motion(self._name, 1, factor=float(sums.ed / sums.dd), allowed=allowed) if is_wrong else None
 
     def fault(self) -> Motion | None:
         """Return what is wrong with the calls together, once the run has ended."""

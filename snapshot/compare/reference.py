@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from snapshot.compare.differences import Difference
+from snapshot.compare.differences import ArrayDifference, Difference
 from snapshot.compare.forms import in_one_form
+from snapshot.compare.motion import Calls
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import TraceComparison, Verdict, compare
 from snapshot.errors import BadReference
@@ -127,6 +128,18 @@ class ReferenceComparison(TraceComparison):
         else:
             module = Step(target + sample.module.removeprefix(step.name))
         return self._samples.get((target, module.name)) if call == 1 else None
+
+    def _with_motion(self, difference: Difference) -> Difference:
+        """In half precision, a block is also judged by what it adds to the one before."""
+        difference = super()._with_motion(difference)
+        if not (isinstance(difference, ArrayDifference) and difference.passed and len(self._shared) > 1):
+            return difference
+        golden, tolerance, (earlier, leaves) = difference.golden, difference.tolerance, self._shared[-2]
+        before = next((leaf for leaf in leaves if (leaf.kind, leaf.shape) == (golden.kind, golden.shape)), None)
+        if not (before and tolerance.step and tolerance.step.is_rough) or difference.sketch:
+            return difference
+        motion = Calls(f"what it adds to {earlier.title}", [before, golden], tolerance).gain(difference)
+        return replace(difference, passed=False, motion=motion) if motion else difference
 
     def _never_reached(self) -> list[Difference]:
         return []

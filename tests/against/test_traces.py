@@ -54,6 +54,27 @@ def test_one_reference_judges_every_dtype_and_names_the_step_with_the_bug(model,
     )
 
 
+def test_a_factor_in_a_small_residual_branch_fails_in_bfloat16(project):
+    project.test("""
+        import ml_dtypes
+
+        def run(tap, dtype, gain=1.0):
+            rng = np.random.default_rng(0)
+            x = tap(rng.normal(size=(64, 256)).astype(dtype), "embedding").astype(float)
+            tap((x + gain * 0.5 * rng.normal(size=x.shape)).astype(dtype), "block")
+
+        def test_reference(snapshot):
+            snapshot.trace(lambda: run(snapshot.tap, "float32"))
+
+        def test_port(snapshot):
+            gain = float(os.environ.get("GAIN", 1))
+            snapshot.trace(lambda: run(snapshot.tap, ml_dtypes.bfloat16, gain), against="test_reference")
+    """)
+    project.update()
+    project.pytest().expect(0, "2 passed")
+    project.pytest(GAIN=1.012).expect(1, "first differs at block", "what it adds to embedding is 1.012")
+
+
 def test_float32_keeps_its_own_bound(model):
     port(model, bugs={"1": 1.00002}).expect(1, "first differs at blocks.1")
 
