@@ -31,7 +31,7 @@ _TORCH = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-
 # A log-probability's error comes from the size of the logits, not its own, so its default is absolute.
 _LOGPROB_ATOL = {"float16": 0.02, "bfloat16": 0.1}
 _LOGPROB_ATOL_FULL = 1e-3
-_CANCELLED = 4.0  # In multiples of the bound on a gradient's median error.
+_CANCELLED = 4.0  # In multiples of the bound on a gradient's RMS error.
 
 ANY_ERROR = sys.float_info.max  # The atol of a tolerance that bounds only the RMS error.
 
@@ -87,7 +87,7 @@ class Tolerance(NamedTuple):
         In a gradient any element may be a sum that cancels, so there it is also the noise of a typical one.
         """
         held = FLOATS[self.held]
-        noise = _CANCELLED * self.step.median * self.scale if self.step and self.step.median else 0.0
+        noise = _CANCELLED * self.rms * self.scale if self.rms and self.step and self.step.median else 0.0
         return max(noise, held.smallest * (held.eps if held.smallest > FLOATS["float32"].smallest else 1))
 
     @property
