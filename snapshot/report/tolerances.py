@@ -135,8 +135,8 @@ def step_text(difference: ArrayDifference, measured: Measured, terms: Terms) -> 
     if is_too_large or not (difference.motion or measured.is_capped or (measured.outside and not overall.rms)):
         parts.append(_error_text("RMS error", overall.rms, tolerance.rms, tolerance))
     if overall.ratio > 1 and not is_too_large:
-        if (allowed := overall.allowed_factor) and abs(overall.factor) > allowed:
-            parts.append(f"but it is {_factor_text(overall.factor, allowed, terms)}")
+        if (most := overall.allowed_factor) and abs(overall.factor) > most:
+            parts.append(f"but it is {_factor_text(overall.factor, most, terms)}")
         elif tolerance.step.median and overall.beyond_median > 0.5:
             allowed = share_text(tolerance.step.median)
             parts.append(f"but {overall.beyond_median:.0%} of its elements moved by more than {allowed}, and half may")
