@@ -23,7 +23,7 @@ from snapshot.values.tree import BLOCK, Leaf
 _ROUNDED_EACH_WAY = 8  # Fewer elements than this could all land on round numbers by chance.
 # Rough noise may make this share of the elements suspect, and this share of it may be a factor that they all have.
 _ROUGH_SUSPECTS, ROUGH_LEAN = 0.01, 0.25
-_FEWEST_ZEROED = 8
+_FEWEST_ZEROED, _BY_CHANCE = 8, 2  # In elements. Even a short array may have so many that are small by chance.
 
 
 class Block(NamedTuple):
@@ -134,13 +134,18 @@ class Pair:
     def _convicts(self, survey: Survey) -> bool:
         """Rough noise swamps a few small channels. But it sets them to zero only at the kink of a ReLU."""
         suspects = zeroed = 0
+        worst = 0.0
         for start, golden, actual in map(self._numbers_at, survey.doubtful_blocks):
-            is_suspect = np.abs(actual - golden) > survey.caps(start, golden, actual)
+            errors = np.abs(actual - golden)
+            is_suspect = errors > survey.caps(start, golden, actual)
             suspects += int(np.count_nonzero(is_suspect))
             zeroed += int(np.count_nonzero(is_suspect & (actual == 0)))
+            worst = max(worst, float(errors[is_suspect].max(initial=0)))
         statistics = statistics_of(self.golden)
-        is_wiped = zeroed >= _FEWEST_ZEROED and statistics is not None and (statistics.low or 0.0) < 0
-        return is_wiped or suspects > _ROUGH_SUSPECTS * finite_count(self.golden)
+        if zeroed >= _FEWEST_ZEROED and statistics and (statistics.low or 0.0) < 0:
+            return True
+        is_by_chance = suspects <= _BY_CHANCE and not zeroed and worst <= self.tolerance.typical.atol
+        return suspects > _ROUGH_SUSPECTS * finite_count(self.golden) and not is_by_chance
 
 
 def _numbers(golden: Leaf, actual: Leaf) -> Iterator[tuple[int, Array, Array]]:

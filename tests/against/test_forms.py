@@ -80,6 +80,13 @@ def test_a_few_small_numbers_may_carry_the_noise_of_the_others_but_a_column_may_
     assert not passes(boxes, (boxes * [1, 1, 1, 1, 0]).astype(np.float16))
 
 
+def test_one_small_number_of_few_may_move_as_far_as_the_others_but_not_vanish():
+    reference = np.float32([1.1, -0.7, 0.9, 1e-3, -1.3])
+    assert passes(reference, np.float16([1.1, -0.7, 0.9, 2e-3, -1.3]))
+    assert not passes(reference, np.float16([1.1, -0.7, 0.9, 0, -1.3]))
+    assert not passes(reference, np.float16([1.1, -0.7, 0.9, 5e-3, -1.3]))
+
+
 def test_an_overflow_fails_and_the_lowest_number_of_each_dtype_is_one_mask():
     assert not passes(np.float32([1.5, 1e6]), np.float16([1.5, np.inf]))
     assert passes(np.float32([1.5, np.finfo(np.float32).min]), np.float16([1.5, np.finfo(np.float16).min]))
