@@ -177,7 +177,7 @@ def _summary(statistics: Statistics) -> str:
     words = []
     if low is not None:
         shown = [str(end) if isinstance(end, int) else f"{end:.6g}" for end in (low, high)]
-        words.append(f"min={shown[0]} max={shown[1]} mean={mean:.6g}")
+        words.append(f"min={shown[0]} max={shown[1]}" + ("" if mean is None else f" mean={mean:.6g}"))
     words += [f"{name}={count}" for name, count in (("nan", nans), ("inf", infinities)) if count]
     return " ".join(words)
 

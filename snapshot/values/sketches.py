@@ -5,6 +5,7 @@ a fixed order, so every machine makes the same sketch of the same array.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
@@ -34,7 +35,7 @@ _TOO_WIDE = ("float80", "float128", "complex160", "complex256")
 _PARTS = {
     "digest": ("text", ()),
     "not_finite": ("text", ()),
-    "statistics": ("float64", (6,)),
+    "statistics": ("float64", (5,)),
     "zeros": ("int64", ()),
     "floors": ("float64", (len(GROUPS),)),
     "sums": ("float64", (len(GROUPS), max(GROUPS))),
@@ -48,7 +49,7 @@ class Sketch(NamedTuple):
     root: Leaf
     digest: Leaf  # That of the array.
     not_finite: Leaf  # A digest of the places and the kinds of NaNs and infinities.
-    statistics: Leaf
+    statistics: Leaf  # Without the mean, whose last digits depend on the order in which numpy adds.
     zeros: Leaf  # How many there are.
     floors: Leaf
     sums: Leaf
@@ -58,11 +59,11 @@ class Sketch(NamedTuple):
     @property
     def outline(self) -> Leaf:
         """The array's own leaf, with its digest and statistics. Only the sample can be read from it."""
-        low, high, mean, scale, nans, infinities = np.nan_to_num(self.statistics.array()).tolist()
+        low, high, scale, nans, infinities = self.statistics.array().tolist()
         length = math.prod(self.root.shape)
         if nans + infinities >= length:
-            low = high = mean = None
-        statistics = Statistics(low, high, mean, scale, int(nans), int(infinities)) if self.sample.is_numeric else None
+            low = high = None
+        statistics = Statistics(low, high, None, scale, int(nans), int(infinities)) if self.sample.is_numeric else None
         kind, source = self.sample.kind, self.sample.source
         return Leaf(self.root.path, kind, self.root.shape, length, self.digest.text(), source, statistics)
 
@@ -76,7 +77,24 @@ def is_well_formed(node: Node) -> bool:
     expected = [*_PARTS.items(), ("data", (parts[-1].kind if parts else "", (SAMPLED,)))]
     found = [(leaf.path, (leaf.kind, leaf.shape)) for leaf in parts]
     is_complete = found == [(part_path(root.path, name), form) for name, form in expected]
-    return is_complete and _has_numbers(parts[-1]) and SAMPLED <= math.prod(root.shape) <= MAX_BYTES
+    has_form = is_complete and _has_numbers(parts[-1]) and SAMPLED <= math.prod(root.shape) <= MAX_BYTES
+    return has_form and _is_possible(Sketch(root, *parts))
+
+
+def _is_possible(sketch: Sketch) -> bool:
+    """A NaN among the sums, or a floor that no array has, would take a whole table out of the comparison."""
+    length = math.prod(sketch.root.shape)
+    low, high, scale, nans, infinities = sketch.statistics.array().tolist()
+    return (
+        all(re.fullmatch("[0-9a-f]{32}", part.text()) for part in (sketch.digest, sketch.not_finite))
+        and all(np.isfinite(part.array()).all() for part in (sketch.statistics, sketch.sums, sketch.peaks))
+        and low <= high
+        and 0 <= scale <= max(-low, high)
+        and 0 <= nans <= nans + infinities <= length
+        and 0 <= int(sketch.zeros.array()) <= 2 * length
+        and sketch.peaks.array().min() >= 0
+        and np.array_equal(sketch.floors.array(), _floors(sketch.sample.kind, scale))
+    )
 
 
 def outlines(value: Value) -> list[Leaf]:
@@ -120,8 +138,8 @@ def _has_numbers(leaf: Leaf) -> bool:
 
 def sketch_of(leaf: Leaf, like: Sketch | None = None) -> Sketch:
     """With `like`, the sums get the floors of that sketch, so that all of them can be compared."""
-    statistics = statistics_of(leaf) or Statistics(0, 0, 0, 0, 0, 0)
-    floors = like.floors.array() if like else _floors(leaf.kind, statistics.scale)
+    low, high, _, scale, nans, infinities = statistics_of(leaf) or Statistics(0, 0, 0, 0, 0, 0)
+    floors = like.floors.array() if like else _floors(leaf.kind, scale)
     positions, sample, places = sample_positions(leaf.length), [], xxh3_128()
     sums = _Sums(floors.tolist())
     for number, stored in enumerate(leaf.source.blocks()):
@@ -130,7 +148,7 @@ def sketch_of(leaf: Leaf, like: Sketch | None = None) -> Sketch:
         reals = reals_of(numbers(leaf.kind, stored))
         for start in range(0, reals.size, BLOCK):
             block = reals[start : start + BLOCK]
-            if statistics.nans or statistics.infinities:
+            if nans or infinities:
                 places.update(np.select([np.isnan(block), block == np.inf, block == -np.inf], [1, 2, 3]).astype(BYTE))  # type: ignore[arg-type]
                 block[~np.isfinite(block)] = 0
             sums.add(block)
@@ -145,7 +163,7 @@ def sketch_of(leaf: Leaf, like: Sketch | None = None) -> Sketch:
         container(leaf.path, "sketch", leaf.shape),
         part("digest", leaf.digest),
         part("not_finite", places.hexdigest()),
-        part("statistics", np.array([one or 0 for one in statistics], np.float64)),
+        part("statistics", np.array([low or 0, high or 0, scale, nans, infinities], np.float64)),
         part("zeros", np.array(sums.zeros, np.int64)),
         part("floors", floors),
         part("sums", sums.tables),

@@ -216,7 +216,7 @@ def test_the_advice_passes():
 
 def test_a_scale_that_crosses_a_power_of_two_is_no_change():
     was = with_(1 + uniform(5) / 2, np.abs(uniform(5)) < 0.01, 1 - 1e-13)
-    was /= sketch(was).leaves[3].array()[3] * (1 + 1e-13)
+    was /= sketch(was).leaves[3].array()[2] * (1 + 1e-13)
     now = was * (1 + 1e-12)
     floors = [{leaf.path: leaf.digest for leaf in sketch(one).leaves}["@floors"] for one in (was, now)]
     assert floors[0] != floors[1]
