@@ -18,7 +18,6 @@ from snapshot.files.formats import options_of, read_file
 from snapshot.plugin.check import check_trace, check_value
 from snapshot.plugin.options import Settings, marker_settings, with_parameters
 from snapshot.plugin.recorder import Recorder
-from snapshot.project.portable import portable
 from snapshot.runs.items import parameters_of
 from snapshot.tapping import taps_going_to
 from snapshot.trace.tracer import Tracer
@@ -97,7 +96,6 @@ class Snapshot(Comparable):
 
     def __init__(self, recorder: Recorder, item: pytest.Item) -> None:
         self._recorder = recorder
-        self._config = item.config
         self._marker_settings = marker_settings(item)
         self._parameters = parameters_of(item)
         self._tracer: Tracer | None = None  # The trace that is under way.
@@ -154,7 +152,8 @@ class Snapshot(Comparable):
             raise
         except expected as error:
             result = error
-            value = Raised(type(error).__name__, self._portable(str(error)))
+            message = re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", self._recorder.without_folders(str(error)))
+            value = Raised(type(error).__name__, message)
         self._check(value, settings)
         return result
 
@@ -253,13 +252,6 @@ class Snapshot(Comparable):
         with self._recorder.refusals:
             self._refuse_misuse()
             check_value(self._recorder, value, settings, again)
-
-    def _portable(self, message: str) -> str:
-        """Return an error's message without the addresses and folders that differ between runs and machines."""
-        # pytest's public getbasetemp would create the folder, and empty one that the user has named.
-        temporary = getattr(getattr(self._config, "_tmp_path_factory", None), "_basetemp", None)
-        message = portable(message, self._recorder.run.config.root, temporary)
-        return re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", message)
 
     def _refuse_misuse(self) -> None:
         if self._tracer:

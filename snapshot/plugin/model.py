@@ -29,6 +29,7 @@ class Check(NamedTuple):
     may_be_renumbered: bool  # It has no name and follows a skipped part of its test, so its number may be another's.
     verbosity: int  # That of pytest.
     failed_before: int  # How many checks on its line have differed in this test.
+    without_folders: Callable[[str], str]  # It gives fixed names to this machine's folders in a text.
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import NoReturn
 
@@ -19,7 +20,7 @@ from snapshot.plugin.references import reference_key
 from snapshot.plugin.refusals import IN_CHILD, Refusals
 from snapshot.plugin.run import Run
 from snapshot.project.config import Rule
-from snapshot.runs.items import identity_of
+from snapshot.runs.items import identity_of, without_folders
 from snapshot.runs.outcome import Status, Use
 from snapshot.store.model import Key, Place
 from snapshot.store.spool import Spool
@@ -32,6 +33,7 @@ class Recorder:
     def __init__(self, run: Run, item: pytest.Item) -> None:
         self.run = run
         self.test = identity_of(item)
+        self.without_folders = partial(without_folders, item)
         self.refusals = Refusals(item)
         self.spool = Spool()  # It holds the copies of the values that may be recorded.
         self.uses: list[Use] = []
@@ -80,6 +82,7 @@ class Recorder:
             is_doubtful,
             self._verbosity,
             self._differed[line],
+            self.without_folders,
         )
 
     @contextmanager

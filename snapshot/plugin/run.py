@@ -28,6 +28,7 @@ from snapshot.store.model import Key
 from snapshot.store.pending import Leftovers, Pending, write_pending
 from snapshot.text import matches
 from snapshot.values.dtypes import coarser
+from snapshot.values.file_paths import file_paths_in, respelled
 from snapshot.values.sketches import SAMPLED
 from snapshot.values.tree import Value
 
@@ -68,6 +69,7 @@ class Run:
 
     def to_store(self, check: Check, value: Value) -> Value:
         """Return a value or a step as its golden would hold it. What has a reference is not stored, and stays whole."""
+        value = self._without_folders(check, value)
         may_be_large = not check.settings.against and any(leaf.length >= SAMPLED for leaf in value.leaves)
         return with_sketches(value, self.policy(check)) if may_be_large else value
 
@@ -107,6 +109,20 @@ class Run:
             hardware.add(self.machine.hardware(declared or started_accelerator()).id)
         for leftovers in folders:
             leftovers.clear(node, hardware)
+
+    def _without_folders(self, check: Check, value: Value) -> Value:
+        """A path that the golden holds as given stays so, since it may be the same on every machine."""
+        if not (given := list(file_paths_in(value))):
+            return value
+        wanted = check.without_folders("\0".join(given)).split("\0")  # One call is far quicker than one for each.
+        if wanted == given or len(wanted) != len(given):  # A path with a NUL in it names no file.
+            return value
+        spellings = dict(zip(given, wanted, strict=True))
+        with self.lock, suppress(SnapshotError):  # The check itself reports a golden that it cannot use.
+            found = self.find(check)
+            for held in file_paths_in(found.golden.value) if found else ():
+                spellings.pop(held, None)
+        return respelled(value, spellings)
 
     @cached_property
     def _code(self) -> RunningCode:

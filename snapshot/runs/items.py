@@ -1,19 +1,24 @@
 """Read a collected test: its file, its node id, its device, and the test id that its goldens are filed under."""
 
 import os
+import re
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import pytest
 
 from snapshot.errors import OptionError
 from snapshot.hardware.devices import Device, parse_device
+from snapshot.project.config import load_config
 from snapshot.project.node_ids import AXES, axis_value, is_numbered, with_parameter_words, without_parameters
+from snapshot.project.portable import portable
 from snapshot.project.roots import file_name, root_for
 from snapshot.values.dtypes import dtype_name
 
 _ROOT = pytest.StashKey[Path]()
+_FIXED = pytest.StashKey[dict[str, str]]()  # By test file.
 
 
 class Identity(NamedTuple):
@@ -44,8 +49,8 @@ def line_text(config: pytest.Config, filename: str, line: int) -> str:
 
 
 def node_of(item: pytest.Item) -> str:
-    """Return pytest's node id, without the group that xdist appends."""
-    return "::".join([file_of_item(item), *_classes(item), item.name])
+    """Return pytest's node id, without the group that xdist appends and without this machine's folders."""
+    return "::".join([file_of_item(item), *_classes(item), _portable_name(item, item.name)])
 
 
 def function_of(item: pytest.Item) -> str:
@@ -66,7 +71,15 @@ def test_id_of(item: pytest.Item) -> str:
     if axes := _axes_among(parameters_of(item)):
         assert isinstance(item, pytest.Function)
         name = with_parameter_words(item.originalname, _words_without(item, axes))
-    return "::".join([*_classes(item), name])
+    return "::".join([*_classes(item), _portable_name(item, name)])
+
+
+def without_folders(item: pytest.Item, text: str) -> str:
+    """Return a text that a test made, with fixed names for this machine's folders."""
+    # pytest's public getbasetemp would create the folder, and empty one that the user has named.
+    basetemp = getattr(getattr(item.config, "_tmp_path_factory", None), "_basetemp", None)
+    own = (getattr(item, "funcargs", None) or {}).get("tmp_path")
+    return portable(text, root_of(item.config), basetemp, own if isinstance(own, Path) else None)
 
 
 def declared_device(item: pytest.Item) -> Device | None:
@@ -82,6 +95,39 @@ def declared_dtype(item: pytest.Item) -> str:
     """Return the dtype that the test's `dtype` parameter names, or an empty text."""
     parameters = parameters_of(item)
     return dtype_name(parameters["dtype"]) if "dtype" in _axes_among(parameters) else ""
+
+
+def _portable_name(item: pytest.Item, name: str) -> str:
+    """Take this machine's folders out of the parameters that name its files, as the results of a glob do.
+
+    A path that the test file spells out, or that goldens are filed under, stays: it may be the same on every machine.
+    """
+    for given in parameters_of(item).values():
+        if isinstance(given, str | PurePath) and PurePath(given).is_absolute():
+            spelled, wanted = map(_as_in_id, (str(given), portable(str(given), root_of(item.config))))
+            if spelled in name and spelled != wanted and spelled not in _source_and_titles(item):
+                name = name.replace(spelled, wanted)
+    return name
+
+
+def _as_in_id(text: str) -> str:
+    return text.encode("unicode_escape").decode()
+
+
+def _source_and_titles(item: pytest.Item) -> str:
+    """Return the text of the test's file and the titles in its listings. Reading its stores would load numpy."""
+    file, known = file_of_item(item), item.config.stash.setdefault(_FIXED, {})
+    if file not in known:
+        known[file] = _text_of(item.path)
+        for listing in (load_config(root_of(item.config)).goldens / file.removesuffix(".py")).glob("*.txt"):
+            known[file] += "".join(re.findall("(?m)^== .*", _text_of(listing)))
+    return known[file]
+
+
+def _text_of(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text("utf-8", errors="replace")
+    return ""
 
 
 def _classes(item: pytest.Item) -> list[str]:

@@ -20,6 +20,7 @@ from snapshot.errors import SnapshotError
 from snapshot.output import progress, say
 from snapshot.project.config import load_config
 from snapshot.project.node_ids import file_of
+from snapshot.project.portable import ROOT
 from snapshot.project.project import Project
 from snapshot.report.finding import Finding
 from snapshot.runs.observe import Observation, observed
@@ -209,7 +210,7 @@ def _next_step(flake: Flake, root: Path) -> str:
         return "seed what it draws from (snapshot.rng is seeded), or give harmless noise a tolerance"
     nodes = [*flake.culprits, flake.subject.node]
     here = [os.path.relpath(root / file_of(node)) + node.removeprefix(file_of(node)) for node in nodes]
-    return f"to see it: {command_line('pytest', *here)}"
+    return f"to see it: {command_line('pytest', *(node.replace(ROOT, str(root)) for node in here))}"
 
 
 def _joined(names: Sequence[str]) -> str:
