@@ -78,12 +78,15 @@ def test_a_path_that_is_stored_as_given_still_passes_where_it_lies_in_the_root(p
         from pathlib import Path
 
         @pytest.mark.parametrize("file", [{str(other)!r} + os.sep + "a"])
-        def test_it(snapshot, file): snapshot.check(Path(file + os.environ.get("MORE", "")))
+        def test_it(snapshot, file):
+            path = Path(file + os.environ.get("MORE", ""))
+            snapshot.check(path)
+            snapshot.call(path.read_bytes, raises=OSError)
     """)
     project.update(HOME=project.root, USERPROFILE=project.root)
     other = type(project)(shutil.copytree(project.root, other))
-    other.pytest().expect(0, "1 passed")
-    other.pytest(MORE="c").expect(1, "differs")
+    other.pytest().expect(0, "2 passed")
+    other.pytest(MORE="c").expect(1, "2 differed")
 
 
 def test_a_path_that_the_test_spells_out_keeps_its_id_where_it_lies_in_the_root(project, tmp_path):

@@ -152,8 +152,7 @@ class Snapshot(Comparable):
             raise
         except expected as error:
             result = error
-            message = re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", self._recorder.without_folders(str(error)))
-            value = Raised(type(error).__name__, message)
+            value = Raised(type(error).__name__, re.sub(r"\bat 0x[0-9a-fA-F]+", "at 0x...", str(error)))
         self._check(value, settings)
         return result
 

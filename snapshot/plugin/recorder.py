@@ -33,7 +33,7 @@ class Recorder:
     def __init__(self, run: Run, item: pytest.Item) -> None:
         self.run = run
         self.test = identity_of(item)
-        self.without_folders = partial(without_folders, item)
+        self._without_folders = partial(without_folders, item)
         self.refusals = Refusals(item)
         self.spool = Spool()  # It holds the copies of the values that may be recorded.
         self.uses: list[Use] = []
@@ -82,7 +82,7 @@ class Recorder:
             is_doubtful,
             self._verbosity,
             self._differed[line],
-            self.without_folders,
+            self._without_folders,
         )
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Read and respell the pathlib paths in a value."""
+"""Read and respell the texts in a value that may name files: its pathlib paths, or the message of an error."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ import numpy as np
 from snapshot.text import encode, to_json
 from snapshot.values.paths import part_path
 from snapshot.values.stored_form import BYTE
-from snapshot.values.tree import Leaf, Value, leaf_of, value_of
+from snapshot.values.tree import Leaf, Value, child, leaf_of, value_of
 
 
 def file_paths_in(value: Value) -> set[str]:
@@ -25,6 +25,7 @@ def respelled(value: Value, spellings: Mapping[str, str]) -> Value:
 
 
 def _holding_paths(value: Value) -> list[Leaf]:
-    """Return the text of each path, and the array of texts of each long list of paths."""
+    """Return the text of each path, and the array of texts of each long list of paths, or an error's message."""
     data = {part_path(leaf.path, "data") for leaf in value.leaves if leaf.kind == "path"}
+    data |= {child(leaf.path, "message") for leaf in value.leaves[:1] if leaf.kind == "error"}
     return [leaf for leaf in value.leaves if leaf.path in data] if data else []
