@@ -7,6 +7,7 @@ import numpy as np
 from snapshot.compare.differences import ArrayDifference, Difference, Ties
 from snapshot.compare.leaves import tolerance_of
 from snapshot.compare.tolerance import Policy
+from snapshot.values.dtypes import INTEGERS
 from snapshot.values.steps import CHOSEN, SCORES, StepValue
 from snapshot.values.tree import Leaf
 
@@ -25,10 +26,18 @@ def with_ties(golden: StepValue, actual: StepValue, found: list[Difference], pol
     typical, room = tolerance.typical, _TAIL if tolerance.typical != tolerance else 2.0
     return [
         _judged(one, scores, room * typical.rtol, room * typical.atol)
-        if isinstance(one, ArrayDifference) and one.path == golden.step.path_of(CHOSEN) and not one.passed
+        if isinstance(one, ArrayDifference) and one.path == golden.step.path_of(CHOSEN) and _indexes(one, scores)
         else one
         for one in found
     ]
+
+
+def _indexes(difference: ArrayDifference, scores: Leaf) -> bool:
+    """A sketch has no rows, and a reference or a damaged golden may hold anything under these names."""
+    if difference.golden.kind not in INTEGERS or not scores.shape or difference.golden.shape[:-1] != scores.shape[:-1]:
+        return False
+    sides = difference.golden.array(), difference.actual.array()
+    return not difference.sketch and all(((side >= 0) & (side < scores.shape[-1])).all() for side in sides)
 
 
 def _judged(difference: ArrayDifference, scores: Leaf, rtol: float, atol: float) -> ArrayDifference:

@@ -83,7 +83,10 @@ class Explained:
         # Neighbours among a sparse array's entries are not neighbours in the array, so patterns would mislead.
         if is_sparse(self.difference) or label_in(self.difference.path) in ("nulls", "types"):
             return None
-        return diagnose(self.difference)
+        found = diagnose(self.difference)
+        # Errors that follow the golden's motion only look like noise.
+        has_motion = isinstance(self.difference, ArrayDifference) and self.difference.motion
+        return None if has_motion and found and found.kind == "noise" else found
 
     @property
     def is_array(self) -> bool:

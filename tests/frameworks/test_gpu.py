@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.optional import require
+from support.traces import failures
 
 require("torch")
 
@@ -46,6 +47,34 @@ def test_tf32_fails_and_is_named(project):
     """)
     project.update()
     project.pytest(TF32=1).expect(1, "recorded without TF32 in torch's matmul, now on")
+
+
+@pytest.mark.skipif(torch.cuda.is_available() and torch.cuda.get_device_capability()[0] < 8, reason="no TF32")
+def test_a_trace_in_tf32_passes_against_the_cpu_and_only_its_products_are_loosened(project):
+    project.test("""
+        import torch
+        from torch import nn
+
+        def trace(snapshot, device, scaled=None, **options):
+            torch.manual_seed(0)
+            model = nn.Sequential(nn.LayerNorm(256), nn.Conv1d(256, 256, 3, padding=1), nn.Linear(256, 256)).to(device)
+            x = torch.tensor(snapshot.rng.normal(size=(4, 256, 256)), dtype=torch.float32, device=device)
+            if scaled:
+                model[scaled[0]].register_forward_hook(lambda _, __, out: out * scaled[1])
+            snapshot.trace(lambda: model(x), model, name="out", **options)
+
+        def test_cpu(snapshot):
+            trace(snapshot, "cpu")
+
+        @pytest.mark.parametrize("case", ["clean", "norm", "linear"])
+        def test_gpu(snapshot, case):
+            torch.backends.cuda.matmul.allow_tf32 = True
+            trace(snapshot, "cuda", {"norm": (0, 1.0001), "linear": (2, 1.01)}.get(case), against="test_cpu")
+    """)
+    project.update("-k", "test_cpu")
+    found = failures(project.pytest().expect(1, "2 failed, 2 passed"))
+    assert "the default for a trace in float32" in found["test_gpu[norm]"]
+    assert "the default for a trace in TF32" in found["test_gpu[linear]"]
 
 
 def test_generate_seeds_the_gpu_and_restores_it(project):
