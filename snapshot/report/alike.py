@@ -11,19 +11,21 @@ from snapshot.compare.diagnosis import Diagnosis
 from snapshot.compare.differences import ArrayDifference, Divergence, StructureDifference, TextDifference
 from snapshot.compare.explain import Explained
 from snapshot.text import shared_start
+from snapshot.values.dtypes import INTEGERS
 from snapshot.values.statistics import statistics_of
 
 T = TypeVar("T")
 
 _AT_EACH_END, _ELEMENTS_AT_EACH_END = 128, 1 << 22
 _GAP = 10  # Changes are not alike if one is this many times as large as the other, and none lies between them.
+_FEW = 1 / 5  # Changes that go the other way stand apart if they are at most this share of their group.
 
 
 class Likeness(NamedTuple):
     """How something changed. `alike` says what makes two of these alike."""
 
     way: Hashable  # What the change looks like, whatever its size.
-    amounts: tuple[Hashable, ...] = ()  # Such as its factor. One cause often gives all its cases the same.
+    amounts: tuple[float | None, ...] = ()  # Such as its factor. One cause often gives all its cases the same.
     size: float = math.inf  # It is infinite for a change that has none.
     diagnosis: Diagnosis | None = None
 
@@ -38,7 +40,14 @@ def likeness(leaf: Explained) -> Likeness:
     found = leaf.diagnosis
     amount = rounded_amount(found) if found and found.kind in ("scaled", "offset") else None
     size = math.inf if leaf.difference.passed else abs(amount or 0) or _relative_error(leaf) or math.inf
-    return Likeness((leaf.difference.passed, _way_of(leaf)), (amount,), _rounded(size), found)
+    return Likeness((leaf.difference.passed, _way_of(leaf)), (amount or _count_moved(leaf),), _rounded(size), found)
+
+
+def _count_moved(leaf: Explained) -> int | None:
+    """Return by how much a single integer has changed."""
+    golden = leaf.difference.golden if isinstance(leaf.difference, ArrayDifference) else None
+    worst = leaf.measured.worst if golden and golden.length == 1 and golden.kind in INTEGERS else ()
+    return int(worst[0].actual) - int(worst[0].golden) if worst else None
 
 
 def _relative_error(leaf: Explained) -> float | None:
@@ -82,17 +91,19 @@ def _first_words(golden: str, actual: str) -> Hashable:
 def alike(items: Sequence[T], likeness_of: Callable[[T], Likeness]) -> list[list[T]]:
     """Gather the items that changed in one way, whatever their size, but let no second cause hide among them.
 
-    So if most have the very same amount, the others stand apart. So do those that are far smaller than the rest.
-    The groups, and the items in each, keep the order in which they come.
+    So if most have the very same amount, the others stand apart. So do a few that go the other way, and those that
+    are far smaller than the rest. The groups, and the items in each, keep the order in which they come.
     """
     found = list(map(likeness_of, items))
 
     def split(group: list[int]) -> list[list[int]]:
         for amounts in zip(*(found[at].amounts for at in group), strict=True):
-            ((usual, count),) = Counter(amounts).most_common(1)
-            if len(group) / 2 < count < len(group):
-                most = {at for at, amount in zip(group, amounts, strict=True) if amount == usual}
-                return split(sorted(most)) + split([at for at in group if at not in most])
+            directions = [amount and math.copysign(1, amount) for amount in amounts]
+            for traits, least in ((amounts, len(group) // 2 + 1), (directions, len(group) * (1 - _FEW))):
+                ((usual, count),) = Counter(traits).most_common(1)
+                if least <= count < len(group):
+                    most = {at for at, trait in zip(group, traits, strict=True) if trait == usual}
+                    return split(sorted(most)) + split([at for at in group if at not in most])
         parts: list[list[int]] = []
         for at in sorted(group, key=lambda at: found[at].size):
             if not parts or found[at].size > _GAP * found[parts[-1][-1]].size:

@@ -121,12 +121,20 @@ def test_cases_that_are_each_scaled_by_another_factor_are_one_finding_with_the_r
     "odd",
     [
         {"a": 1.0001 * X},
+        {"a": 0.7 * X},
         {"a": X + 0.5},
         {"a": 1.5 * X + 1e-4 * (X[3, 3] == X)},
         {"b": X + 1e-6},
         {"w2": X + 1e-6},
     ],
-    ids=["a far smaller factor", "an offset", "one wrong element too", "another leaf too", "another layer too"],
+    ids=[
+        "a far smaller factor",
+        "the other way",
+        "an offset",
+        "one wrong element too",
+        "another leaf too",
+        "another layer too",
+    ],
 )
 def test_a_smaller_bug_does_not_hide_among_cases_of_many_sizes(project, odd):
     was = dict.fromkeys(["a", "b", "w1", "w2"], X)
@@ -135,6 +143,14 @@ def test_a_smaller_bug_does_not_hide_among_cases_of_many_sizes(project, odd):
     change_cases(project, was, cases)
     many, one = sorted(rows(project))
     assert "**19 alike**" in many and "test_it[8]" in one
+
+
+@pytest.mark.parametrize(
+    ("counts", "findings"), [([101] * 5 + [103], 2), ([101, 102, 103, 104, 97], 2), ([98, 99, 101, 102], 1)]
+)
+def test_a_count_that_changes_otherwise_than_the_rest_stands_apart(project, counts, findings):
+    change_cases(project, 100, counts)
+    assert len(rows(project)) == findings
 
 
 def test_faint_noise_does_not_hide_among_strong_noise(project):
