@@ -136,7 +136,7 @@ class Checkout:
             yield _GONE
 
     def _private_digest(self, name: str) -> str:
-        """Return a digest that only this checkout can work out, so that nobody else can test a guess at the name."""
+        """Return a digest that only this checkout can work out, which makes a guess at the name costly to test."""
         return _name_digest(f"{self._secret}\0{name}")
 
     @cached_property
