@@ -5,6 +5,7 @@ time zone or the list of categories.
 """
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -133,10 +134,17 @@ def _source(path: Path, checked: Value, is_ignored: IsIgnored) -> object:
     if cells:
         return cells
     if own.leaves[0].kind == "text" != root.kind:  # The test checks numbers, which np.savetxt may have written.
-        text = read_text(path).replace(",", " ") if suffix == ".csv" else read_text(path)
-        lines = (line.partition("#")[0].split() for line in text.split("\n"))
-        return tuple(tuple(line) for line in lines if line)
+        return tuple(_printed_rows(read_text(path), suffix))
     return plain(nodes_of(own.leaves)[""], libraries=False)
+
+
+def _printed_rows(text: str, suffix: str) -> Iterator[tuple[str, ...]]:
+    """Yield the cells of each line, without comments and with Fortran's 1D+3 as 1e+3. An empty cell keeps its place."""
+    for line in re.sub(r"(?<=[\d.])[dD](?=[+-]\d)", "e", text).split("\n"):
+        line = line.partition("#")[0]
+        separator = next((one for one in SEPARATORS.get(suffix, "") if one in line and one != ";"), None)
+        if cells := line.rstrip(f" \t{separator or ''}"):
+            yield tuple(cells.split(separator))
 
 
 def _form(leaves: Any) -> set[object]:
