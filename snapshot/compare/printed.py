@@ -9,7 +9,7 @@ import numpy as np
 
 from snapshot.text import decode, encode
 from snapshot.values.stored_form import BYTE, Array
-from snapshot.values.tree import Leaf
+from snapshot.values.tree import Leaf, digest_of
 
 _NUMBER = re.compile(
     rb"""(?=[-+.0-9inIN])(
@@ -33,19 +33,19 @@ LARGEST_LAST_PLACE = 1.01 * 10.0 ** (1 - _FEWEST_DIGITS)  # As a share of its nu
 class Pieces(NamedTuple):
     """The lines of a text, or the cells of an array of texts. They are ranges of one buffer, which saves memory."""
 
-    data: bytes
+    data: memoryview
     bounds: Array  # Where each begins, and where the last ends.
     are_lines: bool
 
     @classmethod
     def of(cls, leaf: Leaf) -> Self:
         if leaf.kind == "text":
-            data = _with_ascii_minus(leaf.payload()).rstrip()
+            data = _without_trailing_space(_bytes_of(leaf))
             breaks = np.flatnonzero(np.frombuffer(data, BYTE) == ord("\n"))
             dtype = np.int32 if len(data) < 2**30 else np.int64  # The bounds of short lines outweigh their text.
             return cls(data, np.concatenate([[0], breaks + 1, [len(data)]], dtype=dtype), True)
-        cells = [_with_ascii_minus(encode(cell)) for cell in leaf.array().flat]
-        return cls(b"".join(cells), np.cumsum([0, *map(len, cells)]), False)
+        cells = list(map(encode, leaf.array().flat))
+        return cls(memoryview(b"".join(cells)), np.cumsum([0, *map(len, cells)]), False)
 
     @property
     def size(self) -> int:
@@ -53,7 +53,7 @@ class Pieces(NamedTuple):
 
     def at(self, rows: Array | Sequence[int]) -> list[bytes]:
         ranges = zip(self.bounds[rows].tolist(), self.bounds[1:][rows].tolist(), strict=True)
-        pieces = [self.data[start:end] for start, end in ranges]
+        pieces = [self.data[start:end].tobytes() for start, end in ranges]
         return list(map(bytes.rstrip, pieces)) if self.are_lines else pieces
 
     def text(self, row: int) -> str:
@@ -64,6 +64,18 @@ class Pieces(NamedTuple):
         sizes = np.cumsum(np.diff(self.bounds)[rows] + 1)
         cuts = (np.flatnonzero(np.diff(sizes // _BATCH_BYTES)) + 1).tolist()
         return map(slice, [0, *cuts], [*cuts, len(rows)]) if len(rows) else iter(())
+
+
+def _bytes_of(leaf: Leaf) -> memoryview:
+    """A text in memory is not copied. If one from a store is damaged, `payload` raises the error."""
+    chars = leaf.source.read(0, leaf.length)
+    return chars.data if digest_of([chars]) == leaf.digest else memoryview(leaf.payload())
+
+
+def _without_trailing_space(data: memoryview) -> memoryview:
+    while bytes(data[-1:]).isspace():
+        data = data[:-1]
+    return data
 
 
 def _with_ascii_minus(data: bytes) -> bytes:
@@ -142,7 +154,7 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, pieces: Sequence[bytes]) -> Self:
-        joined = _END.join(chain([b""], pieces, [b""]))
+        joined = _with_ascii_minus(_END.join(chain([b""], pieces, [b""])))
         # Space round a number does not count, but a number that moves into an empty cell must show.
         parts = _NUMBER.split(_EMPTY_CELL.sub(_EMPTY, joined) if b"\t" in joined else joined)
         return cls(_HOLE.join(map(bytes.strip, parts[::2])).split(_END)[1:-1], parts[1::2])
@@ -164,7 +176,7 @@ class Spot(NamedTuple):
 def spots(golden: bytes, actual: bytes) -> Iterator[Spot]:
     """Yield the numbers that go by their value, and whatever else differs, from left to right."""
     column = 1
-    sides = [_NUMBER.split(line) for line in (golden, actual)]
+    sides = [_NUMBER.split(_with_ascii_minus(line)) for line in (golden, actual)]
     is_literal = are_literal(*(Numbers.of(side[1 : min(map(len, sides)) : 2]) for side in sides))
     for at, (was, now) in enumerate(zip_longest(*sides, fillvalue=b"")):
         if at % 2 and was and now and not is_literal[at // 2]:

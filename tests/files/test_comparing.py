@@ -15,6 +15,8 @@ CASES = [
     ("out.dat", "# t energy\n1.0 2.500000\n", "# t energy\n1.0 2.500001\n", {}, True),
     ("out.dat", "# t energy\n1.0 2.500000\n", "# t energy\n1.0 2.510000\n", {}, False),
     ("out.dat", "1.0 2.500000\n", "1.0 2.500001\n", {"numbers": False}, False),
+    ("out.dat", "", " \n\n", {}, True),
+    ("out.dat", "", "0.0", {}, False),
     ("log", "Title\nE = 0.4200000D+01\n", "Title\r\nE =  0.4200001D+01\r\n", {}, True),
     ("a.txt", "2.500000", "2.500001", {}, False),
     ("a.txt", "2.500000", "2.500001", {"rtol": 1e-3}, True),
