@@ -99,7 +99,7 @@ class Ties(NamedTuple):
     clear: int  # Those that were no near tie.
 
 
-SketchCause = Literal["sums", "small", "not finite", "scale", "unequal"]
+SketchCause = Literal["sums", "rms", "small", "not finite", "scale", "unequal"]
 
 
 class Sketched(NamedTuple):
@@ -112,7 +112,7 @@ class Sketched(NamedTuple):
     rms: float = 0.0  # As a share of |golden| + scale.
     error: float = 0.0  # The absolute error of the elements that stand out from the noise of the others.
     share: float = 0.0  # What each element would have to be allowed, as a share of |golden| + scale.
-    atol: float = math.inf  # What the sums would pass with.
+    most_rms: float = math.inf  # How large the absolute RMS error may be.
     place: str = ""  # Such as "at [3, 7]" or "in row 3", if that is known.
 
 

@@ -60,9 +60,9 @@ class Explained:
             return measured
         # The counts and the worst elements are those of the sample.
         error = max(measured.max_error or 0.0, sketch.error)
-        can_pass = self.difference.golden.kind in FLOATS and sketch.atol < math.inf
-        would_pass = (Options(atol=rounded_up(max(error, sketch.atol) * 1.001)),) if can_pass else ()
-        ratio = max(measured.ratio, sketch.ratio)
+        can_pass = self.difference.golden.kind in FLOATS and sketch.most_rms < math.inf
+        would_pass = (Options(rms=rounded_up(sketch.most_rms * 1.001)),) if can_pass else ()
+        ratio = sketch.ratio if sketch.cause == "rms" else max(measured.ratio, sketch.ratio)
         return replace(measured, max_error=error or None, ratio=ratio, would_pass=would_pass)
 
     @cached_property

@@ -1,11 +1,16 @@
 """Compare arrays of which one or both are sketches.
 
-The sample is compared like any array, and its tolerance then also judges the sums. A sum may move as far as one element
-may, and by the noise that the other sums show. That noise must in turn be no more than the sample accounts for.
+Under the default, the sample is compared like any array, and its tolerance then also judges the sums. A sum may move as
+far as one element may, and by the noise that the other sums show. That noise must in turn be no more than the sample
+accounts for.
+
+Noise can hide one element in a sum, so a sketch cannot keep a bound that the user gives for each element. The sums do
+measure the RMS error.
 """
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +19,7 @@ from snapshot.compare.alignment import forms_of
 from snapshot.compare.defaults import check_default, is_narrow, noise_unit
 from snapshot.compare.differences import ArrayDifference, SketchCause, Sketched, StructureDifference
 from snapshot.compare.leaves import leaf_difference, tolerance_of
-from snapshot.compare.tolerance import Policy, Tolerance
+from snapshot.compare.tolerance import ANY_ERROR, Policy, Tolerance
 from snapshot.compare.witnesses import BEYOND_WITNESSES, SWAMPED, is_residue_of
 from snapshot.errors import OptionError
 from snapshot.text import visible
@@ -24,6 +29,7 @@ from snapshot.values.paths import label_in, plain_path
 from snapshot.values.sketches import (
     BANDS,
     GROUPS,
+    LARGEST_TERM,
     LINEAR,
     RELATIVE,
     SAMPLED,
@@ -39,7 +45,7 @@ from snapshot.values.sketches import (
     sketched,
     terms,
 )
-from snapshot.values.statistics import statistics_of
+from snapshot.values.statistics import finite_count, statistics_of
 from snapshot.values.steps import step_of
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import Leaf, Node, Statistics, Value
@@ -49,13 +55,13 @@ _MEDIAN_IN_SIGMAS = 0.6745
 # The RMS error of all elements may be twice the sample's, and as large as if 8 sampled ones had used their tolerance.
 _BEYOND_SAMPLE, _UNSAMPLED = 2.0, math.sqrt(8 / SAMPLED)
 _SLOPE = 2.0  # A term moves by up to this many times its element's share.
-_FINEST = 1e-12  # The finest rtol that the sums can judge.
+_MARGIN = 1.2  # The sums give an RMS to about 2%, and a ratio of two to about 3%. This is six times that.
 _STANDS_OUT, _FEW = 16.0, 8
 _CROWD = 24  # Noise does not double the number of zeros and add so many more.
 _FLAT = 32.0  # In units of noise.
 
 
-def with_sketches(value: Value, policy: Policy) -> Value:
+def with_sketches(value: Value, policy: Policy, sketch: Callable[[Leaf], Sketch] = sketch_of) -> Value:
     """Return the value as it is to be stored, with a sketch of each large array that the options ask one of."""
 
     def is_wanted(leaf: Leaf) -> bool:
@@ -64,7 +70,7 @@ def with_sketches(value: Value, policy: Policy) -> Value:
             _refuse_unfit(leaf, policy, any(one.kind in FLOATS and not label_in(one.path) for one in value.leaves))
         return is_asked
 
-    return sketched(value, is_wanted) if any(one.options.sketch for one in policy.option_sets) else value
+    return sketched(value, is_wanted, sketch) if any(one.options.sketch for one in policy.option_sets) else value
 
 
 def _refuse_unfit(leaf: Leaf, policy: Policy, beside_floats: bool) -> None:
@@ -76,10 +82,18 @@ def _refuse_unfit(leaf: Leaf, policy: Policy, beside_floats: bool) -> None:
         "up_to": tolerance.up_to,
         "where": policy.mask_for(leaf),
         "a tolerance for integers": leaf.kind not in FLOATS and tolerance.atol,
+        f"rtol or atol ({tolerance.source})": not tolerance.precision and _bounds_elements(tolerance),
     }
     if unfit := [name for name, option in given.items() if option]:
         place = f" of {visible(plain_path(leaf.path))}" if plain_path(leaf.path) else ""
-        raise OptionError(f"{unfit[0]} needs every element, so it cannot go with a sketch{place}; drop one of the two")
+        fit = ". A sketch takes the default, a calibration, rms or rel_rms" * (leaf.kind in FLOATS)
+        raise OptionError(
+            f"{unfit[0]} needs every element, so it cannot go with a sketch{place}; drop one of the two{fit}"
+        )
+
+
+def _bounds_elements(tolerance: Tolerance) -> bool:
+    return bool(tolerance.rtol) or tolerance.atol not in (0, ANY_ERROR)
 
 
 def sketch_differences(
@@ -125,9 +139,9 @@ def _difference(golden: Node, actual: Node, policy: Policy, beside_floats: bool)
     difference = leaf_difference(sample, now.sample, replace(policy, option_sets=unmasked), beside_floats, labels)
     assert isinstance(difference, ArrayDifference)
     with np.errstate(all="ignore"):
-        sums = _Sums(was, now, difference)
+        sums = _Sums(was, now, difference, Labels(golden).absent)
         found, narrower = sums.judged(difference.tolerance), difference.tolerance.on_same_setup
-        passed = difference.passed and found.ratio <= 1
+        passed = found.ratio <= 1 and (difference.passed or found.cause == "rms")  # The sums know that better.
         needs_other_setup = difference.needs_other_setup or bool(narrower and sums.judged(narrower).ratio > 1)
     return replace(difference, passed=passed, needs_other_setup=passed and needs_other_setup, sketch=found)
 
@@ -155,7 +169,7 @@ class _Table:
 class _Sums:
     """The differences of two sketches, apart from their samples. Use it under np.errstate(all="ignore")."""
 
-    def __init__(self, golden: Sketch, actual: Sketch, sample: ArrayDifference) -> None:
+    def __init__(self, golden: Sketch, actual: Sketch, sample: ArrayDifference, absent: int) -> None:
         self._golden, self._actual, self._outline = golden, actual, golden.outline
         self._is_by_rounding = bool(sample.rounding and sample.rounding.passed)
         self._parts = 2 if self._outline.kind in COMPLEX_PARTS else 1
@@ -172,27 +186,35 @@ class _Sums:
         statistics = self._outline.statistics
         self._low, self._high = (statistics.low or 0.0, statistics.high or 0.0) if statistics else (0.0, 0.0)
         self._largest = max(-self._low, self._high)
-        self._rounding = FLOATS["float64"].eps * self._largest * count / GROUPS[LINEAR] + sys.float_info.min
+        # How much of a change a linear sum may have lost to its own rounding.
+        lost = FLOATS["float64"].eps * count / GROUPS[LINEAR] if self._largest <= LARGEST_TERM else 1.0
+        self._rounding = lost * self._largest + sys.float_info.min
+        self._present = max(finite_count(self._outline) - absent, 1)
 
     def judged(self, tolerance: Tolerance) -> Sketched:
         outlines = self._outline, self._actual.outline
         if self._golden.not_finite.digest != self._actual.not_finite.digest:
             return Sketched(*outlines, math.inf, "not finite")
         typical = [self._tables[number] for number in TYPICAL if number in self._tables]
-        if not typical or LINEAR not in self._tables:
-            return Sketched(*outlines, math.inf, "scale")
-        cause: SketchCause = "unequal"
-        ratio = math.inf
-        if self._outline.kind in FLOATS and not self._are_ids(tolerance) and self._can_judge(tolerance):
-            cause, ratio = "sums", max(self._ratio(number, tolerance) for number in self._tables)
-        if tolerance.precision and ratio <= 1:
-            small = max(self._swamped(tolerance), float(self._peak_ratios(tolerance).max()))
-            cause, ratio = ("small", small) if small > 1 else (cause, ratio)
+        ratio, cause = self._verdict(tolerance, typical)
         # These are shares of |golden| + scale. The slope of a term is about the root of 2 on average.
-        rms, share = (max(map(figure, typical)) / math.sqrt(_SLOPE) for figure in (lambda one: one.rms, _Table.needed))
+        rms = max((table.rms for table in typical), default=0.0) / math.sqrt(_SLOPE)
+        share = max((table.needed() for table in typical), default=0.0) / math.sqrt(_SLOPE)
         place = self._element() or self._bands(tolerance.rtol)
         error = max(self._tables[LINEAR].outstanding(0), 0.0)
-        return Sketched(*outlines, ratio, cause, rms, error, share, self._needed_atol(), place)
+        return Sketched(*outlines, ratio, cause, rms, error, share, self._most_rms(), place)
+
+    def _verdict(self, tolerance: Tolerance, typical: list[_Table]) -> tuple[float, SketchCause]:
+        if self._outline.kind not in FLOATS or self._are_ids(tolerance):
+            return math.inf, "unequal"
+        if not tolerance.precision:  # The user gave this tolerance.
+            allowed = self._allowed_rms(tolerance)
+            return (self._most_rms() / allowed, "rms") if allowed > self._lost_rms() else (math.inf, "unequal")
+        if not typical:
+            return math.inf, "scale"
+        ratio = max(self._ratio(table, tolerance) for table in (*typical, self._tables[LINEAR]))
+        small = max(self._swamped(tolerance), float(self._peak_ratios(tolerance).max()))
+        return (small, "small") if ratio <= 1 < small else (ratio, "sums")
 
     def _are_ids(self, tolerance: Tolerance) -> bool:
         """The sample of a sparse array may hold only zeros, but sums of whole numbers are whole too."""
@@ -200,47 +222,45 @@ class _Sums:
         are_whole = not any((side.sums.array()[LINEAR] % 1).any() for side in (self._golden, self._actual))
         return tolerance.is_for_ids or bool(tolerance.precision and has_room and are_whole)
 
-    def _can_judge(self, tolerance: Tolerance) -> bool:
-        """The sums' own rounding could hide a change that a very fine tolerance forbids, unless one ULP is larger."""
-        bound, ulp = min(tolerance.atol, self._allowed_rms(tolerance)), FLOATS[self._outline.kind].eps * self._largest
-        return tolerance.rtol >= _FINEST or (bound > 0 and max(bound, ulp) >= self._rounding)
-
     def _allowed_rms(self, tolerance: Tolerance) -> float:
-        """Return the absolute RMS error that `rms` and `rel_rms` allow. The linear sums show the golden's own RMS."""
-        size = _rms(np.abs(self._golden.sums.array()[LINEAR])) / self._tables[LINEAR].root
+        """Return the RMS error that `rms` and `rel_rms` allow, or 0 for any other tolerance."""
+        size = self._rms_of_elements(np.abs(self._golden.sums.array()[LINEAR]))
         bounds = tolerance.absolute_rms, tolerance.rel_rms and tolerance.rel_rms * size
-        return min((one for one in bounds if one is not None), default=math.inf)
+        return 0.0 if _bounds_elements(tolerance) else min((one for one in bounds if one is not None), default=0.0)
 
-    def _ratio(self, number: int, tolerance: Tolerance) -> float:
-        table = self._tables[number]
-        if number == RELATIVE and (tolerance.precision or self._parts > 1):  # A complex part may be small by chance.
-            return 0.0
+    def _most_rms(self) -> float:
+        """Return how large the RMS error may be. Errors that cancel in a linear sum still show in the other tables."""
+        errors = (one.errors * (1 if one.floor == math.inf else one.floor / _SLOPE) for one in self._tables.values())
+        return _MARGIN * max(map(self._rms_of_elements, errors)) + self._lost_rms()
+
+    def _lost_rms(self) -> float:
+        return self._rounding * math.sqrt(GROUPS[LINEAR] / self._present)
+
+    def _rms_of_elements(self, sums: Array) -> float:
+        """The signs are random, so the squares of the sums add up to about those of the elements."""
+        return _rms(sums) * math.sqrt(sums.size / self._present)
+
+    def _ratio(self, table: _Table, tolerance: Tolerance) -> float:
         allowed = self._allowed(table, tolerance)
         if self._is_by_rounding:
             allowed = max(allowed, BEYOND_WITNESSES * float(table.sampled.max()))
         if tolerance.rms:
             tolerance = tolerance._replace(rtol=tolerance.rms, atol=tolerance.rms * tolerance.scale)
-        elif (rms := self._allowed_rms(tolerance)) < math.inf:
-            tolerance = tolerance._replace(rtol=0.0, atol=rms)
         return max(table.needed(allowed) / allowed, table.rms / self._allowed(table, tolerance))
 
     def _allowed(self, table: _Table, tolerance: Tolerance) -> float:
         """Return the most that the term of one element moves while that is within the tolerance."""
         if table.floor == math.inf:
             return min(tolerance.atol + tolerance.rtol * self._largest, self._by_variation(tolerance)) + self._rounding
-        return _SLOPE * max(tolerance.rtol, tolerance.atol / table.floor, sys.float_info.min)
+        return _SLOPE * max(tolerance.rtol, tolerance.atol / table.floor)
 
     def _by_variation(self, tolerance: Tolerance) -> float:
         """On a large offset the signal is the variation, unless that may be noise itself."""
-        if not tolerance.precision or is_narrow(tolerance.precision) or self._parts > 1:
+        if is_narrow(tolerance.precision) or self._parts > 1:
             return math.inf
         flat = max(_FLAT * noise_unit(tolerance.precision), 8 * tolerance.measured_noise) * self._largest
         share = min(SWAMPED, 64 * math.sqrt(check_default(tolerance.precision).largest))
         return share * variation if (variation := self._high - self._low) > flat else math.inf
-
-    def _needed_atol(self) -> float:
-        floors = {number: table.floor / _SLOPE for number, table in self._tables.items()} | {LINEAR: 1.0}
-        return max(self._rounding, *(table.needed() * floors[number] for number, table in self._tables.items()))
 
     def _swamped(self, tolerance: Tolerance) -> float:
         """Return more than 1 if small elements were doubled, halved, zeroed or negated, and no noise explains that."""

@@ -33,7 +33,7 @@ def check_value(recorder: Recorder, obj: object, settings: Settings, again: Call
         raise
     settings.require_paths_in(value)
     check = recorder.new_check(recorder.refusals.calling_line(), settings, value, device)
-    value = run.to_store(check, value)
+    value = run.to_store(check, value, lambda: run.find(check))
     with recorder.checking(check, value):
         if not run.judges(check):
             recorder.add(check, value, Result("unjudged"))
@@ -76,7 +76,7 @@ def check_trace(recorder: Recorder, tracer: Tracer, settings: Settings) -> None:
 
     def to_store(step: Value) -> Value:
         assert check
-        return run.to_store(check, step)
+        return run.to_store(check, step, lambda: found)
 
     # `calibrate` and `flaky` study the noise of single steps, so they get the replay and not a free run.
     steps = TraceRun(recorder.spool, start_comparing, settings.ignoring(), to_store, copies_all=run.mode.observes)

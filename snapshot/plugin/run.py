@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import pytest
@@ -12,7 +12,7 @@ import pytest
 from snapshot.compare.paths import path_matches, selects
 from snapshot.compare.sketches import with_sketches
 from snapshot.compare.tolerance import Policy
-from snapshot.errors import SnapshotError
+from snapshot.errors import SnapshotError, StoreError
 from snapshot.git.code import RunningCode
 from snapshot.hardware.devices import started_accelerator
 from snapshot.hardware.ids import ANY
@@ -29,8 +29,8 @@ from snapshot.store.pending import Leftovers, Pending, write_pending
 from snapshot.text import matches
 from snapshot.values.dtypes import coarser
 from snapshot.values.file_paths import file_paths_in, respelled
-from snapshot.values.sketches import SAMPLED
-from snapshot.values.tree import Value
+from snapshot.values.sketches import SAMPLED, Sketch, sketch_in, sketch_of
+from snapshot.values.tree import Leaf, Value
 
 
 class Run:
@@ -67,11 +67,22 @@ class Run:
         dtype = coarser(policy.dtype, found.golden.key.dtype)
         return Policy(policy.option_sets, dtype, preset=policy.preset, is_reference=True)
 
-    def to_store(self, check: Check, value: Value) -> Value:
+    def to_store(self, check: Check, value: Value, find: Callable[[], Found | None] | None = None) -> Value:
         """Return a value or a step as its golden would hold it. What has a reference is not stored, and stays whole."""
         value = self._without_folders(check, value)
         may_be_large = not check.settings.against and any(leaf.length >= SAMPLED for leaf in value.leaves)
-        return with_sketches(value, self.policy(check)) if may_be_large else value
+        if not may_be_large:
+            return value
+        # An update trusts no sums but its own, so that it can mend a golden.
+        sketch = partial(self._sketch, cache(find)) if find and not self.mode.mismatch_passes else sketch_of
+        return with_sketches(value, self.policy(check), sketch)
+
+    def _sketch(self, find: Callable[[], Found | None], leaf: Leaf) -> Sketch:
+        """An unchanged array takes its golden's sketch, which saves computing the sums."""
+        with self.lock, suppress(StoreError):  # The comparison reports a store that cannot be read.
+            if (found := find()) and (recorded := sketch_in(found.golden.value, leaf)):
+                return recorded
+        return sketch_of(leaf)
 
     def files_for_any(self, node: str, key: Key, value: Value) -> bool:
         """Return whether the configuration gives this check one golden for all hardware."""

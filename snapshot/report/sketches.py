@@ -33,6 +33,12 @@ def _size_text(sketch: Sketched, terms: Terms) -> str:
         return f"the typical size of its elements changed from {was.scale:.3g} to {now.scale:.3g}"
     if sketch.cause == "small":
         return "small numbers moved too far for their size, and the others show no noise that explains it"
+    if sketch.cause == "rms":
+        return (
+            f"its sums show an RMS error of at most {sketch.most_rms:.3g}, which is {sketch.ratio:.3g} times the bound"
+        )
     single = f", and some elements are off by about {sketch.error:.2g}" if sketch.error else ""
-    too_fine = "; its sums cannot judge so fine a tolerance, so it must be equal" * (sketch.cause == "unequal")
+    too_fine = "; its sums cannot show that it is within this tolerance, so it must be equal" * (
+        sketch.cause == "unequal"
+    )
     return f"the RMS error is about {sketch.rms:.2g} of the elements' size{single}{too_fine}"

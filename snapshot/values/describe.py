@@ -10,7 +10,7 @@ import numpy as np
 from snapshot.text import counted, quoted, visible
 from snapshot.values.dtypes import is_time
 from snapshot.values.paths import key_path, key_text, label_in
-from snapshot.values.sketches import sample_positions
+from snapshot.values.sketches import sample_positions, sketch_at
 from snapshot.values.stored_form import Array
 from snapshot.values.tree import CONTAINERS, SCALARS, Leaf, Node
 
@@ -118,6 +118,8 @@ class Labels:
             if (types := _array_if(node.part("types"), shape, "text_array")) is not None:
                 return int(np.count_nonzero(types != column_name(inner)))
             mask = node.children.get(key_path(node.leaf.path, "mask")) if node.leaf.kind == "masked" else None
+            if mask and mask.leaf.kind == "sketch":
+                return math.prod(mask.leaf.shape) - int(sketch_at(mask).zeros.array())
             if (nulls := _array_if(mask or node.part("nulls"), shape, "bool")) is not None:
                 return int(np.count_nonzero(nulls))
             inner = node

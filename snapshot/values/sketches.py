@@ -27,9 +27,9 @@ SAMPLED = 1024
 GROUPS = (1013, 1019, 1021, 1031)
 RELATIVE, LINEAR, TYPICAL = 0, 3, (1, 2)  # The tables, by their floors: next to zero, infinite, and near the scale.
 BANDS = 384
+LARGEST_TERM = 2.0**960  # No sum of such numbers overflows.
 
 _WIDEST_ROW, _RUN = 1 << 20, 256  # An array without rows, or with longer ones, is cut into runs instead.
-_LARGEST_TERM = 2.0**960  # No sum of such numbers overflows.
 _NEED_ELEMENTS = ("generation", "sparse", "set")
 _TOO_WIDE = ("float80", "float128", "complex160", "complex256")
 _PARTS = {
@@ -107,13 +107,22 @@ def outlines(value: Value) -> list[Leaf]:
     return leaves
 
 
+def sketch_in(golden: Value, leaf: Leaf) -> Sketch | None:
+    """Return the sketch that a golden has of this very array, at its path."""
+    for at, root in enumerate(golden.leaves):
+        if (root.path, root.kind) == (leaf.path, "sketch"):
+            found = Sketch(*golden.leaves[at : at + len(Sketch._fields)])
+            return found if found.outline.content == leaf.content else None
+    return None
+
+
 def require_elements(value: Value) -> None:
     if root := next((leaf for leaf in value.leaves if leaf.kind == "sketch"), None):
         place = f" at {visible(plain_path(root.path))}" if plain_path(root.path) else ""
         raise OptionError(f"the golden has only a sketch{place}; to keep the elements, record it without sketch")
 
 
-def sketched(value: Value, is_wanted: Callable[[Leaf], bool]) -> Value:
+def sketched(value: Value, is_wanted: Callable[[Leaf], bool], sketch: Callable[[Leaf], Sketch]) -> Value:
     """Replace the large arrays that `is_wanted` selects with their sketches. Labels always stay whole."""
     chosen = {
         leaf.path
@@ -125,7 +134,7 @@ def sketched(value: Value, is_wanted: Callable[[Leaf], bool]) -> Value:
     for node in nodes_of(value.leaves).values():
         if node.leaf.kind in _NEED_ELEMENTS:
             chosen -= {inner.leaf.path for inner in node.walk()}
-    return value_of([one for leaf in value.leaves for one in (sketch_of(leaf) if leaf.path in chosen else [leaf])])
+    return value_of([one for leaf in value.leaves for one in (sketch(leaf) if leaf.path in chosen else [leaf])])
 
 
 def can_be_sketched(leaf: Leaf) -> bool:
@@ -195,8 +204,8 @@ def terms(sizes: Array, floor: float) -> Array:
     infinite floor, the term is the size itself.
     """
     if floor == math.inf:
-        return np.minimum(sizes, _LARGEST_TERM)
-    if floor > _LARGEST_TERM:  # This changes no term, and keeps the next sum finite.
+        return np.minimum(sizes, LARGEST_TERM)
+    if floor > LARGEST_TERM:  # This changes no term, and keeps the next sum finite.
         sizes, floor = sizes / 2, floor / 2
     bits = (sizes + floor).view(np.int64)
     bits -= np.float64(floor).view(np.int64)

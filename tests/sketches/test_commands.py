@@ -51,6 +51,30 @@ def test_from_recording_to_review(project):
     project.snapshot("show", "test_a").expect(0, f"logits: {FOUND[0]}  min=-0.99", "[0, ")
 
 
+def test_only_a_changed_array_has_its_sums_computed(project):
+    project.test(f"""{LOGITS}
+    @pytest.fixture(autouse=True)
+    def noting_sums(monkeypatch):
+        from snapshot.values.sketches import _Sums as Sums
+
+        start = Sums.__init__
+        monkeypatch.setattr(Sums, "__init__", lambda *given: print("summing") or start(*given))
+
+    def test_check(snapshot):
+        snapshot.check([logits(), logits()[130:]], sketch=True)
+
+    def test_trace(snapshot):
+        snapshot.trace(lambda: snapshot.tap(logits(), "all")[130:], sketch=True)
+    """)
+    project.update()
+    assert project.pytest("-s").expect(0).output.count("summing") == 0
+    assert project.pytest("-s", ELEMENT=0.750001).expect(0).output.count("summing") == 2
+    project.pytest(ELEMENT=0.76).expect(1, "2 failed")
+    project.snapshot("accept").expect(0, "2 changed")
+    project.snapshot("verify").expect(0)
+    project.pytest(ELEMENT=0.76).expect(0)
+
+
 def test_the_page_and_the_warning_of_new_nan(project):
     require("jinja2")
     project.test(ONE_TEST)
@@ -104,7 +128,7 @@ def test_rules_and_paths_choose_what_is_sketched(project):
 
 def test_what_needs_the_elements_is_refused(project):
     project.test(f"""{LOGITS}
-    UNFIT = [dict(ulps=4), dict(outliers=1), dict(up_to="sign"), dict(where=np.arange(300) > 9)]
+    UNFIT = [dict(rtol=0.1), dict(ulps=4), dict(outliers=1), dict(up_to="sign"), dict(where=np.arange(300) > 9)]
 
     @pytest.mark.parametrize("option", UNFIT)
     def test_option(snapshot, option):
@@ -116,8 +140,8 @@ def test_what_needs_the_elements_is_refused(project):
     def test_a(snapshot):
         snapshot.check(logits(), sketch=True)
     """)
-    names = "ulps", "outliers", "up_to", "where", "a tolerance for integers"
-    project.snapshot("update").expect(1, "5 failed, 1 passed", *(f"{name} needs every element" for name in names))
+    names = "rtol or atol (the call)", "ulps", "outliers", "up_to", "where", "a tolerance for integers"
+    project.snapshot("update").expect(1, "6 failed, 1 passed", *(f"{name} needs every element" for name in names))
     project.snapshot("show", "test_a", "--output", "a.npy").expect(2, "has only a sketch")
     assert not (project.root / "a.npy").exists()
     with pytest.raises(snapshot.SnapshotError, match="has only a sketch"):
@@ -151,8 +175,8 @@ def test_a_sketch_is_a_reference_for_other_dtypes(project):
     project.update()
     project.pytest("-k", "port", NOISE=1e-6).expect(0, "3 passed")
     project.pytest("-k", "port", NOISE=1e-6, ELEMENT=0.95, OPTIONS=WHOLE).expect(1, "3 failed", FOUND[1])
-    project.pytest("-k", "port", NOISE=0.02, OPTIONS="{'rel_rms': 0.013}").expect(0, "3 passed")
-    project.pytest("-k", "port", NOISE=0.02, ELEMENT=5, OPTIONS="{'rel_rms': 0.013}").expect(1, "3 failed")
+    project.pytest("-k", "port", NOISE=0.02, OPTIONS="{'rel_rms': 0.015}").expect(0, "3 passed")
+    project.pytest("-k", "port", NOISE=0.02, ELEMENT=5, OPTIONS="{'rel_rms': 0.015}").expect(1, "3 failed")
     project.pytest("-k", "port", NOISE=1e-3, OPTIONS="{'where': np.arange(300) > 9}").expect(
         1, "3 failed", "where needs every"
     )

@@ -27,7 +27,7 @@ def splitmix64(counter):
 
 
 def sketch(obj):
-    return sketched(value(obj), lambda _: True)
+    return sketched(value(obj), lambda _: True, sketch_of)
 
 
 def h(counter):

@@ -9,8 +9,9 @@ from snapshot.compare.options import OptionSet, parse_options
 from snapshot.compare.sketches import with_sketches
 from snapshot.compare.tolerance import Policy
 from snapshot.compare.verdict import compare
+from snapshot.errors import OptionError
 from snapshot.report.details import leaves_lines
-from snapshot.values.sketches import groups_of, sample_positions, sketched
+from snapshot.values.sketches import groups_of, sample_positions, sketch_of, sketched
 from snapshot.values.steps import Step, placed
 from snapshot.values.tree import value_of
 from support.optional import require
@@ -31,13 +32,16 @@ BASE[AT] = 0.75
 
 
 def sketch(obj):
-    return sketched(value(obj), lambda _: True)
+    return sketched(value(obj), lambda _: True, sketch_of)
+
+
+def policy(**options):
+    return Policy((OptionSet(parse_options(options), "the call"),) if options else ())
 
 
 def verdict(was, now, **options):
-    policy = Policy((OptionSet(parse_options(options), "the call"),) if options else ())
     assert any(leaf.kind == "sketch" for leaf in sketch(was).leaves)
-    return compare(sketch(was), sketch(now), policy)
+    return compare(sketch(was), sketch(now), policy(**options))
 
 
 def passes(was, now, **options):
@@ -108,12 +112,11 @@ def test_many_wrong_elements_are_not_taken_for_noise(count):
 
 
 @pytest.mark.parametrize("mask", [-1e9, np.finfo(np.float32).min, -np.inf, np.nan])
-@pytest.mark.parametrize("options", [{}, {"atol": 1e-5}, {"rtol": 1e-5}, {"rms": 1e-6}])
-def test_masks_swamp_no_other_element(mask, options):
+def test_masks_swamp_no_other_element(mask):
     was = with_(with_(BASE, uniform(4) > 0, mask), AT, 0.75)
-    assert passes(was, noisy(was), **options)
-    assert not passes(was, with_(noisy(was), AT, 0.7575), **options)
-    assert not passes(was, with_(was, AT, mask), **options)
+    assert passes(was, noisy(was))
+    assert not passes(was, with_(noisy(was), AT, 0.7575))
+    assert not passes(was, with_(was, AT, mask))
 
 
 def test_a_huge_element_may_move_by_its_own_size_and_no_further():
@@ -171,13 +174,13 @@ def test_swaps_fail():
 def test_the_places_and_kinds_of_what_is_not_finite_must_be_equal():
     was = with_(BASE, AT, np.inf)
     for now in (with_(was, AT, -np.inf), with_(was, AT, np.nan), with_(BASE, (0, 0), np.inf), with_(was, AT, 0)):
-        assert "NaN" in report(was, now, atol=1e6)
+        assert "NaN" in report(was, now, rms=1e6)
     assert passes(with_(BASE, AT, np.nan), with_(BASE, AT, -np.nan))
 
 
 def test_complex_numbers_count_in_both_parts():
     was = (BASE + 1j * BASE[::-1]).astype(np.complex64)
-    for options in ({}, {"rtol": 1e-4}):
+    for options in ({}, {"rel_rms": 1e-6}):
         assert passes(was, was * np.complex64(1 + 2e-7j), **options)
         for wrong in (was[AT].conjugate(), was[AT] * 1j, was[AT] + 0.01j):
             assert "seen at [1234, 56]" in report(was, with_(was, AT, wrong), **options)
@@ -193,25 +196,71 @@ def test_integers_and_whole_numbers_must_be_equal(dtype):
     assert not passes(sparse, with_(sparse, AT, offset + 1))
 
 
-@pytest.mark.parametrize("options", [{"exact": True}, {"rtol": 0}, {"rtol": 1e-17}])
+@pytest.mark.parametrize("options", [{"exact": True}, {"rtol": 0}, {"rms": 1e-20}])
 def test_a_tolerance_finer_than_the_sums_allows_no_change(options):
     was = uniform(5)
     assert not passes(was, with_(was, AT, np.nextafter(was[AT], 2)), **options)
 
 
-def test_a_given_tolerance_holds_for_single_elements():
-    was = with_(with_(BASE, AT, 1000), (AT[0], 0), 1e-6)
-    assert passes(was, (was + 9e-4 * uniform(2)).astype(np.float32), atol=1e-3)
-    assert not passes(was, with_(was, AT, 1000.002), atol=1e-3)
-    assert passes(was, was * np.float32(1.0009), rtol=1e-3)
-    assert not passes(was, with_(was, (AT[0], 0), 1.003e-6), rtol=1e-3)
+@pytest.mark.parametrize("options", [{"atol": 1e-3}, {"rtol": 1e-3}, {"rms": 1, "atol": 1e-3}, {"preset": "torch"}])
+def test_a_bound_on_each_element_is_refused_and_never_passes(options):
+    with pytest.raises(OptionError, match=r"the call.* needs every element.*rms or rel_rms"):
+        with_sketches(value(BASE), policy(sketch=True, **options))
+    # `snapshot diff` may be given one for goldens that are sketches already.
+    assert "must be equal" in report(BASE, with_(noisy(BASE), AT, 0.7515), **options)
+
+
+def unsampled_errors(every):
+    errors = np.zeros(BASE.size)
+    chosen = np.setdiff1d(np.arange(BASE.size), sample_positions(BASE.size))[::every]
+    errors[chosen] = 1e-3 * uniform(2, chosen.shape)
+    return errors.reshape(SHAPE)
+
+
+WIDE, MOST = BASE.astype(np.float64), uniform(4) > -0.8
+FORMS = {
+    "plain": lambda array: array,
+    "complex": lambda array: array + 1j * array[::-1],
+    "infinities": lambda array: with_(array, MOST, -np.inf),
+    "masks": lambda array: with_(array, MOST, -1e4),
+    "masked": lambda array: np.ma.masked_array(array, MOST),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize(
+    "errors",
+    [unsampled_errors(1), unsampled_errors(500), with_(np.zeros(BASE.size), sample_positions(BASE.size), 1e-3)],
+    ids=["everywhere", "rare", "in the sample"],
+)
+def test_a_bound_on_the_rms_error_means_what_it_does_for_the_whole_array(form, errors):
+    was, now = form(WIDE), form(WIDE + errors.reshape(SHAPE))
+    sizes, moved = (np.ma.masked_invalid(side).compressed() for side in (was, now))
+    rms, size = (np.sqrt(np.mean(np.abs(one) ** 2)) for one in (moved - sizes, sizes))
+    for name, figure in ("rms", rms), ("rel_rms", rms / size):
+        for share, expected in (0.99, False), (1.4, True):
+            options = {name: float(figure * share)}
+            assert compare(value(was), value(now), policy(**options)).passed == expected
+            assert passes(was, now, **options) == expected
+
+
+@pytest.mark.parametrize("mask", [-1e30, np.finfo(np.float64).min])
+def test_no_rms_error_hides_in_the_rounding_of_a_sum(mask):
+    was, now = (with_(side, MOST, mask) for side in (WIDE, WIDE + unsampled_errors(1)))
+    assert "must be equal" in report(was, now, rms=1e-4)
+
+
+def test_rms_judges_residue_of_any_size():
+    was = WIDE * 1e-17
+    assert passes(was, was[::-1] * 100, rms=1e-14)
+    assert "times the bound" in report(was, was[::-1] * 100, rms=1e-16)
 
 
 def test_the_advice_passes():
     for now in (with_(noisy(BASE), AT, 0.76), BASE * np.float32(1.01), with_(BASE, AT[0], 0)):
-        atol = float(report(BASE, now).partition("would pass with atol=")[2].split()[0])
-        assert passes(BASE, now, atol=atol)
-        assert not passes(BASE, now, atol=atol / 8)
+        rms = float(report(BASE, now).partition("would pass with rms=")[2].split()[0])
+        assert passes(BASE, now, rms=rms)
+        assert not passes(BASE, now, rms=rms / 2)
 
 
 def test_a_scale_that_crosses_a_power_of_two_is_no_change():
@@ -246,7 +295,7 @@ def test_the_labels_of_a_table_stay_whole():
 @pytest.mark.parametrize(("kind", "is_sketched"), [("", True), ("choice", False)])
 def test_a_choice_of_a_router_stays_whole(kind, is_sketched):
     step = value_of(placed(Step("gate", kind=kind), value({"scores": BASE}).leaves).leaves)
-    stored = with_sketches(step, Policy((OptionSet(parse_options({"sketch": True}), "the call"),)))
+    stored = with_sketches(step, policy(sketch=True))
     assert (stored.nbytes < step.nbytes) == is_sketched
 
 
