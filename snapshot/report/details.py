@@ -149,7 +149,7 @@ class Steps:
         elif self._index is not None:
             yield "the cause is in the loss, or in the backward pass of the code after the last step"
         if any(map(_may_be_kink, self._leaves[self.first])):
-            yield "most of it matches, as when noise flips a unit at the kink of a ReLU; if so, another input passes"
+            yield "if a ReLU lies there, noise may have flipped units at its kink; try another input, or a finer dtype"
 
     def _cause_lines(self) -> Iterator[str]:
         departing, matching = self.inside or ("", "")
@@ -189,8 +189,12 @@ class Steps:
 
 
 def _may_be_kink(leaf: Explained) -> bool:
-    overall = leaf.measured.overall if leaf.is_array and not leaf.measured.not_finite else None
-    return bool(overall and overall.beyond_median < 0.5)
+    """Units flip both ways, so they leave most elements alone, or at least share no factor."""
+    difference = leaf.difference
+    if not isinstance(difference, ArrayDifference) or not (bound := difference.tolerance.step):
+        return False
+    overall = None if leaf.measured.not_finite else leaf.measured.overall
+    return bool(overall and (overall.beyond_median < 0.5 or abs(overall.factor) <= bound.factor))
 
 
 class _Entry(NamedTuple):
