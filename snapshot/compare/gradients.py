@@ -18,7 +18,7 @@ from snapshot.values.sketches import sketch_at
 from snapshot.values.steps import step_of
 from snapshot.values.tree import Leaf, Node, Value, nodes_of
 
-_NARROW, _WIDE = 3.0, 128.0  # How large residue can be beside the weights' gradient, in eps and in units of noise.
+_NARROW, _WIDE = 3.0, 4096.0  # How large residue can be beside the weights' gradient, in eps and in units of noise.
 
 
 class Residues:

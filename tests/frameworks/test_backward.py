@@ -93,6 +93,12 @@ def test_parameters_and_odd_graphs(project):
             blocks[1].key.bias.register_hook(lambda gradient: gradient + (1e-5 if BUG else 0))
             snapshot.trace(lambda: step(blocks, factor=NOISE), model, backward=True)
 
+        def test_bias_before_a_batch_norm(snapshot):
+            torch.manual_seed(0)
+            model = nn.Sequential(nn.Conv1d(8, 8, 3), nn.BatchNorm1d(8), nn.SiLU())
+            model[0].bias.register_hook(lambda gradient: gradient + (1e-4 if BUG else 0))
+            snapshot.trace(lambda: (model(BATCH * NOISE) - 1).square().mean().backward(), model, backward=True)
+
         def test_detached(snapshot):
             model, blocks = build()
             blocks[2].register_forward_pre_hook(lambda _, given: given[0].detach() if BUG else None)
@@ -125,6 +131,7 @@ def test_parameters_and_odd_graphs(project):
     expected = {
         "test_bias": ("h.1.value.bias.grad", "h.1"),
         "test_key_bias": ("h.1.key.bias.grad", "h.1"),
+        "test_bias_before_a_batch_norm": ("0.bias.grad", "0"),
         "test_detached": ("h.1.grad", "h.2"),
         "test_one_tensor_from_several_steps": ("1.grad", "2"),
         "test_taps_in_a_loop": ("state.grad#2", "state#3"),
