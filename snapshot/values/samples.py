@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     @property
     def is_well_formed(self) -> bool:
         size = math.prod(self.shape)
-        is_known = self.kind in KINDS and 0 < size < 1 << 48
+        is_known = self.kind in KINDS and 0 < size < 1 << 48 and min(self.shape, default=1) > 0
         return is_known and len(self.data) == min(size, _SIZE) * stored_dtype(self.kind).itemsize
 
     def numbers(self) -> Array:
