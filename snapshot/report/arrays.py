@@ -54,7 +54,7 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
             difference, measured, tolerance_text(difference.tolerance, with_figures=not measured.is_capped)
         )
         yield from evidence_lines(difference, measured)
-        yield from rms_lines(difference, measured)
+        yield from rms_lines(difference, measured, shown.terms)
     if difference.rounding:
         yield rounding_text(difference.rounding)
     if (measured.outside or difference.passed) and shown.departure:

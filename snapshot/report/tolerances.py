@@ -55,19 +55,19 @@ def _deviation_text(deviation: Deviation) -> str:
     return f"{deviation.largest:.3g}" + ("" if deviation.rms is None else f" with RMS {deviation.rms:.3g}")
 
 
-def rms_lines(difference: ArrayDifference, measured: Measured) -> Iterator[str]:
+def rms_lines(difference: ArrayDifference, measured: Measured, terms: Terms) -> Iterator[str]:
     """Yield a line if the errors together exceed their bound."""
     tolerance = difference.tolerance
     if tolerance.rel_rms is not None and difference.pair.relative_rms < math.inf:
         error, allowed = map(share_text, (difference.pair.relative_rms, tolerance.rel_rms))
-        yield f"the RMS error is {error} of the golden's RMS, allowed {allowed}"
+        yield f"the RMS error is {error} of {terms.the_old}'s RMS, allowed {allowed}"
     if not (overall := measured.overall):
         return
     if overall.rms and tolerance.absolute_rms is not None:
         yield f"the RMS error is {overall.rms:.3g}, allowed {tolerance.absolute_rms:.3g}"
     if tolerance.rms is not None and overall.rms > tolerance.rms:
         yield (
-            f"together the errors are too large: their RMS is {overall.rms:.3g} of |golden| + scale, "
+            f"together the errors are too large: their RMS is {overall.rms:.3g} of |{terms.old}| + scale, "
             f"above rms={tolerance.rms:.3g}"
         )
 

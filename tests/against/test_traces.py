@@ -106,7 +106,7 @@ def test_a_failure_names_the_worst_step_and_a_tolerance_that_holds_for_all(model
     (bound,) = set(map(float, re.findall(r"would pass with rel_rms=([\d.]+)", output)))
     assert bound == pytest.approx(0.05, abs=0.0011)
     port(model, bugs=bugs, options={"rel_rms": bound}).expect(0)
-    output = port(model, bugs=bugs, options={"rel_rms": 0.01}).expect(1, "2% of the golden's RMS, allowed 1%").output
+    output = port(model, bugs=bugs, options={"rel_rms": 0.01}).expect(1, "2% of the reference's RMS, allowed 1%").output
     assert set(re.findall(r"would pass with (\S+)", output)) == {f"rel_rms={bound}"}
 
 
@@ -217,7 +217,7 @@ def test_a_port_without_its_update_fails_on_the_motion(project):
     """)
     project.update()
     project.pytest().expect(0, "2 passed")
-    project.pytest(RATE=0).expect(1, "u moves 0% as far as its golden")
+    project.pytest(RATE=0).expect(1, "u moves 0% as far as that of the reference")
 
 
 def test_what_follows_a_coarser_step_is_judged_at_its_precision(project):
