@@ -1,0 +1,21 @@
+"""In half precision, other kernels move few elements of a block, and one of those may be a sum that cancels."""
+
+from support.traces import failures
+
+
+def test_one_cancelled_sum_passes_only_beside_noise_of_its_size(project):
+    project.test("""
+        @pytest.mark.parametrize("case", ["noise", "alone", "two", "large"])
+        def test_it(snapshot, case):
+            output = snapshot.rng.normal(size=(64, 64)).astype(np.float16)
+            output[0, 0], output[9, 9], output[20, 30] = 2.0**-12, -(2.0**-12), 2.0**-8
+            if "NEW" in os.environ:
+                if case != "alone":
+                    output[output > 2] = np.nextafter(output[output > 2], np.float16(9))
+                output[(20, 30) if case == "large" else (0, 0)] = 0
+                output[9, 9] *= case != "two"
+            snapshot.trace(lambda: snapshot.tap(output, "block").shape)
+    """)
+    project.update()
+    found = failures(project.pytest(NEW=1).expect(1, "3 failed, 1 passed"))
+    assert set(found) == {"test_it[alone]", "test_it[two]", "test_it[large]"}
