@@ -16,7 +16,7 @@ MODELS = {
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "AutoModelForCausalLM"),
     "distilbert": ("distilbert/distilbert-base-uncased", "AutoModel"),
     "flan-t5": ("google/flan-t5-small", "AutoModelForSeq2SeqLM"),
-    "roberta": ("FacebookAI/roberta-base", "AutoModel"),
+    "roberta": ("FacebookAI/roberta-base", "AutoModelForMaskedLM"),
     "gpt2": ("openai-community/gpt2", "AutoModel"),
     "vit": ("google/vit-base-patch16-224", "AutoModelForImageClassification"),
 }
