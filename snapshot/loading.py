@@ -34,6 +34,8 @@ def load(
 
     `name` and `dtype` choose among the test's goldens. The lookup is that of a run on `hardware`, or on this machine.
     `rev` is a git revision, and `root` a folder of the project, by default the current one.
+
+    A column may lose details of its type, such as its unused categories, and an image its profile.
     """
     config = load_config(find_root(Path(root or ".").resolve()))
     with Project(config) if rev is None else ProjectAtCommit(config, rev) as project:

@@ -40,7 +40,8 @@ def command(
 ) -> None:
     """Show each commit that moved a golden, how far, and how far it has moved in all.
 
-    TEST is a node id, or any text that -k takes. Renames are followed.
+    TEST is a node id, or any text that -k takes. A renamed file, test or check is followed if the commit that
+    renamed it kept the value.
 
     \b
     Example:

@@ -90,6 +90,8 @@ def command(old: str, new: str) -> None:
 
     OLD and NEW are pytest's node ids. A test moves with all its devices and dtypes. No golden is overwritten.
 
+    A move that was killed can be run again. Change the `test` patterns in pyproject.toml yourself.
+
     \b
     Examples:
       snapshot move tests/test_model.py tests/test_layers.py

@@ -50,6 +50,14 @@ def command(yes: bool, hardware: tuple[str, ...], pytest_args: tuple[str, ...]) 
     tests that this one lacks, so its goldens are only listed until you name it with --hardware. After a rename, use
     `snapshot move` instead. Other arguments go to pytest. With node ids, only the goldens of those tests are pruned.
 
+    With node ids, --hardware also deletes that hardware's goldens of the checks that those tests no longer make here.
+    So the command from a failure in CI works on your laptop, if the test passes there.
+
+    Where prune sees a rename, it holds back and suggests `snapshot move`. Still, read the list before you give --yes,
+    because three things look like deletions. You may have run `update` in place of `move`, so that other hardware has
+    the old names. An option or a variable may decide which checks run; prune with the setting that runs the most. Or
+    two projects may share one `dir`.
+
     \b
     Example:
       snapshot prune --yes tests/test_model.py

@@ -47,6 +47,9 @@ def command(
 
     TEST is a node id, or any text that -k takes. Every golden that fits is printed, and a large one is summarised.
 
+    With --output, numpy's formats get float32 in place of bfloat16, and a text like =1+1 gets a leading ' in a CSV. No
+    tracked file is replaced.
+
     \b
     Examples:
       snapshot show tests/test_model.py::test_layer logits --hardware cuda-sm90-h100

@@ -40,6 +40,10 @@ def command(fix: bool) -> None:
 
     Exits 1 if anything is wrong.
 
+    If a .txt lists values that its store lacks, a merge may have kept only one side's store. Other commands refuse to
+    rewrite it until those values are recorded again, or --fix gives them up. They also refuse a store that a sparse
+    checkout leaves out.
+
     \b
     Example:
       snapshot verify --fix

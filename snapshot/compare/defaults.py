@@ -58,7 +58,10 @@ def noise_unit(dtype: str) -> float:
 
 @cache
 def check_default(dtype: str) -> Default:
-    """Return the default for an array that `check` was given."""
+    """Return the default for an array that `check` was given.
+
+    In float32, the drift of distilgpt2 between kernels needed 128 eps, and the smallest planted bug needed 400.
+    """
     eps = FLOATS[dtype].eps
     if eps < _FLOAT32:
         return Default(32 * _SOLVER_NOISE)
@@ -74,6 +77,8 @@ def step_default(dtype: str, count: int, *, is_result: bool) -> Default:
 
     A step is a whole block, in which a few elements stray far. So it is mainly its errors together that are bounded.
     Those average out less in a small array, such as the output for one token, which therefore gets more room.
+
+    The figures were chosen to lie above the noise of five public models. Calibration only widens them.
     """
     root = math.sqrt(max(count, 1))
     if not is_narrow(dtype):

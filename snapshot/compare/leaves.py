@@ -95,6 +95,7 @@ def _rounding_of(pair: Pair, precise: Leaf) -> Rounding | None:
 
 
 def _is_rounding(cost: Deviation, dtype: str) -> bool:
+    """Return whether two goldens differ only by rounding. If not, the one in float32 says nothing about the other."""
     return cost.largest < _MOST_IN_ONE_ELEMENT and (cost.rms or 0.0) <= _MOST_RMS_IN_EPS * FLOATS[dtype].eps
 
 

@@ -22,11 +22,11 @@ class Options(NamedTuple):
     ulps: int | None = None
     exact: bool | None = None
     preset: str | None = None
-    outliers: int | float | None = None
+    outliers: int | float | None = None  # An outlier may be of any size, so this turns a calibrated RMS bound off.
     near_tie: float | None = None
     rms: float | None = None
     rel_rms: float | None = None
-    up_to: str | None = None
+    up_to: str | None = None  # Arrays of one axis and sparse ones flip only with "sign".
     ignore: tuple[str, ...] | None = None
     numbers: bool | None = None
     ignore_lines: tuple[str, ...] | None = None
@@ -188,7 +188,12 @@ def parse_rename(given: object) -> Mapping[str, str]:
 
 
 def recorded_options(option_sets: Iterable[OptionSet]) -> tuple[dict[str, Any], ...]:
-    """Return the options of a call and its markers as a store keeps them: flat objects of texts and numbers."""
+    """Return the options of a call and its markers as a store keeps them: flat objects of texts and numbers.
+
+    The call's come first. An object holds at most one pattern of `ignore` or `ignore_lines`, and has a `path` if it is
+    an entry of `tolerances`. A file's format may add a last one, with `numbers` or `whole_as_floats`. Reviews use them;
+    test runs do not.
+    """
     found = []
     for option_set in option_sets:
         path, given = {} if option_set.path is None else {"path": option_set.path}, option_set.options.given()

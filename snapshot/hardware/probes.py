@@ -55,7 +55,7 @@ def _numpy_level(features: Mapping[str, bool]) -> str:
         return "avx2"
     if features.get("AVX512_SPR"):  # numpy has no flag for AMX, which came with Sapphire Rapids.
         return "amx"
-    return "avx512bf16" if features.get("AVX512BF16") else "avx512"
+    return "avx512bf16" if features.get("AVX512BF16") else "avx512"  # Old versions of numpy lack this flag.
 
 
 def _onednn_cap(isa: str) -> str:

@@ -112,7 +112,12 @@ class Snapshot(Comparable):
         return self._rng
 
     def check(self, value: object, **options: Unpack[CheckOptions]) -> None:
-        """Compare `value`, as it is now, with its golden."""
+        """Compare `value`, as it is now, with its golden.
+
+        Unnamed checks are numbered, so name those that follow a subtest which may be skipped. If checks that share a
+        name disagree, none is recorded. If the test gives no dtype, a value that changes its dtype is a mismatch.
+        `inputs` are only shown, and never stored.
+        """
         self._check(value, self._settings(options))
 
     def check_file(self, path: str | PathLike[str], **options: Unpack[CheckOptions]) -> None:
@@ -140,7 +145,10 @@ class Snapshot(Comparable):
     ) -> _T | _E: ...
 
     def call(self, fn: Callable[[], Any], *, raises: Any = (), **options: Unpack[CheckOptions]) -> Any:
-        """Check and return what `fn()` returns, or the error that it raises if that is one of `raises`."""
+        """Check and return what `fn()` returns, or the error that it raises if that is one of `raises`.
+
+        So a dtype that an operation does not support needs no skip.
+        """
         settings = self._settings(options)
         self._require_function(fn, "call(lambda: f(x))")
         expected = raises if isinstance(raises, tuple) else (raises,)

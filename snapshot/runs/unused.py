@@ -3,6 +3,8 @@
 Each test finds its own with `left_unused`, and `RunEvidence.unused` concludes from all tests. Strict mode fails for
 those, and `find_unused` adds the ones that have no test. A test that did not run or did not pass proves nothing.
 Another machine may generate other tests from the same file, so a run is certain only of the hardware that it has.
+
+A golden for `any` counts as borrowed if another device recorded it, since only that device may make the check.
 """
 
 import os
@@ -61,6 +63,9 @@ def left_unused(item: pytest.Item, uses: Sequence[Use], project: Project, machin
 
     Cases that differ only in their dtype or device share an id, so each answers for the goldens of its own. All of them
     answer together for a golden of a dtype that no case has, and so do tests that a marker gives one id.
+
+    Those that answer together fail at the end of a run in which all of them passed. A name that has only one dtype is
+    judged only if no case is deselected. A test that fails, or that skips itself or a subtest, is not judged.
     """
     if not (left := _not_asked_for(item, uses, project, machine)):
         return []

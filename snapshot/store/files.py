@@ -45,7 +45,10 @@ def refuse_links_out(path: Path, top: Path) -> None:
 
 @contextmanager
 def locked(pending: Path) -> Iterator[None]:
-    """Hold the lock that all writers in a project share. Its file is in the pending folder, which git ignores."""
+    """Hold the lock that all writers in a project share. Its file is in the pending folder, which git ignores.
+
+    Readers take no lock, so they work on read-only and network file systems.
+    """
     # filelock is slow to import, and a run that only reads goldens does not need it.
     from filelock import FileLock  # noqa: PLC0415
 

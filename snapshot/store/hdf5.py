@@ -4,6 +4,13 @@ HDF5 is given a Python stream and never a path. So it takes no file lock, which 
 passes over the mark that a killed writer leaves in the header, and it shares nothing with a test that opens the file.
 
 Whatever does not fit raises ValueError, or one of h5py's many errors.
+
+No layout is relied on, so a store may have been through `h5repack` or `h5copy`. A type of variable length, or a chunk
+that does not unpack to exactly its size, could crash HDF5, so both are refused before it reads them.
+
+HDF5 still parses the metadata in this process. Version 1.14 overflows its stack on a B-tree that contains itself, which
+2.0 (h5py 3.16) refuses. Such trees have no checksums. They occur in the output of `h5repack` without -L, and in the
+compressed leaves of format 2.
 """
 
 import io

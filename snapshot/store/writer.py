@@ -1,4 +1,8 @@
-"""Write goldens in the format of docs/store-format.md. The same goldens give the same bytes."""
+"""Write goldens in the format of docs/store-format.md. The same goldens give the same bytes.
+
+A store holds no times or hosts. Another build of HDF5, such as one with zlib-ng, may still pack a leaf differently.
+Digests, listings and verdicts do not depend on that.
+"""
 
 import re
 import sys
@@ -140,6 +144,9 @@ def _choose_filters(leaf: Leaf) -> tuple[str, ...]:
     """Return the filters that pack a sample of a leaf best, or none if it is not worth compressing.
 
     Shuffle helps numbers that change smoothly, and hurts pictures, which repeat whole pixels.
+
+    Noise is stored as it is. Compressing it saves little, costs much time, and keeps git from packing one version
+    against the next. A long text is not compressed, since it is decoded whole.
     """
     if leaf.nbytes <= _SMALL or (leaf.kind in ENCODED and leaf.nbytes > MAX_COMPRESSED_TEXT):
         return ()
@@ -200,6 +207,7 @@ def _write_dataset(file: Any, dataset: _Dataset) -> None:
         storage.set_chunk(layout.piece_shape)
         storage.set_deflate(_GZIP_LEVEL)
     if not layout.length:  # Otherwise `h5repack -f` would try chunks of no elements, and fail.
+        # Older formats do not chunk an empty dataset, so for those it needs `-m 1`.
         storage.set_chunk((1,) * len(layout.dimensions))
     created = h5d.create(file, dataset.name.encode(), stored, h5s.create_simple(layout.dimensions), storage)
     _write_attributes(created, dataset.attributes)

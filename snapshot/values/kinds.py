@@ -1,6 +1,14 @@
 """The few kinds that every library's values are turned into: tables, labelled arrays, quantities and so on.
 
 docs/store-format.md lists the parts of each.
+
+Parts come before the other children, except in a mapping or a dataset, where all are sorted. Some names are unusual:
+
+- `definitions` are those of the names in a unit that are not the library's own.
+- A table has `column_labels` if they are categories or periods, and `metadata` if it is of a subclass of pandas'.
+  `index_columns` and `pandas_attrs` come from Arrow.
+- A column's `parameters` and nested `fields` belong to its `type`. `type_codes` are a union's, and `null` is FITS's.
+- The `dtype` of a labelled array holds the metadata of its dtype.
 """
 
 import math

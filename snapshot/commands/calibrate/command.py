@@ -68,6 +68,9 @@ def command(environments: tuple[str, ...], sources: tuple[Path, ...], pytest_arg
     Each noisy array gets one bound for the setup that recorded it, and one for all others. No golden
     changes. Exits 1 if a difference is more than noise. Other arguments go to pytest.
 
+    It replaces the noise that this hardware measured before for the goldens that ran, and keeps the rest. Delete
+    tolerances.toml to start afresh.
+
     \b
     Examples:
       snapshot calibrate tests/test_model.py

@@ -66,6 +66,10 @@ def command(
 
     Suspicious changes come first, then the largest against their tolerance.
 
+    The tolerance comes from today's rules and the recorded options. A rule's `test` is matched without the device and
+    dtype parameters, except under --pending. Git LFS objects are fetched as needed. If the folder of goldens is a
+    submodule, the revisions are the submodule's.
+
     \b
     Examples:
       snapshot diff --base main --format html --output report.html

@@ -41,6 +41,12 @@ def command(shuffles: int, alone: bool, pytest_args: tuple[str, ...]) -> None:
 
     It changes no golden and leaves nothing pending. Other arguments go to pytest. Exits with 1 on findings.
 
+    It works before anything is recorded, but cannot judge a test that always fails. Each test is reported with one
+    cause, so run it again after a fix. Files that a test leaves on disk are seen by all later runs.
+
+    xdist, reruns and pytest-randomly's shuffling are turned off. The latter still reseeds, so fix --randomly-seed if
+    you use it.
+
     \b
     Example:
       snapshot flaky tests/test_model.py --shuffles 10

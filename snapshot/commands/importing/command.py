@@ -67,6 +67,8 @@ def command(
     With a folder, TEST is the file or folder of tests to look in. The references of test_a.py lie beside it, in
     test_a/ or in reference/.
 
+    For a trace, the keys of the file name its steps, like h.0, state#2 and result.
+
     \b
     Examples:
       snapshot import logits.npy tests/test_model.py::test_layer --name logits --hardware cuda-sm90-h100
