@@ -4,22 +4,22 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LINES = (ROOT / "docs/promises.md").read_text("utf-8").splitlines()
-ROWS = [
-    line[2:-2].split(" | ") for line in LINES if line.startswith("| ") and not line.endswith(("control |", "--- |"))
-]
+# An item has the promise on its first line. Its second has the test and, unless that has its own, the control.
+ITEMS = re.findall(r"^- (.+)\n(.*)", (ROOT / "docs/promises.md").read_text("utf-8"), re.MULTILINE)
+NAMES = re.compile(r"  `(tests/[\w/]+\.py)::(\w+)`(?:, `(?:(tests/[\w/]+\.py)::)?(test_\w+)`)?")
 
 
-def test_the_page_has_rows():
-    assert ROWS
+def test_the_page_has_items():
+    assert ITEMS
 
 
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0])
-def test_each_row_names_a_test_and_a_control_that_exist(row):
-    _, test, control = row
-    file, name = re.fullmatch(r"`(tests/[\w/]+\.py)::(\w+)`", test).groups()
-    assert f"def {name}(" in (ROOT / file).read_text("utf-8")
-    if not control.startswith("In the test: "):
-        elsewhere, other = re.match(r"`(?:(tests/[\w/]+\.py)::)?(test_\w+)`", control).groups()
-        assert other != name
-        assert f"def {other}(" in (ROOT / (elsewhere or file)).read_text("utf-8")
+@pytest.mark.parametrize("item", ITEMS, ids=lambda item: item[0])
+def test_each_item_names_a_test_and_a_control_that_exist(item):
+    file, name, elsewhere, control = NAMES.fullmatch(item[1]).groups()
+    source = (ROOT / file).read_text("utf-8")
+    assert f"def {name}(" in source
+    if control:
+        assert control != name
+        assert f"def {control}(" in (ROOT / (elsewhere or file)).read_text("utf-8")
+    else:
+        assert "# The control is in this test: " in source.partition(f"def {name}(")[0].rpartition("\n\n\n")[2]

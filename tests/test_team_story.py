@@ -39,6 +39,7 @@ def failing(clone, hardware):
     return [(test, hardware) for test in re.findall(r"^FAILED test_it.py::(\w+)", result.output, re.M)]
 
 
+# The control is in this test: stale goldens fail, and an outdated artifact is refused.
 @pytest.mark.slow
 def test_two_people_two_branches_and_a_gpu_job(project, tmp_path):
     origin = tmp_path / "origin.git"

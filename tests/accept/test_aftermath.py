@@ -34,6 +34,7 @@ def prepare(project, goldens, hardware, new):
     leave_pending(project, "out", new, hardware, replaces=goldens.get(hardware))
 
 
+# The control is in this test: half of its cases leave none behind.
 @pytest.mark.parametrize(("goldens", "hardware", "new", "behind"), CASES.values(), ids=CASES)
 def test_exactly_the_goldens_left_behind_are_named(project, goldens, hardware, new, behind):
     prepare(project, goldens, hardware, new)

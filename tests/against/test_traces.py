@@ -79,6 +79,7 @@ def test_float32_keeps_its_own_bound(model):
     port(model, bugs={"1": 1.00002}).expect(1, "first differs at blocks.1")
 
 
+# The control is in this test: the same update records the reference.
 def test_a_port_never_records_and_leaves_nothing_pending(model):
     model.plugins.append("xdist")
     before, buggy = model.files(), repr({"bugs": {"1": 2}})

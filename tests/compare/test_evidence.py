@@ -71,6 +71,7 @@ CASES = {
 }
 
 
+# The control is in this test: one ULP of noise passes.
 @pytest.mark.parametrize("judged", [passes, as_step])
 @pytest.mark.parametrize("case", CASES)
 def test_noise_passes_and_a_change_within_the_plain_bound_fails(case, judged):

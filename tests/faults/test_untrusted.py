@@ -272,6 +272,7 @@ def test_a_wrong_scale_is_found_by_verify_and_left_behind_by_accept(project):
     project.snapshot("verify").expect(1, "wrong statistics")
 
 
+# The control is in this test: the store passes before its index grows.
 def test_an_index_that_would_not_fit_in_memory_is_refused(project):
     path = save(project.root / "goldens", [golden(RIGHT)])
     project.snapshot("verify", fault=capped).expect(0)
@@ -328,6 +329,7 @@ def test_a_place_that_cannot_be_written_does_not_stop_the_others(project):
     assert notes.read_text() == "ours"
 
 
+# The control is in this test: a value that fits is recorded.
 def test_values_over_a_limit_are_refused_by_name(project):
     project.test("""
         def nested(levels):

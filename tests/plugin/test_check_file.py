@@ -1,3 +1,4 @@
+# The control is in this test: swapped columns fail.
 def test_what_another_program_wrote_is_checked_and_a_bad_file_fails(project):
     project.test("""
         def test_it(snapshot):

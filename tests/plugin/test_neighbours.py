@@ -186,6 +186,7 @@ def test_a_conftest_may_wrap_the_fixture(project):
     assert [key[2] for key in recorded(project)] == ["wrapped"]
 
 
+# The control is in this test: a check beside `@given` is recorded.
 def test_checks_under_hypothesis_are_refused(project):
     project.plugins = ["hypothesispytest"]
     project.test("""

@@ -76,6 +76,7 @@ DISAGREEING = {
 }
 
 
+# The control is in this test: tries that differ leave nothing.
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_retried_test_leaves_its_values_only_if_all_tries_agree(retrying, workers):
     require("xdist")

@@ -1,6 +1,7 @@
 from support.values import golden, save
 
 
+# The control is in this test: the marked test is an xfail.
 def test_a_mismatch_is_expected_only_by_pytests_marker(project):
     project.test("""
         import unittest

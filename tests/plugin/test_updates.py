@@ -40,6 +40,7 @@ def changed(project, template):
     return {int(key[1][7:-1]) for key in before if before[key] != after[key]}
 
 
+# The control is in this test: once accepted, it passes.
 def test_a_missing_golden_fails_every_run(project):
     project.test("def test_it(snapshot): snapshot.check(1.5)")
     for _ in range(2):

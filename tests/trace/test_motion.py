@@ -48,6 +48,7 @@ def failures_of(project, summary):
     return {name.removeprefix("test_heat[").removesuffix("]"): text for name, text in found.items()}
 
 
+# The control is in this test: another order of summation passes.
 @pytest.mark.parametrize("steps", [10, pytest.param(1000, marks=pytest.mark.slow)])
 def test_a_removed_negated_or_halved_update_fails_and_a_reordered_one_passes(project, steps):
     recorded(project, "reordered", "removed", "negated", "halved", steps=steps)

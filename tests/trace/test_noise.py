@@ -46,6 +46,7 @@ MODULES = """
 """
 
 
+# The control is in this test: the same noise fails when nothing is handed on.
 @pytest.mark.parametrize("steps", [TAPS, pytest.param(MODULES, marks=pytest.mark.slow)], ids=["taps", "modules"])
 def test_noise_does_not_add_up(project, steps):
     """The control is the same run with nothing handed on, which fails even a very wide tolerance."""
