@@ -86,7 +86,8 @@ class States:
         """Judge again the differences that the default of an ordinary step has judged."""
         with np.errstate(all="ignore"):
             arrays = {one.golden.path: one for one in self._arrays(golden)} if found else {}
-            sizes, slots = defaultdict(list), defaultdict(list)
+            sizes: dict[str, list[float]] = defaultdict(list)
+            slots: dict[str, list[ArrayDifference]] = defaultdict(list)
             for array in arrays.values():
                 sizes[array.slot] += [array.size] if array.size and array.parameter else []
             moved = {one.path: one for one in found if isinstance(one, ArrayDifference) and one.path in arrays}
@@ -203,7 +204,7 @@ def _series_of(leaf: Leaf) -> tuple[str, str]:
 def _numbers(leaf: Leaf) -> Array:
     """What is not finite is judged element by element, and counts as zero here."""
     numbers = leaf.numbers_at(0, leaf.length)
-    return np.nan_to_num(numbers.astype(np.promote_types(numbers.dtype, np.float64)), posinf=0, neginf=0)
+    return np.where(np.isfinite(numbers), numbers, 0).astype(np.promote_types(numbers.dtype, np.float64))
 
 
 def _rms(numbers: Array) -> float:

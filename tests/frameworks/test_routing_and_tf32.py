@@ -61,9 +61,16 @@ ROUTING = """
 
         snapshot.trace(step, model, backward=True)
 
+    class Broken(Mixture):
+        def forward(self, x):
+            for _ in range(1):  # After a graph break in a loop, the frame runs as it is, and its callees are compiled.
+                torch._dynamo.graph_break()
+                x = topk(x @ self.router, 2).values
+            return x
+
+    @pytest.mark.filterwarnings("error::UserWarning")
     def test_compiled(snapshot):
-        model = nn.Sequential(torch.compile(nn.Linear(16, 16), backend="aot_eager"), Mixture())
-        model[0].weight.data, model[0].bias.data = X[:16].clone(), X[16].clone()
+        model = nn.Sequential(Mixture(), torch.compile(Broken(), backend="eager"))
         snapshot.trace(lambda: model(X), model)
 """
 

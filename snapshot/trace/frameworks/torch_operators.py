@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from inspect import signature
 from types import FrameType
 from typing import Any
 
@@ -33,8 +32,8 @@ _PRODUCTS = {
 @contextmanager
 def _intercepted(kernels: Mapping[str, Callable[..., object]]) -> Iterator[None]:
     """Each kernel is given a function that runs the real operator, and then that operator's arguments."""
-    library = torch.library.Library("aten", "IMPL")
-    if "with_keyset" not in signature(library.impl).parameters:  # torch 2.3 and older.
+    frames = torch._C._dynamo.eval_frame
+    if not hasattr(frames, "set_code_exec_strategy"):  # An older torch has no choices and no TF32 in its traces.
         yield
         return
     later_keys = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
@@ -45,6 +44,10 @@ def _intercepted(kernels: Mapping[str, Callable[..., object]]) -> Iterator[None]
         is_plain = not keys.has(torch._C.DispatchKey.Python) and not arguments[0].is_meta
         return kernel(run, *arguments, **keywords) if is_plain else run()
 
+    # After a graph break, torch.compile would compile the kernel too. The public way to forbid that is slow to import.
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(call.__code__, frames._FrameExecStrategy(skip, skip))
+    library = torch.library.Library("aten", "IMPL")
     try:
         for name, kernel in kernels.items():
             packet, form = name.split(".")
@@ -88,11 +91,11 @@ def _is_in_tf32(operation: str, device: Any) -> bool:
     if device.type != "cuda" or os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
         return False
     properties = torch.cuda.get_device_properties(device)
-    if torch.version.hip:
-        return properties.gcnArchName.startswith("gfx94") and operation == "matmul" and allows_tf32("cuda", operation)
     if operation == "matmul":
-        return properties.major >= 8 and allows_tf32("cuda", operation)
-    return bool(properties.major >= 8 and torch.backends.cudnn.enabled and allows_tf32("cudnn", operation))
+        has_tf32 = properties.gcnArchName.startswith("gfx94") if torch.version.hip else properties.major >= 8
+        return bool(has_tf32 and allows_tf32("cuda", operation))
+    has_tf32 = properties.major >= 8 and not torch.version.hip
+    return bool(has_tf32 and torch.backends.cudnn.enabled and allows_tf32("cudnn", operation))
 
 
 def routed(names: Mapping[int, str], on_choice: Callable[[str, Any], Any]) -> AbstractContextManager[None]:
