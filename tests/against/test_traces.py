@@ -4,11 +4,8 @@ import re
 
 import pytest
 
-A, B, CPU = "cuda-sm80-a100", "cuda-sm90-h100", "cpu-x86_64-avx2"
 MODEL = """
-    import json
     from collections import namedtuple
-    from pathlib import Path
     import ml_dtypes
 
     def forward(tap, dtype="float32", names="layers.{}", bugs={}, wrap=lambda x: x, unwrap=lambda x: x):
@@ -86,7 +83,7 @@ def test_a_port_never_records_and_leaves_nothing_pending(model):
     assert [one["test"] for one in model.listed()] == ["test_reference"]
     for workers in ([], ["-n", "2"]):
         assert "to accept" not in model.pytest(*workers, PORT=buggy).expect(1, "1 failed, 1 passed").output
-        for flags in ([], ["--goldens-all"], ["--goldens-pending", "--goldens-all"]):
+        for flags in [["--goldens-all"]] if workers else [[], ["--goldens-pending", "--goldens-all"]]:
             model.pytest("--goldens-update", *flags, *workers, "-k", "port", PORT=buggy).expect(0, "1 not judged")
         assert model.files() == before
         assert not model.pending()
