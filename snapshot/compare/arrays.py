@@ -113,9 +113,17 @@ class Pair:
     def _judged(self, start: int, golden: Array, actual: Array, survey: Survey | None, *, brief: bool) -> Judged:
         with np.errstate(all="ignore"):
             caps = survey.caps(start, golden, actual) if survey else None
+            if self.tolerance.is_for_scalars:
+                caps = self._caps_of_ids(golden, actual)
             places = self.tolerance.last_places
             floors = places.numbers_at(start, start + golden.size) if places else None
             return judge(self.golden.kind, golden, actual, self.tolerance, caps, floors, brief=brief)
+
+    def _caps_of_ids(self, golden: Array, actual: Array) -> Array:
+        """A scalar that is whole on both sides, although it has room for a fraction, may move by one ULP."""
+        kind, held, sizes = self.golden.kind, self.tolerance.held, np.abs(golden)
+        is_id = (golden % 1 == 0) & (actual % 1 == 0) & (sizes < 1 / (2 * FLOATS[kind].eps))
+        return np.where(is_id, FLOATS[held if held == self.tolerance.dtype else kind].eps * sizes, np.inf)
 
     def _numbers_at(self, start: int) -> tuple[int, Array, Array]:
         stop = min(start + BLOCK, self.golden.length)
@@ -123,7 +131,7 @@ class Pair:
 
     @cached_property
     def _survey(self) -> Survey | None:
-        if not self.tolerance.precision:
+        if not self.tolerance.precision or self.tolerance.is_for_scalars:
             return None
         with np.errstate(all="ignore"):
             survey = Survey(self.golden, self.tolerance, partial(_numbers, self.golden, self.actual))

@@ -11,10 +11,10 @@ import numpy as np
 
 from snapshot.compare.sketches import as_sketch
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, INTEGERS, coarser
-from snapshot.values.rows import unrolled
+from snapshot.values.rows import held_alike
 from snapshot.values.sketches import sketch_at
 from snapshot.values.stored_form import WIDENED, stored_dtype
-from snapshot.values.tree import Leaf, Node, leaf_of, nodes_of
+from snapshot.values.tree import Leaf, Node, Value, leaf_of, nodes_of
 from snapshot.values.views import cast
 
 _COLLECTIONS = ("mapping", "ordered", "sequence")
@@ -37,7 +37,7 @@ class SharedForm(NamedTuple):
 def in_one_form(golden: Sequence[Leaf], actual: Sequence[Leaf], *, is_step: bool = False) -> SharedForm:
     """A module often returns more than its output, so of a step's tuple only the items that both sides have count."""
     form = SharedForm([], [], {})
-    golden, actual = unrolled(golden, actual), unrolled(actual, golden)
+    golden, actual = (side.leaves for side in held_alike(Value(tuple(golden), ""), Value(tuple(actual), "")))
     for path, was, now in _matches(nodes_of(golden)[golden[0].path], nodes_of(actual)[actual[0].path], is_step):
         if was:
             form.recorded[path] = was

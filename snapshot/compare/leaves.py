@@ -32,7 +32,8 @@ def leaf_difference(
     whole, mask = golden, None if label_in(golden.path) else policy.mask_for(golden)
     if mask:  # The golden keeps its digest, by which its calibration is found.
         golden, actual = masked(golden, mask)._replace(digest=golden.digest), masked(actual, mask)
-    tolerance = tolerance_of(golden, actual, policy, beside_floats)
+    is_of_scalars = bool(labels and labels[0].is_of_scalars)
+    tolerance = tolerance_of(golden, actual, policy, beside_floats, is_of_scalars=is_of_scalars)
     difference = array_difference(golden, actual, tolerance, beside_floats, labels)
     difference = replace(difference, unmasked=whole) if mask else difference
     if difference.passed or not (precise := policy.precise_golden(golden, difference.tolerance)):
@@ -64,11 +65,13 @@ def array_difference(
     )
 
 
-def tolerance_of(golden: Leaf, actual: Leaf | None, policy: Policy, beside_floats: bool) -> Tolerance:
+def tolerance_of(
+    golden: Leaf, actual: Leaf | None, policy: Policy, beside_floats: bool, *, is_of_scalars: bool = False
+) -> Tolerance:
     if label_in(golden.path):
         policy = _for_labels(golden, policy)
     if golden.kind in FLOATS:
-        return policy.for_floats(golden, actual)
+        return policy.for_floats(golden, actual, is_of_scalars=is_of_scalars)
     if golden.kind in INTEGERS or golden.kind == "bigint":
         return policy.for_integers(golden, beside_floats=beside_floats)
     return Tolerance("only numbers have a tolerance")

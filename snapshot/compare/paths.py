@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from snapshot.compare.options import OptionSet
 from snapshot.errors import OptionError
 from snapshot.text import matches
 from snapshot.values.dtypes import FLOATS, coarser
 from snapshot.values.paths import joined_path, owner_path, plain_path
+from snapshot.values.rows import held_alike
 from snapshot.values.steps import split_step
-from snapshot.values.tree import Value
+from snapshot.values.tree import Leaf, Value
 
 # A field, or anything in brackets. A quoted key may hold brackets and dots.
 _PIECE = re.compile(r'\.?[^.\[]+|\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]')
@@ -35,10 +36,17 @@ def path_matches(pattern: str, path: str) -> bool:
     return any(matches(pattern, spelling) for spelling in _spellings(path if "@" in pattern else owner_path(path)))
 
 
+def names_some_items(pattern: str, column: Leaf) -> bool:
+    """Whether a pattern has an index where a column has [*], as runs[3].loss has for runs[*].loss."""
+    any_index = re.sub(r"(?<=[\[*])\d+", "*", pattern)
+    return path_matches(any_index, column.path) and not path_matches(pattern, column.path)
+
+
 def require_paths(patterns: Iterable[str], value: Value, option: str = "tolerances") -> None:
     """Refuse a pattern of an option that matches no part of the value."""
     for pattern in patterns:
-        if not any(path_matches(pattern, leaf.path) for leaf in value.leaves):
+        leaves = held_alike(value, value, partial(names_some_items, pattern))[0].leaves
+        if not any(path_matches(pattern, leaf.path) for leaf in leaves):
             paths = ", ".join(leaf.path for leaf in value.leaves[1:6])
             known = f"its paths begin with {paths}" if paths else "it has no parts"
             raise OptionError(f"{option} has {pattern!r}, which matches nothing in this value; {known}")

@@ -10,6 +10,7 @@ import numpy as np
 
 from snapshot.values.dtypes import COMPLEX_PARTS
 from snapshot.values.paths import label_in, part_path
+from snapshot.values.rows import columns_of, held_alike, rows_in
 from snapshot.values.sketches import outlines
 from snapshot.values.statistics import statistics_of
 from snapshot.values.tree import SCALARS, Leaf, Value, child
@@ -35,7 +36,9 @@ def suspicions(old: Value | None, new: Value) -> list[Suspicion]:
 
     A first golden may be constant, and may hold masks of -inf, or NaN for what is missing.
     """
+    old, new = held_alike(old, new) if old else (None, new)
     before = {leaf.path: leaf for leaf in outlines(old)} if old else {}
+    of_scalars = {column.path for rows in rows_in(new) for column in columns_of(rows)}
     exempt = {child(leaf.path, part) for leaf in new.leaves for part in _EXEMPT.get(leaf.kind, ())}
     # Dates, UUIDs and labels such as a unit are stored as text, but are no prose.
     exempt |= {part_path(leaf.path, "data") for leaf in new.leaves if leaf.kind in SCALARS}
@@ -45,20 +48,25 @@ def suspicions(old: Value | None, new: Value) -> list[Suspicion]:
     for leaf in outlines(new):
         earlier = before.get(leaf.path)
         if leaf.path not in exempt and (earlier is None or earlier.digest != leaf.digest):
-            signs = _text_signs(earlier, leaf) if leaf.kind in ("text", "text_array") else _number_signs(earlier, leaf)
+            if leaf.kind in ("text", "text_array"):
+                signs = _text_signs(earlier, leaf)
+            else:
+                signs = _number_signs(earlier, leaf, is_of_scalars=leaf.path in of_scalars)
             for sign in signs:
                 found.setdefault(sign, []).append(leaf.path)
     return [Suspicion(paths[0], sign, len(paths) - 1) for sign, paths in found.items()]
 
 
-def _number_signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
+def _number_signs(old: Leaf | None, new: Leaf, *, is_of_scalars: bool) -> Iterator[Sign]:
+    """Scalars, as under one key of many dicts, have neither masks nor padding."""
     now, was = statistics_of(new), statistics_of(old) if old else None
     if now is None:
         return
     if not (old and was):
-        if now.nans and now.nans >= _NEARLY_ALL * new.length:
+        if now.nans and (is_of_scalars or now.nans >= _NEARLY_ALL * new.length):
             yield "nan"
-        if now.infinities and (now.low is None or any((block.real == np.inf).any() for block in new.numbers())):
+        may_be_mask = now.low is not None and not is_of_scalars
+        if now.infinities and (not may_be_mask or any((block.real == np.inf).any() for block in new.numbers())):
             yield "infinite"
         return
 
@@ -68,7 +76,9 @@ def _number_signs(old: Leaf | None, new: Leaf) -> Iterator[Sign]:
         Padding and masks grow with an array. So if the shape has changed, it counts only when there were none before,
         or when they now fill the array.
         """
-        return after > before if old.shape == new.shape else (after and not before) or after == new.length > 0
+        if old.shape == new.shape or is_of_scalars:
+            return after > before
+        return bool(after and not before) or after == new.length > 0
 
     if grew(was.nans, now.nans):
         yield "nan"

@@ -18,7 +18,7 @@ from snapshot.compare.defaults import (
     step_default,
 )
 from snapshot.compare.options import OptionSet
-from snapshot.compare.paths import path_matches, selects
+from snapshot.compare.paths import names_some_items, path_matches, selects
 from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, coarser
 from snapshot.values.statistics import Deviation, finite_count, scale_of
 from snapshot.values.steps import RESULT, step_of
@@ -78,6 +78,7 @@ class Tolerance(NamedTuple):
     up_to: str | None = None
     last_places: Leaf | None = None  # For numbers in text: how far each may move in any case, since it was rounded.
     is_for_ids: bool = False  # Whether it is tight because both sides hold only whole numbers.
+    is_for_scalars: bool = False  # Whether each element is a number of its own, which the others say nothing about.
     absent: int = 0  # The elements that only stand in for nulls. They count for neither `outliers` nor `rms=`.
 
     @property
@@ -143,6 +144,14 @@ class Policy:
             for pattern in option_set.options.ignore or ()
         )
 
+    def needs_items(self, column: Leaf) -> bool:
+        """Return whether the options say something else about a column of dicts than about each of its numbers."""
+        if any(self.option(column, name) for name in ("outliers", "rms", "rel_rms", "where")):
+            return True
+        patterns = (pattern for one in self.option_sets for pattern in (one.path, *(one.options.ignore or ())))
+        is_flipped = self.option(column, "up_to") not in (None, "row_order")
+        return is_flipped or any(names_some_items(pattern, column) for pattern in patterns if pattern)
+
     def sketches(self, leaf: Leaf) -> bool:
         """Return whether the options ask for a sketch of this leaf."""
         asked = next((one.options.sketch for one in self._sets_for(leaf) if one.options.sketch is not None), False)
@@ -162,7 +171,7 @@ class Policy:
     def ignored_lines(self, leaf: Leaf) -> list[str]:
         return [pattern for one in self._sets_for(leaf) for pattern in one.options.ignore_lines or ()]
 
-    def for_floats(self, golden: Leaf, actual: Leaf | None = None) -> Tolerance:
+    def for_floats(self, golden: Leaf, actual: Leaf | None = None, *, is_of_scalars: bool = False) -> Tolerance:
         option_sets, named = self._sets_for(golden), self.named_dtype(golden)
         option_set, outliers = _deciding_set(option_sets)
         shared: _Shared = {"outliers": outliers, "dtype": named, "up_to": _flips(option_sets)}
@@ -174,7 +183,12 @@ class Policy:
             plain = Tolerance(source, rtol, atol, scale=scale_of(golden, golden.kind), **shared)
         else:
             plain = self._default([actual, golden] if actual else [golden], shared)
-        return _calibrated(plain, None if plain.is_for_ids else self._calibration(golden, option_set), _widened)
+        calibrated = None if plain.is_for_ids else self._calibration(golden, option_set)
+        if is_of_scalars and plain.precision and not plain.step and not (calibrated and calibrated.measured):
+            # A scalar is its own scale, so that |golden| + scale is twice its size.
+            own = plain._replace(rtol=2 * (plain.rms or plain.rtol), rms=None, is_for_scalars=True)
+            return own.with_scale(FLOATS[plain.held].smallest)
+        return _calibrated(plain, calibrated, _widened)
 
     def _default(self, sides: list[Leaf], shared: _Shared) -> Tolerance:
         golden, named = sides[-1], shared["dtype"]

@@ -18,7 +18,7 @@ from snapshot.compare.tolerance import Policy
 from snapshot.values.describe import Labels, column_name
 from snapshot.values.dtypes import FLOATS
 from snapshot.values.paths import key_text, label_in
-from snapshot.values.rows import unrolled
+from snapshot.values.rows import held_alike
 from snapshot.values.tree import Leaf, Node, Value, nodes_of
 
 _KEYED = ("mapping", "ordered", "dataset", "table")  # A change in their length is reported as added and removed keys.
@@ -29,8 +29,7 @@ def tree_differences(golden: Value, actual: Value, policy: Policy) -> list[Diffe
 
     They come in the actual value's own order.
     """
-    was, now = unrolled(golden.leaves, actual.leaves), unrolled(actual.leaves, golden.leaves)
-    golden, actual = Value(was, golden.digest), Value(now, actual.digest)
+    golden, actual = held_alike(golden, actual, policy.needs_items)
     golden, actual = as_floats(golden, actual, policy), as_floats(actual, golden, policy)
     actual = in_order_of(golden, actual, policy)
     g, a = golden.leaves[0], actual.leaves[0]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.paths import selects
 from snapshot.compare.reference import ReferenceComparison, compare_with_reference
 from snapshot.compare.verdict import TraceComparison, Verdict, compare
@@ -112,12 +113,13 @@ def _compare(run: Run, found: Found | None, value: Value) -> Verdict:
 
 def _judge(run: Run, check: Check, found: Found | None, value: Value, verdict: Verdict) -> Result:
     """Say how a check ends, given its verdict and the known divergences."""
-    known = {entry: False for entry in run.config.known if _covers(entry, check, found, value)}
+    kinds = _kinds_by_path(value, verdict) if run.config.known else {}
+    known = {entry: False for entry in run.config.known if _covers(entry, check, found, kinds)}
     if found is None:
         return Result("missing", problem=problems.missing(run, check, value, list(known)))
     if verdict.passed:
         return Result("passed", found, None, known, problems.other_setup(found) if verdict.needs_other_setup else None)
-    explaining, unexplained = _split_known(list(known), check, value, verdict)
+    explaining, unexplained = _split_known(list(known), check, kinds, verdict)
     if unexplained.passed:
         return Result("known", found, known=known | dict.fromkeys(explaining, True))
     # In a trace, a step that is known to diverge must not be named as the place where the change began.
@@ -125,16 +127,23 @@ def _judge(run: Run, check: Check, found: Found | None, value: Value, verdict: V
     return Result("differs", found, problems.differs(run, found, value, shown), known)
 
 
-def _covers(entry: Rule, check: Check, found: Found | None, value: Value) -> bool:
+def _kinds_by_path(value: Value, verdict: Verdict) -> dict[str, str]:
+    """A list that the value holds by key may have been compared item by item."""
+    compared = (one.actual for one in verdict.failures if isinstance(one, ArrayDifference))
+    return {leaf.path: leaf.kind for leaf in (*compared, *value.leaves)}
+
+
+def _covers(entry: Rule, check: Check, found: Found | None, kinds: dict[str, str]) -> bool:
     is_same_setup = found.is_same_setup if found else lambda: False
     return entry.selects(check.node, check.key.name, check.hardware.id, is_same_setup) and any(
-        selects(entry.option_set, leaf.path, leaf.kind, check.key.dtype) for leaf in value.leaves
+        selects(entry.option_set, path, kind, check.key.dtype) for path, kind in kinds.items()
     )
 
 
-def _split_known(entries: list[Rule], check: Check, value: Value, verdict: Verdict) -> tuple[list[Rule], Verdict]:
+def _split_known(
+    entries: list[Rule], check: Check, kinds: dict[str, str], verdict: Verdict
+) -> tuple[list[Rule], Verdict]:
     """Return the known divergences that explain some failure, and the failures that none explains."""
-    kinds = {leaf.path: leaf.kind for leaf in value.leaves}
     explaining, unexplained = [], []
     for difference in verdict.failures:
         kind = kinds.get(difference.path, "")

@@ -11,6 +11,7 @@ from snapshot.compare.explain import Explained, Terms
 from snapshot.report.alike import alike, grouped, likeness, too_many_to_examine
 from snapshot.report.leaves import diagnosis_text, leaf_line, leaf_lines, path_text, range_text, source_of
 from snapshot.text import counted, first_few, quoted, visible
+from snapshot.values.rows import held_alike
 from snapshot.values.steps import Step, is_trace, split_step, step_of, steps_of
 from snapshot.values.tree import Node, Value, nodes_of
 
@@ -19,7 +20,7 @@ _LABELS_SHOWN, _RUNS_SHOWN = 8, 6
 _FEWEST_LAYERS = 4  # The runs of fewer say nothing that the leaves' own lines do not.
 _STATES = ("unchanged", "within tolerance", "changed")  # From the best to the worst.
 # Any other container, such as a quantity or a generation, is one leaf to its user.
-_COLLECTIONS = ("mapping", "ordered", "sequence", "record", "table", "dataset")
+_COLLECTIONS = ("mapping", "ordered", "sequence", "rows", "record", "table", "dataset")
 _UP_TO_A_NUMBER = r".*?(?<![A-Za-z0-9])\d+(?![A-Za-z0-9])\]?"
 
 
@@ -247,6 +248,7 @@ def _group_line(group: list[_Entry], plural: str, known_source: str) -> str:
 
 def _leaf_states(golden: Value, actual: Value, differing: Sequence[Explained]) -> dict[str, str]:
     """Return the state of each of the golden's leaves that was compared, in its own order."""
+    golden, actual = held_alike(golden, actual)
     passed = {one.difference.path: one.difference.passed for one in differing}
     contents = {leaf.path: leaf.content for leaf in actual.leaves}
     states = {}

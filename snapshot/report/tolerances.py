@@ -78,7 +78,9 @@ def evidence_lines(difference: ArrayDifference, measured: Measured) -> Iterator[
     if difference.passed or difference.motion or not tolerance.precision or measured.not_finite:
         return
     if measured.is_capped:
-        yield _slice_text(measured.in_slice)
+        yield (
+            "whole numbers count as ids, and are exact" if tolerance.is_for_scalars else _slice_text(measured.in_slice)
+        )
     statistics = statistics_of(difference.golden)
     largest = max(abs(statistics.low or 0.0), abs(statistics.high or 0.0)) if statistics else 0.0
     share = (measured.max_error or 0.0) / largest if largest else 0.0

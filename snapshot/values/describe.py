@@ -111,6 +111,12 @@ class Labels:
         return any(node.leaf.kind == "table" for node in self._around)
 
     @property
+    def is_of_scalars(self) -> bool:
+        """Whether the leaf holds what each dict of a long list has under one key."""
+        rows = self._node.parent and self._node.parent.parent
+        return rows is not None and rows.leaf.kind == "rows"
+
+    @property
     def absent(self) -> int:
         """How many of the leaf's elements are zeros in place of a null, a masked element or an item of another type."""
         shape, inner = self._node.leaf.shape, self._node

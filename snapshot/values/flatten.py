@@ -349,9 +349,8 @@ class _Collector:
         self._packed += len(items)
         if self._packed > _MAX_PACKED:
             raise unsupported("", f"its lists have more than {_MAX_PACKED:,} items; stack them into arrays")
-        arrays: Composite | Texts | None = (
-            (as_table(items) or as_rows(items)) if self._role in (None, "result") else None
-        )
+        arrays: Composite | Texts | None = as_table(items) if self._role in (None, "result") else None
+        arrays = arrays or (None if self._role else as_rows(items))  # A trace bounds an array mainly as a whole.
         if (arrays := arrays or _calling(packed, items, path)) is not None:
             self.visit(arrays, path, depth)
         return arrays is not None

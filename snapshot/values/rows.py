@@ -1,6 +1,11 @@
-"""A long list of alike dicts is stored by key: all the scores of `runs` are one array, at the path runs[*].score."""
+"""A long list of alike dicts is stored by key: all the scores of `runs` are one array, at the path runs[*].score.
 
-from collections.abc import Iterator, Sequence
+That must never loosen a verdict. So each number of such an array is judged on its own, and wherever the arrays cannot
+stand for the items, the list is taken apart again.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +14,7 @@ from snapshot.text import encode
 from snapshot.values.kinds import Composite, Texts
 from snapshot.values.paths import EVERY, key_path
 from snapshot.values.stored_form import BYTE
-from snapshot.values.tree import MAX_LEAVES, Leaf, Node, container, leaf_of, nodes_of
+from snapshot.values.tree import MAX_LEAVES, Leaf, Node, Value, container, leaf_of, nodes_of
 
 MAX_ROWS = 10_000_000
 
@@ -19,8 +24,10 @@ _KINDS = {*_DTYPES.values(), "text_array", "none"}  # An ignored key holds None.
 
 
 def as_rows(rows: Sequence[Any]) -> Composite | None:
-    """Return None unless all are dicts with the same keys, and each key always holds the same kind of scalar."""
-    if set(map(type, rows)) != {dict} or not rows[0] or any(row.keys() != rows[0].keys() for row in rows):
+    """Return None unless all are dicts with the same texts as keys, and each key always holds one kind of scalar."""
+    if set(map(type, rows)) != {dict} or any(row.keys() != rows[0].keys() for row in rows):
+        return None
+    if set(map(type, chain.from_iterable(rows))) != {str}:  # 1 and True are equal keys, but have different paths.
         return None
     columns: dict[object, object] = {}
     for key in rows[0]:
@@ -45,18 +52,34 @@ def has_row_form(node: Node) -> bool:
     return all(one.kind == "none" or (one.kind in (*_KINDS, "sketch") and one.shape == shape) for one in columns)
 
 
-def unrolled(leaves: Sequence[Leaf], other: Sequence[Leaf]) -> tuple[Leaf, ...]:
-    """Where the other side holds a list item by item, as when one of its dicts has another key, do the same here."""
-    if not any(leaf.kind == "rows" for leaf in leaves):
-        return tuple(leaves)
-    lists, nodes = {leaf.path for leaf in other if leaf.kind == "sequence"}, nodes_of(leaves)
+def rows_in(value: Value) -> list[Node]:
+    paths = [leaf.path for leaf in value.leaves if leaf.kind == "rows"]
+    return list(map(nodes_of(value.leaves).__getitem__, paths)) if paths else []
+
+
+def columns_of(rows: Node) -> list[Leaf]:
+    return [column.leaf for every in rows.children.values() for column in every.children.values()]
+
+
+def held_alike(
+    golden: Value, actual: Value, needs_items: Callable[[Leaf], bool] = lambda _: False
+) -> tuple[Value, Value]:
+    """Hold a list item by item on both sides if one side does, as an older golden may, or if a column needs that."""
+    if not (found := [*rows_in(golden), *rows_in(actual)]):
+        return golden, actual
+    paths = {leaf.path for leaf in (*golden.leaves, *actual.leaves) if leaf.kind == "sequence"}
+    paths |= {rows.leaf.path for rows in found if any(map(needs_items, columns_of(rows)))}
+    return _unrolled(golden, paths), _unrolled(actual, paths)
+
+
+def _unrolled(value: Value, paths: set[str]) -> Value:
     replaced: dict[str, list[Leaf]] = {}
-    for node in (nodes[leaf.path] for leaf in leaves if leaf.kind == "rows" and leaf.path in lists):
-        every, *columns = (one.leaf for child in node.children.values() for one in child.walk())
-        if node.leaf.shape[0] * len(columns) <= 2 * MAX_LEAVES and all(one.kind in _KINDS for one in columns):
-            replaced |= {one.path: [] for one in (every, *columns)}
-            replaced[node.leaf.path] = list(_item_by_item(node.leaf, every, columns))
-    return tuple(one for leaf in leaves for one in replaced.get(leaf.path, [leaf]))
+    for rows in (one for one in rows_in(value) if one.leaf.path in paths):
+        (every,), columns = rows.children.values(), columns_of(rows)
+        if rows.leaf.shape[0] * len(columns) <= 2 * MAX_LEAVES and all(one.kind in _KINDS for one in columns):
+            replaced |= {one.leaf.path: [] for one in every.walk()}
+            replaced[rows.leaf.path] = list(_item_by_item(rows.leaf, every.leaf, columns))
+    return value._replace(leaves=tuple(one for leaf in value.leaves for one in replaced.get(leaf.path, [leaf])))
 
 
 def _item_by_item(rows: Leaf, every: Leaf, columns: Sequence[Leaf]) -> Iterator[Leaf]:

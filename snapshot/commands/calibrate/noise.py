@@ -74,6 +74,8 @@ class NoiseMeter:
     def _deviation(self, difference: Difference, actuals: Mapping[str, Leaf]) -> Deviation | None:
         if not isinstance(difference, ArrayDifference) or difference.golden.kind not in FLOATS or difference.is_in_text:
             return None
+        if difference.path not in self.leaves:  # One number of a list that is stored by key has no bound of its own.
+            return None
         root = self._generations.get(difference.path)
         found = deviation(difference.golden, difference.actual, absolute=root is not None)
         if found and (sketch := difference.sketch):
@@ -120,7 +122,9 @@ class NoiseMeter:
         return not any(isinstance(one, ArrayDifference) and one.golden.kind in FLOATS for one in failures)
 
     def _with_bounds(self, policy: Policy, noise: Mapping[str, Deviation]) -> Policy:
-        def calibrated(leaf: Leaf) -> Calibrated:
+        def calibrated(leaf: Leaf) -> Calibrated | None:
+            if leaf.path not in self.leaves:
+                return None
             return Calibrated("", self.bound(leaf.path, noise.get(leaf.path)), measured=noise.get(leaf.path))
 
         return replace(policy, calibration=calibrated)
