@@ -37,7 +37,7 @@ def refuse_other_than_report(output: Path | None, suffixes: Collection[str]) -> 
         if _REPORT.match(stream.read(_HEAD_BYTES)):
             return
     refuse_tracked(output)
-    if output.suffix.lower() not in ("", *suffixes):
+    if output.suffix.lower() not in suffixes:
         raise OptionError(f"--output would replace {output}, which is no report; name another file, or delete it first")
 
 

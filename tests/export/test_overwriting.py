@@ -20,10 +20,11 @@ def repo(project):
     return project
 
 
-@pytest.mark.parametrize("name", ["test_a.py", "notes.md", "a.json", "untracked.py"])
+@pytest.mark.parametrize("name", ["test_a.py", "notes.md", "a.json", "untracked.py", ".env", "Makefile"])
 @pytest.mark.parametrize("sides", [[], ["b.json", "b.json"]], ids=["goldens", "files"])
 def test_a_report_replaces_no_other_file(repo, name, sides):
-    repo.write("untracked.py", "X = 2")
+    for untracked in "untracked.py", ".env", "Makefile":
+        repo.write(untracked, "X = 2")
     before = repo.files("")
     command(repo, "diff", *sides, "--format", "text", "--output", name).expect(2, f"would replace {name}")
     assert repo.files("") == before
