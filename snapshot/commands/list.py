@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from snapshot.commands.options import find_config, selection_options
+from snapshot.git.unseen import WorkingTree
 from snapshot.output import say
 from snapshot.project.project import Project
 from snapshot.project.selection import Selection
@@ -29,9 +30,12 @@ def command(keywords: tuple[str, ...], hardware: tuple[str, ...], as_json: bool)
     found = list(selection.goldens_in(project))
     if as_json:
         say(json_array(golden_record(*one) for one in found))
-    elif found:
+        return
+    if found:
         say("\n".join(_table_lines(found)))
-    else:
+    if left_out := WorkingTree(project.config.goldens).left_out_text(project.config.goldens):
+        say(f"not listed: {left_out}")
+    elif not found:
         say("no golden fits -k and --hardware" if selection else "no goldens yet; run `snapshot update`")
 
 

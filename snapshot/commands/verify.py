@@ -60,8 +60,8 @@ def command(fix: bool) -> None:
         results += _verify_links(config.goldens, config.root)
     for result in results:
         say(*map(visible, listed([*result.mended, *result.findings])))
-    if left_out := list(filter(is_store, WorkingTree(config.goldens).left_out_below(config.goldens))):
-        say(f"not verified: {counted(len(left_out), 'store')} that this sparse checkout leaves out")
+    if left_out := WorkingTree(config.goldens).left_out_text(config.goldens):
+        say(f"not verified: {left_out}")
     elif not stores:
         say(visible(f"there are no goldens in {config.goldens}"))
     findings = sum(len(result.findings) for result in results)

@@ -11,7 +11,7 @@ from snapshot.errors import StoreError
 from snapshot.git.repository import GitError, IndexState, find_repository
 from snapshot.store.files import writing
 from snapshot.store.listing import lost_titles, title
-from snapshot.store.model import Key
+from snapshot.store.model import Key, is_store
 from snapshot.store.reader import Store
 from snapshot.text import counted, some
 
@@ -32,6 +32,11 @@ class WorkingTree:
     def left_out_below(self, folder: Path) -> list[Path]:
         folder = Path(os.path.realpath(folder))
         return sorted(path for path in self._index.left_out if path.is_relative_to(folder))
+
+    def left_out_text(self, goldens: Path) -> str:
+        """Return text like "2 stores that this sparse checkout leaves out", which is empty if there are none."""
+        count = sum(map(is_store, self.left_out_below(goldens)))
+        return f"{counted(count, 'store')} that this sparse checkout leaves out" if count else ""
 
     def require_checked_out(self, *paths: Path) -> None:
         for path in filter(self.leaves_out, paths):

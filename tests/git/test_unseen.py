@@ -45,6 +45,7 @@ def test_a_store_that_a_sparse_checkout_leaves_out_is_not_replaced(repo, setting
     repo.snapshot("update", "-k", "one", hardware=HERE, N=2).expect(1, f"{HERE}.h5 {LEFT_OUT}", "sparse-checkout add")
     command(repo, "accept", "--force").expect(2, LEFT_OUT)
     command(repo, "verify", "--fix").expect(0, "not verified: 1 store that this sparse checkout leaves out")
+    assert command(repo, "list").stdout == "not listed: 1 store that this sparse checkout leaves out\n"
     command(repo, "diff").expect(0, "no changes")
     assert_nothing_changed(repo)
     repo.update("-k", "one", hardware=HERE, N=2).expect(0, "0 added, 1 changed")
