@@ -67,8 +67,9 @@ class Explained:
 
     @cached_property
     def rough_size(self) -> tuple[float, float | None]:
-        """An array's error as a multiple of its tolerance, and its largest error, if it is not to be shown."""
-        assert isinstance(self.difference, ArrayDifference)
+        """Its error as a multiple of its tolerance, and an array's largest error, if it is not to be shown."""
+        if not isinstance(self.difference, ArrayDifference):
+            return 1.0 if self.difference.passed else math.inf, None
         estimated = None if self.difference.sketch else estimate(self.difference.pair)
         ratio, error = estimated or (self.measured.ratio, self.measured.max_error)
         return ratio if self.difference.passed else max(ratio, 1.0), error

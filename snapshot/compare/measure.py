@@ -91,7 +91,8 @@ def estimate(pair: Pair) -> tuple[float, float] | None:
     Return None unless all errors are finite, and rtol and atol are the only bounds.
     """
     tolerance, ratio, largest = pair.tolerance, 0.0, 0.0
-    if pair.golden.kind not in FLOATS or tolerance.ulps or tolerance.rms or tolerance.absolute_rms:
+    others = tolerance.ulps, tolerance.rms, tolerance.absolute_rms, tolerance.rel_rms, tolerance.last_places
+    if pair.golden.kind not in FLOATS or any(others):
         return None
     with np.errstate(all="ignore"):
         for golden, actual in zip(pair.golden.numbers(), pair.actual.numbers(), strict=True):

@@ -38,7 +38,7 @@ def differs(run: Run, found: Found, value: Value, verdict: Verdict) -> Problem:
     if run.mode.mismatch_passes:  # The details read the value again, so an update goes without them.
         message = failures.differs(heading, found.owner, finding, in_detail=False)
     elif check.failed_before >= failures.EXAMINED_ON_A_LINE and check.verbosity <= 0:
-        message = failures.unexamined(heading)
+        message = failures.unexamined(heading, finding)
     else:
         notes = [*overall_lines(verdict.steps), *_notes(found, value, finding)]
         message = failures.differs(heading, found.owner, finding, _inputs(check), notes)

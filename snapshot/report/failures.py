@@ -1,5 +1,6 @@
 """Write the message of a failing test: what differs, by how much, against which golden, and what to run next."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -7,7 +8,8 @@ from typing import NamedTuple
 from snapshot.report.alike import Likeness, alike
 from snapshot.report.details import indented, new_labels_text
 from snapshot.report.finding import Finding
-from snapshot.report.leaves import range_text
+from snapshot.report.leaves import leaf_line, range_text
+from snapshot.report.tolerances import not_finite_text, ratio_text
 from snapshot.store.model import Key
 from snapshot.text import command_line, counted, visible
 from snapshot.values.tree import Value
@@ -129,9 +131,14 @@ def differs(
     return message._replace(likeness=likeness, summary=finding.headline, has_more=has_more)
 
 
-def unexamined(heading: Heading) -> Message:
-    words = f"differs too, but only the first {EXAMINED_ON_A_LINE} failures of a line are examined"
-    return heading.message(words, ("unexamined", heading.line))._replace(has_more=True)
+def unexamined(heading: Heading, finding: Finding) -> Message:
+    """Give only a rough size, by which a NaN, another shape or a far larger change still stands apart."""
+    ratio, worst = max(((one.rough_size[0], one) for one in finding.failures), key=lambda sized: sized[0])
+    has_nan = worst.is_array and ratio == math.inf and bool(worst.measured.not_finite)
+    size = not_finite_text(worst.measured) if has_nan else ratio_text(ratio) if worst.is_array else leaf_line(worst)
+    words = f"differs too: {size} (only the first {EXAMINED_ON_A_LINE} failures of a line are examined)"
+    way = "unexamined", heading.line, type(worst.difference), has_nan
+    return heading.message(words, way)._replace(likeness=Likeness(way, size=ratio), has_more=True)
 
 
 def missing(heading: Heading, elsewhere: Sequence[str]) -> Message:

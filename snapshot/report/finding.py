@@ -1,6 +1,5 @@
 """A Finding works out how one value differs from its golden. details.py describes its leaves."""
 
-import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -198,11 +197,8 @@ def kind_of(old: object | None, new: object | None) -> Kind:
 
 def _changed_leaf(leaf: Explained, *, is_examined: bool) -> ChangedLeaf:
     difference = leaf.difference
-    path, passed = difference.path, difference.passed
-    if isinstance(difference, ArrayDifference):
-        size = (leaf.measured.ratio, leaf.measured.max_error) if is_examined else leaf.rough_size
-        return ChangedLeaf(path, "changed", passed, *size)
+    size = (leaf.measured.ratio, leaf.measured.max_error) if is_examined and leaf.is_array else leaf.rough_size
     kind: Kind = "changed"
     if isinstance(difference, StructureDifference) and not difference.after:
         kind = kind_of(difference.golden, difference.actual)
-    return ChangedLeaf(path, kind, passed, 1.0 if passed else math.inf, None)
+    return ChangedLeaf(difference.path, kind, difference.passed, *size)

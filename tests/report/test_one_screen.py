@@ -126,6 +126,29 @@ def test_a_loop_of_many_failures_counts_them_all_and_hides_no_other_line(project
     assert project.pytest("-v", FACTOR=2).output.count("looks like: scaled by 2") >= 140
 
 
+def test_a_late_nan_shape_or_far_larger_change_stands_apart_in_such_a_loop(project):
+    project.test(
+        """
+        def test_it(snapshot):
+            x, is_changed = np.arange(1, 10) / 7, "CHANGED" in os.environ
+            late = {133: x * 900, 135: np.append(x[1:], np.nan), 137: x[1:]}
+            for step in range(140):
+                snapshot.check(late.get(step, x * 1.01) if is_changed else x, name=f"step{step}")
+        """
+    )
+    project.update()
+    text = "\n".join(failure_of(project.pytest(CHANGED=1)))
+    for words in "133 [float64] differs too", "135 [float64] differs too: a NaN", "137 [float64] differs too: another":
+        assert words in text
+
+
+def test_the_largest_change_is_found_under_a_bound_on_the_rms_too(monkeypatch):
+    monkeypatch.setattr("snapshot.report.alike._AT_EACH_END", 1)
+    was = {f"w{n}": np.arange(1, 10) / 7 for n in range(9)}
+    now = {name: x * (3 if name == "w5" else 1.1) for name, x in was.items()}
+    assert Finding(stored(was), value(now), verdict(was, now, rel_rms=0.01).differences).summary.largest == "w5"
+
+
 def test_a_leaf_that_is_gone_or_ignored_does_not_count_as_matching():
     was = {"a": 1.0, "b": {"c": 1.0, "d": 1.0}, "e": 1.0, "seconds": 1.0}
     assert "  the other leaf matches" in message(was, {"a": 2.0, "e": 1.0, "seconds": 2.0}, ignore=["seconds"])
