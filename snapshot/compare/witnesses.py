@@ -169,9 +169,10 @@ class Witnesses:
         if is_half and census.has_negatives and tolerance.is_repeated:
             # Such noise strikes few elements, so in a long run it now and then strikes one that has no witness.
             allowed += eps * tolerance.scale
-        elif is_half and census.has_negatives and tolerance.step and self.swamped == 1:
+        elif is_half and census.has_negatives and tolerance.step and self.swamped < _CROWD:
             # A block's residual sum can cancel, and keep the one ULP by which a term moved, as large elements did.
-            allowed += min(eps * tolerance.scale, census.noise_of_large)
+            is_alone = np.count_nonzero(errors > allowed) == 1
+            allowed += min(eps * tolerance.scale, census.noise_of_large) if is_alone else 0.0
         if self.moved_alike:
             # A function that saturates, such as GELU, may lose the end of its tail, but not most of the small numbers.
             is_scaled = abs(moves.factors[1]) > _ALIKE * moves.factors[0] and _are_alike(moves.factors, 1.0)
