@@ -8,7 +8,7 @@ import numpy as np
 from snapshot.compare.differences import ArrayDifference
 from snapshot.compare.explain import Explained, Terms, is_sparse
 from snapshot.compare.measure import Element, Measured
-from snapshot.report.sketches import sketch_line, sketch_text
+from snapshot.report.sketches import sketch_text
 from snapshot.report.texts import moved_lines, text_labels, ways_to_pass
 from snapshot.report.tolerances import (
     evidence_lines,
@@ -24,6 +24,7 @@ from snapshot.report.tolerances import (
 )
 from snapshot.text import shared_start, table, visible
 from snapshot.values.describe import Labels, element_text, form_of
+from snapshot.values.dtypes import FLOATS
 from snapshot.values.paths import label_in, plain_path
 from snapshot.values.steps import step_of
 from snapshot.values.stored_form import ENCODED
@@ -37,13 +38,10 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
     if difference.sketch:
         yield from _sketch_lines(difference, shown)
         return
+    if difference.ties or (difference.motion and not difference.tolerance.step):  # No element is to blame.
+        yield array_line(difference, shown)
+        return
     measured = shown.measured
-    if difference.ties:
-        yield ties_text(difference.ties)
-        return
-    if difference.motion and not difference.tolerance.step:
-        yield f"{motion_text(difference.motion, difference.tolerance, shown.terms)} ({difference.tolerance.source})"
-        return
     if difference.tolerance.step:
         yield step_text(difference, measured, shown.terms)
         yield from evidence_lines(difference, measured)
@@ -75,7 +73,7 @@ def array_lines(difference: ArrayDifference, shown: Explained, inputs: Mapping[s
 
 def _sketch_lines(difference: ArrayDifference, shown: Explained) -> Iterator[str]:
     measured = shown.measured
-    yield sketch_line(difference, shown.terms)
+    yield array_line(difference, shown)
     if measured.outside:
         yield f"in its sample, {_count_line(difference, measured, 'tolerance')}"
         yield from (f"  {line}" for line in _element_table(difference, measured.worst, {}, shown.terms))
@@ -87,17 +85,20 @@ def _sketch_lines(difference: ArrayDifference, shown: Explained) -> Iterator[str
 
 def array_line(difference: ArrayDifference, shown: Explained, known_source: str = "") -> str:
     """Say in one line how it stands against its tolerance. One from `known_source` is not spelled out again."""
+    bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)
+    verdict = f"{'within' if difference.passed else 'outside'} {bound}"
     if difference.sketch:
-        return sketch_line(difference, shown.terms, known_source)
+        verb = f"is {verdict}" if difference.golden.kind in FLOATS else "must be equal"
+        return sketch_text(difference.sketch, shown.terms, verb)
+    if difference.ties:
+        return ties_text(difference.ties)
     measured = shown.measured
-    if difference.ties or difference.motion:
-        return next(array_lines(difference, shown, {}))
     if difference.tolerance.step:
         return step_text(difference, measured, shown.terms)
-    bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)
+    if difference.motion:
+        return f"{motion_text(difference.motion, difference.tolerance, shown.terms)} ({difference.tolerance.source})"
     if not difference.golden.shape and measured.worst:
-        verdict = f", {'within' if difference.passed else 'outside'} {bound}" if difference.golden.is_numeric else ""
-        return _worst_text(difference, measured.worst[0], shown.terms) + verdict
+        return _worst_text(difference, measured.worst[0], shown.terms) + f", {verdict}" * difference.golden.is_numeric
     line = _count_line(difference, measured, bound)
     if measured.outside and shown.departure:
         line += f", first at {index_text(difference, shown.departure)}"

@@ -1,20 +1,9 @@
 """Describe what the sums of two sketches show. Their samples are described like any other array."""
 
-from snapshot.compare.differences import ArrayDifference, Sketched
+from snapshot.compare.differences import Sketched
 from snapshot.compare.explain import Terms
-from snapshot.report.tolerances import tolerance_text
 from snapshot.values.describe import form_of
 from snapshot.values.dtypes import FLOATS
-
-
-def sketch_line(difference: ArrayDifference, terms: Terms, known_source: str = "") -> str:
-    """Say how a sketch stands against its tolerance. One from `known_source` is not spelled out again."""
-    assert difference.sketch
-    if difference.golden.kind not in FLOATS:
-        return sketch_text(difference.sketch, terms, "must be equal")
-    bound = "tolerance" if difference.tolerance.source == known_source else tolerance_text(difference.tolerance)
-    verdict = f"is {'within' if difference.passed else 'outside'} {bound}"
-    return sketch_text(difference.sketch, terms, verdict)
 
 
 def sketch_text(sketch: Sketched, terms: Terms, verb: str = "changed") -> str:
