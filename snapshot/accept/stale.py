@@ -1,4 +1,7 @@
-"""Find the goldens of other hardware that a golden's change leaves behind."""
+"""Find the goldens of other hardware that a golden's change leaves behind.
+
+A golden does not remember its code, so new hardware that merely differs from its lender can name that lender too.
+"""
 
 import math
 from collections.abc import Iterable

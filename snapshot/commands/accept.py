@@ -25,6 +25,15 @@ def command(sources: tuple[Path, ...], keywords: tuple[str, ...], hardware: tupl
 
     They come from goldens-pending/, or from the folders and zip files given, which stay as they are.
 
+    A value is refused if its golden or the code has changed since its run, or if another value for that golden
+    disagrees. The other values still go in. Nothing does from an artifact that is damaged, or that unpacks to more than
+    32 GiB.
+
+    The code is the content of the files that git tracks, except goldens and prose such as .md files, and of the
+    untracked files that the run imported. Committing or amending the same edit does no harm. A job on a pull request's
+    merge commit counts as its head, though you may have to fetch that commit. The code is not checked outside git, or
+    for values that `snapshot move` has renamed.
+
     \b
     Examples:
       snapshot accept -k logits

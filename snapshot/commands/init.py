@@ -31,6 +31,12 @@ def command(github: bool) -> None:
     It adds two patterns to .gitattributes, which you commit, and the drivers to this clone's git configuration.
     So run it once in each clone, and again if your Python environment moves.
 
+    It warns if git ignores the stores, as under a rule like *.h5 for model weights. For a patch that applies, use `git
+    diff --binary --no-textconv`.
+
+    The workflow limits GitHub's x86-64 runners to cpu-x86_64-avx2, since their CPUs differ. If your machine has that id
+    and disagrees with CI, give the job its own in SNAPSHOT_HARDWARE.
+
     \b
     Example:
       snapshot init --github

@@ -46,6 +46,8 @@ def command(ours: bool, theirs: bool) -> None:
     sides changed is named, and its store stays in conflict (exit 1) until you choose a side. Goldens that only
     one side changed are merged whichever you choose.
 
+    It also settles a store that one side deleted.
+
     \b
     Example:
       git merge main || snapshot resolve

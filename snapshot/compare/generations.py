@@ -1,4 +1,8 @@
-"""Compare two generations: tokens exactly, and log-probabilities up to and at the first token that diverges."""
+"""Compare two generations: tokens exactly, and log-probabilities up to and at the first token that diverges.
+
+The error of a log-probability follows the size of the logits, so its default is absolute. At a near tie, those of the
+token that diverges may move by twice the margin, and the last words before it may be checked only as tokens.
+"""
 
 import operator
 import re

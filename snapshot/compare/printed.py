@@ -1,4 +1,9 @@
-"""Find the numbers that a program has printed among its words. This works on UTF-8, as text is stored."""
+"""Find the numbers that a program has printed among its words. This works on UTF-8, as text is stored.
+
+Numbers are read as float64, and the call's `dtype` chooses their default rtol. Two that both lack a point and a signed
+exponent must be spelt alike under any tolerance. The space round numbers and at the ends of lines does not count,
+except for an empty cell between tabs.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

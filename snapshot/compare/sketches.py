@@ -6,6 +6,10 @@ accounts for.
 
 Noise can hide one element in a sum, so a sketch cannot keep a bound that the user gives for each element. The sums do
 measure the RMS error.
+
+The RMS error is estimated to about 3%. Two large errors share a sum once in about 1,000 pairs, and may then count for
+less. If huge masks round the error away, the array must be equal. Integers, booleans and the places of NaNs and
+infinities must always be equal. Labels, such as a table's index, are never sketched.
 """
 
 import math

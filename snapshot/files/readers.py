@@ -1,4 +1,7 @@
-"""Read each format with its own library, and never through pickle. A ValueError says what is wrong with the file."""
+"""Read each format with its own library, and never through pickle. A ValueError says what is wrong with the file.
+
+Arrays of objects need pickle, and are refused. The metadata of safetensors and netCDF's _NCProperties are left out.
+"""
 
 import json
 import math

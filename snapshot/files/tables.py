@@ -1,6 +1,8 @@
 """Read a CSV file as the table that pandas' frame of it would be, or as an array if it has no header.
 
 A file that is not one rectangle stays a text, whose numbers are compared where they stand.
+So does one with a row of empty cells, or with words and no header, and any that is read under `ignore_lines`. In a
+single column, an empty line is a null.
 """
 
 import csv

@@ -168,6 +168,9 @@ class Snapshot(Comparable):
         """Seed every global generator, then check and return `fn(seed)`.
 
         Before a result is recorded, `fn` is called again and must reproduce it.
+
+        The generators are restored afterwards, except for the seed of `tf.random.set_seed`. A Keras layer with its own
+        SeedGenerator is not reset, so build it inside `fn`.
         """
         settings = self._settings(options)
         self._require_function(fn, "generate(lambda seed: tell_story(seed))")
@@ -199,6 +202,9 @@ class Snapshot(Comparable):
         that changed. Before a trace is recorded, `fn` is called again, so it must start from the same state each time.
 
         With `backward=True`, `fn` runs a backward pass too. The gradients of the steps and the parameters are steps.
+
+        Steps in `ignore` are not stored. In `rename`, "block#2" is a second call, the first pattern that matches wins,
+        and one that leads to no step is an error.
         """
         settings = self._settings(options, rename)
         if rename and not settings.against:

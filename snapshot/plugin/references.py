@@ -1,4 +1,8 @@
-"""Find the golden that `against` names: that of another test, or a file of dumped steps."""
+"""Find the golden that `against` names: that of another test, or a file of dumped steps.
+
+It comes from the hardware that this one would borrow from, or else from any, the CPU first. `prune` keeps a reference
+that a test of its run uses.
+"""
 
 import posixpath
 from collections.abc import Collection, Sequence

@@ -3,6 +3,9 @@
 Whatever can be changed is changed in place, so that the program keeps its aliases, and with them the bugs that they
 cause. An output may be one of the program's inputs or weights, and nothing tells those from new arrays, so every change
 is undone in the end.
+
+Only the numbers change; types, devices, sharding and aliases stay. A run that is killed can leave goldens in a file
+that is mapped for writing.
 """
 
 import sys

@@ -1,4 +1,7 @@
-"""Take the samples of one run, and give each step those of the modules inside it."""
+"""Take the samples of one run, and give each step those of the modules inside it.
+
+A sample has 128 elements, and is taken in a step's first call.
+"""
 
 from contextlib import suppress
 

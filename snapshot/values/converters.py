@@ -32,6 +32,8 @@ def converter(cls: type, /) -> Callable[[_Function], _Function]:
     """Register a function that turns objects of `cls`, and of its subclasses, into values that can be checked.
 
     It applies at any depth of a value, and replaces what is built in for that class.
+
+    For example, `converter(OrderedDict)(dict)` turns the comparison of order off.
     """
     if not isinstance(cls, type):
         raise OptionError(f"converter takes a class, not a {type(cls).__name__}; write @converter(YourType)")

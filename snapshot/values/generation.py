@@ -81,6 +81,14 @@ class Generation:
         `sampled` is inferred from the scores unless it is given. An output without scores or logits gives text
         and tokens only, and those of a decoder-only model include the prompt unless `prompt_length` is given.
         `end_tokens` are the ids at which generate() ended a sequence. They are inferred unless they are given.
+
+        Give `sampled` if sampling always drew the best token or used beams, or if greedy search ran under a constraint
+        or a penalty. Give `end_tokens` if a sampled batch stops at an ordinary token, such as a line break, or is
+        padded with its end token. Without them, padding in a greedy batch that the model would have chosen anyway
+        counts as its choice.
+
+        Under top-p, `output_logits=True` is steadier than the scores, since noise can move a token into the nucleus and
+        so change all other scores.
         """
         ends = None
         if end_tokens is not None:

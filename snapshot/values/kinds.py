@@ -9,6 +9,9 @@ Parts come before the other children, except in a mapping or a dataset, where al
   `index_columns` and `pandas_attrs` come from Arrow.
 - A column's `parameters` and nested `fields` belong to its `type`. `type_codes` are a union's, and `null` is FITS's.
 - The `dtype` of a labelled array holds the metadata of its dtype.
+
+What lies under a mask is no part of the data, and neither is a masked array's fill value. Nulls and masked elements do
+not count towards `rms` or `outliers`.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Python's own ways to hold fields and items: named tuples, dataclasses, attrs, pydantic, enums and sets."""
+"""Python's own ways to hold fields and items: named tuples, dataclasses, attrs, pydantic, enums and sets.
+
+A named tuple is stored without its class, since libraries rename those. Attributes that are not fields are left out. A
+trace keeps the names of fields, but no classes.
+"""
 
 import dataclasses
 from abc import ABC

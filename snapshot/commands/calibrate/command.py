@@ -71,6 +71,14 @@ def command(environments: tuple[str, ...], sources: tuple[Path, ...], pytest_arg
     It replaces the noise that this hardware measured before for the goldens that ran, and keeps the rest. Delete
     tolerances.toml to start afresh.
 
+    The bound is twice the largest measured error and 1.5 times the RMS error. An array of fewer than 100 elements gets
+    four times its largest error, and no RMS bound. Errors count as a share of |golden| + scale, but are absolute for
+    log-probabilities. A bound is never below the default, and never so wide that zeros would pass. An array without
+    noise keeps the default.
+
+    Another shape, a new NaN, or a change that the other elements or a trace's motion speak against is reported and left
+    out. The unchanged run is always repeated. If a test uses a name twice, only the first value is measured.
+
     \b
     Examples:
       snapshot calibrate tests/test_model.py

@@ -47,6 +47,8 @@ def command(shuffles: int, alone: bool, pytest_args: tuple[str, ...]) -> None:
     xdist, reruns and pytest-randomly's shuffling are turned off. The latter still reseeds, so fix --randomly-seed if
     you use it.
 
+    If a test uses a name twice, only the first value is watched.
+
     \b
     Example:
       snapshot flaky tests/test_model.py --shuffles 10

@@ -69,6 +69,13 @@ def command(
 
     For a trace, the keys of the file name its steps, like h.0, state#2 and result.
 
+    A file whose structure or shape does not fit its check is refused. References that are left over are named, so you
+    can move one test at a time. Delete them when the tests pass. The pd_hdf files of pytest-arraydiff cannot be
+    imported; run `snapshot update` while the old comparison still passes.
+
+    For the Expectations of transformers, write each entry to a text or JSON file, and import it with --hardware. The
+    key ("rocm", None) is the id rocm, ("cuda", (8, 6)) is cuda-sm86, and (None, None) is any.
+
     \b
     Examples:
       snapshot import logits.npy tests/test_model.py::test_layer --name logits --hardware cuda-sm90-h100

@@ -1,6 +1,9 @@
 """Convert the labelled arrays and datasets of xarray, netCDF4 and h5py, and cftime's dates.
 
 How a file held the data, such as its chunks or xarray's `encoding`, is not compared.
+
+Neither is the kind of xarray's index or the order of its variables, but an index from another library is refused. The
+scales of HDF5's dimensions, the names of its enums and netCDF's fill value are compared.
 """
 
 from importlib import import_module

@@ -1,4 +1,12 @@
-"""Convert pandas' frames, series and arrays, so that versions 2 and 3 give the same golden."""
+"""Convert pandas' frames, series and arrays, so that versions 2 and 3 give the same golden.
+
+To that end, the dtype of a text column, the unit of times and an index's `freq` are not compared. Three things still
+differ, because pandas itself returns something else:
+
+- `.values` and `.to_numpy()` of times are in nanoseconds in 2, and mostly in microseconds in 3. Check the series.
+- `.unique()` and `.values` give a missing text as None in 2, and as NaN in 3. Check `.drop_duplicates()`.
+- So does a row of texts and numbers, such as `.iloc[0]`. Check a frame of one row, `.iloc[[0]]`.
+"""
 
 from importlib import import_module
 from typing import Any

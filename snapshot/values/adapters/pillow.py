@@ -1,4 +1,8 @@
-"""Convert Pillow's images to the colours that they show."""
+"""Convert Pillow's images to the colours that they show.
+
+The colour profile, the gamma, each frame's duration and the loop count are kept too. Notes such as `dpi` change no
+pixel, and are left out. A mode such as CMYK is compared in its own channels.
+"""
 
 from importlib import import_module
 from typing import Any

@@ -1,4 +1,7 @@
-"""Convert the sparse arrays of scipy and jax."""
+"""Convert the sparse arrays of scipy and jax.
+
+They are never made dense. Their layout and stored zeros are not compared, since the matrix is the same.
+"""
 
 from typing import Any
 
