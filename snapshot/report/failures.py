@@ -137,7 +137,7 @@ def unexamined(heading: Heading, finding: Finding) -> Message:
     has_nan = worst.is_array and ratio == math.inf and bool(worst.measured.not_finite)
     size = not_finite_text(worst.measured) if has_nan else ratio_text(ratio) if worst.is_array else leaf_line(worst)
     words = f"differs too: {size} (only the first {EXAMINED_ON_A_LINE} failures of a line are examined)"
-    way = "unexamined", heading.line, type(worst.difference), has_nan
+    way = "unexamined", heading.line, worst.is_array, has_nan
     return heading.message(words, way)._replace(likeness=Likeness(way, size=ratio), has_more=True)
 
 
