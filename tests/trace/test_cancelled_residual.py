@@ -19,3 +19,17 @@ def test_one_cancelled_sum_passes_only_beside_noise_of_its_size(project):
     project.update()
     found = failures(project.pytest(NEW=1).expect(1, "3 failed, 1 passed"))
     assert set(found) == {"test_it[alone]", "test_it[two]", "test_it[large]"}
+
+
+def test_zeroed_scores_beside_noisy_boxes_are_no_cancellation(project):
+    project.test("""
+        def test_it(snapshot):
+            boxes = (snapshot.rng.uniform(0.1, 1, (100, 5)) * [1280, 1280, 1280, 1280, 0.5]).astype(np.float16)
+            if "NOISE" in os.environ:
+                boxes[::3, :4] = np.nextafter(boxes[::3, :4], np.float16(2000))
+            boxes[:, 4] *= "BUG" not in os.environ
+            snapshot.trace(lambda: snapshot.tap(boxes, "boxes").shape)
+    """)
+    project.update()
+    project.pytest(NOISE=1).expect(0)
+    project.pytest(NOISE=1, BUG=1).expect(1, "first differs at boxes")
