@@ -8,6 +8,8 @@ import math
 from collections import defaultdict
 from functools import cached_property
 
+import numpy as np
+
 from snapshot.compare.arrays import dot
 from snapshot.compare.defaults import is_narrow, noise_unit
 from snapshot.compare.differences import ArrayDifference
@@ -19,6 +21,7 @@ from snapshot.values.steps import step_of
 from snapshot.values.tree import Leaf, Node, Value, nodes_of
 
 _NARROW, _WIDE = 3.0, 4096.0  # How large residue can be beside the weights' gradient, in eps and in units of noise.
+_FEWEST, _ALIKE = 16, 1 / 8  # So many elements show a common factor, if they scatter by at most this share of it.
 
 
 class Residues:
@@ -32,7 +35,7 @@ class Residues:
         weights = [one for one in self._neighbours.get(recorded.path, ()) if _are_weights_of(one.leaf, recorded)]
         numbers = [sketch_at(one).sample if one.leaf.kind == "sketch" else one.leaf for one in weights]
         noise = share * min((_rms(leaf) for leaf in numbers if leaf.kind in FLOATS), default=0.0)
-        if not noise or _rms(recorded) > noise:
+        if not noise or _rms(recorded) > noise or _is_multiple(failure.actual, failure.golden):
             return failure
         source = "the default for a gradient that is only rounding residue"
         tolerance = Tolerance(source, atol=ANY_ERROR, absolute_rms=math.sqrt(2) * noise)
@@ -53,6 +56,17 @@ class Residues:
 def _are_weights_of(weights: Leaf, bias: Leaf) -> bool:
     axes = len(bias.shape)
     return len(weights.shape) > axes > 0 and bias.shape in (weights.shape[:axes], weights.shape[-axes:])
+
+
+def _is_multiple(actual: Leaf, golden: Leaf) -> bool:
+    """Where a layer's inputs are large, a real gradient is as small as residue. But noise never scales or drops one."""
+    now, was = (leaf.numbers_at(0, leaf.length) for leaf in (actual, golden))
+    with np.errstate(all="ignore"):
+        factors = (now / was).real[was != 0]
+        if factors.size < _FEWEST:
+            return False
+        low, factor, high = np.quantile(factors, [0.1, 0.5, 0.9])
+    return bool(factor != 1 and high - low <= _ALIKE * min(abs(factor), abs(factor - 1)))
 
 
 def _rms(leaf: Leaf) -> float:
