@@ -7,6 +7,7 @@ from support.twins import failures_in, noise_passes_and_bugs_fail
 require("torch")
 
 MODEL = """
+        import copy
         import torch
         from torch import nn
         from torch.utils.checkpoint import checkpoint
@@ -99,6 +100,29 @@ def test_parameters_and_odd_graphs(project):
             model[0].bias.register_hook(lambda gradient: gradient + (1e-4 if BUG else 0))
             snapshot.trace(lambda: (model(BATCH * NOISE) - 1).square().mean().backward(), model, backward=True)
 
+        @pytest.mark.parametrize("factor", [0, -1, 2])
+        def test_bias_beside_large_inputs(snapshot, factor):
+            torch.manual_seed(0)
+            model = nn.Sequential(nn.Linear(32, 32))
+            model[0].bias.register_hook(lambda gradient: gradient * (factor if BUG else 1))
+            snapshot.trace(lambda: model(BATCH * NOISE * 1e5).mul(TARGET).sum().backward(), model, backward=True)
+
+        @pytest.mark.parametrize("way", ["copied", "replaced", "unfrozen", "lazy"])
+        def test_parameters_that_fn_makes(snapshot, way):
+            model = nn.Sequential(nn.LazyLinear(32) if way == "lazy" else nn.Linear(32, 32))
+            if way == "unfrozen":
+                model.requires_grad_(False)
+
+            def run():
+                used = copy.deepcopy(model) if way == "copied" else model
+                used.load_state_dict({"0.weight": torch.eye(32), "0.bias": torch.ones(32)}, assign=way == "replaced")
+                hook = used.requires_grad_()[0].weight.register_hook(lambda gradient: gradient * (2 if BUG else 1))
+                used(BATCH * NOISE).mul(TARGET).sum().backward()
+                hook.remove()
+
+            snapshot.trace(run, model, backward=True)
+            assert not any(one._backward_hooks for one in model.parameters()) and not model._forward_hooks
+
         def test_detached(snapshot):
             model, blocks = build()
             blocks[2].register_forward_pre_hook(lambda _, given: given[0].detach() if BUG else None)
@@ -132,6 +156,8 @@ def test_parameters_and_odd_graphs(project):
         "test_bias": ("h.1.value.bias.grad", "h.1"),
         "test_key_bias": ("h.1.key.bias.grad", "h.1"),
         "test_bias_before_a_batch_norm": ("0.bias.grad", "0"),
+        **{f"test_bias_beside_large_inputs[{factor}]": ("0.bias.grad", "0") for factor in (0, -1, 2)},
+        "test_parameters_that_fn_makes[copied]": ("0.weight.grad", "0"),
         "test_detached": ("h.1.grad", "h.2"),
         "test_one_tensor_from_several_steps": ("1.grad", "2"),
         "test_taps_in_a_loop": ("state.grad#2", "state#3"),

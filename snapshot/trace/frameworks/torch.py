@@ -91,6 +91,7 @@ class TorchModules(Modules):
             for name, module in [*self.by_name.items(), ("model", self.model)]
             if isinstance(module, torch.nn.TransformerEncoderLayer) and not _is_compiled(module)
         }
+        self._in_fusable = {id(child) for layer in self._fusable.values() for child in layer.modules()}
         self._parameters = ParameterGradients(self.model)
         self._latest = ""  # The module that gave the last output.
         if self._fusable:
@@ -128,7 +129,12 @@ class TorchModules(Modules):
         return routed(names | {id(self.model): ""}, on_choice)
 
     def watching_parameters(self, take: Callable[[str, object], object]) -> AbstractContextManager[None]:
-        return self._parameters.hooked(take)
+        modules = {name: self.by_name[name] for name in self.names} | {"": self.model}
+        # A hook would change how a module is compiled, or keep it from being fused.
+        plain = {
+            name: one for name, one in modules.items() if not _is_compiled(one) and id(one) not in self._in_fusable
+        }
+        return self._parameters.hooked(take, plain)
 
     def sampled(self, array: Any) -> tuple[tuple[int, ...], object] | None:
         is_plain = type(array) is torch.Tensor and array.layout == torch.strided and not array.is_nested
@@ -144,16 +150,15 @@ class TorchModules(Modules):
         So those modules keep their hook in an attribute, where a global hook finds it. That is no way for all modules,
         since torch.compile warns of it.
         """
-        fusable = {id(child) for layer in self._fusable.values() for child in layer.modules()}
         self._latest = ""
         with ExitStack() as stack:
-            if fusable:
+            if self._fusable:
                 stack.callback(torch.nn.modules.module.register_module_forward_hook(_call_quiet_hook).remove)
             for module, hook in self._hooks(on_output):
                 if compiled := getattr(module, "_compiled_call_impl", None):  # It would compile a hook too.
                     module._compiled_call_impl = partial(hook.after, compiled)
                     stack.callback(setattr, module, "_compiled_call_impl", compiled)
-                elif id(module) in fusable and not module._forward_hooks:  # A global hook runs before a module's own.
+                elif id(module) in self._in_fusable and not module._forward_hooks:  # A global hook runs before those.
                     vars(module)[_QUIET_HOOK] = hook
                     stack.callback(vars(module).pop, _QUIET_HOOK)
                 else:

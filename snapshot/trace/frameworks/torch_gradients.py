@@ -4,7 +4,7 @@ A golden is written into a copy of each gradient, since autograd may give the sa
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -49,21 +49,39 @@ class ParameterGradients:
         self._at_first: list[tuple[Any, Any, Any]] | None = None  # Each parameter, its gradient, and a copy of that.
 
     @contextmanager
-    def hooked(self, take: Callable[[str, object], object]) -> Iterator[None]:
+    def hooked(self, take: Callable[[str, object], object], modules: Mapping[str, Any]) -> Iterator[None]:
+        """The traced function may copy, replace or unfreeze parameters, so each of `modules` looks again when run."""
+        self._start_again()
+        hooked, is_over = set(), False
+
+        def look(name: str, module: Any, *_: object) -> None:
+            for path, one in () if is_over else module.named_parameters(name):
+                if _is_trained(one) and one not in hooked:
+                    hooked.add(one)
+                    of_parameter = partial(take, path.replace("_orig_mod.", ""))  # torch.compile adds that.
+                    stack.callback(one.register_hook(partial(_copied, of_parameter)).remove)
+
+        with ExitStack() as stack:
+            look("", self._model)
+            for name, module in modules.items():
+                stack.callback(module.register_forward_hook(partial(look, name)).remove)
+            try:
+                yield
+            finally:
+                is_over = True  # A copy of the model keeps the hooks of its modules.
+
+    def _start_again(self) -> None:
         """Every run starts from the gradients that the first one found, so that they add up only once."""
-        parameters = {
-            name.replace("_orig_mod.", ""): one  # torch.compile adds that to the names inside a block.
-            for name, one in self._model.named_parameters()
-            if one.requires_grad and not torch.nn.parameter.is_lazy(one)
-        }
         for parameter, gradient, numbers in self._at_first or ():
             parameter.grad = gradient if gradient is None else gradient.detach().copy_(numbers)
         if self._at_first is None:
-            self._at_first = [(one, one.grad, _copied(lambda copy: copy, one.grad)) for one in parameters.values()]
-        with ExitStack() as stack:
-            for name, parameter in parameters.items():
-                stack.callback(parameter.register_hook(partial(_copied, partial(take, name))).remove)
-            yield
+            found = ((one, None if torch.nn.parameter.is_lazy(one) else one.grad) for one in self._model.parameters())
+            self._at_first = [(one, gradient, _copied(lambda copy: copy, gradient)) for one, gradient in found]
+
+
+def _is_trained(tensor: Any) -> bool:
+    """`functional_call` puts other tensors in the place of parameters."""
+    return isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad and not torch.nn.parameter.is_lazy(tensor)
 
 
 def _tensors_in(obj: object) -> Iterator[Any]:
