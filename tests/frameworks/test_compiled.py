@@ -51,6 +51,9 @@ JAX_REFUSED = """
     def test_checkpoint(snapshot):
         snapshot.trace(lambda: jax.grad(jax.checkpoint(lambda x: (snapshot.tap(x * x, "x") ** 2).sum()))(X))
 
+    def test_batched_condition(snapshot):
+        snapshot.trace(lambda: jax.vmap(lambda x: jax.lax.cond(x[0] > 0, lambda: snapshot.tap(x, "x"), lambda: x))(X))
+
     def test_unsupported(snapshot):
         snapshot.trace(lambda: jax.jit(lambda x: snapshot.tap([x, object()], "x")[0])(X))
 """
@@ -207,8 +210,9 @@ def test_taps_under_jax_hand_on_their_goldens_and_leave_no_cache_behind(project)
 def test_what_jax_cannot_do_is_refused(project):
     require("jax")
     project.test(HEAD + JAX_REFUSED)
-    found = failures(project.snapshot("update").expect(1, "2 failed"))
-    assert "take it outside, on what that function returns" in found["test_checkpoint"]
+    found = failures(project.snapshot("update").expect(1, "3 failed"))
+    for test in "test_checkpoint", "test_batched_condition":
+        assert "take it outside, on what that function returns" in found[test]
     assert "in the step x of the trace" in found["test_unsupported"]
     assert project.files() == {}
 

@@ -35,6 +35,8 @@ class _FlaxModules(Modules):
 
 
 class NnxModules(_FlaxModules):
+    advice_without_steps = "A copy that nnx.split made before the trace has no steps, so split the model inside fn"
+
     def children(self, module: Any) -> Iterator[tuple[str, Any]]:
         items = enumerate(module) if self.is_list(module) else (module if _is_mapping(module) else vars(module)).items()
         for own, child in items:

@@ -30,11 +30,12 @@ class Framework(Runtime):
         try:
             yield
         except (NotImplementedError, ValueError) as error:
-            if not (self._has_staged and "effects" in str(error).lower()):
+            if not (self._has_staged and "effect" in str(error).lower()):
                 raise
             raise OptionError(
-                "jax cannot take a step inside a checkpoint that is differentiated, or in a computation on several "
-                "devices; take it outside, on what that function returns, or trace on one device"
+                "jax cannot take a step inside a checkpoint that is differentiated or under linen's scan, in a cond or "
+                "a while_loop whose condition is batched by vmap, or on several devices; take it outside, on what that "
+                "function returns, give linen's scan check_constancy_invariants=False, or trace on one device"
             ) from error
         finally:
             if self._has_staged:
