@@ -16,7 +16,7 @@ from snapshot.compare.slices import Slice
 from snapshot.compare.survey import Survey
 from snapshot.compare.tolerance import ANY_ERROR, Tolerance
 from snapshot.values.dtypes import FLOATS
-from snapshot.values.statistics import Deviation, finite_count, scale_of, statistics_of
+from snapshot.values.statistics import Deviation, finite_count, mask_limit, scale_of, statistics_of
 from snapshot.values.stored_form import ENCODED, Array
 from snapshot.values.tree import BLOCK, Leaf
 
@@ -24,6 +24,7 @@ _ROUNDED_EACH_WAY = 8  # Fewer elements than this could all land on round number
 # Rough noise may make this share of the elements suspect, and this share of it may be a factor that they all have.
 _ROUGH_SUSPECTS, ROUGH_LEAN = 0.01, 0.25
 _FEWEST_ZEROED, _BY_CHANCE = 8, 2  # In elements. Even a short array may have so many that are small by chance.
+_MASK_GAP = 32  # Where typical numbers come nearer to a mask than this factor, it may be one of them.
 
 
 class Block(NamedTuple):
@@ -56,10 +57,15 @@ class Pair:
 
     @cached_property
     def relative_rms(self) -> float:
-        """The RMS error as a share of the golden's RMS. A NaN or an infinity on one side only makes it infinite."""
-        statistics = statistics_of(self.golden)
+        """The RMS error as a share of the golden's RMS. A NaN or an infinity on one side only makes it infinite.
+
+        A mask that both sides have is left out like an infinity, since it would dwarf every error.
+        """
+        statistics, limit = statistics_of(self.golden), mask_limit(self.golden.kind)
         assert statistics
-        unit = max(abs(statistics.low or 0.0), abs(statistics.high or 0.0))  # Squares in it stay within range.
+        low, high = statistics.low or 0.0, statistics.high or 0.0
+        has_masks = low <= limit and 0 < statistics.scale < -limit / _MASK_GAP
+        unit = statistics.scale if has_masks else max(abs(low), abs(high))  # Squares in it stay within range.
         errors = sizes = 0.0
         with np.errstate(all="ignore"):
             for _, golden, actual in _numbers(self.golden, self.actual):
@@ -69,9 +75,11 @@ class Pair:
                     doubtful = ~finite if unit else slice(None)
                     if not np.array_equal(golden[doubtful], actual[doubtful], equal_nan=True):
                         return math.inf
+                if has_masks:
+                    was[(was <= limit) & (moves == 0)] = 0
                 moves, was = moves / unit, was / unit
                 errors, sizes = errors + dot(moves, moves), sizes + dot(was, was)
-        return math.sqrt(errors / sizes) if sizes else 0.0
+        return math.inf if math.isinf(errors) else math.sqrt(errors / sizes) if sizes else 0.0
 
     def outliers_used(self) -> int | None:
         """Return how many of the allowed outliers the arrays need to pass, or None if they fail."""

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from snapshot.compare.sketches import as_sketch
-from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, INTEGERS, coarser
+from snapshot.values.dtypes import COMPLEX_PARTS, FLOATS, INTEGERS, REALS, coarser
 from snapshot.values.rows import held_alike
 from snapshot.values.sketches import sketch_at
 from snapshot.values.stored_form import WIDENED, stored_dtype
 from snapshot.values.tree import Leaf, Node, Value, leaf_of, nodes_of
-from snapshot.values.views import cast
+from snapshot.values.views import cast, overflows
 
 _COLLECTIONS = ("mapping", "ordered", "sequence")
 
@@ -42,6 +42,9 @@ def in_one_form(golden: Sequence[Leaf], actual: Sequence[Leaf], *, is_step: bool
         if was:
             form.recorded[path] = was
         if was and now and (kind := _shared_kind(was, now)):
+            finer = now if kind == was.kind else was
+            if kind in REALS and overflows(finer, kind):  # Rounded, it would match a side that clamps its numbers.
+                kind = finer.kind
             was, now = cast(was, kind), cast(now, kind)
         for side, leaf in (form.golden, was), (form.actual, now):
             side += [leaf._replace(path=path, order=())] if leaf else []

@@ -1,7 +1,7 @@
 """Compare a value or a trace with a reference: the golden of another test, in other names, containers and dtypes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from snapshot.compare.differences import ArrayDifference, Difference
@@ -71,7 +71,8 @@ class ReferenceComparison(TraceComparison):
         is_first_of_many = "#" in (pattern or "") or (golden.step.call == 1 and not target.call)
         step = actual.step._replace(call=actual.step.call or (1 if is_first_of_many else None))
         step = step._replace(precision=coarser(step.precision, coarser(golden.step.precision, self._rounded_to)))
-        form = in_one_form(golden.leaves, placed(step, actual.leaves).leaves, is_step=step.name != RESULT)
+        own = placed(step, actual.leaves).leaves
+        form = in_one_form(golden.leaves, own, is_step=step.name != RESULT)
         if not _holds_something(shared := StepValue(step, form.golden)):
             self._only_here.append(actual.step)
             return []
@@ -79,9 +80,8 @@ class ReferenceComparison(TraceComparison):
         for leaf in form.golden:
             if leaf.kind != form.recorded[leaf.path].kind:
                 self._rounded_to = coarser(self._rounded_to, leaf.kind)
-        paired = {leaf.path for leaf in form.recorded.values()}
-        if step.name != RESULT and len(golden.leaves) > 1:
-            self._uncompared += [leaf.path for leaf in golden.leaves if leaf.is_numeric and leaf.path not in paired]
+        if step.name != RESULT:
+            self._uncompared += [*_left_out(golden.leaves, form.recorded.values()), *_left_out(own, form.actual)]
         self._shared.append(shared)
         return self._compared(shared, StepValue(step, form.actual), golden.step)
 
@@ -163,6 +163,11 @@ class ReferenceComparison(TraceComparison):
 
     def _own_titles(self) -> str:
         return some([step.title for step in self._taken.values() if step.name != RESULT])
+
+
+def _left_out(leaves: Sequence[Leaf], paired: Iterable[Leaf]) -> list[str]:
+    paths = {leaf.path for leaf in paired}
+    return [leaf.path for leaf in leaves[1:] if leaf.is_numeric and leaf.path not in paths]
 
 
 def _holds_something(one: StepValue) -> bool:

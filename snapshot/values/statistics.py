@@ -15,6 +15,7 @@ _SAMPLE_SIZE = 1 << 14
 # A mask is a number such as -1e4, -1e9 or the dtype's limit, perhaps with a score added. It shows as a narrow
 # cluster of large magnitudes, far from all the others.
 _MASK_FROM, _MASK_WIDTH, _MASK_GAP = 9000.0, 4.0, 32.0
+_SURE_MASK = -9.9e8  # It is a little above -1e9, which bfloat16 rounds.
 
 
 def statistics_of(leaf: Leaf) -> Statistics | None:
@@ -56,6 +57,11 @@ def scale_of(leaf: Leaf, dtype: str) -> float:
     statistics = statistics_of(leaf)
     assert statistics
     return max(statistics.scale, FLOATS[dtype].smallest)
+
+
+def mask_limit(kind: str) -> float:
+    """Return the number at or below which an element stands for minus infinity, as in masked logits."""
+    return float(np.finfo(np.float16).min) if kind == "float16" else _SURE_MASK
 
 
 class Deviation(NamedTuple):

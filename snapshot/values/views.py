@@ -10,7 +10,7 @@ import numpy as np
 from snapshot.errors import OptionError
 from snapshot.values.dtypes import FLOATS, REALS
 from snapshot.values.flatten import flatten
-from snapshot.values.statistics import statistics_of
+from snapshot.values.statistics import mask_limit, statistics_of
 from snapshot.values.stored_form import WIDENED, Array, ml_dtype, numbers, stored_dtype, to_stored_form
 from snapshot.values.tree import BLOCK, Leaf, digest_of, leaf_of
 
@@ -38,11 +38,26 @@ def cast(leaf: Leaf, kind: str) -> Leaf:
     return leaf._replace(kind=kind, digest=digest_of(view.blocks()), source=view, statistics=statistics_of(leaf))
 
 
+def overflows(leaf: Leaf, kind: str) -> bool:
+    """Return whether floats are too large for a dtype. A mask is not, nor the largest number of their own dtype."""
+    statistics = statistics_of(leaf)
+    assert statistics
+    low, high = statistics.low or 0.0, statistics.high or 0.0
+    is_limit = leaf.kind in ("float32", "float64") and high == float(np.finfo(leaf.kind).max)
+    sizes = statistics.scale, low if low > mask_limit(leaf.kind) else 0.0, 0.0 if is_limit else high
+    with np.errstate(all="ignore"):
+        return not np.isfinite(np.array(sizes).astype(_dtype_of(kind))).all()
+
+
+def _dtype_of(kind: str) -> np.dtype[np.generic]:
+    return ml_dtype(kind) if kind == "bfloat16" or kind in WIDENED else stored_dtype(kind)
+
+
 def _cast_block(old: str, new: str, _: int, block: Array) -> Array:
-    dtype = ml_dtype(new) if new == "bfloat16" or new in WIDENED else stored_dtype(new)
+    dtype = _dtype_of(new)
     with np.errstate(all="ignore"):
         result = (given := numbers(old, block)).astype(dtype)
-        # A finite number stays finite, or an overflow on the other side would match it.
+        # A mask becomes the limit of the new dtype, since an overflow on the other side would match an infinity.
         if new in REALS and (beyond := np.isfinite(given) & ~np.isfinite(result)).any():
             result[beyond] = np.sign(given[beyond]) * float(import_module("ml_dtypes").finfo(dtype).max)
     convert = to_stored_form(new, dtype)

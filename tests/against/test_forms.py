@@ -92,6 +92,32 @@ def test_an_overflow_fails_and_the_lowest_number_of_each_dtype_is_one_mask():
     assert passes(np.float32([1.5, np.finfo(np.float32).min]), np.float16([1.5, np.finfo(np.float16).min]))
 
 
+@pytest.mark.parametrize("numbers", [[1.5, 1e6], [1.5, -1e6], [-1e10, -3e11, -2e13]])
+def test_a_side_that_clamps_what_its_dtype_cannot_hold_fails(numbers):
+    whole, clamped = np.float32(numbers), np.float16(np.clip(numbers, -65504, 65504))
+    for options in {}, {"rel_rms": 0.02}:
+        assert not passes(whole, clamped, **options)
+        assert not passes(clamped, whole, **options)
+    assert passes(whole, whole.astype(ml_dtypes.bfloat16))
+
+
+def test_the_largest_number_of_each_dtype_is_one_sentinel():
+    assert passes(np.float64([1.5, np.finfo(np.float64).max]), np.float32([1.5, np.finfo(np.float32).max]))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("mask", [-1e9, -np.finfo(np.float64).max])
+def test_a_mask_hides_no_error_from_rel_rms(mask, dtype):
+    def logits(x, dtype, kept=Y > 0):
+        return np.where(kept, x, np.float64(max(mask, float(ml_dtypes.finfo(dtype).min)))).astype(dtype)
+
+    reference = logits(X, np.float64)
+    assert passes(reference, logits(X * 1.01, dtype), rel_rms=0.02)
+    assert not passes(reference, logits(X * 1.03, dtype), rel_rms=0.02)
+    assert not passes(reference, logits(X, dtype, Y > -1), rel_rms=0.02)
+    assert not passes(reference, logits(X, dtype, Y > 1), rel_rms=0.02)
+
+
 def test_integers_are_compared_by_value_and_never_with_floats():
     assert passes(np.int64([1, 2]), np.int32([1, 2]))
     assert not passes(np.int64([1, 2 + 2**32]), np.int32([1, 2]))

@@ -149,6 +149,27 @@ def test_the_summary_names_an_item_of_a_step_that_only_the_reference_has(project
     port(project).expect(0, "not compared: layers.0[1], layers.1[1]")
 
 
+def test_the_summary_names_an_item_of_a_step_that_only_this_run_has(model):
+    given = "dict(wrap=lambda x: (x, x[0]), unwrap=lambda y: y[0])"
+    model.pytest("-k", "port", PORT=given).expect(0, "not compared: blocks.0[1], blocks.1[1]")
+
+
+def test_a_step_that_clamps_what_its_dtype_cannot_hold_fails_and_keeps_that_dtype(project):
+    project.test("""
+        def run(tap, dtype):
+            x = np.float32([1.5, 0.25, 1e6]).clip(max=np.finfo(dtype).max).astype(dtype)
+            assert tap(x, "large").dtype == dtype
+
+        def test_reference(snapshot):
+            snapshot.trace(lambda: run(snapshot.tap, "float32"))
+
+        def test_port(snapshot):
+            snapshot.trace(lambda: run(snapshot.tap, "float16"), against="test_reference")
+    """)
+    project.update()
+    project.pytest().expect(1, "first differs at large", "1 failed, 1 passed")
+
+
 def test_a_name_may_hold_the_number_of_a_call(model):
     options = {"rename": {f"block#{number + 1}": f"layers.{number}" for number in range(4)}}
     port(model, names="block", options=options).expect(0)
