@@ -19,6 +19,7 @@ _SOLVER_NOISE = 2.0**-37
 _SOFTMAX = 4.0
 # The RMS error against a finer reference, in eps. A step gets more, since eager attention rounds its large logits.
 _ROUGH_RMS, _EAGER_RMS = 2.5, 5.5
+_EAGER_MEDIAN = 2.1  # That noise falls on some of the tokens, so most elements of a step get less.
 _PEAK_TO_SCALE = 64.0
 _SPARE_BITS = 4  # Real numbers seldom leave this many bits of fraction empty.
 _FEW_BITS = FloatFormat(20, -126)
@@ -35,6 +36,7 @@ class StepBound(NamedTuple):
     # Whether the golden had finer weights and inputs. Then whole channels share their noise.
     is_rough: bool = False
     median: float | None = None  # How far most of its elements may move.
+    may_cancel: bool = False  # Whether any element may be a sum that cancels, as in a gradient.
 
 
 class Default(NamedTuple):
@@ -95,8 +97,9 @@ def reference_default(dtype: str, count: int, *, is_step: bool) -> Default:
     """Return the default in half precision against a reference, which did not round its weights and inputs alike."""
     eps, extra = FLOATS[dtype].eps, min(0.8, 16 / math.sqrt(max(count, 1)))
     largest = step_default(dtype, count, is_result=False).largest if is_step else 8 * eps
-    rms = _EAGER_RMS if is_step else _ROUGH_RMS
-    return Default(largest, (rms + extra) * eps, StepBound((0.6 + extra) * eps, needs_all_bits=True, is_rough=True))
+    rms, median = (_EAGER_RMS, (_EAGER_MEDIAN + extra) * eps) if is_step else (_ROUGH_RMS, None)
+    step = StepBound((0.6 + extra) * eps, needs_all_bits=True, is_rough=True, median=median)
+    return Default(largest, (rms + extra) * eps, step)
 
 
 def choice_default(dtype: str, count: int) -> Default:
@@ -117,7 +120,7 @@ def gradient_default(dtype: str, count: int, *, is_reference: bool) -> Default:
     assert step.rms
     rms = step.rms * (_ROUGH_RMS / _EAGER_RMS if is_rounded else 1)
     typical = (1 if is_rounded else 1.5) * rms
-    return Default(8 * step.largest, min(8 * rms, 0.15), StepBound(typical, median=typical))
+    return Default(8 * step.largest, min(8 * rms, 0.15), StepBound(typical, median=typical, may_cancel=True))
 
 
 def parameter_scale(gradient: Leaf, scale: float) -> float:

@@ -88,7 +88,7 @@ class Tolerance(NamedTuple):
         In a gradient any element may be a sum that cancels, so there it is also the noise of a typical one.
         """
         held = FLOATS[self.held]
-        noise = _CANCELLED * self.rms * self.scale if self.rms and self.step and self.step.median else 0.0
+        noise = _CANCELLED * self.rms * self.scale if self.rms and self.step and self.step.may_cancel else 0.0
         return max(noise, held.smallest * (held.eps if held.smallest > FLOATS["float32"].smallest else 1))
 
     @property

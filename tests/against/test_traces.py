@@ -72,6 +72,27 @@ def test_a_factor_in_a_small_residual_branch_fails_in_bfloat16(project):
     project.pytest(GAIN=1.012).expect(1, "first differs at block", "what it adds to embedding is 1.012")
 
 
+def test_a_half_precision_step_may_be_noisy_in_some_rows_but_not_in_all(project):
+    project.test("""
+        import ml_dtypes
+
+        def run(tap, dtype, errors=0.0):
+            x, noise = np.random.default_rng(0).normal(size=(2, 64, 256))
+            tap((x + errors * noise).astype(dtype), "block")
+
+        def test_reference(snapshot):
+            snapshot.trace(lambda: run(snapshot.tap, "float32"))
+
+        def test_port(snapshot):
+            rows = int(os.environ["ROWS"])
+            errors = 0.045 * np.sqrt(64 / rows) * (np.arange(64) < rows)[:, None]  # Their RMS is always the same.
+            snapshot.trace(lambda: run(snapshot.tap, ml_dtypes.bfloat16, errors), against="test_reference")
+    """)
+    project.update(ROWS=64)
+    project.pytest(ROWS=24).expect(0, "2 passed")
+    project.pytest(ROWS=64).expect(1, "first differs at block", "of its elements moved by more than 1.7%")
+
+
 def test_float32_keeps_its_own_bound(model):
     port(model, bugs={"1": 1.00002}).expect(1, "first differs at blocks.1")
 
