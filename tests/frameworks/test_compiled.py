@@ -155,6 +155,12 @@ KERAS = """
         snapshot.trace(lambda: model(keras.ops.convert_to_tensor(X)), model)
         assert not any("call" in vars(layer) for layer in model.layers)
 
+    def test_a_layer_of_keras_is_one_step():
+        from snapshot.trace.frameworks.keras import KerasModules
+        model = keras.Model()
+        model.rnn, model.both = keras.layers.LSTM(4), keras.layers.Bidirectional(keras.layers.GRU(4))
+        assert KerasModules(model, None).names == ["rnn", "both"]
+
     def test_predict(snapshot):
         model = made("sequential")
         model.predict(X, verbose=0)
@@ -233,7 +239,7 @@ def test_layers_of_keras_are_steps(project, backend):
     project.test(HEAD + KERAS)
     chosen, count = ("-k", "call") if backend == "tensorflow" else (), 3 if backend == "tensorflow" else 4
     result = project.snapshot("update", KERAS_BACKEND=backend)
-    result.expect(1, "1 failed, 3 passed", "call model(x) instead") if chosen else result.expect(0)
+    result.expect(1, "1 failed, 4 passed", "call model(x) instead") if chosen else result.expect(0)
     found = failures(project.pytest(*chosen, KERAS_BACKEND=backend, NOISE=2e-7, BUG=0.01).expect(1, f"{count} failed"))
     for test, message in found.items():
         assert f"first differs at {'blocks.1' if 'subclass' in test else 'block_1'}, step 2 of 4" in message

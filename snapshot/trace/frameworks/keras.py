@@ -29,6 +29,8 @@ class KerasModules(Modules):
         if _is_graph(module):
             yield from _by_own_names([one for one in module.layers if not isinstance(one, keras.layers.InputLayer)])
             return
+        if type(module).__module__.startswith("keras.src.layers."):  # An LSTM is one step, and not one for each token.
+            return
         items = enumerate(module) if isinstance(module, list | tuple) else _items(module)
         for own, child in items:
             if isinstance(child, keras.Layer) or (isinstance(child, list | tuple | dict) and any(self.children(child))):
