@@ -21,7 +21,9 @@ def compare_with_reference(reference: Value, actual: Value, policy: Policy) -> V
     """If the reference is a trace, the value is compared with its result."""
     leaves = reference.leaves
     if is_trace(reference):
-        leaves = tuple(leaf._replace(path=split_step(leaf.path)[1]) for leaf in steps_of(reference)[-1].leaves)
+        if not _holds_something(result := steps_of(reference)[-1]):
+            raise BadReference("its reference is a trace without a result; use trace here, to compare its steps")
+        leaves = tuple(leaf._replace(path=split_step(leaf.path)[1]) for leaf in result.leaves)
     form = in_one_form(leaves, actual.leaves)
     golden = value_of(form.golden)
     return replace(compare(golden, value_of(form.actual), policy), golden=golden)

@@ -193,3 +193,18 @@ def test_a_missing_reference_does_not_keep_the_tests_other_checks_from_being_pen
     project.test(PAIR + "        snapshot.check(2, name='own')")
     project.pytest("-k", "port").expect(1, "its reference test_reference is missing", "record it with", "to accept")
     assert [one.golden.key.name for one in project.pending()] == ["own"]
+
+
+def test_a_check_against_a_trace_without_a_result_is_refused(project):
+    project.test("""
+        def run(tap):
+            tap(np.ones(3) / 3, "state")
+
+        def test_reference(snapshot):
+            snapshot.trace(lambda: run(snapshot.tap))
+
+        def test_port(snapshot):
+            snapshot.check(None, against="test_reference")
+    """)
+    project.update()
+    project.pytest().expect(1, "its reference is a trace without a result", "1 failed, 1 passed")

@@ -26,7 +26,7 @@ def test_the_keys_of_a_dump_are_the_steps(project):
     project.test(PROGRAM)
     np.savez(project.root / "d.npz", **{"root#2": X**0.25, "in.0": X, "root#1": X**0.5, "other": X})
     project.pytest(DUMP="d.npz", DTYPE="float16").expect(
-        0, "1 step only in the reference (other); not compared: result"
+        0, "1 step only in the reference (other); not compared: in.0[2].n, result"
     )
     project.pytest(DUMP="d.npz", FACTOR=1.001).expect(1, "first differs at in.0, step 1 of 3, against d.npz")
     assert not project.pending()
