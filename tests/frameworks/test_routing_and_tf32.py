@@ -44,6 +44,19 @@ ROUTING = """
     def test_one_token(snapshot):
         trace(snapshot, Mixture(lean=3.0 if BUG else 0.0))
 
+    class Flat(nn.Module):
+        # This is a router before training. Its scores differ by a few units of their last place.
+        def forward(self, x):
+            logits = x[:, [1, 0, *range(2, 16)]] if BUG and self.bug == "swapped" else x
+            scores = (0.5 + logits / 100 + (X.roll(1, 0) / 2000 if NOISE else 0)).bfloat16()
+            return scores.topk(2, largest=not (BUG and self.bug == "smallest"))
+
+    @pytest.mark.parametrize("bug", ["swapped", "smallest"])
+    def test_flat(snapshot, bug):
+        model = nn.Sequential(Flat())
+        model[0].bug = bug
+        snapshot.trace(lambda: model(X), model)
+
     def test_unsorted(snapshot):
         trace(snapshot, Mixture(sorted=False, largest=not BUG), against="test_k")
 
@@ -78,14 +91,16 @@ ROUTING = """
 def test_only_a_near_tie_may_choose_otherwise(project):
     project.test(ROUTING)
     project.update()
-    result = project.pytest("-v", NOISE=1).expect(0, "7 passed", "1.topk")
+    result = project.pytest("-v", NOISE=1).expect(0, "9 passed", "1.topk")
     assert " topk" not in result.output
-    found = failures(project.pytest(NOISE=1, BUG=1).expect(1, "5 failed"))
+    found = failures(project.pytest(NOISE=1, BUG=1).expect(1, "7 failed"))
     for name in ("test_k", "test_smallest", "test_one_token", "test_unsorted"):
         assert "first differs at 1.topk, step 3 of 4" in found[name]
     assert "chosen: another shape" in found["test_k"]
     assert "chosen: another choice in 64 of 64 rows; 64 of them not at a near tie" in found["test_smallest"]
     assert "chosen: another choice in 2 of 64 rows; 1 of them not at a near tie" in found["test_one_token"]
+    for bug in ("swapped", "smallest"):
+        assert "not at a near tie" in found[f"test_flat[{bug}]"]
     assert "first differs at 0," in found["test_without_choices"]
     words = "another choice in 1 of 64 rows, at a near tie"
     project.snapshot("diff", "--pending", "-k", "test_smallest").expect(0, words)
