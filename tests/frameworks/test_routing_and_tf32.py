@@ -162,3 +162,26 @@ def test_a_step_has_the_precision_of_tf32_only_if_it_ran_in_that(project):
         assert heading.startswith(f"{step}, ")
         assert f"the default for a trace in {'TF32' if case == 'bug' else 'float32'}" in first
     project.snapshot("diff", "--pending", "-k", "test_it[bug]").expect(0, "the default for a trace in TF32")
+
+
+def test_a_kernel_outlives_its_run_but_holds_nothing_of_it(project):
+    """Another thread may be about to call the kernel when the run ends."""
+    project.test("""
+        import gc, weakref
+        import torch
+        from snapshot.trace.frameworks.torch_operators import Products
+
+        def test_it(monkeypatch):
+            kernels, register = [], torch.library.Library.impl
+
+            def noted(library, operator, kernel, *rest, **options):
+                kernels.append(weakref.ref(kernel))
+                register(library, operator, kernel, *rest, **options)
+
+            monkeypatch.setattr(torch.library.Library, "impl", noted)
+            with (products := Products()).watched():
+                products = weakref.ref(products)
+            gc.collect()
+            assert kernels and all(kernel() for kernel in kernels) and products() is None
+    """)
+    project.pytest().expect(0, "1 passed")

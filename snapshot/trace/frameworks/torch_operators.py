@@ -6,6 +6,7 @@ a mode or a hook, that moves no module to another code path, and costs the other
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -28,6 +29,10 @@ _PRODUCTS = {
     "mkldnn_rnn_layer.default": "rnn",
 }
 
+# Another thread may have entered a kernel, and be waiting for the GIL, when the kernel is removed. torch would free it
+# under that thread, so the latest kernels are kept.
+_KEPT: deque[object] = deque(maxlen=1024)
+
 
 @contextmanager
 def _intercepted(kernels: Mapping[str, Callable[..., object]]) -> Iterator[None]:
@@ -38,23 +43,28 @@ def _intercepted(kernels: Mapping[str, Callable[..., object]]) -> Iterator[None]
         return
     later_keys = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
 
-    def call(operator: Any, kernel: Callable[..., object], keys: Any, *arguments: Any, **keywords: Any) -> object:
+    active = dict(kernels)
+
+    def call(operator: Any, name: str, keys: Any, *arguments: Any, **keywords: Any) -> object:
         run = partial(operator.redispatch, keys & later_keys, *arguments, **keywords)
         # A compiler's tensors have no numbers, and a subclass calls the operator again on plain ones.
         is_plain = not keys.has(torch._C.DispatchKey.Python) and not arguments[0].is_meta
-        return kernel(run, *arguments, **keywords) if is_plain else run()
+        return kernel(run, *arguments, **keywords) if is_plain and (kernel := active.get(name)) else run()
 
     # After a graph break, torch.compile would compile the kernel too. The public way to forbid that is slow to import.
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(call.__code__, frames._FrameExecStrategy(skip, skip))
     library = torch.library.Library("aten", "IMPL")
     try:
-        for name, kernel in kernels.items():
+        for name in kernels:
             packet, form = name.split(".")
             operator = getattr(getattr(torch.ops.aten, packet), form)
-            library.impl(operator, partial(call, operator, kernel), "BackendSelect", with_keyset=True)
+            library.impl(operator, partial(call, operator, name), "BackendSelect", with_keyset=True)
+            if hasattr(torch.library, "get_kernel"):  # That came with torch 2.9.
+                _KEPT.append(torch.library.get_kernel(operator, "BackendSelect"))
         yield
     finally:
+        active.clear()
         library._destroy()
 
 
