@@ -10,7 +10,7 @@ from snapshot.store.model import all_stores
 from support.commands import command
 from support.optional import require
 from support.repository import start
-from support.stores import assert_rewritten_whole
+from support.stores import assert_identical, assert_rewritten_whole
 
 V2 = Path(__file__).with_name("v2")
 RECORDED = "cuda-sm90-h100+linux"
@@ -23,23 +23,15 @@ def project(project):
     return project
 
 
-def assert_identical(project, keyword, count):
-    """An update of everything would change a golden whose digest is not that of its value."""
-    before = {(one["test"], one["name"]): one["digest"] for one in project.listed()}
-    project.pytest("-k", keyword, hardware=RECORDED).expect(0, f"{count} passed")
-    project.update("--all", "-k", keyword, hardware=RECORDED)
-    assert {(one["test"], one["name"]): one["digest"] for one in project.listed()} == before
-
-
 def test_the_goldens_are_the_suites_values_bit_for_bit(project):
     command(project, "verify").expect(0, "verified 7 goldens")
-    assert_identical(project, "not libraries", 5)
+    assert_identical(project, RECORDED, "not libraries", 5)
 
 
 @pytest.mark.slow
 def test_so_are_those_of_other_libraries(project):
     require("pandas", "pint", "scipy", "xarray", "PIL")
-    assert_identical(project, "libraries", 1)
+    assert_identical(project, RECORDED, "libraries", 1)
 
 
 def test_the_pending_value_remembers_its_code_and_can_be_accepted(project):

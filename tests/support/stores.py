@@ -60,3 +60,11 @@ def assert_rewritten_whole(path):
     assert datasets(written) == datasets(path.read_bytes())
     with h5py.File(io.BytesIO(written)) as file:
         assert file.attrs["format_version"] == 3
+
+
+def assert_identical(project, hardware, keyword, count):
+    """An update of everything would change a golden whose digest is not that of its value."""
+    before = {(one["test"], one["name"]): one["digest"] for one in project.listed()}
+    project.pytest("-k", keyword, hardware=hardware).expect(0, f"{count} passed")
+    project.update("--all", "-k", keyword, hardware=hardware)
+    assert {(one["test"], one["name"]): one["digest"] for one in project.listed()} == before
