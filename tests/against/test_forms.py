@@ -73,7 +73,7 @@ def test_a_few_small_numbers_may_carry_the_noise_of_the_others_but_a_column_may_
     reference[0, :8], noisy[0, :8] = 1e-4, 6e-4
     assert passes(reference, noisy.astype(np.float16))
     small = np.float32(np.arange(1000) < 999) + np.float32(1e-3)
-    assert passes(X * small, (X * small).astype(ml_dtypes.bfloat16) + Y.astype(ml_dtypes.bfloat16) / 4096)
+    assert passes(X * small, (X * small).astype(ml_dtypes.bfloat16) + (Y / 4096).astype(ml_dtypes.bfloat16))
     assert not passes(X * small, (X * np.floor(small) * small).astype(ml_dtypes.bfloat16))
     boxes = np.float32(np.random.default_rng(0).uniform(0.2, 1, (7, 5)) * [1280, 720, 1280, 720, 0.4])
     assert passes(boxes, np.nextafter(boxes.astype(np.float16), np.float16(0)))
