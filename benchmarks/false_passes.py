@@ -4,6 +4,11 @@
 
 families.py makes the values. Each goes through `check` and, as a tap, through `trace`, with no options. A real
 `snapshot update` gives the verdicts, since it replaces exactly the goldens whose values fail. It needs no outside data.
+
+Noise is another order of summation, or another exp and tanh. A change zeroes, scales, negates, shifts, swaps or leaves
+stale an element, a run, a row, a column or everything, alone and on top of noise. Half of the changes aim at an array's
+smallest numbers. One counts if it moves a number by more than a quarter, and by 16 times its own noise. The default
+seeds played no part in choosing the rules.
 """
 
 import argparse

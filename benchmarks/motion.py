@@ -3,7 +3,8 @@
     python benchmarks/motion.py [STEPS ...]
 
 Every verdict comes from a real pytest process, with no options. The spoiled updates run on other kernels too. It needs
-torch.
+torch. Most of the rates are so low that one step is near its tolerance or below it. AdamW stops at 1,000 steps, since
+its state would exceed a trace's 100,000 leaves.
 """
 
 import argparse

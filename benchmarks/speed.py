@@ -2,7 +2,9 @@
 
 pip install . --group benchmarks && python benchmarks/speed.py --beside a7c0a3e
 
-It takes about fifteen minutes, of which `growth` takes five.
+It takes about fifteen minutes, of which `growth` takes five. Times are of whole processes, imports included, with a
+warm page cache. The small arrays are 200 tests with 25 arrays of 64 floats. syrupy and pytest-regressions get a test's
+25 arrays in one call, and syrupy has no tolerance.
 """
 
 import argparse

@@ -5,6 +5,9 @@
 The corpus has one array for each key `kernels|workload|dtype|variant`. The variant is `clean` or a bug's name.
 All bugs ran under one kernel set, whose clean arrays are the goldens. benchmarks/corpus.py records such a file.
 Every verdict of golden-snapshot and pytest-regressions comes from a real pytest process.
+
+Only arrays that differ from the golden count, and each test in half precision also has a float32 golden. A drift is
+judged by a calibration that did not see its kernel set. A bug counts as missed if any of the calibrations misses it.
 """
 
 import argparse

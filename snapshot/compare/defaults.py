@@ -80,7 +80,9 @@ def step_default(dtype: str, count: int, *, is_result: bool) -> Default:
     A step is a whole block, in which a few elements stray far. So it is mainly its errors together that are bounded.
     Those average out less in a small array, such as the output for one token, which therefore gets more room.
 
-    The figures were chosen to lie above the noise of five public models. Calibration only widens them.
+    The figures were chosen to lie above the noise of five public models. In float32 that was at most 17 eps in RMS and
+    332 in one element. In half precision it was 0.77 and 52, with a shared factor of 0.08, and for a single token an
+    RMS of 1.03 and a factor of 0.37. Calibration only widens them.
     """
     root = math.sqrt(max(count, 1))
     if not is_narrow(dtype):
