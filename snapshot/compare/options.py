@@ -37,8 +37,7 @@ class Options(NamedTuple):
 
     @property
     def sets_bound(self) -> bool:
-        bounds = self.rtol, self.atol, self.ulps, self.rms, self.rel_rms, self.preset
-        return bool(self.exact) or any(option is not None for option in bounds)
+        return bool(self.exact) or any(getattr(self, name) is not None for name in (*_BOUNDS, "preset"))
 
     @property
     def bounds_rms(self) -> bool:

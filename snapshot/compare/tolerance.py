@@ -154,12 +154,12 @@ class Policy:
 
     def sketches(self, leaf: Leaf) -> bool:
         """Return whether the options ask for a sketch of this leaf."""
-        asked = next((one.options.sketch for one in self._sets_for(leaf) if one.options.sketch is not None), False)
+        asked = self.option(leaf, "sketch") or False
         return asked if isinstance(asked, bool) else any(path_matches(pattern, leaf.path) for pattern in asked)
 
     def mask_for(self, leaf: Leaf) -> Leaf | None:
         """Return the mask that `where` gives an array, if it fits."""
-        mask = next((one.options.where for one in self._sets_for(leaf) if one.options.where), None)
+        mask: Leaf | None = self.option(leaf, "where")
         return mask if mask and fits_mask(leaf, mask) else None
 
     def option(self, leaf: Leaf, name: str) -> Any:

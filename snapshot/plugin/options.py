@@ -31,9 +31,8 @@ class Settings(NamedTuple):
     inputs: Mapping[str, object] | None = None
     option_sets: tuple[OptionSet, ...] = ()  # The tolerance options, of the call first and then of each marker.
     is_for_any: bool = False  # Whether one golden serves all hardware.
-    required_paths: tuple[
-        tuple[str, str], ...
-    ] = ()  # Options, each with a pattern that must match a part of the value.
+    # Options, each with a pattern that must match a part of the value.
+    required_paths: tuple[tuple[str, str], ...] = ()
     against: str | Path | None = None  # The test or the file that has the reference.
     rename: Mapping[str, str] = MappingProxyType({})
 
