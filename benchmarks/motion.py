@@ -37,14 +37,14 @@ def cases_of(lengths):
 
 
 def failures(root, cases, *arguments, **variables):
-    """Return the second line of each case's failure, or None."""
+    """Return each case's failure from the step that it names on, or None."""
     command = [sys.executable, "-m", "pytest", "-p", "no:randomly", "--junitxml=out.xml", *arguments]
     variables["CASES"] = json.dumps(cases)
     done = subprocess.run(command, cwd=root, env=os.environ | variables, capture_output=True, text=True)
     problems = [next(iter(test), None) for test in ElementTree.parse(root / "out.xml").iter("testcase")]
-    if any(problem is not None and "first differs at" not in problem.text for problem in problems):
+    if any(problem is not None and "first differs at " not in problem.text for problem in problems):
         sys.exit(done.stdout + done.stderr)
-    return [None if problem is None else problem.text.splitlines()[1].strip() for problem in problems]
+    return [None if problem is None else problem.text.partition("first differs at ")[2] for problem in problems]
 
 
 def main():
@@ -59,7 +59,8 @@ def main():
         failures(root, cases, "--goldens-update")
         for variant, variables in VARIANTS.items():
             counts = Counter()
-            for case, failure in zip(cases, failures(root, cases, **variables), strict=True):
+            for case, message in zip(cases, failures(root, cases, **variables), strict=True):
+                failure = message and message.splitlines()[1].strip()
                 counts.update(failed=bool(failure), motion="as far as its golden" in (failure or ""))
                 if bool(failure) != ("UPDATE" in variables):
                     notes.append(f"{', '.join(map(str, case))} steps, {variant}: {failure or 'missed'}")

@@ -7,18 +7,14 @@ pytest process. TF32 is emulated by rounding the inputs of each product. It need
 """
 
 import argparse
-import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 from collections import Counter
 from itertools import product
 from pathlib import Path
-from xml.etree import ElementTree
 
+from motion import failures
 from traces import KERNELS
 
 BUG_SEEDS = 4  # Bugs are planted only under the first seeds.
@@ -53,17 +49,6 @@ SUBJECTS = {
         },
     ),
 }
-
-
-def failures(root, cases, *arguments, **variables):
-    """Return each case's failure from the step that it names on, or None."""
-    command = [sys.executable, "-m", "pytest", "-p", "no:randomly", "--junitxml=out.xml", *arguments]
-    variables["CASES"] = json.dumps(cases)
-    done = subprocess.run(command, cwd=root, env=os.environ | variables, capture_output=True, text=True)
-    problems = [next(iter(test), None) for test in ElementTree.parse(root / "out.xml").iter("testcase")]
-    if any(problem is not None and "first differs at " not in problem.text for problem in problems):
-        sys.exit(done.stdout + done.stderr)
-    return [None if problem is None else problem.text.partition("first differs at ")[2] for problem in problems]
 
 
 def measure(root, subject, seeds):
